@@ -1,0 +1,1 @@
+"""From an op graph to the tensor IR, and from there to the kernel IR."""

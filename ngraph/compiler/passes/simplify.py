@@ -1,0 +1,138 @@
+"""Algebraic rewrites. Each holds for infinities and NaN too."""
+
+import numpy as np
+
+from ngraph.compiler import build, ir
+from ngraph.compiler.affine import Affine, compose
+from ngraph.compiler.build import uniform_value
+from ngraph.compiler.ir import Function, Node
+from ngraph.compiler.passes.rewrite import Rules
+from ngraph.compiler.scalar_functions import evaluate
+from ngraph.util.dtypes import BOOL, is_float
+
+RULES = Rules()
+
+
+def simplify(function: Function) -> Function:
+    return RULES.apply(function)
+
+
+def _is(x: Node, value: float) -> bool:
+    known = uniform_value(x)
+    return known is not None and bool(known == value)
+
+
+@RULES.on(ir.View)
+def view_of_view(node: Node, view: ir.View) -> Node | None:
+    x = node.inputs[0]
+    if len(node.inputs) == 1 and isinstance(x.primitive, ir.View):
+        return build.view(x, node.shape, view.index)
+    return None
+
+
+@RULES.on(ir.Reshape)
+def reshape_of_reshape(node: Node, _: ir.Reshape) -> Node | None:
+    [x] = node.inputs
+    if (value := uniform_value(x)) is not None:
+        return build.full(value, node.shape, node.dtype)
+    return build.reshape(x.inputs[0], node.shape) if isinstance(x.primitive, ir.Reshape) else None
+
+
+@RULES.on(ir.Map)
+def fold_constants(node: Node, primitive: ir.Map) -> Node | None:
+    values = []
+    for x in node.inputs:
+        if (value := uniform_value(x)) is None:
+            return None
+        values.append(value)
+    return build.full(evaluate(primitive.function, values, node.dtype), node.shape, node.dtype)
+
+
+@RULES.on(ir.Map)
+def broadcast_last(node: Node, primitive: ir.Map) -> Node | None:
+    """f(broadcast(x)) -> broadcast(f(x)), so that repeated values are computed once."""
+    views = [x.primitive for x in node.inputs if isinstance(x.primitive, ir.View)]
+    if len(views) < len(node.inputs):
+        return None
+    used = sorted({dim for view in views for coordinate in view.index for dim in coordinate.dims})
+    if len(used) == len(node.shape):
+        return None
+    shape = tuple(node.shape[dim] for dim in used)
+    narrow = [Affine.of(used.index(d)) if d in used else Affine() for d in range(len(node.shape))]
+    inputs = [
+        build.view(x.inputs[0], shape, compose(view.index, narrow), *x.inputs[1:])
+        for x, view in zip(node.inputs, views)
+    ]
+    return build.broadcast(build.node(primitive, inputs, shape, node.dtype), node.shape, used)
+
+
+@RULES.on("mul", "div")
+def times_one(node: Node, primitive: ir.Map) -> Node | None:
+    x, y = node.inputs
+    return x if _is(y, 1) else y if primitive.function == "mul" and _is(x, 1) else None
+
+
+@RULES.on("mul")
+def integer_times_zero(node: Node, _: ir.Map) -> Node | None:
+    """Not for floats, where inf * 0 is NaN."""
+    if not is_float(node.dtype) and any(_is(x, 0) for x in node.inputs):
+        return build.full(0, node.shape, node.dtype)
+    return None
+
+
+@RULES.on("add")
+def integer_plus_zero(node: Node, _: ir.Map) -> Node | None:
+    """Not for floats, where -0 + 0 is 0."""
+    x, y = node.inputs
+    return None if is_float(node.dtype) else x if _is(y, 0) else y if _is(x, 0) else None
+
+
+@RULES.on("absorbing_mul")
+def nothing_to_absorb(node: Node, _: ir.Map) -> Node | None:
+    for x in node.inputs:
+        value = uniform_value(x)
+        if value is not None and np.isfinite(value):
+            return build.apply("mul", *node.inputs) if value else build.full(0, x.shape, x.dtype)
+    return None
+
+
+@RULES.on("neg")
+def double_negation(node: Node, primitive: ir.Map) -> Node | None:
+    [x] = node.inputs
+    return x.inputs[0] if x.primitive == primitive else None
+
+
+@RULES.on("pow")
+def simple_power(node: Node, _: ir.Map) -> Node | None:
+    x, exponent = node.inputs
+    if _is(exponent, 0):
+        return build.full(1, node.shape, node.dtype)
+    for count in (1, 2, 3, 4):
+        if _is(exponent, count):
+            return x if count == 1 else build.apply("mul", build.apply("pow", x, count - 1), x)
+    if is_float(node.dtype) and _is(exponent, -1):
+        return build.apply("div", 1, x)
+    if _is(exponent, 0.5):
+        root = build.apply("abs", build.apply("sqrt", x))
+        return build.apply("select", build.apply("eq", x, -np.inf), np.inf, root)
+    return None
+
+
+@RULES.on("cast")
+def cast_of_exact_cast(node: Node, primitive: ir.Map) -> Node | None:
+    [middle] = node.inputs
+    if middle.primitive != primitive:
+        return None
+    [x] = middle.inputs
+    widens = (
+        is_float(x.dtype) and is_float(middle.dtype) and middle.dtype.itemsize > x.dtype.itemsize
+    )
+    return build.cast(x, node.dtype) if widens or x.dtype == BOOL else None
+
+
+@RULES.on("select")
+def known_choice(node: Node, _: ir.Map) -> Node | None:
+    condition, x, y = node.inputs
+    if (value := uniform_value(condition)) is not None:
+        return x if value else y
+    return x if x is y else None

@@ -1,0 +1,60 @@
+"""What surrounds an op while it is made, per thread: metadata, collectors, the open trace."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from ngraph.util.source import Source, user_line
+
+if TYPE_CHECKING:
+    from ngraph.op_graph.op import Op
+    from ngraph.op_graph.trace import Trace
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Building(threading.local):
+    metadata: tuple[dict[str, Any], ...] = ()
+    collectors: tuple[list[Op], ...] = ()
+    # Set while ops are derived from another op, whose line they then carry.
+    source: Source | None = None
+    trace: Trace | None = None
+
+
+building = _Building()
+
+
+def current_source() -> Source:
+    return building.source or user_line()
+
+
+@contextmanager
+def overriding(**fields: Any) -> Iterator[None]:
+    previous = {field: getattr(building, field) for field in fields}
+    building.__dict__.update(fields)
+    try:
+        yield
+    finally:
+        building.__dict__.update(previous)
+
+
+@contextmanager
+def metadata(**items: Any) -> Iterator[None]:
+    """Add `items` to the metadata of each op made inside. An outer block wins."""
+    with overriding(metadata=(items, *building.metadata)):
+        yield
+
+
+def with_op_metadata(method: F) -> F:
+    """Add the `metadata` dict of a method's class to each op that the method makes."""
+
+    @functools.wraps(method)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with metadata(**(getattr(type(args[0]), "metadata", {}) if args else {})):
+            return method(*args, **kwargs)
+
+    return cast(F, wrapper)

@@ -1,0 +1,138 @@
+"""Cross entropies."""
+
+import math
+from typing import Any
+
+from ngraph.op_graph.activations import log_sigmoid
+from ngraph.op_graph.arithmetic import maximum, minimum
+from ngraph.op_graph.axes import Axes, AxesLike, UnmatchedAxesError
+from ngraph.op_graph.elementwise import (
+    cast,
+    chain,
+    combine,
+    needing,
+    operands_of,
+    pointwise,
+    stop_gradient,
+    to_float,
+    typed,
+    widened,
+)
+from ngraph.op_graph.errors import explain
+from ngraph.op_graph.functions import SIGMOID, log, sigmoid
+from ngraph.op_graph.normalization import SOFTMAX, log_partition
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.promotion import promote
+from ngraph.op_graph.reductions import MAX, SUM, Reduction, fold, sum
+from ngraph.op_graph.rules import pass_error
+from ngraph.op_graph.views import broadcast
+
+__all__ = ["cross_entropy_binary", "cross_entropy_binary_inner", "cross_entropy_multi", "safelog"]
+
+_CAP = 50.0
+
+STAND_IN = pointwise(
+    "stand_in",
+    lambda value, model: value,
+    jvp=lambda op, tangents: tangents[1],
+    transpose=pass_error,
+    through=slice(1, None),
+)
+
+
+def _with_slope_of(model: Op, value: Op) -> Op:
+    """`value`, with the derivatives of `model`."""
+    return combine(STAND_IN, [value, model], value.dtype)
+
+
+def safelog(x: Any, limit: float = -50.0) -> Op:
+    """`max(log(x + exp(limit)), limit)`."""
+    x = to_float(x)
+    return cast(maximum(log(widened(x) + math.exp(limit)), limit), x.dtype)
+
+
+def _prediction_and_target(verb: str, y: Any, t: Any) -> tuple[Op, Op, Any]:
+    operands = operands_of(verb, y, t)
+    dtype = promote(operands, "never")
+    y, t = (x if isinstance(x, Op) else typed(x, dtype) for x in operands)
+    if not (y.axes.is_sub_set(t.axes) or t.axes.is_sub_set(y.axes)):
+        raise UnmatchedAxesError(
+            explain(
+                f"cannot take the {verb}: neither operand's axes include the other's",
+                {"prediction": y, "target": t},
+                "give both the same axes, as with ng.cast_axes",
+            )
+        )
+    return y, widened(cast(t, dtype)), dtype
+
+
+def log_probabilities(z: Op, over: Axes) -> Op:
+    # Shifting first keeps small differences between large logits.
+    shifted = z - stop_gradient(fold(MAX, z, over))
+    return shifted - log_partition(shifted, over)
+
+
+def cross_entropy_multi(
+    y: Any,
+    t: Any,
+    usebits: bool = False,
+    out_axes: AxesLike = None,
+    enable_softmax_opt: bool = True,
+    enable_diff_opt: bool = True,
+) -> Op:
+    """`-sum(t * safelog(y))` over all axes but `N` and `REC`.
+
+    If `y` is `softmax(z)`, this is `min(logsumexp(z) - sum(t * z), 50)`, and the gradient for `z`
+    is `y - t` even where it is capped.
+    """
+    y, t, dtype = _prediction_and_target("cross entropy", y, t)
+    terms = -(safelog(cast(y, t.dtype)) * t)
+    keywords = {"axis": -1} if terms.is_positional and out_axes is None else {}
+    reduction = Reduction.parse("cross entropy", terms, None, out_axes, keywords)
+    source = y.tensor
+    if (
+        enable_softmax_opt
+        and source.kind is SOFTMAX
+        and reduction.over.is_super_set(source.params["over"])
+    ):
+        z, classes = cast(source.inputs[0], t.dtype), source.params["over"]
+        exact = log_partition(z, classes) - fold(SUM, chain(z, t), classes)
+        terms = minimum(exact, _CAP)
+        terms = needing(_with_slope_of(exact, terms) if enable_diff_opt else terms, y)
+    result = fold(SUM, terms, terms.axes & reduction.over)
+    return reduction.finish(cast(result / math.log(2) if usebits else result, dtype))
+
+
+def cross_entropy_binary_inner(
+    y: Any, t: Any, enable_sig_opt: bool = True, enable_diff_opt: bool = True
+) -> Op:
+    """`-(t * safelog(y) + (1 - t) * safelog(1 - y))`.
+
+    If `y` is `sigmoid(z)`, this is `(1 - t) * max(z, -50) - safelog(y)`, with gradient `y - t`.
+    """
+    y, t, dtype = _prediction_and_target("cross entropy", y, t)
+    if not (enable_sig_opt and y.tensor.kind is SIGMOID):
+        y = cast(y, t.dtype)
+        return cast(-(safelog(y) * t + safelog(1 - y) * (1 - t)), dtype)
+    z = cast(y.tensor.inputs[0], t.dtype)
+    capped = maximum(z, -_CAP)
+    log_y = safelog(sigmoid(z))
+    if enable_diff_opt:
+        capped = _with_slope_of(z, capped)
+        log_y = _with_slope_of(log_sigmoid(z), log_y)
+    result = chain(capped, 1 - t) - log_y
+    return needing(cast(broadcast(result, (y * t).axes), dtype), y)
+
+
+def cross_entropy_binary(
+    y: Any,
+    t: Any,
+    usebits: bool = False,
+    out_axes: AxesLike = None,
+    enable_sig_opt: bool = True,
+    enable_diff_opt: bool = True,
+) -> Op:
+    """The sum of `cross_entropy_binary_inner` over all axes but `N` and `REC`."""
+    terms = cross_entropy_binary_inner(y, t, enable_sig_opt, enable_diff_opt)
+    result = sum(terms, out_axes=out_axes)
+    return result / math.log(2) if usebits else result

@@ -1,0 +1,149 @@
+"""Random ops. Each is a pure function of a key, so every back end draws the same bits."""
+
+import math
+import threading
+from typing import Any
+
+import numpy as np
+
+from ngraph.compiler import build
+from ngraph.compiler.ir import Node
+from ngraph.op_graph.axes import Axes
+from ngraph.op_graph.elementwise import cast
+from ngraph.op_graph.errors import explain
+from ngraph.op_graph.op import NONE, Kind, Op
+from ngraph.op_graph.rules import shape_of, spread
+from ngraph.op_graph.storage import as_op, constant, operand
+from ngraph.util.dtypes import FLOAT32, FLOAT64, UINT32, Array, DType, computed_in, is_float
+
+__all__ = ["normal", "seed", "uniform"]
+
+KEY = np.dtype(np.uint64)
+
+
+def _scramble(state: int) -> int:
+    """SplitMix64's output function: a bijection of 64-bit words."""
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state = (state ^ state >> shift) * multiplier % 2**64
+    return state ^ state >> 31
+
+
+def key_from(seed: int) -> int:
+    if not isinstance(seed, int | np.integer):
+        raise ValueError(f"a seed must be an integer, not {seed!r}")
+    return _scramble(int(seed) % 2**64)
+
+
+class KeyStream:
+    """Where each call gets the keys of its random ops."""
+
+    def __init__(self) -> None:
+        # None until `seed` is called; keys then come from np.random.
+        self.state: int | None = None
+        self._lock = threading.Lock()
+
+    def draw(self) -> Array:
+        with self._lock:
+            if self.state is None:
+                return np.asarray(np.random.randint(0, 2**64, dtype=np.uint64))
+            self.state = (self.state + 0x9E3779B97F4A7C15) % 2**64
+            return np.asarray(_scramble(self.state), KEY)
+
+
+keys = KeyStream()
+
+
+def seed(n: int | None) -> None:
+    """Fix all later draws, in compiled computations too. With None, keys come from `np.random`."""
+    keys.state = None if n is None else key_from(n)
+
+
+# Lowering makes each of these a hidden argument, which `keys` fills on every call.
+FRESH_KEY = Kind("fresh_key", through=NONE)
+
+
+def key_or_fresh(key: Any) -> Op:
+    if key is None:
+        return Op(FRESH_KEY, (), Axes(), KEY)
+    if getattr(key, "dtype", None) != KEY or key.ndim:
+        raise ValueError(
+            explain(f"{key!r} is not a random key", [], "make one with ng.key or ng.split_key")
+        )
+    return operand(key) if isinstance(key, Op) else constant(key, dtype=KEY)
+
+
+def _halves(word: Node) -> list[Node]:
+    return [build.cast(word, UINT32), build.cast(build.apply("shr", word, 32), UINT32)]
+
+
+def threefry(key: Node, counter: Node) -> list[Node]:
+    """Threefry-2x32 with 20 rounds (Salmon et al., 2011). Low halves of the words come first."""
+    k = _halves(key)
+    k.append(build.apply("xor", build.apply("xor", *k), 0x1BD11BDA))
+    x, y = (build.apply("add", word, part) for word, part in zip(_halves(counter), k))
+    for block in range(1, 6):
+        for turn in (13, 15, 26, 6) if block % 2 else (17, 29, 16, 24):
+            x = build.apply("add", x, y)
+            turned = build.apply(
+                "or", build.apply("shl", y, turn), build.apply("shr", y, 32 - turn)
+            )
+            y = build.apply("xor", turned, x)
+        x = build.apply("add", x, k[block % 3])
+        y = build.apply("add", y, build.apply("add", k[(block + 1) % 3], block))
+    return [x, y]
+
+
+def _joined(low: Node, high: Node) -> Node:
+    return build.apply("or", build.cast(low, KEY), build.apply("shl", build.cast(high, KEY), 32))
+
+
+def _random_words(op: Op, key: Node, stream: int = 0) -> list[Node]:
+    own = op.params["over"]
+    lengths = shape_of(op, own)
+    counter = build.reshape(build.iota((own.size,), 0, KEY), lengths)
+    counter = build.apply("add", counter, stream << 62)
+    return threefry(spread(key, op.inputs[0].axes, op), spread(counter, own, op))
+
+
+def _unit(words: list[Node], dtype: DType) -> Node:
+    """Uniform in [0, 1), with as many random bits as the dtype holds."""
+    if dtype == FLOAT64:
+        return build.apply(
+            "mul", build.cast(build.apply("shr", _joined(*words), 11), dtype), 2.0**-53
+        )
+    top = build.cast(build.apply("shr", words[0], 8), np.dtype(np.int32))
+    return build.apply("mul", build.cast(top, dtype), 2.0**-24)
+
+
+def _lower_normal(op: Op, key: Node) -> Node:
+    # The Box-Muller transform.
+    words = _random_words(op, key)
+    second = _random_words(op, key, 1) if op.dtype == FLOAT64 else words[1:]
+    log = build.apply("log", build.apply("sub", 1, _unit(words, op.dtype)))
+    radius = build.apply("sqrt", build.apply("mul", log, -2))
+    angle = build.apply("mul", _unit(second, op.dtype), 2 * math.pi)
+    return build.apply("mul", radius, build.apply("cos", angle))
+
+
+UNIFORM = Kind("uniform", lambda op, key: _unit(_random_words(op, key), op.dtype), through=NONE)
+NORMAL = Kind("normal", _lower_normal, through=NONE)
+
+
+def draw(kind: Kind, axes: Axes, dtype: DType, key: Any) -> Op:
+    return Op(kind, [key_or_fresh(key)], axes, dtype, over=axes)
+
+
+def _like(kind: Kind, x: Any, shift: Any, scale: Any, key: Any) -> Op:
+    x = as_op(x)
+    dtype = x.dtype if is_float(x.dtype) else FLOAT32
+    return cast(draw(kind, x.axes, computed_in(dtype), key) * scale + shift, dtype)
+
+
+def uniform(x: Any, low: Any = 0.0, high: Any = 1.0, *, key: Any = None) -> Op:
+    """Uniform draws from `low` to `high`, over the axes of `x`."""
+    return _like(UNIFORM, x, low, high - low, key)
+
+
+def normal(x: Any, loc: Any = 0.0, scale: Any = 1.0, *, key: Any = None) -> Op:
+    """Normal draws with mean `loc` and standard deviation `scale`, over the axes of `x`."""
+    return _like(NORMAL, x, loc, scale, key)

@@ -1,0 +1,100 @@
+"""Means, variances and norms."""
+
+from typing import Any
+
+from ngraph.compiler import build
+from ngraph.op_graph.arithmetic import absolute, square
+from ngraph.op_graph.axes import Axes, AxesLike
+from ngraph.op_graph.elementwise import cast, to_float, widened
+from ngraph.op_graph.errors import axes_error
+from ngraph.op_graph.functions import sqrt
+from ngraph.op_graph.op import NONE, Kind, Op
+from ngraph.op_graph.reductions import SUM, Reduction, fold
+from ngraph.op_graph.rules import shape_of
+from ngraph.op_graph.storage import as_op, operand
+from ngraph.util.dtypes import FLOAT32, DType
+
+__all__ = [
+    "L1_norm",
+    "L2_norm",
+    "batch_size",
+    "mean",
+    "squared_L2",
+    "tensor_size",
+    "variance",
+]
+
+
+def _lower_count(op: Op) -> Any:
+    shape_of(op, op.params["over"])
+    return build.full(op.params["over"].size, (), op.dtype)
+
+
+COUNT = Kind("tensor_size", _lower_count, through=NONE)
+
+
+def count(over: Axes, dtype: DType) -> Op:
+    """The number of elements, read when the computation is compiled."""
+    return Op(COUNT, (), Axes(), dtype, over=over)
+
+
+def average(x: Op, over: Axes) -> Op:
+    return fold(SUM, x, over) / count(over, x.dtype)
+
+
+def tensor_size(x: Any, reduction_axes: Any = None, out_axes: AxesLike = None, **kw: Any) -> Op:
+    """The number of elements reduced, by default over all axes but `N`."""
+    x = as_op(x)
+    reduction = Reduction.parse("count", x, reduction_axes, out_axes, kw, Axes.sample_axes)
+    return count(reduction.over, FLOAT32)
+
+
+def batch_size(x: Any) -> Op:
+    """The length of the axis `N`."""
+    x = as_op(x)
+    batch = x.axes.batch_axes()
+    if batch is None:
+        raise axes_error("there is no batch axis", [x], "name the batch axis 'N'")
+    return count(batch, FLOAT32)
+
+
+def mean(x: Any, reduction_axes: Any = None, out_axes: AxesLike = None, **kw: Any) -> Op:
+    """The mean, by default over all axes but `N` and `REC`."""
+    x = to_float(x)
+    reduction = Reduction.parse("mean", x, reduction_axes, out_axes, kw)
+    return reduction.finish(cast(average(widened(x), reduction.over), x.dtype))
+
+
+def variance(x: Any, out_axes: AxesLike = None, reduction_axes: Any = None, **kw: Any) -> Op:
+    """The mean squared distance from the mean."""
+    x = to_float(x)
+    reduction = Reduction.parse("variance", x, reduction_axes, out_axes, kw)
+    wide = widened(x)
+    centred = wide - average(wide, reduction.over)
+    return reduction.finish(cast(average(square(centred), reduction.over), x.dtype))
+
+
+def _over_samples(verb: str, x: Op, out_axes: AxesLike, axes: Any, kw: dict[str, Any]) -> Reduction:
+    return Reduction.parse(verb, x, axes, out_axes, kw, Axes.sample_axes)
+
+
+def squared_L2(x: Any, out_axes: AxesLike = None, reduction_axes: Any = None, **kw: Any) -> Op:
+    """The sum of squares, by default over all axes but `N`."""
+    x = to_float(x)
+    reduction = _over_samples("squared_L2", x, out_axes, reduction_axes, kw)
+    return reduction.finish(cast(fold(SUM, square(widened(x)), reduction.over), x.dtype))
+
+
+def L1_norm(x: Any, out_axes: AxesLike = None, reduction_axes: Any = None, **kw: Any) -> Op:
+    """The sum of absolute values, by default over all axes but `N`."""
+    x = to_float(x)
+    reduction = _over_samples("L1_norm", x, out_axes, reduction_axes, kw)
+    return reduction.finish(fold(SUM, absolute(x), reduction.over))
+
+
+def L2_norm(
+    x: Any, eps: float = 1e-8, out_axes: AxesLike = None, reduction_axes: Any = None, **kw: Any
+) -> Op:
+    """`sqrt(eps + squared_L2(x))`."""
+    x = to_float(operand(x))
+    return cast(sqrt(eps + squared_L2(widened(x), out_axes, reduction_axes, **kw)), x.dtype)

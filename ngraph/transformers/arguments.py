@@ -1,0 +1,58 @@
+"""Turning what a caller passes into the array that a parameter needs."""
+
+from typing import Any
+
+import numpy as np
+
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.rules import shape_of
+from ngraph.op_graph.storage import as_array
+from ngraph.util.dtypes import Array, convert
+from ngraph.util.source import warn
+
+
+class Parameter:
+    """The name, axes and dtype of a storage op, as they are at one moment."""
+
+    def __init__(self, op: Op) -> None:
+        self.shape = shape_of(op)
+        self.dtype = op.dtype
+        self._axis_names = op.axes.names
+        self._label = f"{op.name} ({op.signature}, made at {op.source})"
+
+    def coerce(self, value: Any) -> Array:
+        array = as_array(value, f"the value for {self._label}")
+        if isinstance(getattr(value, "dims", None), tuple):
+            array = self._by_name(array, value.dims)
+        if array.dtype != self.dtype:
+            array = convert(array, self.dtype)
+        return array if array.shape == self.shape else self._broadcast(array)
+
+    def _by_name(self, array: Array, dims: tuple[Any, ...]) -> Array:
+        if not set(dims) <= set(self._axis_names):
+            raise ValueError(
+                f"the value for {self._label} has the dimensions {dims}\n"
+                f"Fix: name them after the axes, {self._axis_names}."
+            )
+        ordered = array.transpose([dims.index(name) for name in self._axis_names if name in dims])
+        return np.expand_dims(
+            ordered, [n for n, name in enumerate(self._axis_names) if name not in dims]
+        )
+
+    def _broadcast(self, array: Array) -> Array:
+        try:
+            full = np.broadcast_to(array, self.shape)
+        except ValueError:
+            transposed = sorted(array.shape) == sorted(self.shape)
+            raise ValueError(
+                f"{self._label} expects shape {self.shape}, but was given {array.shape}\nFix: "
+                + (
+                    f"the two are a transpose apart, so transpose the array to {self._axis_names}."
+                    if transposed
+                    else "give an array of that shape, or one that broadcasts to it."
+                )
+            ) from None
+        for name, given, length in zip(self._axis_names[::-1], array.shape[::-1], self.shape[::-1]):
+            if name == "N" and given == 1 < length:
+                warn(f"a batch of 1 is stretched over the {length} examples of {self._label}")
+        return full

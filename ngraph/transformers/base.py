@@ -1,0 +1,125 @@
+"""The interface that a back end implements."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Protocol
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ngraph.compiler.ir import Program
+from ngraph.compiler.lowering import lower
+from ngraph.compiler.passes import STANDARD_PASSES, Pass, run_passes
+from ngraph.op_graph.computation import ComputationOp
+from ngraph.op_graph.errors import axes_error, explain
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.rules import shape_of
+from ngraph.op_graph.storage import STORAGE, AssignableTensorOp
+from ngraph.transformers.arguments import Parameter
+from ngraph.transformers.computation import Computation
+from ngraph.util.dtypes import Array
+
+
+class UnsupportedTransformerException(RuntimeError):
+    """A back end cannot start here. The message gives the cause and the fix."""
+
+
+class Cell:
+    """A transformer's copy of one storage op.
+
+    A back end may replace `array` by one with the same values in another memory order.
+    """
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+
+class Executable(Protocol):
+    """A compiled `Program`."""
+
+    def bind(self, state: Sequence[Cell]) -> Callable[..., Sequence[Array]]:
+        """A function from the arguments to new result arrays, which also updates `state`.
+
+        It is called under the transformer's lock, with arrays of the exact shapes and dtypes.
+        """
+
+
+class Transformer:
+    """The base of all back ends. A subclass sets `transformer_name` and implements `compile`."""
+
+    transformer_name: ClassVar[str | None] = None
+    registered: ClassVar[dict[str, type[Transformer]]] = {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if name := cls.__dict__.get("transformer_name"):
+            Transformer.registered[name] = cls
+
+    def __init__(self) -> None:
+        self.passes: Sequence[Pass] = STANDARD_PASSES
+        self._cells: WeakKeyDictionary[Op, Cell] = WeakKeyDictionary()
+        self._lock = threading.RLock()
+
+    def compile(self, program: Program) -> Executable:
+        """Make `program` runnable, or raise `MemoryError` if it would not fit."""
+        raise NotImplementedError(f"{type(self).__name__} does not implement `compile`")
+
+    def add_computation(self, computation: ComputationOp) -> Computation:
+        """Compile `computation`, with axis names and lengths as they are now."""
+        if not isinstance(computation, ComputationOp):
+            raise ValueError(
+                explain(f"{computation!r} is not a computation", [], "make one with ng.computation")
+            )
+        lowered = lower(computation)
+        program = run_passes(lowered.program, self.passes)
+        executable = self.compile(program)
+        with self._lock:
+            run = executable.bind([self._cell(storage) for storage in lowered.state])
+        return Computation(computation, program, executable, run, lowered.key_count, self._lock)
+
+    def computation(self, results: Any, *parameters: Any) -> Computation:
+        """`add_computation(ng.computation(results, *parameters))`."""
+        return self.add_computation(ComputationOp(results, *parameters))
+
+    def _cell(self, storage: Op) -> Cell:
+        kept = isinstance(storage, Op) and storage.kind is STORAGE and storage.is_persistent
+        if not kept or storage.is_placeholder:
+            raise ValueError(
+                explain(
+                    f"{storage!r} is not kept between calls",
+                    [],
+                    "give a variable or a persistent tensor",
+                )
+            )
+        assert isinstance(storage, AssignableTensorOp)
+        if storage not in self._cells:
+            self._cells[storage] = Cell(storage.initial_array())
+        cell = self._cells[storage]
+        if cell.array.shape != shape_of(storage):
+            raise axes_error(
+                f"{storage.name} was allocated with shape {cell.array.shape} and cannot be resized",
+                [storage],
+                "restore the axis lengths, or use a new transformer",
+            )
+        return cell
+
+    def get(self, storage: Op) -> Array:
+        """A copy of what `storage` holds."""
+        with self._lock:
+            return np.array((self._cells.get(storage) or self._cell(storage)).array, order="C")
+
+    def set(self, storage: Op, value: Any) -> None:
+        """Overwrite `storage`, casting and broadcasting `value` as for an argument."""
+        with self._lock:
+            cell = self._cell(storage)
+            cell.array[...] = Parameter(storage).coerce(value)
+
+    def initialize(self) -> None:
+        """Does nothing: storage is initialised when it is first needed."""
+
+    def close(self) -> None:
+        """Does nothing: storage and code are freed when nothing refers to them."""

@@ -1,0 +1,93 @@
+"""The callable that a transformer makes of a computation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from threading import RLock
+from typing import TYPE_CHECKING, Any
+
+from numpy import ndarray
+
+from ngraph.compiler.ir import IndexOutsideAxis, Program
+from ngraph.op_graph.computation import ComputationOp
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.random import keys
+from ngraph.transformers.arguments import Parameter
+from ngraph.util.dtypes import Array
+
+if TYPE_CHECKING:
+    from ngraph.transformers.base import Executable
+
+
+class Computation:
+    """Call it with one value for each parameter, or with `feed_dict`. Results are the caller's."""
+
+    def __init__(
+        self,
+        computation: ComputationOp,
+        program: Program,
+        executable: Executable,
+        run: Callable[..., Sequence[Array]],
+        key_count: int,
+        lock: RLock,
+    ) -> None:
+        self.computation_op = computation
+        self.program = program
+        self.executable = executable
+        self._parameters = [Parameter(op) for op in computation.parameters]
+        self._call = self._generate_call(run, key_count, lock)
+
+    def _generate_call(
+        self, run: Callable[..., Sequence[Array]], key_count: int, lock: RLock
+    ) -> Callable[..., Any]:
+        """Straight-line Python, since a small step takes less time than a loop over arguments."""
+        scope: dict[str, Any] = {"ndarray": ndarray, "run": run, "lock": lock, "draw": keys.draw}
+        names = [f"x{n}" for n in range(len(self._parameters))]
+        lines = [f"def call({', '.join(names)}):"]
+        for x, parameter in zip(names, self._parameters):
+            scope |= {f"{x}_dtype": parameter.dtype, f"coerce_{x}": parameter.coerce}
+            lines += [
+                f" if type({x}) is not ndarray or {x}.dtype is not {x}_dtype"
+                f" or {x}.shape != {tuple(map(int, parameter.shape))}: {x} = coerce_{x}({x})"
+            ]
+        lines += [f" with lock: results = run({', '.join(names + ['draw()'] * key_count)})"]
+        computation = self.computation_op
+        positions = iter(range(len(computation.values)))
+        values = [
+            "None" if op is None or not op.has_value else f"results[{next(positions)}]"
+            for op in computation.values
+        ]
+        returned = values[0] if computation.is_single else f"({''.join(f'{v}, ' for v in values)})"
+        if computation.is_keyed:
+            scope["ops"] = computation.values
+            returned = f"dict(zip(ops, {returned}))"
+        exec("\n".join([*lines, f" return {returned}"]), scope)
+        call: Callable[..., Any] = scope.pop("call")
+        return call
+
+    def __call__(self, *args: Any, feed_dict: Mapping[Op, Any] | None = None) -> Any:
+        if feed_dict is not None or len(args) != len(self._parameters):
+            args = self._in_order(args, feed_dict)
+        try:
+            return self._call(*args)
+        except IndexOutsideAxis as error:
+            message = str(error)
+            if not any(error.check == node.primitive for node in self.program.early_checks()):
+                message += "\nThis was found while the step ran, so its writes may be partial."
+            raise IndexError(message) from None
+
+    def _in_order(
+        self, args: tuple[Any, ...], feed_dict: Mapping[Op, Any] | None
+    ) -> tuple[Any, ...]:
+        parameters = self.computation_op.parameters
+        if feed_dict is None:
+            names = ", ".join(op.name for op in parameters)
+            raise ValueError(
+                f"the computation takes {len(parameters)} values ({names}), not {len(args)}"
+            )
+        if args:
+            raise ValueError("give values either by position or in feed_dict, not both")
+        missing = [op.name for op in parameters if op not in feed_dict]
+        if missing:
+            raise ValueError(f"feed_dict has no value for {', '.join(missing)}")
+        return tuple(feed_dict[op] for op in parameters)

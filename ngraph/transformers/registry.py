@@ -1,0 +1,75 @@
+"""Finding back ends by name. They are imported only when asked for."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ngraph.transformers.base import Transformer, UnsupportedTransformerException
+
+_ENTRY_POINT_GROUP = "ngraph.transformers"
+
+
+def _entry_points() -> Any:
+    from importlib.metadata import entry_points  # slow to import
+
+    return entry_points(group=_ENTRY_POINT_GROUP)
+
+
+def transformer_choices() -> list[str]:
+    """The names of the installed back ends, sorted."""
+    return sorted({*Transformer.registered, *_entry_points().names})
+
+
+def _require_known(name: str) -> None:
+    if name not in Transformer.registered and name not in transformer_choices():
+        raise ValueError(
+            f"there is no back end {name!r}; the choices are {', '.join(transformer_choices())}"
+        )
+
+
+def allocate_transformer(name: str, **kw: Any) -> Transformer:
+    """A new transformer of the back end `name`, with the options `kw`."""
+    _require_known(name)
+    if name not in Transformer.registered:
+        try:
+            Transformer.registered[name] = _entry_points()[name].load()
+        except (ImportError, OSError) as error:
+            raise UnsupportedTransformerException(
+                f"the back end {name!r} cannot start: {error}\n"
+                "Fix: install what is missing, or choose another back end with NGRAPH_BACKEND."
+            ) from error
+    return Transformer.registered[name](**kw)
+
+
+@dataclass(frozen=True)
+class TransformerFactory:
+    name: str
+    options: dict[str, Any]
+
+    def __call__(self) -> Transformer:
+        return allocate_transformer(self.name, **self.options)
+
+
+def make_transformer_factory(name: str, **kw: Any) -> TransformerFactory:
+    """A callable that makes such transformers."""
+    _require_known(name)
+    return TransformerFactory(name, kw)
+
+
+_factory: Callable[[], Transformer] | None = None
+
+
+def set_transformer_factory(factory: Callable[[], Transformer] | None) -> None:
+    """Set what `make_transformer` calls. None restores the default."""
+    global _factory
+    if factory is not None and not callable(factory):
+        raise ValueError(f"{factory!r} is not a factory; make one with make_transformer_factory")
+    _factory = factory
+
+
+def make_transformer() -> Transformer:
+    """A new transformer from the factory that was set, else of NGRAPH_BACKEND, else `cpu`."""
+    if _factory is not None:
+        return _factory()
+    return allocate_transformer(os.environ.get("NGRAPH_BACKEND") or "cpu")

@@ -1,0 +1,60 @@
+"""The element types that every back end supports."""
+
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+
+BOOL = np.dtype(np.bool_)
+INT32 = np.dtype(np.int32)
+INT64 = np.dtype(np.int64)
+UINT32 = np.dtype(np.uint32)
+FLOAT16 = np.dtype(np.float16)
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
+
+HALF_FLOATS = frozenset({FLOAT16, BFLOAT16})
+FLOATS = HALF_FLOATS | {FLOAT32, FLOAT64}
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype in FLOATS
+
+
+def is_integer(dtype: DType) -> bool:
+    return dtype.kind in "iu"
+
+
+def is_supported(dtype: DType) -> bool:
+    return dtype.kind in "biu" or dtype in FLOATS
+
+
+def computed_in(dtype: DType) -> DType:
+    """The type that arithmetic on `dtype` runs in."""
+    return FLOAT32 if dtype in HALF_FLOATS else dtype
+
+
+def extremes(dtype: DType) -> tuple[float, float]:
+    """The least and the greatest value."""
+    if is_float(dtype):
+        return -np.inf, np.inf
+    if dtype == BOOL:
+        return False, True
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+def convert(array: Array, dtype: DType) -> Array:
+    """`astype`, with floats saturating at an integer type's limits and NaN giving 0."""
+    with np.errstate(all="ignore"):
+        if not (is_float(array.dtype) and is_integer(dtype)):
+            return array.astype(dtype)
+        low, high = extremes(dtype)
+        wide = array.astype(FLOAT64)
+        inside = np.where((wide > low) & (wide < high), wide, 0).astype(dtype)
+        clamped = np.where(wide <= low, dtype.type(low), inside)
+        return np.where(wide >= high, dtype.type(high), clamped)

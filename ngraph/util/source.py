@@ -1,0 +1,49 @@
+"""Finding the line of the user's program that is running."""
+
+import contextlib
+import functools
+import linecache
+import os
+import sys
+import warnings
+from types import FrameType
+from typing import NamedTuple
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# Recipes are programs written against the library, so their lines count as a user's.
+_RECIPES = os.path.join(_PACKAGE, "cli") + os.sep
+
+
+class Source(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def quoted(self) -> str:
+        return f"{self}    {linecache.getline(self.file, self.line).strip()}".rstrip()
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_library(file: str) -> bool:
+    if file.startswith(_PACKAGE):
+        return not file.startswith(_RECIPES)
+    return file == contextlib.__file__
+
+
+def _user_frame() -> tuple[FrameType, int]:
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back is not None and _is_library(frame.f_code.co_filename):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def user_line() -> Source:
+    frame, _ = _user_frame()
+    return Source(frame.f_code.co_filename, frame.f_lineno)
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the user's line however deep in the library this is."""
+    warnings.warn(message, stacklevel=_user_frame()[1])

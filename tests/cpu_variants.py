@@ -1,0 +1,22 @@
+"""`cpu` transformers set up to reach code that small tensors would otherwise never run."""
+
+import dataclasses
+
+import ngraph.transformers as ngt
+
+
+def stressed(threads=2, isa=None, vector_bytes=None):
+    """Tiny tiles, threads for any amount of work, and a guard page against every buffer.
+
+    `vector_bytes=64` gives the loop shapes of AVX-512 on any machine.
+    """
+    transformer = ngt.allocate_transformer("cpu", threads=threads, isa=isa)
+    transformer.guard_pages = True
+    transformer.target = dataclasses.replace(
+        transformer.target,
+        vector_bytes=vector_bytes or transformer.target.vector_bytes,
+        task_work=4,
+        reduction_block=5,
+        cache_bytes=512,
+    )
+    return transformer

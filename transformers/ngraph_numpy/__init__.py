@@ -1,0 +1,48 @@
+"""The reference back end: one NumPy call for each node of the tensor IR."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ngraph.compiler.ir import Program
+from ngraph.transformers import Cell, Transformer
+from ngraph.transformers.memory import require_memory
+from ngraph.util.dtypes import Array
+from ngraph_numpy.interpreter import Interpreter
+
+__all__ = ["NumPyTransformer"]
+
+
+class NumPyExecutable:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._interpreter = Interpreter(program.function)
+        require_memory(*self._interpreter.peak_memory())
+
+    def bind(self, state: Sequence[Cell]) -> Callable[..., Sequence[Array]]:
+        count, written = self._program.result_count, [state[n] for n in self._program.written]
+
+        def run(*arguments: Array) -> Sequence[Array]:
+            with np.errstate(all="ignore"):
+                outputs = self._interpreter([*arguments, *(cell.array for cell in state)])
+            # An output may be a view of an argument, of old state or of another output.
+            copies = [np.array(output, order="C") for output in outputs]
+            for cell, value in zip(written, copies[count:]):
+                cell.array = value
+            return copies[:count]
+
+        return run
+
+
+class NumPyTransformer(Transformer):
+    """With `passes=False`, the IR runs as it was lowered."""
+
+    transformer_name = "numpy"
+
+    def __init__(self, passes: bool = True) -> None:
+        super().__init__()
+        if not passes:
+            self.passes = ()
+
+    def compile(self, program: Program) -> NumPyExecutable:
+        return NumPyExecutable(program)
