@@ -12,7 +12,7 @@ from ngraph.op_graph.debug import PRINT, STDOUT, printed
 from ngraph.op_graph.effects import after_write
 from ngraph.op_graph.op import Op, ancestors
 from ngraph.op_graph.random import FRESH_KEY
-from ngraph.op_graph.rules import lowering_at, shape_of
+from ngraph.op_graph.rules import lowering_at, require_as_built, shape_of
 from ngraph.op_graph.storage import READ, STORAGE, AssignableTensorOp
 from ngraph.util.walk import postorder
 
@@ -59,7 +59,9 @@ class _Lowering:
                     self.nodes[item] = self._contents(item)
             else:
                 with lowering_at(item):
-                    self.nodes[item] = self._value(item)
+                    node = self.nodes[item] = self._value(item)
+                    if item.has_value and isinstance(node, Node):
+                        require_as_built(item, node)
         return [self.nodes[root] for root in roots]
 
     def _value(self, op: Op) -> Any:

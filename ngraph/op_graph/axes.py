@@ -74,7 +74,7 @@ class Axis:
     @length.setter
     def length(self, length: int | None) -> None:
         if length is not None:
-            whole = isinstance(length, float) and length.is_integer()
+            whole = isinstance(length, float) and float(length).is_integer()
             if not (whole or hasattr(length, "__index__")) or length < 0:
                 raise ValueError(
                     f"the length of axis {self.name!r} must be a whole number from 0 up, "

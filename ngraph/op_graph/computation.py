@@ -4,7 +4,7 @@ from collections.abc import Iterable, Set
 from typing import Any
 
 from ngraph.op_graph.errors import explain
-from ngraph.op_graph.op import NONE, Kind, Op, ancestors
+from ngraph.op_graph.op import NONE, Kind, Op
 from ngraph.op_graph.storage import as_op
 from ngraph.util.ordered_set import OrderedSet
 
@@ -33,7 +33,7 @@ class ComputationOp(Op):
         )
         self.annotated(**kw)
 
-        used = [op for op in ancestors(self.inputs) if op.is_placeholder]
+        used = [op for op in self.ordered_ops(self.inputs) if op.is_placeholder]
         everything = len(args) == 1 and isinstance(args[0], str) and args[0] == "all"
         self.parameters: tuple[Op, ...] = tuple(used if everything else args)
         _check_parameters(self.parameters, used)

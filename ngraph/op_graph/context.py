@@ -12,7 +12,7 @@ from ngraph.util.source import Source, user_line
 
 if TYPE_CHECKING:
     from ngraph.op_graph.op import Op
-    from ngraph.op_graph.trace import Trace
+    from ngraph.op_graph.trace import Trace  # type: ignore[import-not-found, unused-ignore]
 
 F = TypeVar("F", bound=Callable[..., Any])
 

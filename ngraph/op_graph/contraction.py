@@ -9,7 +9,7 @@ from ngraph.op_graph.axes import Axes
 from ngraph.op_graph.elementwise import cast, operands_of, refuse_mixing, typed
 from ngraph.op_graph.errors import agreed
 from ngraph.op_graph.op import Kind, Op, Tangents
-from ngraph.op_graph.rules import shape_of, tangent_dtype, total
+from ngraph.op_graph.rules import dims_of, shape_of, tangent_dtype, total
 from ngraph.op_graph.views import find_axes
 
 __all__ = ["dot"]
@@ -19,6 +19,9 @@ def _lower(op: Op, left: Node, right: Node) -> Node:
     x, y = op.inputs
     agreed("dot", op.axes, op.inputs)
     shape_of(op)
+    # A late rename may have left a summed axis in one operand only.
+    dims_of(y, x.axes - op.axes)
+    dims_of(x, y.axes - op.axes)
     return build.contract(left, x.axes.names, right, y.axes.names, op.axes.names)
 
 

@@ -14,7 +14,7 @@ from ngraph.op_graph.op import NONE, Kind, Op, ancestors
 from ngraph.op_graph.reductions import SUM, fold
 from ngraph.op_graph.rules import filled, tangent_dtype, total
 from ngraph.op_graph.storage import CONSTANT, STORAGE, is_number, operand
-from ngraph.op_graph.views import broadcast
+from ngraph.op_graph.views import BROADCAST, broadcast
 from ngraph.util.source import warn
 from ngraph.util.walk import postorder
 
@@ -137,6 +137,9 @@ def as_seed(error: Any, y: Op, role: str = "the error") -> Op:
         )
     agreed("differentiate", y.axes, [y, error])
     seed: Op = fit(error, y)
+    if None in y.axes.lengths + error.axes.lengths:
+        # Lowering this op compares the lengths that come late.
+        return Op(BROADCAST, [seed], y.axes, seed.dtype)
     return seed
 
 

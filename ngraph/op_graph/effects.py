@@ -14,6 +14,7 @@ from ngraph.op_graph.op import LAST, NONE, Kind, Op
 from ngraph.op_graph.rules import pass_error, spread
 from ngraph.op_graph.slicing import SLICE, slice_index, subscript
 from ngraph.op_graph.storage import READ, STORAGE, as_array, as_op, constant, mention, operand
+from ngraph.op_graph.views import REGROUP, broadcast, cast_axes
 
 __all__ = ["AssignOp", "assign", "doall", "fill", "sequential", "set_item"]
 
@@ -98,6 +99,10 @@ class AssignOp(Op):
 
     def __init__(self, tensor: Op, val: Any, **kw: Any) -> None:
         target = as_op(tensor)
+        if target.kind is REGROUP and target.params["pairwise"] and target.inputs[0].kind is SLICE:
+            # A slice that was given new axes.
+            val = cast_axes(broadcast(fitted(val, target), target.axes), target.inputs[0].axes)
+            target = target.inputs[0]
         storage, slices, earlier = _locate(target)
         inputs = [fitted(val, target), storage, *earlier]
         super().__init__(WRITE, inputs, target=target, slices=slices)

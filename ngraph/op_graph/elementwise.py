@@ -12,7 +12,7 @@ from ngraph.op_graph import promotion
 from ngraph.op_graph.axes import Axes, AxesLike, make_axes
 from ngraph.op_graph.context import building
 from ngraph.op_graph.errors import agreed, axes_error, explain
-from ngraph.op_graph.op import FIRST, NONE, Kind, Op
+from ngraph.op_graph.op import LAST, NONE, Kind, Op
 from ngraph.op_graph.positions import (
     PositionalAxis,
     has_named,
@@ -148,7 +148,7 @@ def apply(kind: Kind, integers: str, *given: Any, dtype: DTypeLike | None = None
 
 
 def _pass_tangent(op: Op, tangents: Sequence[Op | None]) -> Op | None:
-    return tangents[0]
+    return tangents[-1]
 
 
 def _lower_cast(op: Op, x: Node) -> Node:
@@ -159,17 +159,17 @@ CAST = Kind("cast", _lower_cast, _pass_tangent, pass_error)
 TRUNCATE = Kind("cast", _lower_cast, through=NONE)
 IDENTITY = Kind("identity", _lower_cast, _pass_tangent, pass_error)
 STOP_GRADIENT = Kind("stop_gradient", _lower_cast, through=NONE)
-NEEDING = Kind("needing", lambda op, x, *_: x, _pass_tangent, pass_error, through=FIRST)
+NEEDING = Kind("needing", lambda op, *nodes: nodes[-1], _pass_tangent, pass_error, through=LAST)
 
 
 def cast(x: Any, dtype: DTypeLike) -> Op:
     """`x` in another dtype. Floats become integers by truncation, saturating, with NaN as 0."""
     dtype = as_dtype(dtype)
-    x = typed(x, dtype) if isinstance(x, int | float) else operand(x)
-    if x.dtype == dtype and not x.is_weak:
-        return x
-    drops_fraction = dtype == BOOL or (is_float(x.dtype) and not is_float(dtype))
-    return Op(TRUNCATE if drops_fraction else CAST, [x], x.axes, dtype)
+    op = typed(x, dtype) if isinstance(x, int | float) else operand(x)
+    if op.dtype == dtype and not op.is_weak:
+        return op
+    drops_fraction = dtype == BOOL or (is_float(op.dtype) and not is_float(dtype))
+    return Op(TRUNCATE if drops_fraction else CAST, [op], op.axes, dtype)
 
 
 def to_float(x: Any) -> Op:
@@ -192,7 +192,8 @@ def identity(x: Op) -> Op:
 
 def needing(x: Op, *others: Op) -> Op:
     """`x`, in a computation that also runs all that `others` need."""
-    op = Op(NEEDING, [x, *others], x.axes, x.dtype)
+    # The others come first, so that the user's expression decides what is leftmost.
+    op = Op(NEEDING, [*others, x], x.axes, x.dtype)
     op.is_positional = x.is_positional
     return op
 

@@ -29,9 +29,8 @@ def arange(axis: Axis | int, dtype: DTypeLike = INT32) -> Op:
 
 
 def _require_exact(indices: Op, axis: Axis) -> None:
-    if is_float(indices.dtype) and (axis.length or 0) > 2 ** (
-        ml_dtypes.finfo(indices.dtype).nmant + 1
-    ):
+    finfo: Any = ml_dtypes.finfo
+    if is_float(indices.dtype) and (axis.length or 0) > 2 ** (finfo(indices.dtype).nmant + 1):
         raise ValueError(
             explain(
                 f"{indices.dtype} indices cannot tell the positions of {axis} apart",

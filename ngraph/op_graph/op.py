@@ -145,11 +145,11 @@ class Op(Operators, ScopedNameableValue):
 
     def variables(self) -> OrderedSet[Op]:
         """The trainable storage that this op depends on, leftmost first."""
-        return OrderedSet(op for op in ancestors([self]) if op.is_trainable)
+        return OrderedSet(op for op in self.ordered_ops([self]) if op.is_trainable)
 
     def placeholders(self) -> OrderedSet[Op]:
         """The placeholders that this op depends on, leftmost first."""
-        return OrderedSet(op for op in ancestors([self]) if op.is_placeholder)
+        return OrderedSet(op for op in self.ordered_ops([self]) if op.is_placeholder)
 
     @staticmethod
     def ordered_ops(roots: Iterable[Op]) -> list[Op]:

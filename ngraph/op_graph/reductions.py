@@ -89,7 +89,7 @@ class Reduction:
         given = [axes for axes in given if axes is not None]
         if len(given) > 1:
             raise axes_error(f"the axes to {verb} are given twice", [x], "give them once")
-        known = {
+        known: dict[str, Any] = {
             key: keywords.pop(key) for key in ("name", "metadata", "docstring") if key in keywords
         }
         for key in keywords:

@@ -35,6 +35,28 @@ def shape_of(op: Op, axes: Axes | None = None) -> Shape:
     return lengths
 
 
+def require_as_built(op: Op, node: Node) -> None:
+    """Refuse an op whose axes were renamed or resized in a way that its operands contradict."""
+    names = op.axes.names
+    if len(set(names)) < len(names):
+        raise axes_error(
+            f"axis {max(names, key=names.count)!r} appears twice, as an axis was renamed after use",
+            [op],
+            "give one of the two another name",
+        )
+    for axis, length, actual in zip(op.axes, shape_of(op), node.shape):
+        if length != actual:
+            raise resized_error(op, axis, actual)
+
+
+def resized_error(op: Op, axis: Axis, actual: int) -> ValueError:
+    return axes_error(
+        f"axis {axis.name!r} was given the length {axis.length}, but its op makes it {actual}",
+        [op],
+        "set the length of the operand's axis, which this one follows",
+    )
+
+
 def dims_of(op: Op, axes: Iterable[Axis]) -> list[int]:
     """Where `axes` are in `op`."""
     names = op.axes.names

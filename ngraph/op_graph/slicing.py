@@ -13,9 +13,9 @@ from ngraph.op_graph.elementwise import cast, refuse_mixing
 from ngraph.op_graph.errors import agreed, axes_error, explain
 from ngraph.op_graph.op import Kind, Op
 from ngraph.op_graph.positions import positional_axes
-from ngraph.op_graph.rules import dims_of, linear, shape_of
+from ngraph.op_graph.rules import dims_of, linear, resized_error, shape_of
 from ngraph.op_graph.storage import operand
-from ngraph.op_graph.views import broadcast, cast_axes, find_axes, regroup
+from ngraph.op_graph.views import broadcast, cast_axes, find_axes, regroup, relabel
 
 __all__ = ["concat_along_axis", "pad", "slice_along_axis", "stack", "tensor_slice"]
 
@@ -57,6 +57,8 @@ def slice_index(whole: Op, part: Op, cuts: Sequence[Cut]) -> list[Affine]:
             index.append(Affine((), c.positions().start))
         else:
             picks = c.positions()
+            if len(picks) != c.part.length:
+                raise resized_error(part, c.part, len(picks))
             index.append(Affine.of(dims_of(part, [c.part])[0], picks.step, picks.start))
     return index
 
@@ -140,7 +142,7 @@ def slice_along_axis(x: Any, axis: Axis, idx: int) -> Op:
 
 def _padding_cut(axis: Axis, before: int, after: int) -> Cut:
     whole = DerivedAxis(axis, [axis], lambda length: before + length + after)
-    return Cut(whole, axis, lambda: range(before, before + len(axis)))
+    return Cut(whole, axis, lambda: range(before, len(whole) - after))
 
 
 def pad(x: Any, paddings: Sequence[Any], axes: AxesLike = None) -> Op:
@@ -218,5 +220,7 @@ def stack(x_list: Iterable[Any], axis: Axis, pos: int = 0) -> Op:
         )
     unit = DerivedAxis(axis, [], lambda: 1)
     joined = concat_along_axis([regroup(x, (), unit) for x in ops], unit)
+    if axis.length is None:
+        joined = relabel(joined, unit, axis)  # checks the length if it comes late
     own = ops[0].axes
     return broadcast(joined, own[:pos] + axis + own[pos:])

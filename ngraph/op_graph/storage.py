@@ -99,13 +99,13 @@ class AssignableTensorOp(Op):
     def _update(self, value: Op) -> Op:
         return value if self.is_constant else op_graph.effects.augment(self, value)
 
-    def __iadd__(self, other: Any) -> Op:  # type: ignore[misc]
+    def __iadd__(self, other: Any) -> Op:
         return self._update(self + other)
 
-    def __isub__(self, other: Any) -> Op:  # type: ignore[misc]
+    def __isub__(self, other: Any) -> Op:
         return self._update(self - other)
 
-    def __imul__(self, other: Any) -> Op:  # type: ignore[misc]
+    def __imul__(self, other: Any) -> Op:
         return self._update(self * other)
 
     def initial_array(self) -> Array:
@@ -124,7 +124,7 @@ class AssignableTensorOp(Op):
 
 
 def _storage(
-    axes: AxesLike,
+    axes: Any,
     dtype: DTypeLike | None,
     initial_value: Any,
     flags: Iterable[str],
@@ -226,6 +226,14 @@ def as_op(x: Any) -> Op:
     """`x` if it is an op, else a constant."""
     if isinstance(x, Op):
         return x
+    if isinstance(x, list | tuple) and (ops := [item for item in x if isinstance(item, Op)]):
+        raise ValueError(
+            explain(
+                "a list of ops stands where one op belongs",
+                ops[:1],
+                "unpack the list, or join its ops with ng.stack, ng.doall or ng.sequential",
+            )
+        )
     if building.trace is not None and not isinstance(x, int | float):
         return positional_constant(x)
     return constant(x)
@@ -242,7 +250,8 @@ def mention(x: Any) -> Op:
     if op.kind is not STORAGE:
         return op
     if building.trace is not None:
-        return building.trace.read(op)
+        read: Op = building.trace.read(op)
+        return read
     return Op(READ, [op], op.axes, op.dtype, implicit=True)
 
 
@@ -263,6 +272,8 @@ def operand(x: Any) -> Op:
 def value_of(tensor: Any) -> Op:
     """A snapshot of `tensor`, taken where it is first needed."""
     op = operand(tensor)
-    if op is not tensor:
-        op.params.pop("implicit", None)
+    if op is tensor:
+        # An op of its own, so that a snapshot of a slice cannot be assigned to.
+        return op_graph.elementwise.identity(op)
+    op.params.pop("implicit", None)
     return op

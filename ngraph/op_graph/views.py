@@ -79,14 +79,14 @@ def axes_with_order(x: Any, axes: AxesLike) -> Op:
 
 def expand_dims(x: Any, axis: Any, dim: int | None = None) -> Op:
     """`x` repeated along `axis` at position `dim`. On a positional op, NumPy's function."""
-    x = operand(x)
+    op = operand(x)
     if dim is None:
         if isinstance(axis, Axis):
-            raise axes_error("expand_dims needs a position for the axis", [x], "give `dim`")
-        return x[(slice(None),) * range(x.ndim + 1)[axis] + (None,)]
-    if axis in x.axes:
-        return x
-    return broadcast(x, x.axes[:dim] + axis + x.axes[dim:])
+            raise axes_error("expand_dims needs a position for the axis", [op], "give `dim`")
+        return op[(slice(None),) * range(op.ndim + 1)[axis] + (None,)]
+    if axis in op.axes:
+        return op
+    return broadcast(op, op.axes[:dim] + axis + op.axes[dim:])
 
 
 def _require_same_size(x: Op, old: Axes, new: Axes, pairwise: bool) -> None:
@@ -108,7 +108,9 @@ def _require_same_size(x: Op, old: Axes, new: Axes, pairwise: bool) -> None:
 
 def _lower_regroup(op: Op, node: Node) -> Node:
     x, old, new = op.inputs[0], op.params["old"], op.params["new"]
-    _require_same_size(x, old, new, op.params["pairwise"])
+    # An axis that the user gave without a length may have been given one since.
+    for axes in (new, op.params.get("given", new)):
+        _require_same_size(x, old, axes, op.params["pairwise"])
     kept = x.axes - old
     # The group stays where it starts, so that a row-major operand needs no copy.
     split = next((dim for dim, axis in enumerate(x.axes) if axis in old), len(kept))
@@ -130,13 +132,14 @@ def regroup(x: Op, old: AxesLike, new: AxesLike, pairwise: bool = False) -> Op:
     _require_same_size(x, old, new, pairwise)
     kept = x.axes - old
     require_new_axes("reshape", x, kept, new)
+    given = new
     if pairwise:
         new = Axes([DerivedAxis(b, [a]) if b.length is None else b for a, b in zip(old, new)])
         axes = Axes([new[old.index(axis)] if axis in old else axis for axis in x.axes])
     else:
         split = next((dim for dim, axis in enumerate(x.axes) if axis in old), len(kept))
         axes = kept[:split] + new + kept[split:]
-    return Op(REGROUP, [x], axes, x.dtype, old=old, new=new, pairwise=pairwise)
+    return Op(REGROUP, [x], axes, x.dtype, old=old, new=new, given=given, pairwise=pairwise)
 
 
 def relabel(x: Op, old: AxesLike, new: AxesLike) -> Op:
@@ -174,11 +177,11 @@ def rename(x: Any, names: Mapping[Any, Any]) -> Op:
 
 def positional(x: Any) -> Op:
     """`x` with positional axes in place of its named ones."""
-    x = operand(x)
-    axes = positional_axes(shape_of(x))
-    if x.is_positional and x.axes == axes:
-        return x
-    result = relabel(x, x.axes, axes)
+    op = operand(x)
+    axes = positional_axes(shape_of(op))
+    if op.is_positional and op.axes == axes:
+        return op
+    result = relabel(op, op.axes, axes)
     result.is_positional = True
     return result
 
@@ -221,14 +224,14 @@ def _parts(axis: Axis, stop_at: Axes) -> Sequence[Axis]:
 
 def flatten(x: Any, axes: AxesLike = None) -> Op:
     """`x` with one flattened axis, or with `axes`, whose flattened members merge axes of `x`."""
-    x = operand(x)
+    op = operand(x)
     if axes is None:
-        if not x.axes:
-            return x
-        axes = [x.axes.flatten()]
+        if not op.axes:
+            return op
+        axes = [op.axes.flatten()]
     axes = make_axes(axes)
-    old = Axes([part for axis in axes for part in _parts(axis, x.axes)])
-    return regroup(axes_with_order(x, old), old, axes)
+    old = Axes([part for axis in axes for part in _parts(axis, op.axes)])
+    return regroup(axes_with_order(op, old), old, axes)
 
 
 def flatten_at(x: Any, idx: int) -> Op:

@@ -110,7 +110,8 @@ class Transformer:
     def get(self, storage: Op) -> Array:
         """A copy of what `storage` holds."""
         with self._lock:
-            return np.array((self._cells.get(storage) or self._cell(storage)).array, order="C")
+            allocated = self._cells.get(storage) if isinstance(storage, Op) else None
+            return np.array((allocated or self._cell(storage)).array, order="C")
 
     def set(self, storage: Op, value: Any) -> None:
         """Overwrite `storage`, casting and broadcasting `value` as for an argument."""

@@ -13,10 +13,10 @@ class _Namespace:
     def __init__(self) -> None:
         self.owners: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._next_suffix: dict[str, int] = {}
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
 
     def claim(self, wanted: str, owner: object, previous: str | None) -> str:
-        with self._lock:
+        with self.lock:
             if previous is not None and self.owners.get(previous) is owner:
                 del self.owners[previous]
             name = wanted
@@ -54,7 +54,7 @@ class NameableValue:
     @name.setter
     def name(self, name: str) -> None:
         if not isinstance(name, str):
-            raise TypeError(f"a name must be a string, not {name!r}")
+            raise ValueError(f"a name must be a string, not {name!r}")
         self._name = self._namespace.claim(self._prefix() + name, self, self._name)
 
     def named(self, name: str) -> Self:
@@ -70,8 +70,9 @@ class NameScope(NameableValue):
 
 
 def _existing_or_new_scope(name: str) -> NameScope:
-    existing: NameScope | None = NameScope._namespace.owners.get(name)
-    return existing or NameScope(name)
+    with NameScope._namespace.lock:
+        existing: NameScope | None = NameScope._namespace.owners.get(name)
+        return existing or NameScope(name)
 
 
 class _OpenScopes(threading.local):
