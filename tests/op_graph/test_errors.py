@@ -1,0 +1,44 @@
+import inspect
+
+import numpy as np
+import pytest
+
+import ngraph as ng
+
+
+@pytest.mark.parametrize("combine", [ng.add, ng.less, ng.dot])
+def test_an_axis_error_says_where_what_and_how_to_fix(combine):
+    line = inspect.currentframe().f_lineno
+    h = ng.placeholder({"batch": 32, "hidden": 128})
+    skip = ng.placeholder({"batch": 32, "hidden": 64})
+    with pytest.raises(ng.IncompatibleAxesError) as caught:
+        combine(h, skip)
+    problem, where, left, right, fix = str(caught.value).splitlines()
+    assert "'hidden' is both 128 and 64" in problem
+    assert f"{__file__}:{line + 4}    combine(h, skip)" in where
+    assert f"float32[batch=32, hidden=128]  made at {__file__}:{line + 1}" in left
+    assert f"float32[batch=32, hidden=64]  made at {__file__}:{line + 2}" in right
+    assert fix.startswith("Fix: ")
+
+
+def test_a_raw_array_beside_a_named_op_suggests_a_constant():
+    x = ng.placeholder({"A": 2})
+    for operands in [(x, np.ones(2)), (np.ones(2), x), (x, [1, 2])]:
+        with pytest.raises(ng.IncompatibleAxesError, match=r"ng\.constant\(array, axes\)"):
+            operands[0] * operands[1]
+
+
+@pytest.mark.parametrize("operand", [None, "text", 1j])
+def test_an_operand_must_be_a_real_number(operand):
+    with pytest.raises(ValueError, match="real numbers"):
+        ng.placeholder(()) + operand
+
+
+def test_a_number_too_large_for_the_integer_dtype_is_refused():
+    with pytest.raises(ValueError, match="does not fit in int32"):
+        ng.placeholder((), np.int32) + 2**40
+
+
+def test_an_op_is_no_array():
+    with pytest.raises(TypeError, match="transformer"):
+        np.asarray(ng.placeholder(()))
