@@ -1,0 +1,11 @@
+"""Random graphs, on which back ends must agree and derivatives must match finite differences.
+
+    NGRAPH_RANDOM_GRAPHS=20000 NGRAPH_RANDOM_SEED=7 pytest -n 2 tests/random_graphs
+
+`NGRAPH_RANDOM_BACKENDS=numpy,cpu` picks among the names in `backends.py`. A graph is a Python
+program. It is written to `build/random_graphs/` before it runs and removed if it passes, so that
+a crash leaves it there. A program that fails is shortened, printed and kept.
+
+To add an op, write one function in a module of `recipes/`. A new primitive of the tensor IR that
+rounds also needs a case in `rounding.py`.
+"""

@@ -1,0 +1,82 @@
+"""The check that back ends give the reference's results and state."""
+
+import itertools
+
+import numpy as np
+
+import ngraph as ng
+from tests.random_graphs import backends
+from tests.random_graphs.inputs import argument, placeholders_of, state_of
+from tests.random_graphs.rounding import Spread, distance
+
+CALLS = 2
+
+
+class Disagreement(AssertionError):
+    def __init__(self, message, *culprits):
+        super().__init__(f"{' and '.join(culprits)}: {message}")
+        self.culprits = list(culprits)
+
+
+class Runner:
+    """Calls a computation from its initial state, and lists all that can be seen of it."""
+
+    def __init__(self, transformer, results):
+        self._transformer = transformer
+        self._placeholders, self._state = placeholders_of(results), state_of(results)
+        self._computation = transformer.computation(results, *self._placeholders)
+        self._initial = [transformer.get(storage) for storage in self._state]
+        self._arguments = [[argument(x, n) for x in self._placeholders] for n in range(CALLS)]
+        names = [f"result {n}" for n, op in enumerate(results) if op.has_value]
+        names += [f"the variable {storage.signature}" for storage in self._state]
+        names += [f"the caller's array for {x.signature}" for x in self._placeholders]
+        self.labels = [f"{name} after call {n + 1}" for n in range(CALLS) for name in names]
+
+    def __call__(self):
+        ng.seed(0)
+        for storage, value in zip(self._state, self._initial):
+            self._transformer.set(storage, value)
+        seen = []
+        for originals in self._arguments:
+            arguments = [x.copy() for x in originals]
+            seen += [x for x in self._computation(*arguments) if x is not None]
+            seen += [*map(self._transformer.get, self._state), *arguments]
+        return seen
+
+
+def _first_excess(labels, actual, expected, tolerances):
+    for label, got, wanted, tolerance in zip(labels, actual, expected, tolerances, strict=True):
+        if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
+            return f"{label} is {got.dtype}{got.shape}, not {wanted.dtype}{wanted.shape}"
+        wrong = distance(got, wanted) > tolerance
+        if wrong.any():
+            at = tuple(np.argwhere(wrong)[0].tolist())
+            return (
+                f"{label} is wrong in {wrong.sum()} of {wrong.size} elements; at {at} it is "
+                f"{got[at]!s}, not {wanted[at]!s} within {tolerance[at]:.2g}"
+            )
+    return None
+
+
+def check_agreement(results, names):
+    """Raise unless the back ends `names` agree with the reference on `results`."""
+    reference = Runner(backends.reference(), results)
+    spread = Spread(reference)
+    seen = {}
+    for name in names:
+        try:
+            seen[name] = Runner(backends.BACKENDS[name](), results)()
+        except Exception as error:
+            error.culprits = [name]
+            raise
+        for tolerances in spread.tolerances():
+            problem = _first_excess(reference.labels, seen[name], spread.expected, tolerances)
+            if problem is None:
+                break
+        else:
+            raise Disagreement(problem, name)
+    twins = [name for name in names if name in backends.BIT_IDENTICAL]
+    for one, other in itertools.pairwise(twins):
+        for label, a, b in zip(reference.labels, seen[one], seen[other]):
+            if a.tobytes() != b.tobytes():
+                raise Disagreement(f"the bits of {label} differ", one, other)

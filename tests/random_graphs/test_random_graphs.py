@@ -1,0 +1,62 @@
+import os
+import random
+from pathlib import Path
+
+import hypothesis
+import pytest
+from hypothesis import strategies
+
+from tests.random_graphs import backends
+from tests.random_graphs.generate import random_program
+from tests.random_graphs.program import shortened
+
+GRAPHS = int(os.environ.get("NGRAPH_RANDOM_GRAPHS", "96"))
+SEED = int(os.environ.get("NGRAPH_RANDOM_SEED", "0"))
+SHARDS = range(min(8, GRAPHS))
+KEPT = Path(__file__).parents[2] / "build" / "random_graphs"
+
+
+def outcomes_of(shard, names):
+    """Run this shard's share of the programs. The first that fails is shortened and reported."""
+    label = f"{'agreement' if names else 'derivatives'}_{SEED}_{shard}"
+    path = KEPT / f"{label}_{os.getpid()}.py"
+    outcomes, tried = [], []
+
+    # Hypothesis draws one seed a graph. Left to make each choice, it favours trivial graphs, and
+    # its shrinking takes thousands of compilations where dropping lines takes dozens.
+    @hypothesis.seed(label)
+    @hypothesis.settings(
+        max_examples=len(range(shard, GRAPHS, len(SHARDS))),
+        phases=[hypothesis.Phase.generate],
+        database=None,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(strategies.binary(min_size=8, max_size=8))
+    def run(seed):
+        tried.clear()
+        tried.append(random_program(random.Random(label.encode() + seed), names))
+        outcomes.append(tried[0].run(path))
+
+    try:
+        run()
+    except Exception as error:
+        if not tried:
+            raise
+        program, cause = shortened(tried[0], error, path)
+        report = f"{cause!r}\n\n{program.source}\nTo repeat it: PYTHONPATH=. python {path}"
+        raise AssertionError(report) from cause
+    return outcomes
+
+
+@pytest.mark.parametrize("shard", SHARDS)
+def test_back_ends_agree(shard):
+    assert outcomes_of(shard, tuple(backends.chosen()))
+
+
+@pytest.mark.parametrize("shard", SHARDS)
+def test_derivatives_match_finite_differences(shard):
+    confirmed = [flag for outcome in outcomes_of(shard, None) for flag in outcome]
+
+    # Kinks and rounding may hide a few derivatives, but must not empty the test.
+    assert confirmed.count(False) <= 5 + len(confirmed) // 5
