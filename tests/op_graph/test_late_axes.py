@@ -77,7 +77,7 @@ def test_a_late_length_must_suit_what_was_built(run, build):
     late.length = 2
     assert run(result).shape == (2,)
     late.length = 3
-    with pytest.raises(ValueError, match="late=3"):
+    with pytest.raises(ValueError, match=r"late=3|both 2 and 3"):
         run(result)
 
 
