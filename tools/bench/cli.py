@@ -1,0 +1,62 @@
+"""The command line."""
+
+import argparse
+import dataclasses
+import json
+import os
+import platform
+from collections.abc import Sequence
+
+from tools.bench import report, workloads
+from tools.bench.contest import Settings, hold
+from tools.bench.contestants import CONTESTANTS, OURS
+
+DESCRIPTION = """\
+Times a training step in ngraph and its peers. "ratio" is the median step over that of the fastest
+peer. "cold" and "warm" run from building the model to its first loss, with an empty and a filled
+cache. The exit status is 1 if ngraph did not finish or any losses disagree."""
+
+
+def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python tools/bench", description=DESCRIPTION)
+    known, usual = workloads.names(), Settings()
+    add = parser.add_argument
+    add("workloads", nargs="*", default=known, help=f"any of {', '.join(known)}; by default all")
+    add(
+        "--contestants",
+        type=lambda text: list(dict.fromkeys(text.split(","))),
+        default=list(CONTESTANTS),
+        help=f"some of {','.join(CONTESTANTS)}; by default all",
+    )
+    add("--backend", default=usual.backend, help="ngraph's back end (%(default)s)")
+    add("--odd", action="store_true", help="use sizes that no vector width divides")
+    add("--rounds", type=int, default=usual.rounds, help="turns for each contestant (%(default)s)")
+    add("--seconds", type=float, default=usual.round_seconds, help="the longest turn (%(default)s)")
+    add("--json", action="store_true", help="print one JSON object instead of tables")
+    options = parser.parse_args(arguments)
+    for given, choices in ((options.workloads, known), (options.contestants, CONTESTANTS)):
+        if unknown := [name for name in given if name not in choices]:
+            parser.error(f"there is no {unknown[0]!r}; choose from {', '.join(choices)}")
+    if options.rounds < 1 or not 0 < options.seconds < float("inf"):
+        parser.error("--rounds and --seconds must be above 0")
+    return options
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parse(arguments)
+    settings = Settings(options.backend, options.odd, options.rounds, options.seconds)
+    machine = {"system": platform.platform(), "cores": os.cpu_count(), "load": os.getloadavg()[0]}
+    results, sound = {}, True
+    for workload in options.workloads:
+        entries = hold(workload, options.contestants, settings)
+        results[workload] = [dataclasses.asdict(entry) for entry in entries]
+        sound &= not any(
+            e.status == "disagrees" or (e.name == OURS and e.status != "ok") for e in entries
+        )
+        if not options.json:
+            title = f"{workload}{', odd sizes' * settings.odd} (ngraph on {settings.backend})"
+            print(report.table(title, entries), end="\n\n", flush=True)
+    if options.json:
+        whole = {"machine": machine, "settings": dataclasses.asdict(settings), "results": results}
+        print(json.dumps(whole))
+    return 0 if sound else 1

@@ -1,0 +1,102 @@
+"""The fastest way to run a training step in each peer, whatever the model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tools.bench.workloads import Array, Step
+
+
+def jax_step(loss: Callable[..., Any], weights: Sequence[Array], optimizer: Any) -> Step:
+    """One jitted call with donated state, for `loss(weights, *batch)` and an Optax optimizer."""
+    import jax
+    import optax
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+    def update(state: Any, *batch: Any) -> Any:
+        parameters, slots = state
+        value, gradients = jax.value_and_grad(loss)(parameters, *batch)
+        changes, slots = optimizer.update(gradients, slots, parameters)
+        return (optax.apply_updates(parameters, changes), slots), value
+
+    jitted = jax.jit(update, donate_argnums=0)
+    initial = [jax.numpy.array(w) for w in weights]
+    # Jitted, the slots take one compilation instead of one for each shape.
+    state = (initial, jax.jit(optimizer.init)(initial))
+
+    def step(*batch: Array) -> float:
+        nonlocal state
+        state, value = jitted(state, *batch)
+        return float(value)
+
+    return step
+
+
+def torch_parameters(weights: Sequence[Array]) -> list[Any]:
+    import torch
+
+    return [torch.from_numpy(w.copy()).requires_grad_() for w in weights]
+
+
+def torch_step(loss: Callable[..., Any], optimizer: Any, compiled: bool) -> Step:
+    import torch
+
+    forward = torch.compile(loss, fullgraph=True, dynamic=False) if compiled else loss
+    parameters = [p for group in optimizer.param_groups for p in group["params"]]
+
+    def step(*batch: Array) -> float:
+        value = forward(*map(torch.from_numpy, batch))
+        value.backward()
+        optimizer.step()
+        # This is `zero_grad` without its profiling hooks.
+        for parameter in parameters:
+            parameter.grad = None
+        return float(value.item())
+
+    return step
+
+
+def pytensor_inputs(batch: Sequence[Array]) -> list[Any]:
+    import pytensor.tensor as pt
+
+    return [pt.tensor(dtype=x.dtype.name, shape=x.shape) for x in batch]
+
+
+def pytensor_parameters(weights: Sequence[Array]) -> list[Any]:
+    import pytensor
+
+    return [pytensor.shared(w.copy(), shape=w.shape) for w in weights]
+
+
+def pytensor_sgd(loss: Any, weights: list[Any], rate: float) -> dict[Any, Any]:
+    import pytensor
+
+    return {w: w - np.float32(rate) * g for w, g in zip(weights, pytensor.grad(loss, weights))}
+
+
+def pytensor_adam(loss: Any, weights: list[Any], rate: float) -> dict[Any, Any]:
+    import pytensor
+    import pytensor.tensor as pt
+
+    beta1, beta2, eps = 0.9, 0.999, 1e-8
+    count = pytensor.shared(np.float64(1))
+    updates = {count: count + 1}
+    # Both bias corrections are scalars, which leaves one root and one division for each element.
+    root = pt.sqrt(1 - np.float64(beta2) ** count)
+    size = (rate * root / (1 - np.float64(beta1) ** count)).astype("float32")
+    floor = (eps * root).astype("float32")
+    for w, g in zip(weights, pytensor.grad(loss, weights)):
+        m, v = pytensor_parameters([np.zeros_like(w.get_value())] * 2)
+        updates[m] = beta1 * m + (1 - beta1) * g
+        updates[v] = beta2 * v + (1 - beta2) * g * g
+        updates[w] = w - size * updates[m] / (pt.sqrt(updates[v]) + floor)
+    return updates
+
+
+def pytensor_step(inputs: list[Any], loss: Any, updates: dict[Any, Any]) -> Step:
+    import pytensor
+
+    train = pytensor.function(inputs, loss, updates=updates, trust_input=True)
+    return lambda *batch: float(train(*batch))

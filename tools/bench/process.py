@@ -1,0 +1,66 @@
+"""The parent's end of a contestant's process."""
+
+import contextlib
+import json
+import select
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+PATIENCE_SECONDS = 900
+
+
+class Dropout(Exception):
+    """A contestant cannot go on. `status` is "missing" or "failed"."""
+
+    def __init__(self, status: str, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Worker:
+    def __init__(self, workload: str, name: str, odd: bool, environment: Mapping[str, str]) -> None:
+        self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-m", "tools.bench.worker", workload, name, "odd" if odd else "usual"],
+            cwd=ROOT,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            text=True,
+        )
+
+    def answer(self) -> dict[str, Any]:
+        if not select.select([self._process.stdout], [], [], PATIENCE_SECONDS)[0]:
+            self._process.kill()
+            raise Dropout("failed", f"no answer in {PATIENCE_SECONDS} s")
+        line = self._process.stdout.readline()
+        if not line:
+            code = self._process.wait()
+            self._log.seek(0)
+            ending = "\n".join(self._log.read().strip().splitlines()[-8:])
+            raise Dropout("failed", f"exit status {code}\n{ending}")
+        fields: dict[str, Any] = json.loads(line)
+        if "missing" in fields:
+            raise Dropout("missing", fields["missing"])
+        return fields
+
+    def run(self, steps: int) -> dict[str, Any]:
+        # If the process has died, `answer` says why.
+        with contextlib.suppress(BrokenPipeError):
+            print(steps, file=self._process.stdin, flush=True)
+        return self.answer()
+
+    def close(self) -> None:
+        """Let the process end by itself, so that it finishes writing its cache."""
+        try:
+            self._process.communicate(timeout=30)
+        except (subprocess.TimeoutExpired, BrokenPipeError):
+            self._process.kill()
+            self._process.wait()
+        self._log.close()

@@ -1,0 +1,37 @@
+"""Each module here is a workload.
+
+It defines `problem(odd)`, and for each library that can run it a function that makes a `Step`:
+`with_ngraph(problem)`, `with_jax(problem)`, `with_torch(problem, compiled)` and
+`with_pytensor(problem)`. Each imports its own library, as no process may load another's.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+# Takes a batch's arrays, updates the model, and gives the loss from before the update.
+Step: TypeAlias = Callable[..., float]
+
+BATCHES = 8
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What every contestant starts from."""
+
+    weights: list[Array]
+    batches: list[tuple[Array, ...]]
+
+
+def names() -> list[str]:
+    return sorted(module.name for module in pkgutil.iter_modules(__path__))
+
+
+def load(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{name}")
