@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -156,6 +157,47 @@ class CallOut(MultiResult):
 
     name: str
     function: Callable[..., Sequence[Array]] = field(repr=False)
+    types: tuple[tuple[Shape, DType], ...] = field(repr=False)
+
+
+class Control(MultiResult):
+    """A primitive that runs other functions. They see nothing but their own inputs."""
+
+    bodies: tuple[Function, ...]
+
+    def with_bodies(self: Any, bodies: tuple[Function, ...]) -> Control:
+        copy: Control = replace(self, bodies=bodies)
+        return copy
+
+
+@dataclass(frozen=True)
+class Scan(Control):
+    """`(*carries, *xs, *constants) -> (*carries, *ys)`, with the body once per position of dim 0.
+
+    The body has the same signature, without that dim in `xs` and `ys`. `length` is at least 1.
+    """
+
+    bodies: tuple[Function, ...] = field(repr=False)
+    types: tuple[tuple[Shape, DType], ...] = field(repr=False)
+    length: int
+    carry_count: int
+    xs_count: int
+    reverse: bool
+
+
+@dataclass(frozen=True)
+class While(Control):
+    """`(*carries, *constants) -> carries`, as is the body, which runs while carry 0 is true."""
+
+    bodies: tuple[Function, ...] = field(repr=False)
+    types: tuple[tuple[Shape, DType], ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Cond(Control):
+    """`(flag, *operands)`: the first body on the operands if the flag is true, else the second."""
+
+    bodies: tuple[Function, ...] = field(repr=False)
     types: tuple[tuple[Shape, DType], ...] = field(repr=False)
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from ngraph.util.dtypes import Array, DType, convert, extremes
 
 
-def _erf(x: Array) -> Array:
-    return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), x.dtype)
+def _by_element(function: Callable[[float], float]) -> Callable[[Array], Array]:
+    return lambda x: np.asarray(np.frompyfunc(function, 1, 1)(x), x.dtype)
 
 
 def _absorbing_product(x: Array, y: Array) -> Array:
@@ -43,7 +43,8 @@ NUMPY_FORMS: dict[str, Callable[..., Any]] = {
     "sin": np.sin,
     "cos": np.cos,
     "tanh": np.tanh,
-    "erf": _erf,
+    "erf": _by_element(math.erf),
+    "erfc": _by_element(math.erfc),
     "floor": np.floor,
     "ceil": np.ceil,
     "round": np.rint,
@@ -70,7 +71,7 @@ NUMPY_FORMS: dict[str, Callable[..., Any]] = {
     "select": np.where,
 }
 COMPARISONS = frozenset({"eq", "ne", "lt", "le"})
-TRANSCENDENTAL = frozenset({"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "pow"})
+TRANSCENDENTAL = frozenset({"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "erfc", "pow"})
 
 
 def evaluate(function: str, operands: Sequence[Array], dtype: DType) -> Array:

@@ -1,1 +1,52 @@
-"""The native back end."""
+"""The native back end: vector code through LLVM, run by a thread pool, one call a step."""
+
+import os
+
+from ngraph.compiler.ir import Program
+from ngraph.compiler.kernels import Target
+from ngraph.transformers import Transformer
+from ngraph_cpu.executable import CPUExecutable, Placements
+from ngraph_cpu.machine import Machine
+from ngraph_cpu.runtime import MOST_THREADS
+
+__all__ = ["CPUTransformer"]
+
+
+def _thread_count(threads: int | None) -> int:
+    role, given = (
+        ("threads", threads)
+        if threads is not None
+        else ("NGRAPH_THREADS", os.environ.get("NGRAPH_THREADS"))
+    )
+    if given is None or given == "":
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return min(cores or 1, MOST_THREADS)
+    if not (str(given).strip().isdecimal() and 1 <= int(given) <= MOST_THREADS):
+        raise ValueError(f"{role} must be a whole number from 1 to {MOST_THREADS}, not {given!r}")
+    return int(given)
+
+
+class CPUTransformer(Transformer):
+    """`threads` defaults to NGRAPH_THREADS, or else to the cores that the process may use.
+
+    `isa`, or NGRAPH_CPU_ISA, limits the code to "avx512", "avx2", "sse2" or "neon".
+    """
+
+    transformer_name = "cpu"
+
+    def __init__(self, threads: int | None = None, isa: str | None = None) -> None:
+        super().__init__()
+        self.machine = Machine.host(isa or os.environ.get("NGRAPH_CPU_ISA") or None)
+        self.target = Target(
+            self.machine.vector_bytes, self.machine.registers, _thread_count(threads)
+        )
+        # For testing the compiler: any access beyond a buffer then crashes the process.
+        self.guard_pages = False
+        self._placements = Placements()
+
+    @property
+    def threads(self) -> int:
+        return self.target.threads
+
+    def compile(self, program: Program) -> CPUExecutable:
+        return CPUExecutable(program, self.machine, self.target, self.guard_pages, self._placements)

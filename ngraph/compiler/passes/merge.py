@@ -8,6 +8,8 @@ from ngraph.compiler.passes.rewrite import transform
 
 def merge_equal_nodes(function: Function) -> Function:
     known: dict[Any, Node] = {}
-    return transform(
-        function, lambda n: known.setdefault((n.primitive, n.inputs, n.shape, n.dtype), n)
-    )
+
+    def first_of_its_kind(node: Node) -> Node:
+        return known.setdefault((node.primitive, node.inputs, node.shape, node.dtype), node)
+
+    return transform(function, first_of_its_kind, merge_equal_nodes)

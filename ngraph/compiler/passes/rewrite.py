@@ -4,18 +4,27 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ngraph.compiler import build
-from ngraph.compiler.ir import Function, Map, Node
+from ngraph.compiler.ir import Control, Function, Map, Node
 
 Rule = Callable[[Node, Any], Node | None]
 
 
-def transform(function: Function, visit: Callable[[Node], Node]) -> Function:
-    """Replace each node by `visit` of it, inputs first. New nodes carry the old one's line."""
+def transform(
+    function: Function, visit: Callable[[Node], Node], nested: Callable[[Function], Function]
+) -> Function:
+    """Replace each node by `visit` of it, inputs first, and each inner function by `nested` of it.
+
+    New nodes carry the old one's line.
+    """
     replaced: dict[Node, Node] = {}
     outer = build.origin.source
     for node in function.nodes:
+        current = node.with_inputs(tuple([replaced[x] for x in node.inputs]))
         build.origin.source = node.source
-        replaced[node] = visit(node.with_inputs(tuple([replaced[x] for x in node.inputs])))
+        if isinstance(node.primitive, Control):
+            primitive = node.primitive.with_bodies(tuple(map(nested, node.primitive.bodies)))
+            current = build.node(primitive, current.inputs, node.shape, node.dtype)
+        replaced[node] = visit(current)
     build.origin.source = outer
     return Function(function.inputs, tuple(replaced[x] for x in function.outputs))
 
@@ -56,4 +65,4 @@ class Rules:
             settled.add(node)
             return node
 
-        return transform(function, settle)
+        return transform(function, settle, self.apply)

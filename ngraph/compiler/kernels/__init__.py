@@ -1,0 +1,29 @@
+"""From the tensor IR to the kernel IR: fusion, in-place updates, layouts, regions and memory."""
+
+import functools
+
+from ngraph.compiler.ir import Program
+from ngraph.compiler.kernels.fusion import schedule_function
+from ngraph.compiler.kernels.ir import Buffer, Schedule
+from ngraph.compiler.kernels.layout import choose_layouts
+from ngraph.compiler.kernels.memory import plan_memory
+from ngraph.compiler.kernels.regions import form_regions
+from ngraph.compiler.kernels.target import Target
+from ngraph.compiler.passes import run_passes
+from ngraph.compiler.passes.split import split_long_folds
+
+__all__ = ["Schedule", "Target", "make_schedule"]
+
+
+def make_schedule(program: Program, target: Target) -> Schedule:
+    split = functools.partial(split_long_folds, task_work=target.task_work)
+    program = run_passes(program, [functools.update_wrapper(split, split_long_folds)])
+    arguments = [Buffer.like(node).pinned() for node in program.arguments]
+    state = [Buffer.like(node) for node in program.state]
+    results = [Buffer.like(node).pinned() for node in program.results]
+    targets = [*results, *(state[n] for n in program.written)]
+    steps = schedule_function(program.function, arguments + state, targets, program.early_checks())
+    choose_layouts(steps, [*arguments, *state, *results], target)
+    steps = form_regions(steps, {*arguments, *state, *results}, target)
+    offsets, arena_bytes = plan_memory(steps, {*arguments, *state, *results})
+    return Schedule(steps, arguments, state, results, offsets, arena_bytes)

@@ -1,0 +1,185 @@
+"""Choosing each stage's loop order and each buffer's memory order.
+
+Stages are visited in turn. Each takes the vector dim that costs least given the layouts fixed so
+far, then fixes the free buffers that it touches to suit itself.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from ngraph.compiler.kernels.ir import (
+    Access,
+    Apply,
+    Buffer,
+    Expr,
+    Fold,
+    Product,
+    Repeat,
+    Stage,
+    Step,
+    Store,
+    all_steps,
+    subexpressions,
+    uses,
+)
+from ngraph.compiler.kernels.target import Target
+from ngraph.compiler.scalar_functions import TRANSCENDENTAL
+from ngraph.util.dtypes import FLOAT32, is_float
+
+# Rough cycles for each element.
+_GATHER, _PACK, _TRANSPOSING_PACK = 1.5, 0.25, 0.5
+_HORIZONTAL_FOLD = 10
+
+
+def operation_count(expressions: Iterable[Expr]) -> int:
+    return sum(
+        16
+        if isinstance(x, Apply) and x.function in TRANSCENDENTAL
+        else bool(x.args or isinstance(x, Access))
+        for x in expressions
+    )
+
+
+def _fix(buffer: Buffer, order: Sequence[int]) -> None:
+    owner = buffer.layout_owner
+    extra = len(owner.shape) - len(buffer.shape)
+    owner.order = (*range(extra), *(dim + extra for dim in order))
+
+
+def _is_fixed(buffer: Buffer) -> bool:
+    return buffer.layout_owner.order is not None
+
+
+class _Chooser:
+    def __init__(self, stage: Stage, target: Target, stepped: set[Buffer]) -> None:
+        self.stage = stage
+        self.stepped = stepped
+        self.lanes = target.lanes(stage.core.dtype if stage.core else FLOAT32)
+        self.addresses = {x: x.address for x in stage.accesses if _is_fixed(x.buffer)}
+        self.inner = subexpressions([stage.core]) if stage.core else []
+        self.outer = subexpressions(stage.stores)
+
+    def _base_order(self) -> list[int]:
+        """Dims by falling stride, in the fixed buffers that have the most dims."""
+        ranked = sorted(self.addresses.values(), key=lambda address: -len(address.terms))
+        order = list(range(len(self.stage.extents)))
+        for address in reversed(ranked[:2]):
+            dims = sorted((d for d in address.dims if d >= 0), key=lambda d: -abs(address.step(d)))
+            for place, dim in zip(sorted(map(order.index, dims)), dims):
+                order[place] = dim
+        return order
+
+    def _lanes_used(self, order: Sequence[int]) -> float:
+        extents, last = self.stage.extents, order[-1]
+        run = extents[last]
+        for dim in reversed(
+            [d for d in order[:-1] if (d < self.stage.rank) == (last < self.stage.rank)]
+        ):
+            if any(a.step(dim) != a.step(last) * run for a in self.addresses.values()):
+                break
+            run *= extents[dim]
+        return run / math.ceil(run / self.lanes)
+
+    def _cost_per_point(self, expressions: Sequence[Expr], dim: int, lanes: float) -> float:
+        strided = sum(
+            abs(self.addresses[x].step(dim)) > 1
+            for x in expressions
+            if isinstance(x, Access) and x in self.addresses
+        )
+        return operation_count(expressions) / lanes + strided * _GATHER
+
+    def _product_cost(self, dim: int, lanes: float) -> float:
+        assert self.stage.core is not None
+        extents = self.stage.extents
+        [packed] = [x for x in self.stage.core.args if isinstance(x, Access) and dim in _dims(x)]
+        rate = _PACK
+        if (address := self.addresses.get(packed)) and address.step(dim) != 1:
+            folded = range(self.stage.rank, len(extents))
+            rate = _TRANSPOSING_PACK if any(address.step(d) == 1 for d in folded) else _GATHER
+        return math.prod(extents) / lanes / 2 + rate * math.prod(extents[d] for d in _dims(packed))
+
+    def _cost(self, order: Sequence[int]) -> float:
+        stage, dim = self.stage, order[-1]
+        lanes = self._lanes_used(order)
+        points = math.prod(stage.extents)
+        outputs = math.prod(stage.extents[: stage.rank]) if stage.core else points
+        if dim < stage.rank or not stage.core:
+            cost = outputs * self._cost_per_point(self.outer, dim, lanes)
+        else:
+            cost = outputs * (operation_count(self.outer) + _HORIZONTAL_FOLD)
+        if isinstance(stage.core, Product):
+            return cost + self._product_cost(dim, lanes)
+        return cost + points * self._cost_per_point(self.inner, dim, lanes)
+
+    def choose(self, candidates: Sequence[int]) -> None:
+        stage = self.stage
+        base = self._base_order()
+        if not stage.core:
+            # A scatter's updates meet in row-major order, and whole rows are best moved at once.
+            base = [*range(stage.rank, len(base)), *(dim for dim in base if dim < stage.rank)]
+        orders = [
+            [*(d for d in base if d != dim), dim] for dim in reversed(base) if dim in candidates
+        ]
+        stage.order = tuple(
+            min(orders, key=self._cost) if len(orders) > 1 else (orders or [base])[0]
+        )
+        for access in stage.accesses:
+            if not _is_fixed(access.buffer):
+                self._fix_for(access)
+
+    def _fix_for(self, access: Access) -> None:
+        stage = self.stage
+        loops = list(stage.order)
+        if isinstance(stage.core, Product) and access in stage.core.args:
+            # A factor is read along the vectors if it has their dim, and else along the sum.
+            loops.sort(key=lambda dim: (dim == stage.order[-1], dim >= stage.rank))
+        elif (
+            not isinstance(access, Store)
+            and stage.order[-1:]
+            and stage.order[-1] not in _dims(access)
+        ):
+            return
+
+        def depth(dim: int) -> int:
+            if dim == 0 and access.buffer.memory in self.stepped:
+                return -2
+            return max((loops.index(d) for d in access.index[dim].dims if d >= 0), default=-1)
+
+        _fix(access.buffer, sorted(range(len(access.index)), key=depth))
+
+
+def _dims(access: Access) -> set[int]:
+    return {dim for coordinate in access.index for dim in coordinate.dims}
+
+
+def _vector_candidates(stage: Stage) -> Sequence[int]:
+    core = stage.core
+    if isinstance(core, Product):
+        left, right = (
+            _dims(x) & set(range(stage.rank)) for x in core.args if isinstance(x, Access)
+        )
+        if left - right and right - left and is_float(core.dtype) and stage.extents[stage.rank :]:
+            return sorted(left ^ right)
+        # Without rows and columns nothing is reused, so there is nothing to tile for.
+        core = stage.core = Fold(core.dtype, (Apply(core.dtype, core.args, "mul"),), "add")
+    return range(len(stage.extents) if core and not core.running else stage.rank)
+
+
+def choose_layouts(steps: list[Step], borders: Sequence[Buffer], target: Target) -> None:
+    flat = list(all_steps(steps))
+    slices = [x for step in flat if isinstance(step, Repeat) for x in step.slices]
+    buffers = dict.fromkeys([*borders, *slices, *(x for step in flat for x, _ in uses(step))])
+    for buffer in buffers:
+        owner = buffer.layout_owner
+        if buffer.order is not None or sum(length > 1 for length in owner.shape) < 2:
+            owner.pinned()
+            while owner.alias_of is not None:
+                owner = owner.alias_of.layout_owner.pinned()
+    # The dim that a loop steps through goes outermost, so that each step is contiguous.
+    stepped = {x.step_of.memory for x in slices if x.step_of}
+    for step in flat:
+        if isinstance(step, Stage):
+            _Chooser(step, target, stepped).choose(_vector_candidates(step))
+    for buffer in buffers:
+        if not _is_fixed(buffer):
+            buffer.layout_owner.pinned()

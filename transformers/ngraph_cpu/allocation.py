@@ -1,0 +1,56 @@
+"""Memory for generated code."""
+
+import ctypes
+import itertools
+import mmap
+from typing import Any
+
+import numpy as np
+
+from ngraph.compiler.kernels.ir import Buffer
+from ngraph.compiler.kernels.memory import ALIGNMENT
+from ngraph.util.dtypes import Array
+
+_shifts = itertools.cycle(range(0, mmap.PAGESIZE, 5 * ALIGNMENT))
+_guarded_ends = itertools.cycle((True, True, False))
+
+
+def address_of(array: Array) -> int:
+    return int(array.ctypes.data)
+
+
+def allocate(nbytes: int) -> Array:
+    """Aligned bytes. Large blocks start at varying places in a page, to spread over cache sets."""
+    shift = next(_shifts) if nbytes > 2**16 else 0
+    raw = np.empty(nbytes + shift + ALIGNMENT, np.uint8)
+    start = -address_of(raw) % ALIGNMENT + shift
+    return raw[start : start + nbytes]
+
+
+def allocate_guarded(nbytes: int) -> Array:
+    """Bytes that hold NaN as floats, and touch an inaccessible page at one end."""
+    page = mmap.PAGESIZE
+    inner = -(-nbytes // page) * page
+    raw = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
+    raw[:] = 0xFF
+    for start in (0, page + inner):
+        ctypes.CDLL(None).mprotect(
+            ctypes.c_void_p(address_of(raw) + start), ctypes.c_size_t(page), 0
+        )
+    start = page + (inner - nbytes) * next(_guarded_ends)
+    return raw[start : start + nbytes]
+
+
+def as_tensor(memory: Any, buffer: Buffer) -> Array:
+    """Bytes as an array with the shape and layout of `buffer`."""
+    strides = [stride * buffer.dtype.itemsize for stride in buffer.strides]
+    return np.ndarray(
+        buffer.shape, buffer.dtype, memory, strides=strides if buffer.nbytes else None
+    )
+
+
+def tensor_at(address: int, buffer: Buffer) -> Array:
+    span = sum((length - 1) * stride for length, stride in zip(buffer.shape, buffer.strides)) + 1
+    return as_tensor(
+        (ctypes.c_char * (max(span, 0) * buffer.dtype.itemsize)).from_address(address), buffer
+    )

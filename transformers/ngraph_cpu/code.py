@@ -1,0 +1,341 @@
+"""Writing LLVM IR as text, already in the form that an optimizer would leave it in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ngraph.util.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
+
+_FLOAT_TYPES = {FLOAT32: "float", FLOAT64: "double"}
+_FLOAT_TESTS = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
+
+
+def element_type(dtype: DType) -> str:
+    """16-bit floats are held as their bits."""
+    return "i1" if dtype == BOOL else _FLOAT_TYPES.get(dtype) or f"i{8 * dtype.itemsize}"
+
+
+def vector_type(element: str, width: int) -> str:
+    return element if width == 1 else f"<{width} x {element}>"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Value:
+    """A vector, or a scalar if `width` is 1. Operators emit instructions; numbers become constants."""
+
+    code: Code
+    name: str
+    dtype: DType
+    width: int = 1
+
+    @property
+    def type(self) -> str:
+        return vector_type(element_type(self.dtype), self.width)
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype in _FLOAT_TYPES
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.name.startswith("%")
+
+    @property
+    def overload(self) -> str:
+        """How the name of an intrinsic spells this type."""
+        element = f"f{8 * self.dtype.itemsize}" if self.is_float else element_type(self.dtype)
+        return element if self.width == 1 else f"v{self.width}{element}"
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+    def like(self, other: Value | float) -> Value:
+        return (
+            other if isinstance(other, Value) else self.code.constant(other, self.dtype, self.width)
+        )
+
+    def derive(self, instruction: str, dtype: DType | None = None) -> Value:
+        return Value(self.code, self.code.assign(instruction), dtype or self.dtype, self.width)
+
+    def binary(self, opcode: str, other: Value | float) -> Value:
+        return self.derive(f"{opcode} {self}, {self.like(other).name}")
+
+    def __add__(self, other: Value | float) -> Value:
+        return self.binary("fadd" if self.is_float else "add", other)
+
+    def __sub__(self, other: Value | float) -> Value:
+        return self.binary("fsub" if self.is_float else "sub", other)
+
+    def __mul__(self, other: Value | float) -> Value:
+        return self.binary("fmul" if self.is_float else "mul", other)
+
+    def __truediv__(self, other: Value | float) -> Value:
+        return self.binary("fdiv", other)
+
+    def __and__(self, other: Value | int) -> Value:
+        return self.binary("and", other)
+
+    def __or__(self, other: Value | int) -> Value:
+        return self.binary("or", other)
+
+    def __xor__(self, other: Value | int) -> Value:
+        return self.binary("xor", other)
+
+    def __lshift__(self, other: Value | int) -> Value:
+        return self.binary("shl", other)
+
+    def __rshift__(self, other: Value | int) -> Value:
+        return self.binary("ashr" if self.dtype.kind == "i" else "lshr", other)
+
+    def __neg__(self) -> Value:
+        return self.derive(f"fneg {self}") if self.is_float else self.like(0) - self
+
+    def compare(self, test: str, other: Value | float) -> Value:
+        if self.is_float:
+            return self.derive(f"fcmp {_FLOAT_TESTS[test]} {self}, {self.like(other).name}", BOOL)
+        sign = "" if test in ("eq", "ne") else "s" if self.dtype.kind == "i" else "u"
+        return self.derive(f"icmp {sign}{test} {self}, {self.like(other).name}", BOOL)
+
+    def __lt__(self, other: Value | float) -> Value:
+        return self.compare("lt", other)
+
+    def __gt__(self, other: Value | float) -> Value:
+        return self.like(other).compare("lt", self)
+
+    def where(self, condition: Value, other: Value | float) -> Value:
+        """This value, with `other` in its place where `condition` holds."""
+        return self.derive(f"select {condition}, {self.like(other)}, {self}")
+
+    def convert(self, opcode: str, dtype: DType) -> Value:
+        wanted = vector_type(element_type(dtype), self.width)
+        if wanted == self.type:
+            return Value(self.code, self.name, dtype, self.width)
+        return self.derive(f"{opcode} {self} to {wanted}", dtype)
+
+    def intrinsic(self, name: str, *others: Value | float) -> Value:
+        arguments = [self, *map(self.like, others)]
+        return Value(
+            self.code,
+            self.code.call(self.type, f"llvm.{name}.{self.overload}", arguments),
+            self.dtype,
+            self.width,
+        )
+
+    def multiply_add(self, factor: Value | float, term: Value | float) -> Value:
+        """Rounded once where the machine can do so."""
+        return (
+            self.intrinsic("fma", factor, term)
+            if self.code.module.has_fma
+            else self * factor + term
+        )
+
+    def shuffle(self, lanes: Sequence[int], other: Value | float = 0) -> Value:
+        """Lanes of this vector, followed by `other`."""
+        if len(lanes) == 1:
+            return self.lane(lanes[0])
+        mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+        name = self.code.assign(f"shufflevector {self}, {self.like(other)}, {mask}")
+        return Value(self.code, name, self.dtype, len(lanes))
+
+    def lane(self, lane: int) -> Value:
+        if self.width == 1:
+            return self
+        return Value(self.code, self.code.assign(f"extractelement {self}, i32 {lane}"), self.dtype)
+
+    def with_lane(self, lane: int, scalar: Value) -> Value:
+        return self.derive(f"insertelement {self}, {scalar}, i32 {lane}")
+
+    def padded(self, width: int, filler: float = 0) -> Value:
+        """This vector followed by `filler`, up to `width`."""
+        if self.width == width:
+            return self
+        if self.width == 1:
+            return self.code.constant(filler, self.dtype, width).with_lane(0, self)
+        return self.shuffle([min(lane, self.width) for lane in range(width)], filler)
+
+    def splat(self, width: int) -> Value:
+        if self.width == width:
+            return self
+        if self.is_constant:
+            return Value(self.code, f"splat ({self})", self.dtype, width)
+        empty = Value(self.code, "poison", self.dtype, width)
+        first = empty.with_lane(0, self)
+        return first.derive(f"shufflevector {first}, {empty}, <{width} x i32> zeroinitializer")
+
+
+def from_lanes(lanes: Sequence[Value]) -> Value:
+    if len(lanes) == 1:
+        return lanes[0]
+    vector = Value(lanes[0].code, "poison", lanes[0].dtype, len(lanes))
+    for lane, scalar in enumerate(lanes):
+        vector = vector.with_lane(lane, scalar)
+    return vector
+
+
+class Module:
+    """Functions and constants. Equal ones are defined, and so compiled, once."""
+
+    def __init__(self, has_fma: bool) -> None:
+        self.has_fma = has_fma
+        self.declarations: dict[str, str] = {}
+        self._functions: dict[tuple[str, str], str] = {}
+        self._constants: dict[str, str] = {}
+
+    def define(self, hint: str, parameters: str, code: Code) -> str:
+        """Add a function that returns nothing, and give its name."""
+        key = (parameters, code.text("ret void"))
+        return self._functions.setdefault(key, f"{hint}{len(self._functions)}")
+
+    def constant(self, typed_value: str) -> str:
+        return self._constants.setdefault(typed_value, f"@constant{len(self._constants)}")
+
+    def text(self, attributes: str) -> str:
+        defined = set(self._functions.values())
+        return "\n".join(
+            [
+                *(line for name, line in self.declarations.items() if name not in defined),
+                *(
+                    f"{name} = private constant {value}, align 8"
+                    for value, name in self._constants.items()
+                ),
+                *(
+                    f"define internal void @{name}({parameters}) #0 {body}"
+                    for (parameters, body), name in self._functions.items()
+                ),
+                f"attributes #0 = {{ nounwind {attributes} }}",
+            ]
+        )
+
+
+class Code:
+    """The body of one function. Pointers are plain names."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self._lines = ["start:"]
+        self._block = "start"
+        self._count = 0
+
+    def text(self, last: str) -> str:
+        return "\n".join(["{", *self._lines, last, "}"])
+
+    def _fresh(self, prefix: str) -> str:
+        self._count += 1
+        return f"{prefix}{self._count}"
+
+    def emit(self, instruction: str) -> None:
+        self._lines.append(instruction)
+
+    def assign(self, instruction: str) -> str:
+        name = self._fresh("%v")
+        self._lines.append(f"{name} = {instruction}")
+        return name
+
+    def call(self, returns: str, function: str, arguments: Sequence[Value | str]) -> str:
+        """Call with values, or with `"type name"` strings."""
+        types = ", ".join(
+            str(x).rsplit(" ", 1)[0] if isinstance(x, str) else x.type for x in arguments
+        )
+        self.module.declarations[function] = f"declare {returns} @{function}({types})"
+        instruction = f"call {returns} @{function}({', '.join(map(str, arguments))})"
+        if returns != "void":
+            return self.assign(instruction)
+        self.emit(instruction)
+        return ""
+
+    def constant(self, number: Any, dtype: DType, width: int = 1) -> Value:
+        array = np.asarray(number).astype(dtype)
+        if dtype in _FLOAT_TYPES:
+            name = f"0x{int(array.astype(FLOAT64).view(np.uint64)):016X}"
+        else:
+            name = (
+                str(bool(array)).lower() if dtype == BOOL else str(array.view(f"i{dtype.itemsize}"))
+            )
+        return Value(self, name, dtype).splat(width)
+
+    def integer(self, number: int | Value) -> Value:
+        return number if isinstance(number, Value) else Value(self, str(number), INT64)
+
+    def offset(self, pointer: str, dtype: DType, elements: int | Value) -> str:
+        distance = self.integer(elements)
+        if distance.name == "0":
+            return pointer
+        return self.assign(f"getelementptr i{8 * dtype.itemsize}, ptr {pointer}, {distance}")
+
+    def load(self, pointer: str, dtype: DType, width: int = 1) -> Value:
+        type_ = vector_type(element_type(dtype), width)
+        return Value(
+            self, self.assign(f"load {type_}, ptr {pointer}, align {dtype.itemsize}"), dtype, width
+        )
+
+    def store(self, pointer: str, value: Value) -> None:
+        self.emit(f"store {value}, ptr {pointer}, align {value.dtype.itemsize}")
+
+    def _enter(self, block: str) -> None:
+        self.emit(f"{block}:")
+        self._block = block
+
+    def loop(
+        self,
+        start: int | Value,
+        stop: int | Value,
+        step: int,
+        body: Callable[[Value, list[Value]], Sequence[Value] | None],
+        carried: Sequence[Value] = (),
+    ) -> list[Value]:
+        """Run `body(counter, carried)` at least once; it gives the next carried values."""
+        if isinstance(start, int) and isinstance(stop, int) and start + step >= stop:
+            return list(body(self.integer(start), list(carried)) or ())
+        before, head = self._block, self._fresh("loop")
+        self.emit(f"br label %{head}")
+        self._enter(head)
+        first = [self.integer(start), *carried]
+        phis = [Value(self, self._fresh("%v"), x.dtype, x.width) for x in first]
+        place = len(self._lines)
+        results = list(body(phis[0], phis[1:]) or ())
+        counter = phis[0].binary("add nsw", self.integer(step))
+        self._lines[place:place] = [
+            f"{phi.name} = phi {phi.type} [{a.name}, %{before}], [{b.name}, %{self._block}]"
+            for phi, a, b in zip(phis, first, [counter, *results], strict=True)
+        ]
+        self.emit(f"br {counter < self.integer(stop)}, label %{head}, label %{head}.end")
+        self._enter(f"{head}.end")
+        return results
+
+    def branch(
+        self,
+        condition: Value,
+        if_true: Callable[[], None],
+        if_false: Callable[[], None] | None = None,
+    ) -> None:
+        name = self._fresh("if")
+        self.emit(f"br {condition}, label %{name}.true, label %{name}.false")
+        for side, body in (("true", if_true), ("false", if_false)):
+            self._enter(f"{name}.{side}")
+            if body is not None:
+                body()
+            self.emit(f"br label %{name}.end")
+        self._enter(f"{name}.end")
+
+    def return_if(self, condition: Value, result: str) -> None:
+        name = self._fresh("exit")
+        self.emit(f"br {condition}, label %{name}, label %{name}.not")
+        self._enter(name)
+        self.emit(f"ret {result}")
+        self._enter(f"{name}.not")
+
+    @contextmanager
+    def while_true(self, test: Callable[[], Value]) -> Iterator[None]:
+        name = self._fresh("while")
+        self.emit(f"br label %{name}")
+        self._enter(name)
+        self.emit(f"br {test()}, label %{name}.body, label %{name}.end")
+        self._enter(f"{name}.body")
+        yield
+        self.emit(f"br label %{name}")
+        self._enter(f"{name}.end")

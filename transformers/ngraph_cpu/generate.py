@@ -1,0 +1,193 @@
+"""The LLVM module of a schedule: a function for each kernel, and `step`, which runs them in order.
+
+The code holds no addresses. Each buffer has a slot in a table that `step` is given.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ngraph.compiler.kernels import Schedule, Target, ir
+from ngraph.compiler.kernels.ir import Buffer, Kernel, Step
+from ngraph.compiler.kernels.memory import aligned
+from ngraph.util.dtypes import FLOAT64, INT32, INT64
+from ngraph_cpu.casts import cast
+from ngraph_cpu.code import Code, Module, Value
+from ngraph_cpu.contraction import Contraction
+from ngraph_cpu.nests import emit_stage
+from ngraph_cpu.point import Frame, Point
+from ngraph_cpu.runtime import FIRST_BUFFER_SLOT, RAISED, SCRATCH_SLOT
+
+_BYTE = np.dtype(np.uint8)
+_KERNEL_PARAMETERS = "ptr %table, ptr %slots, i64 %task, ptr %scratch"
+
+
+class Generator:
+    def __init__(self, schedule: Schedule, target: Target, has_fma: bool) -> None:
+        self._target = target
+        self._module = Module(has_fma)
+        self._code = Code(self._module)
+        self.slots: dict[Buffer, int] = {}
+        # The steps that `step` may ask the host to carry out, by number.
+        self.host_steps: list[ir.Check | ir.HostCall] = []
+        self.scratch_bytes = 0
+        self.is_parallel = False
+        self._scratch = self._code.assign(
+            f"load ptr, ptr {self._code.offset('%table', INT64, SCRATCH_SLOT)}"
+        )
+        self._emit(schedule.steps)
+
+    def text(self, attributes: str) -> str:
+        step = f"define i32 @step(ptr %table) #0 {self._code.text('ret i32 0')}"
+        return f"{step}\n{self._module.text(attributes)}"
+
+    def _slot(self, buffer: Buffer) -> int:
+        return self.slots.setdefault(buffer.memory, FIRST_BUFFER_SLOT + len(self.slots))
+
+    def _address(self, buffer: Buffer) -> str:
+        return self._code.assign(
+            f"load ptr, ptr {self._code.offset('%table', INT64, self._slot(buffer))}"
+        )
+
+    def _flag(self, buffer: Buffer) -> Value:
+        return self._code.load(self._address(buffer), _BYTE).compare("ne", 0)
+
+    def _emit(self, steps: Sequence[Step]) -> None:
+        code = self._code
+        for step in steps:
+            match step:
+                case Kernel():
+                    self._launch(step)
+                case ir.Check():
+                    self._check(step)
+                case ir.HostCall():
+                    self._ask_host(step)
+                case ir.Repeat():
+                    self._repeat(step)
+                case ir.RepeatWhile():
+                    with code.while_true(lambda: self._flag(step.outputs[0])):  # noqa: B023
+                        self._iteration(step)
+                case ir.Branch([if_true, if_false]):
+                    code.branch(
+                        self._flag(step.inputs[0]),
+                        lambda: self._emit(if_true),
+                        lambda: self._emit(if_false),
+                    )  # noqa: B023
+
+    def _call_runtime(self, function: str, argument: int) -> None:
+        """Call a function of the runtime that may raise a Python exception."""
+        code = self._code
+        status = Value(
+            code, code.call("i32", function, ["ptr %table", code.integer(argument)]), INT32
+        )
+        code.return_if(status.compare("ne", 0), f"i32 {RAISED}")
+
+    def _ask_host(self, step: ir.Check | ir.HostCall) -> None:
+        for buffer, _ in ir.uses(step):
+            self._slot(buffer)
+        self._call_runtime("ngraph_ask_host", len(self.host_steps))
+        self.host_steps.append(step)
+
+    def _check(self, step: ir.Check) -> None:
+        code, indices, check = self._code, step.indices, step.primitive
+        if not indices.nbytes:
+            return
+        start = self._address(indices)
+        dtype = _BYTE if indices.dtype.kind == "b" else indices.dtype
+
+        def test(i: Value, carried: list[Value]) -> list[Value]:
+            index = cast(code.load(code.offset(start, dtype, i), dtype), FLOAT64)
+            return [carried[0] & (index > -check.length * check.wraps - 1) & (index < check.length)]
+
+        [valid] = code.loop(
+            0, math.prod(indices.shape), 1, test, [code.constant(True, np.dtype(bool))]
+        )
+        code.branch(valid ^ True, lambda: self._ask_host(step))
+
+    def _iteration(self, step: ir.Nested) -> None:
+        self._emit(step.bodies[0])
+        kernels = [inner for inner in ir.all_steps(step.bodies[0]) if isinstance(inner, Kernel)]
+        work = sum(math.prod(stage.extents) + 100 for kernel in kernels for stage in kernel.stages)
+        self._call_runtime("ngraph_poll", work + 100)
+
+    def _repeat(self, step: ir.Repeat) -> None:
+        code = self._code
+
+        def body(count: Value, _: list[Value]) -> None:
+            position = code.integer(step.count - 1) - count if step.reverse else count
+            for part in step.slices:
+                assert part.step_of is not None
+                address = code.offset(
+                    self._address(part.step_of), part.dtype, position * part.step_of.strides[0]
+                )
+                code.emit(
+                    f"store ptr {address}, ptr {code.offset('%table', INT64, self._slot(part))}"
+                )
+            self._iteration(step)
+
+        code.loop(0, step.count, 1, body)
+
+    def _launch(self, kernel: Kernel) -> None:
+        code = Code(self._module)
+        buffers = list(dict.fromkeys(buffer.memory for buffer, _ in ir.uses(kernel)))
+        shared = [buffer for buffer in buffers if buffer.tile is None]
+        pointers = {}
+        for number, buffer in enumerate(shared):
+            slot = cast(code.load(code.offset("%slots", INT32, number), INT32), INT64)
+            pointers[buffer] = code.assign(f"load ptr, ptr {code.offset('%table', INT64, slot)}")
+        task = Value(code, "%task", INT64)
+        if isinstance(kernel.stages[0].core, ir.Product):
+            contraction = Contraction(code, kernel.stages[0], pointers, self._target)
+            contraction.emit(task, "%scratch")
+            tasks, parallel, scratch = (
+                contraction.tasks,
+                contraction.parallel,
+                contraction.scratch_bytes,
+            )
+        else:
+            parallel, scratch = kernel.parallel, 0
+            for buffer in buffers:
+                if buffer.tile is not None:
+                    # Moved back, so that positions in the whole buffer land in this tile.
+                    back = task * (-kernel.tile * buffer.strides[buffer.tile[0]])
+                    pointers[buffer] = code.offset(
+                        code.offset("%scratch", _BYTE, scratch), buffer.dtype, back
+                    )
+                    scratch += aligned(buffer.nbytes)
+            tasks = self._tiles(code, kernel, pointers, task)
+        function = self._module.define("kernel", _KERNEL_PARAMETERS, code)
+        self.scratch_bytes = max(self.scratch_bytes, scratch)
+        listed = ", ".join(f"i32 {self._slot(buffer)}" for buffer in shared)
+        slots = f"ptr {self._module.constant(f'[{len(shared)} x i32] [{listed}]')}"
+        if tasks == 1:
+            self._code.call(
+                "void", function, ["ptr %table", slots, "i64 0", f"ptr {self._scratch}"]
+            )
+            return
+        threads = min(self._target.threads, tasks) if parallel else 1
+        self.is_parallel |= threads > 1
+        self._code.call(
+            "void",
+            "ngraph_launch",
+            ["ptr %table", slots, f"ptr @{function}", f"i64 {tasks}", f"i64 {threads}"],
+        )
+
+    def _tiles(self, code: Code, kernel: Kernel, pointers: dict[Buffer, str], task: Value) -> int:
+        """Emit the stages for the tile numbered `task`, and return the number of tiles."""
+        length = kernel.stages[0].extents[kernel.dims[0]] if kernel.dims else 1
+        whole, rest = divmod(length, kernel.tile or 1)
+
+        def tile(extent: int) -> None:
+            for number, stage in enumerate(kernel.stages):
+                point, extents = Point(Frame(code, stage, pointers)), list(stage.extents)
+                if extent < length:
+                    point = point.moved(kernel.dims[number], task * kernel.tile)
+                    extents[kernel.dims[number]] = extent
+                emit_stage(point, extents, self._target)
+
+        if rest:
+            code.branch(task < whole, lambda: tile(kernel.tile), lambda: tile(rest))
+        else:
+            tile(length // whole)
+        return whole + bool(rest)

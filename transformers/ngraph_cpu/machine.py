@@ -1,0 +1,135 @@
+"""The processor that code is generated for, and LLVM's part in compiling and loading it."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import platform
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import llvmlite.binding as llvm
+from cachetools import LRUCache, cached
+
+from ngraph.transformers import UnsupportedTransformerException
+
+# Each instruction set's architecture, LLVM's baseline processor and features for it, and its
+# vector size in bytes and number of vector registers.
+_INSTRUCTION_SETS = {
+    "avx512": ("x86_64", "x86-64-v4", "avx512f avx512vl avx512bw avx512dq", 64, 32),
+    "avx2": ("x86_64", "x86-64-v3", "avx2 fma", 32, 16),
+    "sse2": ("x86_64", "x86-64", "", 16, 16),
+    "neon": ("aarch64", "generic", "", 16, 32),
+}
+_ARCHITECTURES = {"x86_64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+
+
+@dataclass(frozen=True)
+class Machine:
+    isa: str
+    triple: str
+    cpu: str
+    features: str = ""
+
+    @staticmethod
+    @functools.cache
+    def host(isa: str | None = None) -> Machine:
+        """This processor, limited to the instruction set `isa` if that is given."""
+        architecture = _ARCHITECTURES.get(platform.machine().lower())
+        if architecture is None or platform.system() == "Windows":
+            raise UnsupportedTransformerException(
+                f"the cpu back end does not run on {platform.system()} {platform.machine()}\n"
+                "Fix: choose the numpy back end, as with NGRAPH_BACKEND=numpy."
+            )
+        features = llvm.get_host_cpu_features()
+        usable = [
+            name
+            for name, (owner, _, needed, _, _) in _INSTRUCTION_SETS.items()
+            if owner == architecture and all(features.get(feature) for feature in needed.split())
+        ]
+        if isa is None:
+            return Machine(
+                usable[0], llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten()
+            )
+        if isa not in usable:
+            raise UnsupportedTransformerException(
+                f"this processor has no instruction set {isa!r}\nFix: choose among {', '.join(usable)}."
+            )
+        return Machine(isa, llvm.get_process_triple(), _INSTRUCTION_SETS[isa][1])
+
+    @staticmethod
+    def baseline(isa: str) -> Machine:
+        """Any Linux machine with the instruction set `isa`, to compile for without running."""
+        architecture, cpu, *_ = _INSTRUCTION_SETS[isa]
+        return Machine(isa, f"{architecture}-unknown-linux-gnu", cpu)
+
+    @property
+    def is_x86(self) -> bool:
+        return self.isa != "neon"
+
+    @property
+    def has_fma(self) -> bool:
+        return self.isa != "sse2"
+
+    @property
+    def vector_bytes(self) -> int:
+        return _INSTRUCTION_SETS[self.isa][3]
+
+    @property
+    def registers(self) -> int:
+        return _INSTRUCTION_SETS[self.isa][4]
+
+    @property
+    def function_attributes(self) -> str:
+        # Without this LLVM splits 512-bit vectors in two on some processors.
+        return (
+            '"min-legal-vector-width"="512" "prefer-vector-width"="512"'
+            if self.isa == "avx512"
+            else ""
+        )
+
+    @cached(LRUCache(2**25, getsizeof=lambda code: 20 * len(code)), lock=threading.Lock())
+    def compile(self, text: str) -> bytes:
+        """The object code of a module. The text is already optimized, so only code generation runs."""
+        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+            module.triple = self.triple
+            module.verify()
+            code: bytes = _target_machine(self).emit_object(module)
+        return code
+
+
+@functools.cache
+def _target_machine(machine: Machine) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    target = llvm.Target.from_triple(machine.triple)
+    return target.create_target_machine(
+        machine.cpu, machine.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+@functools.cache
+def _linker() -> Any:
+    return llvm.create_lljit_compiler(suppress_errors=True)
+
+
+class Library:
+    """Object code in memory, until this is collected. An unresolved symbol is an exception."""
+
+    _numbers = itertools.count()
+
+    def __init__(
+        self, code: bytes, exports: Sequence[str], imports: Mapping[str, int] | None = None
+    ) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name in exports:
+            builder.export_symbol(name)
+        for name, address in (imports or {}).items():
+            builder.import_symbol(name, address)
+        self._linker = _linker()
+        self._loaded = builder.link(self._linker, f"ngraph{next(self._numbers)}")
+
+    def address(self, name: str) -> int:
+        return int(self._loaded[name])

@@ -1,0 +1,217 @@
+"""Evaluating a stage's expressions at one point of its loops, for a vector of positions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ngraph.compiler.affine import Affine
+from ngraph.compiler.kernels import ir
+from ngraph.compiler.kernels.ir import INDIRECT, Buffer, Expr, Guards, Stage, subexpressions
+from ngraph.util.dtypes import BOOL, INT32, INT64, DType
+from ngraph_cpu import scalar
+from ngraph_cpu.casts import cast
+from ngraph_cpu.code import Code, Value, from_lanes
+
+_BYTE = np.dtype(np.uint8)
+
+
+def _in_memory(dtype: DType) -> DType:
+    return _BYTE if dtype == BOOL else dtype
+
+
+class Frame:
+    """A stage, and where its buffers are."""
+
+    def __init__(self, code: Code, stage: Stage, pointers: Mapping[Buffer, str]) -> None:
+        self.code = code
+        self.stage = stage
+        self.pointers = pointers
+        self.addresses = {access: access.address for access in stage.accesses}
+        # Every affine function of the loops that the stage uses, and the dims each value varies in.
+        self.affines: list[Affine] = []
+        self.dims: dict[Expr, set[int]] = {}
+        for expr in stage.expressions:
+            own = [coordinate for coordinate, _ in getattr(expr, "guards", ())]
+            own += [self.addresses[expr]] if isinstance(expr, ir.Access) else []
+            own += [expr.value] if isinstance(expr, ir.Coordinate) else []
+            self.affines += own
+            self.dims[expr] = {dim for affine in own for dim in affine.dims}
+            self.dims[expr].update(*(self.dims[x] for x in expr.args))
+            if isinstance(expr, ir.Folded):
+                self.dims[expr].update(range(len(stage.extents)))
+
+    def merged(self, loops: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+        """`(dim, extent)` loops, with each folded into the next where one longer loop does for both."""
+        result: list[tuple[int, int]] = []
+        for dim, extent in loops:
+            if result and all(x.step(result[-1][0]) == x.step(dim) * extent for x in self.affines):
+                extent *= result.pop()[1]
+            if extent > 1:
+                result.append((dim, extent))
+        return result
+
+
+@dataclass(frozen=True)
+class Point:
+    """`width` consecutive positions along `along`. Values that do not vary there stay scalars."""
+
+    frame: Frame
+    position: Mapping[int, Value] = field(default_factory=dict)
+    along: int | None = None
+    width: int = 1
+    known: dict[Expr, Value] = field(default_factory=dict)
+
+    def moved(self, dim: int, distance: Value | int, width: int = 1) -> Point:
+        """Further along `dim`. What is known so far must not vary in it."""
+        position = self.frame.code.integer(distance)
+        if dim in self.position:
+            position = self.position[dim] + position
+        moved = replace(self, position={**self.position, dim: position}, known=dict(self.known))
+        return replace(moved, along=dim, width=width) if width > 1 else moved
+
+    def hoist(self, roots: Sequence[Expr], dims: Iterable[int]) -> None:
+        """Evaluate now what does not vary in `dims`."""
+        varying = set(dims)
+        self.evaluate(
+            [
+                x
+                for x in subexpressions(roots)
+                if varying.isdisjoint(self.frame.dims[x]) and not isinstance(x, ir.Store)
+            ]
+        )
+
+    def evaluate(self, roots: Sequence[Expr]) -> list[Value]:
+        for expr in subexpressions(roots):
+            if expr not in self.known:
+                self.known[expr] = self._value(expr)
+        return [self.known[root] for root in roots]
+
+    def _value(self, expr: Expr) -> Value:
+        args = [self.known[x] for x in expr.args]
+        match expr:
+            case ir.Apply():
+                width = max(x.width for x in args)
+                return scalar.apply(expr.function, [x.splat(width) for x in args], expr.dtype)
+            case ir.Literal():
+                return self.frame.code.constant(expr.value, expr.dtype)
+            case ir.Coordinate():
+                return self._coordinates(expr.value, INT64)
+            case ir.Inside():
+                return self._inside(expr.guards)
+            case ir.Load():
+                return cast(self._load(expr, *args), expr.dtype)
+        raise AssertionError(f"{expr} has no value here")
+
+    def first(self, affine: Affine) -> Value:
+        """The value of `affine` in the first lane."""
+        code = self.frame.code
+        total, offset = None, affine.offset
+        # In the order that loops were entered, so that the outer part can leave the inner loops.
+        for dim, position in self.position.items():
+            if position.is_constant:
+                offset += int(position.name) * affine.step(dim)
+            elif step := affine.step(dim):
+                term = position if step == 1 else position * code.integer(step)
+                total = term if total is None else total + term
+        if total is None:
+            return code.integer(offset)
+        return total + code.integer(offset) if offset else total
+
+    def _lane_step(self, affine: Affine) -> int:
+        return 0 if self.along is None else affine.step(self.along)
+
+    def _coordinates(self, affine: Affine, dtype: DType) -> Value:
+        first, step = cast(self.first(affine), dtype), self._lane_step(affine)
+        if not step:
+            return first
+        ramp = ", ".join(f"{first.type} {lane * step}" for lane in range(self.width))
+        return first.splat(self.width) + Value(first.code, f"<{ramp}>", dtype, self.width)
+
+    def _inside(self, guards: Guards) -> Value:
+        tests = []
+        for coordinate, length in guards:
+            reach = max(map(abs, (length, *coordinate.bounds(self.frame.stage.extents))))
+            value = self._coordinates(coordinate, INT32 if reach < 2**30 else INT64)
+            # Read as unsigned, a negative coordinate is too large.
+            tests.append(value.convert("bitcast", np.dtype(f"u{value.dtype.itemsize}")) < length)
+        width = max(test.width for test in tests)
+        result = tests[0].splat(width)
+        for test in tests[1:]:
+            result &= test.splat(width)
+        return result
+
+    def pointer(self, access: ir.Access, indirect: Value | None = None) -> str:
+        """The address in the first lane."""
+        address = self.frame.addresses[access]
+        distance = self.first(address)
+        if indirect is not None:
+            distance += indirect * address.step(INDIRECT)
+        return self.frame.code.offset(
+            self.frame.pointers[access.buffer.memory], access.dtype, distance
+        )
+
+    def _lane_pointers(self, access: ir.Access, indirect: Value | None) -> list[str]:
+        code, step = self.frame.code, self._lane_step(self.frame.addresses[access])
+        if indirect is not None and indirect.width > 1:
+            firsts = [self.pointer(access, indirect.lane(lane)) for lane in range(self.width)]
+        else:
+            firsts = [self.pointer(access, indirect)] * (self.width if step else 1)
+        return [code.offset(first, access.dtype, lane * step) for lane, first in enumerate(firsts)]
+
+    def _load(self, load: ir.Load, indirect: Value | None = None) -> Value:
+        code, dtype = self.frame.code, _in_memory(load.dtype)
+        mask = self._inside(load.guards) if load.guards else None
+        step = self._lane_step(self.frame.addresses[load])
+        if abs(step) == 1 and (indirect is None or indirect.width == 1):
+            lanes = range(self.width)[::step]
+            pointer = code.offset(
+                self.pointer(load, indirect), dtype, min(step, 0) * (self.width - 1)
+            )
+            if mask is None:
+                vector = code.load(pointer, dtype, self.width)
+            else:
+                mask, zeros = mask.splat(self.width), code.constant(0, dtype, self.width)
+                arguments = [
+                    f"ptr {pointer}",
+                    "i32 1",
+                    mask if step > 0 else mask.shuffle(lanes),
+                    zeros,
+                ]
+                name = code.call(zeros.type, f"llvm.masked.load.{zeros.overload}.p0", arguments)
+                vector = replace(zeros, name=name)
+            return vector if step > 0 else vector.shuffle(lanes)
+        pointers = self._lane_pointers(load, indirect)
+        if mask is not None:
+            nowhere = code.module.constant("i64 0")
+            pointers = [
+                code.assign(
+                    f"select {mask.lane(lane)}, ptr {pointers[lane % len(pointers)]}, ptr {nowhere}"
+                )
+                for lane in range(max(len(pointers), mask.width))
+            ]
+        return from_lanes([code.load(pointer, dtype) for pointer in pointers])
+
+    def store_all(self) -> None:
+        stores = self.frame.stage.stores
+        self.evaluate([x for store in stores for x in store.args])
+        for store in stores:
+            self._store(store, *(self.known[x] for x in store.args))
+
+    def _store(self, store: ir.Store, value: Value, indirect: Value | None = None) -> None:
+        code = self.frame.code
+        value = value.splat(self.width)
+        step = self._lane_step(self.frame.addresses[store])
+        if step == 1 and (indirect is None or indirect.width == 1):
+            pieces = [(self.pointer(store, indirect), value)]
+        else:
+            pointers = self._lane_pointers(store, indirect)
+            pieces = [(pointer, value.lane(lane)) for lane, pointer in enumerate(pointers)]
+        for pointer, piece in pieces:
+            piece = cast(piece, _in_memory(store.dtype))
+            code.store(
+                pointer,
+                code.load(pointer, piece.dtype, piece.width) + piece if store.adds else piece,
+            )

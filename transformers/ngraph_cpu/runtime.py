@@ -1,0 +1,77 @@
+"""The native runtime that all computations of a process share, and its pool of worker threads."""
+
+import ctypes
+import functools
+import os
+import threading
+from importlib.resources import files
+from typing import NoReturn
+
+from ngraph.util.dtypes import Array
+from ngraph_cpu.machine import Library, Machine
+
+# The first slots of a computation's table, as runtime.ll uses them. Slot 3 meters a loop's work.
+SCRATCH_SLOT, SCRATCH_PITCH_SLOT, HOST_SLOT = 0, 1, 2
+_EXCEPTION_SLOTS = slice(4, 7)
+FIRST_BUFFER_SLOT = 8
+
+RAISED = 1
+MOST_THREADS = 1024
+
+_ENTRIES = ("ngraph_launch", "ngraph_ask_host", "ngraph_poll")
+
+
+class Runtime:
+    def __init__(self) -> None:
+        machine = Machine.host()
+        relax = (
+            "call void @llvm.x86.sse2.pause()"
+            if machine.is_x86
+            else "call void @llvm.aarch64.hint(i32 1)"
+        )
+        text = (
+            files(__package__).joinpath("runtime.ll").read_text().replace("  RELAX", f"  {relax}")
+        )
+        library = Library(
+            machine.compile(text), [*_ENTRIES, "ngraph_work", "ngraph_forget_workers"]
+        )
+        # Workers run this code until the process ends, so not even shutdown may free it.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+        self.symbols = {name: library.address(name) for name in _ENTRIES}
+        self._work = ctypes.CFUNCTYPE(None, ctypes.c_int64)(library.address("ngraph_work"))
+        self._forget = ctypes.CFUNCTYPE(None)(library.address("ngraph_forget_workers"))
+        self._lock = threading.Lock()
+        # The caller counts as the first thread.
+        self.threads = 1
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def grow_pool(self, threads: int) -> None:
+        with self._lock:
+            for worker in range(self.threads, threads):
+                threading.Thread(
+                    target=self._work, args=(worker,), name=f"ngraph-{worker}", daemon=True
+                ).start()
+                self.threads = worker + 1
+
+    def _after_fork(self) -> None:
+        self._forget()
+        self._lock = threading.Lock()
+        self.threads = 1
+
+
+_starting = threading.Lock()
+_start = functools.cache(Runtime)
+
+
+def runtime() -> Runtime:
+    with _starting:
+        return _start()
+
+
+def raise_pending(table: Array) -> NoReturn:
+    """Raise the exception that native code left in `table`, taking over its references."""
+    references = [ctypes.c_void_p(int(address)) for address in table[_EXCEPTION_SLOTS]]
+    error: BaseException = ctypes.cast(references[1], ctypes.py_object).value
+    for reference in references:
+        ctypes.pythonapi.Py_DecRef(reference)
+    raise error
