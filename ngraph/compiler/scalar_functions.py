@@ -71,7 +71,9 @@ NUMPY_FORMS: dict[str, Callable[..., Any]] = {
     "select": np.where,
 }
 COMPARISONS = frozenset({"eq", "ne", "lt", "le"})
-TRANSCENDENTAL = frozenset({"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "erfc", "pow"})
+TRANSCENDENTAL = frozenset(
+    {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "erfc", "pow"}
+)
 
 
 def evaluate(function: str, operands: Sequence[Array], dtype: DType) -> Array:

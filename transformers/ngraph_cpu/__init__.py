@@ -3,7 +3,6 @@
 import os
 
 from ngraph.compiler.ir import Program
-from ngraph.compiler.kernels import Target
 from ngraph.transformers import Transformer
 from ngraph_cpu.executable import CPUExecutable, Placements
 from ngraph_cpu.machine import Machine
@@ -37,9 +36,7 @@ class CPUTransformer(Transformer):
     def __init__(self, threads: int | None = None, isa: str | None = None) -> None:
         super().__init__()
         self.machine = Machine.host(isa or os.environ.get("NGRAPH_CPU_ISA") or None)
-        self.target = Target(
-            self.machine.vector_bytes, self.machine.registers, _thread_count(threads)
-        )
+        self.target = self.machine.target(_thread_count(threads))
         # For testing the compiler: any access beyond a buffer then crashes the process.
         self.guard_pages = False
         self._placements = Placements()

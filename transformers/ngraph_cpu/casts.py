@@ -1,7 +1,5 @@
 """Conversions between dtypes. 16-bit floats go through integer operations, which need no runtime."""
 
-import numpy as np
-
 from ngraph.util.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, HALF_FLOATS, UINT32, DType
 from ngraph_cpu.code import Value
 
@@ -14,10 +12,10 @@ def cast(x: Value, dtype: DType) -> Value:
         return x
     if x.dtype in HALF_FLOATS:
         return cast(_from_half(x), dtype)
-    if dtype == BFLOAT16:
-        return _to_bfloat16(cast(x, FLOAT32))
-    if dtype == FLOAT16:
-        return _to_float16(_round_to_odd(x) if x.dtype == FLOAT64 else cast(x, FLOAT32))
+    if dtype in HALF_FLOATS:
+        exact = x.dtype == FLOAT32 or x.dtype.itemsize < 4
+        single = cast(x, FLOAT32) if exact else _round_to_odd(cast(x, FLOAT64))
+        return _to_bfloat16(single) if dtype == BFLOAT16 else _to_float16(single)
     if dtype == BOOL:
         return x.compare("ne", 0)
     if x.dtype == BOOL:
@@ -48,7 +46,7 @@ def _from_half(x: Value) -> Value:
 
 def _drop_bits(bits: Value, count: int) -> Value:
     """Shift right, rounding to the nearest and ties to even."""
-    return (bits + ((bits >> count) & 1) + (2 ** (count - 1) - 1)) >> count
+    return (bits + ((bits >> count) & 1) + ((1 << count - 1) - 1)) >> count
 
 
 def _to_bfloat16(x: Value) -> Value:
@@ -68,7 +66,7 @@ def _to_float16(x: Value) -> Value:
 
 def _round_to_odd(x: Value) -> Value:
     """To float32, so that rounding again gives what rounding once would."""
-    bits = x.convert("bitcast", np.dtype(np.uint64))
-    dropped = 2**29 - 1
-    sticky = (bits | (bits & dropped) + dropped) & (2**64 - 1 - dropped)
-    return sticky.convert("bitcast", FLOAT64).convert("fptrunc", FLOAT32)
+    nearest = cast(x, FLOAT32)
+    back, bits = cast(nearest, FLOAT64), nearest.convert("bitcast", UINT32)
+    truncated = bits.where(back.intrinsic("fabs") > x.intrinsic("fabs"), bits - 1)
+    return bits.where(back.compare("ne", x), truncated | 1).convert("bitcast", FLOAT32)

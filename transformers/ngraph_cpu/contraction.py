@@ -86,7 +86,7 @@ class _Microkernel:
                 code.load(code.offset(panel, dtype, v * self.lanes), dtype, self.lanes)
                 for v in range(self.vectors)
             ]
-            result = []
+            result: list[Value] = []
             for row in range(self.rows):
                 factor = code.load(code.offset(a, dtype, row * self.row_stride), dtype).splat(
                     self.lanes

@@ -67,7 +67,7 @@ class CPUExecutable:
             [x.node for x in (*borders, *schedule.offsets)],
         )
         self.llvm_ir = generator.text(machine.function_attributes)
-        self._library = Library(machine.compile(self.llvm_ir), ["step"], runtime.runtime().symbols)
+        self._machine = machine
         self._slots, self._host_steps = generator.slots, generator.host_steps
         self._guard_pages, self._placements = guard_pages, placements
 
@@ -80,6 +80,8 @@ class _Binding:
 
     def __init__(self, executable: CPUExecutable, state: Sequence[Cell]) -> None:
         self._executable = executable
+        code = executable._machine.compile(executable.llvm_ir)
+        self._library = Library(code, ["step"], runtime.runtime().symbols)
         self._schedule = schedule = executable.schedule
         self._allocate = allocate_guarded if executable._guard_pages else allocate
         self._slots = slots = executable._slots
@@ -135,9 +137,7 @@ class _Binding:
     def generate_call(self) -> Callable[..., Sequence[Array]]:
         """Straight-line Python, since a small step takes less time than a loop over arguments."""
         schedule = self._schedule
-        step = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(
-            self._executable._library.address("step")
-        )
+        step = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(self._library.address("step"))
         scope: dict[str, Any] = {
             "np": np,
             "table": self._table,

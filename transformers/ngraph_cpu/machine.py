@@ -13,6 +13,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from cachetools import LRUCache, cached
 
+from ngraph.compiler.kernels import Target
 from ngraph.transformers import UnsupportedTransformerException
 
 # Each instruction set's architecture, LLVM's baseline processor and features for it, and its
@@ -77,9 +78,8 @@ class Machine:
     def vector_bytes(self) -> int:
         return _INSTRUCTION_SETS[self.isa][3]
 
-    @property
-    def registers(self) -> int:
-        return _INSTRUCTION_SETS[self.isa][4]
+    def target(self, threads: int) -> Target:
+        return Target(self.vector_bytes, _INSTRUCTION_SETS[self.isa][4], threads)
 
     @property
     def function_attributes(self) -> str:

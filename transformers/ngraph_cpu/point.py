@@ -174,7 +174,7 @@ class Point:
                 vector = code.load(pointer, dtype, self.width)
             else:
                 mask, zeros = mask.splat(self.width), code.constant(0, dtype, self.width)
-                arguments = [
+                arguments: list[Value | str] = [
                     f"ptr {pointer}",
                     "i32 1",
                     mask if step > 0 else mask.shuffle(lanes),

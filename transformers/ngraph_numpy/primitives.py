@@ -69,7 +69,8 @@ def _view(shape: Shape, index: Index, x: Array, fill: Array | None = None) -> Ar
         x = padded
         index = tuple(Affine(i.terms, i.offset + before) for i, (before, _) in zip(index, margins))
     address = Affine.combine(zip(index, x.strides))
-    corner = x[(*(slice(coordinate.offset, None) for coordinate in index), ...)]
+    starts: Any = (*(slice(coordinate.offset, None) for coordinate in index), ...)
+    corner = x[starts]
     # The array interface, which as_strided goes through, cannot describe bfloat16.
     raw = corner.view(f"u{x.itemsize}")
     return as_strided(raw, shape, [address.step(dim) for dim in range(len(shape))]).view(x.dtype)

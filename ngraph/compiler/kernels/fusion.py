@@ -9,7 +9,7 @@ import heapq
 from collections.abc import Sequence
 
 from ngraph.compiler import ir
-from ngraph.compiler.affine import Affine, compose, identity_index
+from ngraph.compiler.affine import Affine, Index, compose, identity_index
 from ngraph.compiler.ir import Function, Node
 from ngraph.compiler.kernels import ir as kernels
 from ngraph.compiler.kernels.copies import drop_unread_stores, elide_copies
@@ -123,7 +123,7 @@ class _Scheduler:
         stage.produce(node, index, value, self._buffers[node])
         return True
 
-    def write(self, buffer: Buffer, x: Node, place: ir.Index | None = None) -> Buffer:
+    def write(self, buffer: Buffer, x: Node, place: Index | None = None) -> Buffer:
         """Copy `x` to all of `buffer`, or to the part that `place` gives."""
         if x.size:
             stage = self._begin(x.shape)
@@ -138,6 +138,8 @@ class _Scheduler:
             case ir.Constant():
                 buffer = Buffer.like(node).pinned()
             case ir.Reshape():
+                # Its readers cannot join the stage that fills its memory.
+                self._open = None
                 buffer = Buffer.like(node).pinned()
                 buffer.alias_of = self._buffers[node.inputs[0]].pinned()
             case ir.Result(position):

@@ -65,7 +65,7 @@ def _is_free_to_repeat(node: Node) -> bool:
 
 class Placement:
     def __init__(self, function: Function) -> None:
-        self.nodes = function.nodes
+        self.nodes, self._outputs = function.nodes, function.outputs
         self.stored = {x for node in self.nodes for x in _needed_in_memory(node)}
         self.stored.update(function.outputs)
         # The stored nodes that each node reads, directly or through inlined ones.
@@ -114,7 +114,10 @@ class Placement:
         """
         stored = [node for node in self.nodes if node in self.stored]
         readers: dict[Node, list[Node]] = {}
+        depth: dict[Node, int] = {}
         for node in stored:
+            depth[node] = max((depth[x] for x in self.sources[node]), default=0)
+            depth[node] += not is_elementwise(node)
             for source in self.sources[node]:
                 while isinstance(source.primitive, ir.Reshape):
                     source = source.inputs[0]
@@ -122,11 +125,15 @@ class Placement:
         waits_for: dict[Node, list[Node]] = {}
         for old, new in updates:
             fused = postorder([new], self._fusible_sources)
-            others = [x for x in readers.get(old, ()) if x not in set(fused)]
+            own = set(fused)
+            others = [x for x in readers.get(old, ()) if x not in own]
             for head in fused:
-                if not is_elementwise(head):
+                if head.inputs and not is_elementwise(head):
                     waits_for.setdefault(head, []).extend(others)
-        return postorder(stored, lambda node: [*self.sources[node], *waits_for.get(node, ())])
+        # Finishing shallow outputs first frees the most memory: each layer's update comes as soon
+        # as the backward pass has left that layer.
+        roots = sorted(self._outputs, key=depth.__getitem__)
+        return postorder(roots, lambda node: [*self.sources[node], *waits_for.get(node, ())])
 
     def _fusible_sources(self, node: Node) -> list[Node]:
         if not (is_elementwise(node) or isinstance(node.primitive, ir.Result)):

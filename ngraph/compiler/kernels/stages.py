@@ -24,7 +24,6 @@ from ngraph.compiler.kernels.ir import (
     Stage,
     Store,
 )
-from ngraph.compiler.kernels.placement import is_plain_view
 from ngraph.util.dtypes import BOOL, INT64
 
 # Code generation takes more than linear time in the size of a loop body.
@@ -97,8 +96,9 @@ class StageBuilder:
     def load(self, node: Node, index: Index) -> Load:
         """A plain load, of a node that is stored or a view of one."""
         while node not in self._buffers:
-            assert isinstance(node.primitive, ir.View) and is_plain_view(node)
-            node, index = node.inputs[0], compose(node.primitive.index, index)
+            view, [node] = node.primitive, node.inputs
+            assert isinstance(view, ir.View)
+            index = compose(view.index, index)
         self._reads.append((node, index, False))
         return Load(node.dtype, (), self._buffers[node], index)
 

@@ -1,6 +1,7 @@
 """A check that the tensor IR is well formed."""
 
 from ngraph.compiler import ir
+from ngraph.compiler.affine import Index
 from ngraph.compiler.ir import Function, Node
 from ngraph.compiler.scalar_functions import COMPARISONS, NUMPY_FORMS
 from ngraph.util.dtypes import BOOL, HALF_FLOATS, INT64
@@ -27,7 +28,7 @@ def _map_is_valid(node: Node, function: str) -> bool:
     return function in NUMPY_FORMS and uniform and node.dtype == result
 
 
-def _lies_inside(index: ir.Index, whole: Node, part: Node) -> bool:
+def _lies_inside(index: Index, whole: Node, part: Node) -> bool:
     return all(i.stays_within(length, part.shape) for i, length in zip(index, whole.shape))
 
 
