@@ -1,0 +1,40 @@
+"""Choosing parameters: by a glob on their paths, by a predicate, or by listing them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from fnmatch import fnmatchcase
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+from ngraph import AssignableTensorOp, Op
+
+Selector: TypeAlias = str | Callable[[str, Any], bool] | tuple[Op, ...]
+
+
+def checked_selector(name: str, value: Any) -> Selector:
+    if isinstance(value, str) or callable(value):
+        selector: Selector = value
+        return selector
+    listed = tuple(value) if isinstance(value, Iterable) and not isinstance(value, Op) else (value,)
+    if not all(isinstance(item, AssignableTensorOp) for item in listed):
+        raise ValueError(
+            f"{name} must be a glob, a predicate (path, leaf) or a list of variables, not {value!r}"
+        )
+    return listed
+
+
+def _matches(selector: Selector, path: str, leaf: Any) -> bool:
+    if isinstance(selector, str):
+        lineage = accumulate(path.split("/"), lambda parent, key: f"{parent}/{key}")
+        # Equality lets a path with brackets in it select itself.
+        return any(part == selector or fnmatchcase(part, selector) for part in lineage)
+    if callable(selector):
+        return bool(selector(path, leaf))
+    return any(leaf is variable for variable in selector)
+
+
+def selected(name: str, selector: Selector, leaves: Mapping[str, Any]) -> set[str]:
+    """The paths that the argument `name` selects. To select none is an error."""
+    paths = {path for path, leaf in leaves.items() if _matches(selector, path, leaf)}
+    if not paths:
+        raise ValueError(f"{name}={selector!r} matches none of the paths {list(leaves)}")
+    return paths
