@@ -114,7 +114,8 @@ def test_a_forked_child_starts_its_own_workers_and_both_exit_cleanly():
     program = """
         import os, threading, numpy as np, ngraph as ng
         x = ng.placeholder({"A": 2**20})
-        total = ng.transformers.allocate_transformer("cpu", threads=3).computation(ng.sum(ng.exp(x)), x)
+        transformer = ng.transformers.allocate_transformer("cpu", threads=3)
+        total = transformer.computation(ng.sum(ng.exp(x)), x)
         total(0)
         if os.fork() == 0:
             print(int(total(0)), threading.active_count())

@@ -1,4 +1,4 @@
-"""Conversions between dtypes. 16-bit floats go through integer operations, which need no runtime."""
+"""Conversions between dtypes. 16-bit floats use integer operations, which need no runtime."""
 
 from ngraph.util.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, HALF_FLOATS, UINT32, DType
 from ngraph_cpu.code import Value

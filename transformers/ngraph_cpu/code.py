@@ -26,7 +26,7 @@ def vector_type(element: str, width: int) -> str:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Value:
-    """A vector, or a scalar if `width` is 1. Operators emit instructions; numbers become constants."""
+    """A vector, or a scalar if `width` is 1. Operators emit instructions, and take numbers too."""
 
     code: Code
     name: str

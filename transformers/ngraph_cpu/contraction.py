@@ -241,7 +241,7 @@ class Contraction:
         )
 
     def _each_tile(self, point: Point, body: Callable[[Point, str, Value], None]) -> None:
-        """Call `body(corner, sums, rows to skip)`. A last, short tile overlaps the one before it."""
+        """Call `body(corner, sums, rows to skip)`. A short last tile overlaps the one before."""
         dim, extent = self.rows
 
         def tile(number: Value, _: list[Value]) -> None:
@@ -271,7 +271,7 @@ class Contraction:
             body(self.code.integer(whole), width - whole)
 
     def _pack(self, point: Point, factor: Load, loops: Loops, pitch: int, place: str) -> None:
-        """Copy a factor over `loops` to `place`, with `pitch` elements to each run of the last loop."""
+        """Copy a factor over `loops` to `place`. Runs of the last loop lie `pitch` apart."""
         address = self.frame.addresses[factor]
         extents = tuple(extent for _, extent in loops)
         flat = Buffer(factor.buffer.node, (0,), self.dtype).pinned()

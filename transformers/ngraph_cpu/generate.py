@@ -3,6 +3,7 @@
 The code holds no addresses. Each buffer has a slot in a table that `step` is given.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -68,12 +69,9 @@ class Generator:
                 case ir.RepeatWhile():
                     with code.while_true(lambda: self._flag(step.outputs[0])):  # noqa: B023
                         self._iteration(step)
-                case ir.Branch([if_true, if_false]):
-                    code.branch(
-                        self._flag(step.inputs[0]),
-                        lambda: self._emit(if_true),
-                        lambda: self._emit(if_false),
-                    )  # noqa: B023
+                case ir.Branch(bodies):
+                    sides = [functools.partial(self._emit, body) for body in bodies]
+                    code.branch(self._flag(step.inputs[0]), *sides)
 
     def _call_runtime(self, function: str, argument: int) -> None:
         """Call a function of the runtime that may raise a Python exception."""

@@ -56,7 +56,8 @@ class Machine:
             )
         if isa not in usable:
             raise UnsupportedTransformerException(
-                f"this processor has no instruction set {isa!r}\nFix: choose among {', '.join(usable)}."
+                f"this processor has no instruction set {isa!r}\n"
+                f"Fix: choose among {', '.join(usable)}."
             )
         return Machine(isa, llvm.get_process_triple(), _INSTRUCTION_SETS[isa][1])
 
@@ -92,7 +93,7 @@ class Machine:
 
     @cached(LRUCache(2**25, getsizeof=lambda code: 20 * len(code)), lock=threading.Lock())
     def compile(self, text: str) -> bytes:
-        """The object code of a module. The text is already optimized, so only code generation runs."""
+        """The object code of a module. Its text is already optimized, so no passes run."""
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
             module.triple = self.triple
             module.verify()

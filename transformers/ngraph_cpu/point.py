@@ -44,7 +44,7 @@ class Frame:
                 self.dims[expr].update(range(len(stage.extents)))
 
     def merged(self, loops: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-        """`(dim, extent)` loops, with each folded into the next where one longer loop does for both."""
+        """`(dim, extent)` loops, merging neighbours where one longer loop does for both."""
         result: list[tuple[int, int]] = []
         for dim, extent in loops:
             if result and all(x.step(result[-1][0]) == x.step(dim) * extent for x in self.affines):

@@ -62,7 +62,7 @@ class _Life:
 
 
 def elide_copies(steps: list[Step], temporaries: Set[Buffer]) -> list[Step]:
-    """Where a temporary is copied, compute it in the copy's target instead, if no one could tell."""
+    """Where a temporary is copied, compute it in the copy's target, if no one could tell."""
     lives: dict[Buffer, _Life] = {}
     for position, step in enumerate(steps):
         for buffer, writes in uses(step):

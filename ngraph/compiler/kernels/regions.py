@@ -132,7 +132,7 @@ class _Regions:
 
 
 def _tile_length(length: int, granule: int, tiles: int) -> int:
-    """About `length / tiles`; a divisor if one is near, as a shorter last tile needs its own code."""
+    """About `length / tiles`; a divisor if one is near, as a short last tile needs more code."""
     wanted = max(length // tiles // granule, 1)
     if tiles == 1 or wanted * granule >= length:
         return length

@@ -1,0 +1,5 @@
+import sys
+
+from ngraph.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The `ngraph` command and its recipes."""

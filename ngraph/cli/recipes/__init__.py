@@ -1,0 +1,1 @@
+"""Training programs, each short enough to copy and change."""
