@@ -113,7 +113,9 @@ def _target_machine(machine: Machine) -> Any:
 
 @functools.cache
 def _linker() -> Any:
-    return llvm.create_lljit_compiler(suppress_errors=True)
+    # JITLink keeps the sections of an object together. The older linker maps each by itself, and
+    # aborts the process when a fragmented address space puts two more than 2 GiB apart.
+    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
 
 class Library:
