@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ngraph import linalg as linalg
 from ngraph import transformers as transformers
 from ngraph.op_graph.axes import AxesMap as AxesMap
 from ngraph.op_graph.axes import Axis as Axis
@@ -11,7 +12,19 @@ from ngraph.op_graph.axes import FlattenedAxis as FlattenedAxis
 from ngraph.op_graph.axes import IncompatibleAxesError as IncompatibleAxesError
 from ngraph.op_graph.axes import slice_axis as slice_axis
 from ngraph.op_graph.op_graph import *  # noqa: F403
+from ngraph.tracing.calls import cond as cond
+from ngraph.tracing.calls import custom_gradient as custom_gradient
+from ngraph.tracing.calls import remat as remat
+from ngraph.tracing.grad import grad as grad
+from ngraph.tracing.grad import hessian as hessian
+from ngraph.tracing.grad import jacobian as jacobian
+from ngraph.tracing.jit import jit as jit
+from ngraph.tracing.loops import scan as scan
+from ngraph.tracing.loops import while_loop as while_loop
+from ngraph.tracing.module import Module as Module
+from ngraph.tracing.vmap import vmap as vmap
 from ngraph.transformers import UnsupportedTransformerException as UnsupportedTransformerException
+from ngraph.transformers.default import default_transformer as default_transformer
 from ngraph.util.names import NameableValue as NameableValue
 from ngraph.util.names import NameScope as NameScope
 from ngraph.util.names import ScopedNameableValue as ScopedNameableValue

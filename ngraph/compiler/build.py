@@ -171,8 +171,13 @@ def update_slice(base: Node, update: Node, index: Sequence[Affine]) -> Node:
     return node(ir.UpdateSlice(index), (base, update), base.shape, base.dtype)
 
 
-def result(owner: Node, position: int, shape: Shape, dtype: DType) -> Node:
-    return node(ir.Result(position), (owner,), shape, dtype)
+def after(x: Node, earlier: Sequence[Node]) -> Node:
+    return node(ir.After(), (x, *earlier), x.shape, x.dtype)
+
+
+def results(primitive: ir.MultiResult, inputs: Sequence[Node]) -> list[Node]:
+    owner = node(primitive, inputs, (), BOOL)
+    return [node(ir.Result(n), (owner,), *type_) for n, type_ in enumerate(primitive.types)]
 
 
 def call_out(
@@ -181,5 +186,4 @@ def call_out(
     inputs: Sequence[Node],
     types: Sequence[tuple[Shape, DType]],
 ) -> list[Node]:
-    call = node(ir.CallOut(name, function, tuple(types)), inputs, (), BOOL)
-    return [result(call, position, *type_) for position, type_ in enumerate(types)]
+    return results(ir.CallOut(name, function, tuple(types)), inputs)

@@ -115,6 +115,11 @@ class IndexOutsideAxis(IndexError):
 
 
 @dataclass(frozen=True)
+class After(Primitive):
+    """Its first input, as a value of its own that is not there before the other inputs are."""
+
+
+@dataclass(frozen=True)
 class Gather(Primitive):
     """Reads `x` through `indices`, which have the result's shape and are in range.
 

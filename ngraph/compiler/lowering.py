@@ -7,7 +7,10 @@ from typing import Any
 from ngraph.compiler import build
 from ngraph.compiler.ir import Function, Node, Program
 from ngraph.compiler.ordering import EffectOrder, Version, refuse_cycle
+from ngraph.compiler.passes.prune import prune
+from ngraph.op_graph.bodies import lower_op
 from ngraph.op_graph.computation import ComputationOp
+from ngraph.op_graph.context import overriding
 from ngraph.op_graph.debug import PRINT, STDOUT, printed
 from ngraph.op_graph.effects import after_write
 from ngraph.op_graph.op import Op, ancestors
@@ -58,19 +61,18 @@ class _Lowering:
                 with lowering_at(item.write or item.storage):
                     self.nodes[item] = self._contents(item)
             else:
-                with lowering_at(item):
-                    node = self.nodes[item] = self._value(item)
-                    if item.has_value and isinstance(node, Node):
-                        require_as_built(item, node)
+                self.nodes[item] = self._value(item)
         return [self.nodes[root] for root in roots]
 
     def _value(self, op: Op) -> Any:
         inputs = [self.nodes[x] for x in self._dependencies(op)]
         if op.kind is READ:
+            with lowering_at(op):
+                require_as_built(op, inputs[0])
             return inputs[0]
-        if op.kind.lower is None:
+        if op.kind is STORAGE or op in self.arguments:
             return self.arguments.get(op)
-        return op.kind.lower(op, *inputs)
+        return lower_op(op, inputs)
 
     def _contents(self, version: Version) -> Node:
         storage, write = version.storage, version.write
@@ -94,6 +96,7 @@ def _fresh(temporary: Op) -> Node:
     return build.constant(temporary.initial_array())
 
 
+@overriding(trace=None)
 def lower(computation: ComputationOp) -> Lowered:
     lowering = _Lowering(computation)
     final = lowering.order.final
@@ -110,5 +113,6 @@ def lower(computation: ComputationOp) -> Lowered:
     tokens = [final(STDOUT)] if STDOUT in lowering.order.written else []
     outputs = lowering.lower([*results, *(final(state[n]) for n in written), *tokens])
     function = Function((*lowering.arguments.values(), *lowering.state.values()), tuple(outputs))
-    program = Program(function, len(lowering.arguments), len(results), tuple(written))
+    # Derivatives leave outputs on loops that this computation may not use, prints among them.
+    program = Program(prune(function), len(lowering.arguments), len(results), tuple(written))
     return Lowered(program, tuple(state), len(lowering.arguments) - len(computation.parameters))

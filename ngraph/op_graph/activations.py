@@ -1,15 +1,16 @@
 """Activation functions that stay accurate in both tails."""
 
+import math
 from typing import Any
 
 from ngraph.compiler import build
 from ngraph.compiler.ir import Node
 from ngraph.op_graph.arithmetic import maximum
-from ngraph.op_graph.elementwise import apply, to_float
-from ngraph.op_graph.functions import sigmoid, smooth
+from ngraph.op_graph.elementwise import apply, cast, chain, to_float, widened
+from ngraph.op_graph.functions import exp, sigmoid, smooth
 from ngraph.op_graph.op import Op
 
-__all__ = ["log_sigmoid", "relu", "softplus"]
+__all__ = ["gelu", "log_sigmoid", "relu", "silu", "softplus"]
 
 
 def relu(x: Any) -> Op:
@@ -33,3 +34,31 @@ def softplus(x: Any) -> Op:
 def log_sigmoid(x: Any) -> Op:
     """`log(sigmoid(x))`."""
     return -softplus(-to_float(x))
+
+
+def silu(x: Any) -> Op:
+    """`x * sigmoid(x)`."""
+    x = to_float(x)
+    wide = widened(x)
+    return cast(chain(wide, sigmoid(wide)), x.dtype)
+
+
+NORMAL_CDF = smooth(
+    "normal_cdf",
+    lambda x: build.apply("mul", build.apply("erfc", build.apply("mul", x, -(0.5**0.5))), 0.5),
+    lambda x, y: exp(-0.5 * x * x) * (2 * math.pi) ** -0.5,
+)
+
+
+def gelu(x: Any, approximate: bool = False) -> Op:
+    """`x` times the normal distribution function of `x`, or its `approximate` form with tanh."""
+    x = to_float(x)
+    wide = widened(x)
+    if isinstance(approximate, str):
+        raise ValueError(f"approximate must be True or False, not {approximate!r}")
+    if approximate:
+        # (1 + tanh(u)) / 2 is sigmoid(2u), which keeps the lower tail.
+        gate = sigmoid(math.sqrt(8 / math.pi) * wide * (1 + 0.044715 * wide * wide))
+    else:
+        gate = apply(NORMAL_CDF, "never", wide)
+    return cast(chain(wide, gate), x.dtype)

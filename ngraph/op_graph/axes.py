@@ -124,6 +124,9 @@ class Axis:
     def __hash__(self) -> int:
         return hash(self.name)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Axis, (self.length, self.name)
+
     def __add__(self, other: AxesLike) -> Axes:
         return Axes(self) + other
 
@@ -187,6 +190,9 @@ class FlattenedAxis(DerivedAxis):
     def __init__(self, axes: AxesLike) -> None:
         self.axes = make_axes(axes)
         super().__init__("", self.axes, lambda *lengths: math.prod(lengths))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FlattenedAxis, (self.axes,), {"_namesake": self._namesake}
 
     @property
     def name(self) -> str:

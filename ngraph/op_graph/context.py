@@ -12,7 +12,7 @@ from ngraph.util.source import Source, user_line
 
 if TYPE_CHECKING:
     from ngraph.op_graph.op import Op
-    from ngraph.op_graph.trace import Trace  # type: ignore[import-not-found, unused-ignore]
+    from ngraph.op_graph.trace import Trace
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -23,6 +23,8 @@ class _Building(threading.local):
     # Set while ops are derived from another op, whose line they then carry.
     source: Source | None = None
     trace: Trace | None = None
+    # The mode that `dropout` follows.
+    training = True
 
 
 building = _Building()

@@ -1,18 +1,12 @@
 """Sums of products."""
 
-from typing import Any
-
 from ngraph.compiler import build
 from ngraph.compiler.ir import Node
-from ngraph.op_graph import promotion
 from ngraph.op_graph.axes import Axes
-from ngraph.op_graph.elementwise import cast, operands_of, refuse_mixing, typed
+from ngraph.op_graph.elementwise import cast
 from ngraph.op_graph.errors import agreed
 from ngraph.op_graph.op import Kind, Op, Tangents
-from ngraph.op_graph.rules import dims_of, shape_of, tangent_dtype, total
-from ngraph.op_graph.views import find_axes
-
-__all__ = ["dot"]
+from ngraph.op_graph.rules import dims_of, shape_of, spread, tangent_dtype, total
 
 
 def _lower(op: Op, left: Node, right: Node) -> Node:
@@ -22,13 +16,16 @@ def _lower(op: Op, left: Node, right: Node) -> Node:
     # A late rename may have left a summed axis in one operand only.
     dims_of(y, x.axes - op.axes)
     dims_of(x, y.axes - op.axes)
+    if op.params["absorbs"] and op.axes.is_super_set(x.axes):
+        sides = spread(left, x.axes, op), spread(right, y.axes, op)
+        return build.apply("absorbing_mul", *sides)
     return build.contract(left, x.axes.names, right, y.axes.names, op.axes.names)
 
 
 def _jvp(op: Op, tangents: Tangents) -> Op | None:
     x, y = op.inputs
     return total(
-        contract(tangent, cast(other, tangent.dtype), op.axes)
+        contract(tangent, cast(other, tangent.dtype), op.axes, absorbs=True)
         for tangent, other in zip(tangents, (y, x))
         if tangent is not None
     )
@@ -36,25 +33,15 @@ def _jvp(op: Op, tangents: Tangents) -> Op | None:
 
 def _transpose(op: Op, position: int, error: Op) -> Op:
     other = cast(op.inputs[1 - position], tangent_dtype(op))
-    return contract(error, other, op.inputs[position].axes)
+    return contract(error, other, op.inputs[position].axes, absorbs=True)
 
 
 DOT = Kind("dot", _lower, _jvp, _transpose)
 
 
-def contract(x: Op, y: Op, axes: Axes) -> Op:
-    """`x * y`, summed over the axes that are not among `axes`, all of which both operands have."""
-    return Op(DOT, [x, y], agreed("dot", axes, [x, y]), x.dtype)
+def contract(x: Op, y: Op, axes: Axes, absorbs: bool = False) -> Op:
+    """`x * y`, summed over the axes that are not among `axes`, all of which both operands have.
 
-
-def dot(x: Any, y: Any, over: Any = None) -> Op:
-    """The sum of products over every shared axis, or only over `over`.
-
-    The result has the rest of `x`'s axes, then the rest of `y`'s.
+    If it `absorbs` and there is nothing to sum, it is the product of the chain rule.
     """
-    operands = operands_of("dot", x, y)
-    dtype = promotion.promote(operands, "numpy")
-    x, y = (typed(side, dtype) for side in operands)
-    refuse_mixing("dot", [x, y])
-    summed = x.axes & y.axes if over is None else find_axes("dot", y, find_axes("dot", x, over))
-    return contract(x, y, (x.axes | y.axes) - summed)
+    return Op(DOT, [x, y], agreed("dot", axes, [x, y]), x.dtype, absorbs=absorbs)

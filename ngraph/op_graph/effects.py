@@ -8,13 +8,16 @@ import numpy as np
 from ngraph.compiler import build
 from ngraph.compiler.ir import Node
 from ngraph.op_graph.axes import Axes
-from ngraph.op_graph.elementwise import cast
+from ngraph.op_graph.context import building
+from ngraph.op_graph.elementwise import cast, stretched
 from ngraph.op_graph.errors import agreed, axes_error, explain
 from ngraph.op_graph.op import LAST, NONE, Kind, Op
 from ngraph.op_graph.rules import pass_error, spread
-from ngraph.op_graph.slicing import SLICE, slice_index, subscript
+from ngraph.op_graph.slicing import SLICE, overwritten, slice_index
 from ngraph.op_graph.storage import READ, STORAGE, as_array, as_op, constant, mention, operand
-from ngraph.op_graph.views import REGROUP, broadcast, cast_axes
+from ngraph.op_graph.subscripts import subscript
+from ngraph.op_graph.trace import Trace
+from ngraph.op_graph.views import REGROUP, broadcast, regroup
 
 __all__ = ["AssignOp", "assign", "doall", "fill", "sequential", "set_item"]
 
@@ -37,25 +40,45 @@ SEQUENTIAL = Kind(
 DOALL = Kind("doall", lambda op, *nodes: None, through=NONE)
 
 
-def after_write(slices: Sequence[Op], old: Node, value: Node) -> Node:
-    """`old` with `value` at the place that `slices` lead to, from the outermost in."""
+def after_write(views: Sequence[Op], old: Node, value: Node) -> Node:
+    """`old` with `value` at the place that `views` lead to, from the outermost in."""
     nodes = [old]
-    indices = [slice_index(part.inputs[0], part, part.params["cuts"]) for part in slices]
-    for part, index in zip(slices[:-1], indices):
-        nodes.append(build.view(nodes[-1], part.axes.lengths, index))
-    for whole, index in zip(reversed(nodes), reversed(indices)):
-        value = build.update_slice(whole, value, index)
+    for view in views[:-1]:
+        assert view.kind.lower is not None
+        nodes.append(view.kind.lower(view, nodes[-1]))
+    for view, whole in zip(reversed(views), reversed(nodes)):
+        if view.kind is SLICE:
+            index = slice_index(view.inputs[0], view, view.params["cuts"])
+            value = build.update_slice(whole, value, index)
+        else:
+            value = build.reshape(value, whole.shape)
     return value
 
 
+def _write_in_trace(trace: Trace, storage: Op, views: Sequence[Op], value: Op) -> None:
+    wholes = [trace.read(storage)] if views else []
+    for view in views[:-1]:
+        wholes.append(view.rebuilt([wholes[-1]]))
+    for view, whole in zip(reversed(views), reversed(wholes)):
+        value = broadcast(value, view.axes)
+        if view.kind is SLICE:
+            value = overwritten(whole, view.params["cuts"], value)
+        else:
+            value = regroup(value, view.axes, whole.axes)
+    trace.write(storage, broadcast(value, storage.axes))
+
+
 def _locate(target: Op) -> tuple[Op, list[Op], list[Op]]:
-    """The storage under `target`, the slices that lead there, and ops that must run first."""
-    slices: list[Op] = []
+    """The storage under `target`, the views that lead there, and ops that must run first."""
+    views: list[Op] = []
     earlier: list[Op] = []
     place = target
     while place.kind is not STORAGE:
-        if place.kind is SLICE:
-            slices.insert(0, place)
+        if place.storage is not None:
+            return place.storage, views, earlier
+        relabels = place.kind is REGROUP and place.params["old"] == place.inputs[0].axes
+        if place.kind is SLICE or (relabels and place.inputs[0].kind is SLICE):
+            views.insert(0, place)
         elif place.kind is SEQUENTIAL and place.inputs:
             earlier.append(sequential(place.inputs[:-1]))
         elif not (place.kind is READ and place.params.get("implicit")):
@@ -67,7 +90,7 @@ def _locate(target: Op) -> tuple[Op, list[Op], list[Op]]:
                 )
             )
         place = place.inputs[-1]
-    return place, slices, earlier
+    return place, views, earlier
 
 
 def fitted(value: Any, target: Op) -> Op:
@@ -82,6 +105,8 @@ def fitted(value: Any, target: Op) -> Op:
                 raise axes_error(problem, {"target": target}, "give the target's shape") from None
         return constant(array, target.axes if array.ndim else (), target.dtype)
     value = operand(value)
+    if target.is_positional and value.axes.is_sub_set(target.axes):
+        value = stretched("assign", [value, target])[0]
     if not value.axes.is_sub_set(target.axes):
         raise axes_error(
             f"cannot assign: the target lacks {value.axes - target.axes}",
@@ -99,19 +124,19 @@ class AssignOp(Op):
 
     def __init__(self, tensor: Op, val: Any, **kw: Any) -> None:
         target = as_op(tensor)
-        if target.kind is REGROUP and target.params["pairwise"] and target.inputs[0].kind is SLICE:
-            # A slice that was given new axes.
-            val = cast_axes(broadcast(fitted(val, target), target.axes), target.inputs[0].axes)
-            target = target.inputs[0]
-        storage, slices, earlier = _locate(target)
-        inputs = [fitted(val, target), storage, *earlier]
-        super().__init__(WRITE, inputs, target=target, slices=slices)
+        storage, views, earlier = _locate(target)
+        value = fitted(val, target)
+        if building.trace is None:
+            super().__init__(WRITE, [value, storage, *earlier], target=target, slices=views)
+        else:
+            _write_in_trace(building.trace, storage, views, value)
+            super().__init__(DOALL)
         self.annotated(**kw)
 
     @property
     def args(self) -> tuple[Op, ...]:
-        value, *rest = super().args
-        return (rest[0], value, *rest[1:])
+        args = super().args
+        return (*args[1:2], *args[:1], *args[2:])
 
 
 def assign(lvalue: Op, rvalue: Any) -> Op:
@@ -121,7 +146,8 @@ def assign(lvalue: Op, rvalue: Any) -> Op:
 
 def augment(storage: Op, value: Op) -> Op:
     """What `x += v` and its kin evaluate to."""
-    return assign(storage, value)
+    write = assign(storage, value)
+    return write if building.trace is None else storage
 
 
 def fill(x: Op, scalar: Any) -> Op:
@@ -147,7 +173,7 @@ def sequential(ops: Iterable[Any]) -> Op:
     items = _items("sequential", ops)
     last = items[-1] if items else doall([])
     op = Op(SEQUENTIAL, items, last.axes, last.dtype)
-    op.has_value, op.is_positional = last.has_value, last.is_positional
+    op.has_value, op.is_positional, op.is_weak = last.has_value, last.is_positional, last.is_weak
     return op
 
 

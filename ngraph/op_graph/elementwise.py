@@ -20,12 +20,19 @@ from ngraph.op_graph.positions import (
     in_positional_order,
     positional_axes,
 )
-from ngraph.op_graph.rules import filled, multilinear, pass_error, spread, tangent_dtype
-from ngraph.op_graph.storage import as_array, as_dtype, is_number, operand, positional_constant
+from ngraph.op_graph.rules import filled, multilinear, pass_error, spread, tangent_dtype, total
+from ngraph.op_graph.storage import (
+    as_array,
+    as_dtype,
+    as_op,
+    is_number,
+    operand,
+    positional_constant,
+)
 from ngraph.op_graph.views import regroup
 from ngraph.util.dtypes import BOOL, DType, computed_in, extremes, is_float, is_integer
 
-__all__ = ["cast", "ones", "stop_gradient", "zeros"]
+__all__ = ["cast", "ones", "ones_like", "stop_gradient", "zeros", "zeros_like"]
 
 
 def pointwise(name: str, formula: str | Callable[..., Node], **rules: Any) -> Kind:
@@ -194,14 +201,31 @@ def needing(x: Op, *others: Op) -> Op:
     """`x`, in a computation that also runs all that `others` need."""
     # The others come first, so that the user's expression decides what is leftmost.
     op = Op(NEEDING, [*others, x], x.axes, x.dtype)
-    op.is_positional = x.is_positional
+    op.is_positional, op.is_weak = x.is_positional, x.is_weak
     return op
 
 
 def stop_gradient(x: Any) -> Op:
     """`x`, with a derivative of zero."""
     x = operand(x)
-    return Op(STOP_GRADIENT, [x], x.axes, x.dtype)
+    op = Op(STOP_GRADIENT, [x], x.axes, x.dtype)
+    op.is_weak = x.is_weak
+    return op
+
+
+SHORTCUT = Kind(
+    "shortcut",
+    lambda op, plain, fused, bypassed: spread(fused, op.inputs[1].axes, op),
+    lambda op, tangents: total(tangents),
+    pass_error,
+    through=slice(1, 2),
+)
+
+
+def shortcut(plain: Op, fused: Op, bypassed: Op) -> Op:
+    """`fused`, a better way to `plain` around `bypassed`. Derivatives by that op follow `plain`."""
+    bypassed.__dict__["_is_bypassed"] = True
+    return Op(SHORTCUT, [plain, fused, bypassed], fused.axes, fused.dtype)
 
 
 CHAIN = pointwise(
@@ -223,6 +247,21 @@ def _uniform(value: int, axes: Any, dtype: DTypeLike | None) -> Op:
     if isinstance(shape, tuple | list) and shape and all(hasattr(n, "__index__") for n in shape):
         axes = positional_axes(shape)
     return filled(value, make_axes(axes), as_dtype(dtype))
+
+
+def zeros_like(x: Any, dtype: DTypeLike | None = None) -> Op:
+    """Zeros with the axes of `x`, and by default its dtype."""
+    x = as_op(x)
+    op = filled(0, x.axes, x.dtype if dtype is None else as_dtype(dtype))
+    op.is_positional = x.is_positional
+    return op
+
+
+def ones_like(x: Any, dtype: DTypeLike | None = None) -> Op:
+    """Ones with the axes of `x`, and by default its dtype."""
+    op = zeros_like(x, dtype)
+    op.params["value"] = 1
+    return op
 
 
 def zeros(axes: AxesLike | int, dtype: DTypeLike | None = None) -> Op:

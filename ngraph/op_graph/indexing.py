@@ -7,17 +7,19 @@ from numpy.typing import DTypeLike
 
 from ngraph.compiler import build, ir
 from ngraph.compiler.ir import Node
+from ngraph.op_graph.alignment import aligned, as_operands, one_axis, positional_operand
 from ngraph.op_graph.axes import Axes, Axis, make_axes
-from ngraph.op_graph.errors import axes_error, explain, require_new_axes
-from ngraph.op_graph.logic import equal
-from ngraph.op_graph.op import NONE, Kind, Op
-from ngraph.op_graph.positions import positional_axes
-from ngraph.op_graph.rules import shape_of
+from ngraph.op_graph.elementwise import operands_of, refuse_mixing, typed
+from ngraph.op_graph.errors import agreed, axes_error, explain, require_new_axes
+from ngraph.op_graph.logic import equal, where
+from ngraph.op_graph.op import FIRST, NONE, Kind, Op, Tangents
+from ngraph.op_graph.positions import InternalAxis, has_named, positional_axes
+from ngraph.op_graph.rules import FILLED, filled, linear, shape_of, spread, tangent_dtype
 from ngraph.op_graph.storage import as_dtype, operand
-from ngraph.op_graph.views import broadcast
-from ngraph.util.dtypes import FLOAT32, INT32, INT64, is_float
+from ngraph.op_graph.views import broadcast, positional, regroup, relabel
+from ngraph.util.dtypes import BOOL, FLOAT32, INT32, INT64, computed_in, is_float
 
-__all__ = ["arange", "one_hot"]
+__all__ = ["arange", "one_hot", "put", "take", "take_along_axis"]
 
 ARANGE = Kind("arange", lambda op: build.iota(shape_of(op), 0, op.dtype), through=NONE)
 
@@ -44,7 +46,8 @@ def _lower_checked(op: Op, indices: Node) -> Node:
     axis, wraps = op.params["axis"], op.params["wraps"]
     [length] = shape_of(op, Axes(axis))
     _require_exact(op.inputs[0], axis)
-    culprit = f"the axis {axis} of {op.params['user']}\n  {op.source.quoted()}"
+    shown = axis if has_named(Axes(axis)) else f"of length {length}"
+    culprit = f"the axis {shown} of {op.params['user']}\n  {op.source.quoted()}"
     check = ir.CheckIndices(length, wraps, culprit)
     valid = build.cast(build.node(check, [indices], indices.shape, indices.dtype), op.dtype)
     if not wraps:
@@ -53,7 +56,7 @@ def _lower_checked(op: Op, indices: Node) -> Node:
     return build.apply("select", build.apply("lt", valid, 0), from_end, valid)
 
 
-CHECKED = Kind("checked_indices", _lower_checked, through=NONE)
+CHECKED = Kind("checked_indices", _lower_checked, through=NONE, may_fail=True)
 
 
 def checked(indices: Op, axis: Axis, user: str, wraps: bool = False) -> Op:
@@ -62,11 +65,166 @@ def checked(indices: Op, axis: Axis, user: str, wraps: bool = False) -> Op:
     return Op(CHECKED, [indices], indices.axes, INT64, axis=axis, user=user, wraps=wraps)
 
 
-def one_hot(x: Any, axis: Axis) -> Op:
-    """Along the new first axis, 1 at position `x` and 0 elsewhere."""
+def one_hot(x: Any, axis: Axis | int) -> Op:
+    """Along the new first axis, 1 at position `x` and 0 elsewhere.
+
+    For a positional op, `axis` is the length of a new last axis.
+    """
     x = operand(x)
+    if x.is_positional and isinstance(axis, int):
+        classes = InternalAxis(axis)
+        return positional(broadcast(one_hot(x, classes), x.axes + classes))
+    refuse_mixing("one_hot", [x, arange(axis)] if isinstance(axis, Axis) else [])
     if not isinstance(axis, Axis):
         raise axes_error(f"one_hot needs an Axis, not {axis!r}", [x], "make one with ng.make_axis")
     require_new_axes("one_hot", x, x.axes, Axes(axis))
     hits = equal(arange(axis, INT64), checked(x, axis, "one_hot"), dtype=FLOAT32)
     return broadcast(hits, axis + x.axes)
+
+
+def _lower_take(op: Op, x: Node, indices: Node) -> Node:
+    source, axis = op.inputs[0], op.params["axis"]
+    agreed("take", op.axes, op.inputs)
+    if 0 in shape_of(op):
+        return build.full(0, shape_of(op), op.dtype)
+    dims = tuple(None if own == axis else op.axes.index(own) for own in source.axes)
+    positions = spread(indices, op.inputs[1].axes, op)
+    return build.node(ir.Gather(dims), [x, positions], shape_of(op), op.dtype)
+
+
+def _take_transpose(op: Op, _: int, error: Op) -> Op:
+    x, indices = op.inputs
+    return scattered(filled(0, x.axes, error.dtype), op.params["axis"], indices, error, adds=True)
+
+
+TAKE = Kind("take", _lower_take, linear, _take_transpose, through=FIRST)
+
+
+def _taken_axes(x: Op, axis: Axis, indices: Op) -> Axes:
+    place = x.axes.index(axis)
+    axes = x.axes[:place] + (indices.axes - x.axes) + x.axes[place + 1 :]
+    return agreed("take", axes, [x, indices])
+
+
+def gathered(x: Op, axis: Axis, indices: Op) -> Op:
+    """`take`, for `checked` indices that lack `axis`."""
+    return Op(TAKE, [x, indices], _taken_axes(x, axis, indices), x.dtype, axis=axis)
+
+
+def _lower_scatter(op: Op, base: Node, indices: Node, values: Node) -> Node:
+    (x, places, what), axis = op.inputs, op.params["axis"]
+    agreed("put", op.axes, op.inputs)
+    axes = ((places.axes | what.axes) - op.axes) + (op.axes - axis)
+    positions, updates = (
+        build.broadcast(node, shape_of(op, axes), [axes.index(a) for a in own.axes])
+        for node, own in ((indices, places), (values, what))
+    )
+    dims = tuple(None if own == axis else axes.index(own) for own in op.axes)
+    dtype = computed_in(op.dtype) if op.params["adds"] else op.dtype
+    inputs = [build.cast(spread(base, x.axes, op), dtype), positions, build.cast(updates, dtype)]
+    return build.cast(
+        build.node(ir.Scatter(dims, op.params["adds"]), inputs, shape_of(op), dtype), op.dtype
+    )
+
+
+def _scatter_jvp(op: Op, tangents: Tangents) -> Op:
+    x, indices, values = op.inputs
+    base, updates = (
+        filled(0, own.axes, tangent_dtype(op)) if tangent is None else tangent
+        for own, tangent in ((x, tangents[0]), (values, tangents[2]))
+    )
+    return scattered(
+        broadcast(base, op.axes), op.params["axis"], indices, updates, op.params["adds"]
+    )
+
+
+def _scatter_transpose(op: Op, position: int, error: Op) -> Op | None:
+    axis, indices = op.params["axis"], op.inputs[1]
+    if position == 1:
+        return None
+    if op.params["adds"]:
+        return gathered(error, axis, indices) if position else error
+    if position == 0:
+        return scattered(error, axis, indices, filled(0, Axes(), error.dtype), adds=False)
+    # Of the values that meet in one place, only the last counts.
+    over = indices.axes - op.axes
+    flat = over.flatten(force=True)
+    turn = regroup(arange(flat, INT64), flat, over)
+    last = scattered(filled(0, (indices.axes & op.axes) + axis, INT64), axis, indices, turn, False)
+    return where(equal(gathered(last, axis, indices), turn), gathered(error, axis, indices), 0)
+
+
+SCATTER = Kind("put", _lower_scatter, _scatter_jvp, _scatter_transpose)
+
+
+def scattered(x: Op, axis: Axis, indices: Op, values: Op, adds: bool) -> Op:
+    """`x` with `values` added, or else stored, at the `checked` indices along `axis`."""
+    return Op(SCATTER, [x, indices, values], x.axes, x.dtype, axis=axis, adds=adds)
+
+
+def is_sparse(op: Op) -> bool:
+    """Whether `op` is zeros but for some slices, as the gradient of a lookup is."""
+    if op.kind is not SCATTER or not op.params["adds"]:
+        return False
+    return op.inputs[0].kind is FILLED and not op.inputs[0].params["value"]
+
+
+def _positions(verb: str, x: Op, axis: Any, indices: Op) -> tuple[Axis, Op, dict[Axis, Axis]]:
+    """The axis of `x`, checked indices that lack it, and the stand-ins that this took."""
+    own = one_axis(verb, x, axis, None)
+    refuse_mixing(verb, [x, indices])
+    if indices.dtype == BOOL:
+        raise ValueError(explain(f"cannot {verb} by a mask", [indices], "select with ng.where"))
+    clashing = indices.axes if x.is_positional else indices.axes & own
+    stand_ins: dict[Axis, Axis] = {a: InternalAxis(a) for a in clashing}
+    indices = checked(indices, own, verb, wraps=x.is_positional)
+    return own, relabel(indices, clashing, stand_ins.values()) if clashing else indices, stand_ins
+
+
+def take(x: Any, axis: Any, indices: Any) -> Op:
+    """`x` with `axis` replaced by the axes of `indices`. Other shared axes are batch axes.
+
+    On a positional op, `axis` is a position and negative indices count from the end.
+    """
+    x, indices = as_operands(x, indices)
+    own, indices, stand_ins = _positions("take", x, axis, indices)
+    result = gathered(x, own, indices)
+    if x.is_positional:
+        return positional(result)
+    return relabel(result, stand_ins.values(), list(stand_ins)) if stand_ins else result
+
+
+def put(x: Any, axis: Any, indices: Any, values: Any) -> Op:
+    """`x` with `values` where `take` would read. Of repeated indices, the last wins."""
+    x, indices = as_operands(x, indices)
+    values = typed(operands_of("put", x, values)[1], x.dtype)
+    own, indices, stand_ins = _positions("put", x, axis, indices)
+    axes = _taken_axes(x, own, indices)
+    if x.is_positional:
+        values = aligned("put", values, axes)
+    elif stand_ins and own in values.axes:
+        values = relabel(values, own, stand_ins[own])
+    if not values.axes.is_sub_set(axes):
+        raise axes_error(
+            f"cannot put: the values have {values.axes - axes}, which the places lack",
+            {"target": x, "values": values},
+            "give values with the axes that ng.take would give, or with some of them",
+        )
+    agreed("put", axes, [values])
+    return scattered(x, own, indices, values, adds=False)
+
+
+def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Op:
+    """NumPy's function, on positional ops."""
+    verb = "take_along_axis"
+    x, indices = positional_operand(verb, x), positional_operand(verb, indices)
+    x, axis = (x.ravel(), 0) if axis is None else (x, axis)
+    own = one_axis(verb, x, None, axis)
+    if indices.ndim != x.ndim:
+        raise axes_error(f"cannot {verb}", [x, indices], "give both as many axes")
+    lengths = [b if a == own or a.length == 1 else a for a, b in zip(x.axes, indices.axes)]
+    axes, source = Axes(map(InternalAxis, lengths)), InternalAxis(own)
+    place = x.axes.index(own)
+    x = aligned(verb, x, axes[:place] + source + axes[place + 1 :])
+    indices = aligned(verb, checked(indices, own, verb, wraps=True), axes)
+    return positional(broadcast(gathered(x, source, indices), axes))

@@ -10,9 +10,9 @@ from ngraph.op_graph import promotion
 from ngraph.op_graph.context import building, current_source, overriding
 from ngraph.op_graph.elementwise import cast, combine, operands_of, pointwise, typed
 from ngraph.op_graph.errors import explain
-from ngraph.op_graph.op import NONE, Kind, Op
+from ngraph.op_graph.op import NONE, Kind, Op, next_serial
 from ngraph.op_graph.rules import linear
-from ngraph.op_graph.storage import mention, operand
+from ngraph.op_graph.storage import STORAGE, mention, operand
 from ngraph.util.dtypes import BOOL, is_float, is_integer
 
 __all__ = [
@@ -82,11 +82,12 @@ class LazyComparison(Op):
 
     def __init__(self, x: Op, y: Any, equal: bool) -> None:
         self._truth = (x is y) == equal
-        self._traced = building.trace is not None and x.trace is not None
+        self._traced = building.trace is not None and (x.is_traced or x.kind is STORAGE)
         self._by_value = self._traced and isinstance(y, int | float | np.generic | np.ndarray)
         if building.trace is not None:
             # In a trace a later write must not change what was compared.
             x, y = (mention(side) if isinstance(side, Op) else side for side in (x, y))
+        self._birth = building.trace, next_serial()
         self._pending = (EQUAL if equal else NOT_EQUAL, x, y, current_source())
 
     def __bool__(self) -> bool:
@@ -98,10 +99,14 @@ class LazyComparison(Op):
         if name.startswith("__") or "_pending" not in self.__dict__:
             raise AttributeError(name)
         kind, x, y, source = self._pending
-        with overriding(source=source):
+        trace, serial = self._birth
+        with overriding(source=source, trace=trace):
             built = _compare(kind, x, y, None)
-            del self._pending
+            del self._pending, self._birth
             super().__init__(built.kind, built.inputs, built.axes, built.dtype)
+        if building.trace is not trace:
+            # A body that is the first to use it takes it from outside.
+            self.serial = serial
         return getattr(self, name)
 
 
@@ -175,4 +180,8 @@ def where(c: Any, x: Any, y: Any) -> Op:
         dtype = np.result_type(x, y)
     else:
         dtype = promotion.promote(sides, "closed")
-    return combine(WHERE, [c, typed(x, dtype), typed(y, dtype)], dtype)
+    op = combine(WHERE, [c, typed(x, dtype), typed(y, dtype)], dtype)
+    op.is_weak = (
+        op.is_positional and not op.axes and all(not isinstance(s, Op) or s.is_weak for s in sides)
+    )
+    return op

@@ -4,30 +4,42 @@ import math
 from typing import Any
 
 from ngraph.op_graph.activations import log_sigmoid
+from ngraph.op_graph.alignment import aligned, as_operands, numbered_like, one_axis, opened_at
 from ngraph.op_graph.arithmetic import maximum, minimum
 from ngraph.op_graph.axes import Axes, AxesLike, UnmatchedAxesError
+from ngraph.op_graph.context import building
 from ngraph.op_graph.elementwise import (
     cast,
     chain,
     combine,
-    needing,
     operands_of,
     pointwise,
-    stop_gradient,
+    refuse_mixing,
+    shortcut,
     to_float,
     typed,
     widened,
 )
-from ngraph.op_graph.errors import explain
+from ngraph.op_graph.errors import axes_error, explain
 from ngraph.op_graph.functions import SIGMOID, log, sigmoid
-from ngraph.op_graph.normalization import SOFTMAX, log_partition
-from ngraph.op_graph.op import Op
+from ngraph.op_graph.indexing import arange, checked
+from ngraph.op_graph.logic import equal, where
+from ngraph.op_graph.normalization import SOFTMAX, log_partition, log_probabilities
+from ngraph.op_graph.op import Kind, Op
 from ngraph.op_graph.promotion import promote
-from ngraph.op_graph.reductions import MAX, SUM, Reduction, fold, sum
+from ngraph.op_graph.reductions import SUM, Reduction, fold, sum
 from ngraph.op_graph.rules import pass_error
+from ngraph.op_graph.storage import operand
 from ngraph.op_graph.views import broadcast
+from ngraph.util.dtypes import INT64
 
-__all__ = ["cross_entropy_binary", "cross_entropy_binary_inner", "cross_entropy_multi", "safelog"]
+__all__ = [
+    "cross_entropy_binary",
+    "cross_entropy_binary_inner",
+    "cross_entropy_multi",
+    "safelog",
+    "softmax_cross_entropy",
+]
 
 _CAP = 50.0
 
@@ -66,10 +78,34 @@ def _prediction_and_target(verb: str, y: Any, t: Any) -> tuple[Op, Op, Any]:
     return y, widened(cast(t, dtype)), dtype
 
 
-def log_probabilities(z: Op, over: Axes) -> Op:
-    # Shifting first keeps small differences between large logits.
-    shifted = z - stop_gradient(fold(MAX, z, over))
-    return shifted - log_partition(shifted, over)
+def _can_bypass(y: Op, kind: Kind) -> bool:
+    # Inside a body, nothing could tell that a derivative is by an op outside.
+    trace = building.trace
+    return y.kind is kind and (trace is None or trace.parent is None or y.serial >= trace.start)
+
+
+def softmax_cross_entropy(logits: Any, labels: Any, over: Any = None, *, axis: Any = None) -> Op:
+    """`-log_softmax(logits)` at the integer `labels`, with no cap.
+
+    On a positional op the classes are by default the last axis.
+    """
+    logits, labels = map(operand, as_operands(logits, labels))
+    z = to_float(logits)
+    classes = one_axis("softmax_cross_entropy", z, over, axis, -1)
+    if z.is_positional:
+        z, classes = opened_at(z, classes)
+        labels = aligned("softmax_cross_entropy", labels, z.axes - classes, exactly=True)
+    refuse_mixing("softmax_cross_entropy", [logits, labels])
+    if classes in labels.axes:
+        raise axes_error(
+            f"the labels have the axis {classes.name!r}, but must be positions in it",
+            {"logits": logits, "labels": labels},
+            "give integer labels, or use ng.cross_entropy_multi for a distribution",
+        )
+    hits = equal(arange(classes, INT64), checked(labels, classes, "softmax_cross_entropy"))
+    terms = where(hits, log_probabilities(widened(z), Axes(classes)), 0)
+    loss = broadcast(-fold(SUM, terms, Axes(classes)), (z.axes - classes) | labels.axes)
+    return numbered_like(cast(loss, z.dtype), logits)
 
 
 def cross_entropy_multi(
@@ -89,17 +125,17 @@ def cross_entropy_multi(
     terms = -(safelog(cast(y, t.dtype)) * t)
     keywords = {"axis": -1} if terms.is_positional and out_axes is None else {}
     reduction = Reduction.parse("cross entropy", terms, None, out_axes, keywords)
-    source = y.tensor
+    source, result = y.tensor, fold(SUM, terms, reduction.over)
     if (
         enable_softmax_opt
-        and source.kind is SOFTMAX
+        and _can_bypass(source, SOFTMAX)
         and reduction.over.is_super_set(source.params["over"])
     ):
         z, classes = cast(source.inputs[0], t.dtype), source.params["over"]
         exact = log_partition(z, classes) - fold(SUM, chain(z, t), classes)
         terms = minimum(exact, _CAP)
-        terms = needing(_with_slope_of(exact, terms) if enable_diff_opt else terms, y)
-    result = fold(SUM, terms, terms.axes & reduction.over)
+        terms = _with_slope_of(exact, terms) if enable_diff_opt else terms
+        result = shortcut(result, fold(SUM, terms, terms.axes & reduction.over), y)
     return reduction.finish(cast(result / math.log(2) if usebits else result, dtype))
 
 
@@ -111,9 +147,10 @@ def cross_entropy_binary_inner(
     If `y` is `sigmoid(z)`, this is `(1 - t) * max(z, -50) - safelog(y)`, with gradient `y - t`.
     """
     y, t, dtype = _prediction_and_target("cross entropy", y, t)
-    if not (enable_sig_opt and y.tensor.kind is SIGMOID):
-        y = cast(y, t.dtype)
-        return cast(-(safelog(y) * t + safelog(1 - y) * (1 - t)), dtype)
+    wide = cast(y, t.dtype)
+    plain = -(safelog(wide) * t + safelog(1 - wide) * (1 - t))
+    if not (enable_sig_opt and _can_bypass(y.tensor, SIGMOID)):
+        return cast(plain, dtype)
     z = cast(y.tensor.inputs[0], t.dtype)
     capped = maximum(z, -_CAP)
     log_y = safelog(sigmoid(z))
@@ -121,7 +158,7 @@ def cross_entropy_binary_inner(
         capped = _with_slope_of(z, capped)
         log_y = _with_slope_of(log_sigmoid(z), log_y)
     result = chain(capped, 1 - t) - log_y
-    return needing(cast(broadcast(result, (y * t).axes), dtype), y)
+    return cast(shortcut(plain, broadcast(result, plain.axes), y), dtype)
 
 
 def cross_entropy_binary(

@@ -4,14 +4,18 @@ from typing import Any
 
 from ngraph.compiler import build
 from ngraph.compiler.ir import Node
+from ngraph.op_graph.arithmetic import square
 from ngraph.op_graph.axes import Axes
-from ngraph.op_graph.elementwise import chain, to_float
+from ngraph.op_graph.elementwise import cast, chain, stop_gradient, to_float, widened
+from ngraph.op_graph.functions import rsqrt
 from ngraph.op_graph.op import Kind, Op
-from ngraph.op_graph.reductions import SUM, chosen_axes, fold
+from ngraph.op_graph.reductions import MAX, SUM, Reduction, chosen_axes, fold
 from ngraph.op_graph.rules import dims_of, per_input, spread
+from ngraph.op_graph.statistics import average
+from ngraph.op_graph.views import broadcast
 from ngraph.util.dtypes import computed_in
 
-__all__ = ["softmax"]
+__all__ = ["layer_norm", "log_softmax", "logsumexp", "rms_norm", "softmax"]
 
 
 def _shifted_exponentials(op: Op, node: Node) -> tuple[Node, Node, Node]:
@@ -30,6 +34,9 @@ def _shifted_exponentials(op: Op, node: Node) -> tuple[Node, Node, Node]:
 def _lower_softmax(op: Op, node: Node) -> Node:
     x = op.inputs[0]
     _, exponentials, total = _shifted_exponentials(op, node)
+    if op.params["may_be_empty"]:
+        # The sum is below 1 only where all are minus infinity.
+        total = build.apply("max", total, 1)
     result = build.apply("div", exponentials, spread(total, x.axes - op.params["over"], x))
     return spread(build.cast(result, op.dtype), x.axes, op)
 
@@ -47,8 +54,15 @@ SOFTMAX = Kind(
 )
 
 
-def normalized(x: Op, over: Axes) -> Op:
-    return Op(SOFTMAX, [x], x.axes, x.dtype, over=over)
+def normalized(x: Op, over: Axes, may_be_empty: bool = False) -> Op:
+    """The softmax. If it `may_be_empty`, it is zeros where all of `x` are minus infinity."""
+    return Op(SOFTMAX, [x], x.axes, x.dtype, over=over, may_be_empty=may_be_empty)
+
+
+def _along(verb: str, x: Op, over: Any, axis: Any) -> Axes:
+    if over is None and axis is None:
+        return x.axes[-1:] if x.is_positional else x.axes.feature_axes()
+    return chosen_axes(verb, x, over, axis)
 
 
 def softmax(x: Any, normalization_axes: Any = None, *, over: Any = None, axis: Any = None) -> Op:
@@ -57,10 +71,7 @@ def softmax(x: Any, normalization_axes: Any = None, *, over: Any = None, axis: A
     By default this is over all axes but `N` and `REC`, or over the last of a positional op.
     """
     x = to_float(x)
-    over = normalization_axes if over is None else over
-    if over is None and axis is None:
-        return normalized(x, x.axes[-1:] if x.is_positional else x.axes.feature_axes())
-    return normalized(x, chosen_axes("softmax", x, over, axis))
+    return normalized(x, _along("softmax", x, normalization_axes if over is None else over, axis))
 
 
 def _lower_logsumexp(op: Op, node: Node) -> Node:
@@ -79,3 +90,39 @@ LOGSUMEXP = Kind("logsumexp", _lower_logsumexp, per_input(_logsumexp_jvp))
 
 def log_partition(x: Op, over: Axes) -> Op:
     return Op(LOGSUMEXP, [x], x.axes - over, x.dtype, over=over)
+
+
+def logsumexp(x: Any, over: Any = None, **kw: Any) -> Op:
+    """`log(sum(exp(x)))`, without overflow. Axes are chosen as for `sum`."""
+    x = to_float(x)
+    reduction = Reduction.parse("logsumexp", x, over, kw.pop("out_axes", None), kw)
+    return reduction.finish(log_partition(x, reduction.over))
+
+
+def log_probabilities(z: Op, over: Axes) -> Op:
+    # Shifting first keeps small differences between large logits.
+    shifted = z - stop_gradient(fold(MAX, z, over))
+    return broadcast(shifted - log_partition(shifted, over), z.axes)
+
+
+def log_softmax(x: Any, over: Any = None, *, axis: Any = None) -> Op:
+    """`log(softmax(x))`, accurate where that would underflow."""
+    x = to_float(x)
+    return cast(log_probabilities(widened(x), _along("log_softmax", x, over, axis)), x.dtype)
+
+
+def _to_unit_size(x: Op, over: Axes, eps: float) -> Op:
+    return x * rsqrt(average(square(x), over) + eps)
+
+
+def layer_norm(x: Any, over: Any = None, eps: float = 1e-5, *, axis: Any = None) -> Op:
+    """`(x - mean) / sqrt(variance + eps)`, with the default axes of `softmax`."""
+    x = to_float(x)
+    wide, over = widened(x), _along("layer_norm", x, over, axis)
+    return cast(_to_unit_size(wide - average(wide, over), over, eps), x.dtype)
+
+
+def rms_norm(x: Any, over: Any = None, eps: float = 1e-5, *, axis: Any = None) -> Op:
+    """`x / sqrt(mean(x * x) + eps)`, with the default axes of `softmax`."""
+    x = to_float(x)
+    return cast(_to_unit_size(widened(x), _along("rms_norm", x, over, axis), eps), x.dtype)

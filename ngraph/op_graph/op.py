@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, TypeAlias
 
-from ngraph.op_graph.axes import Axes
+from ngraph.op_graph.axes import Axes, Axis
 from ngraph.op_graph.context import building, current_source, overriding
 from ngraph.op_graph.operators import Operators
 from ngraph.op_graph.positions import has_positional
@@ -22,7 +22,7 @@ Tangents: TypeAlias = "Sequence[Op | None]"
 
 ALL, NONE, FIRST, LAST = slice(None), slice(0), slice(1), slice(-1, None)
 
-_serials = itertools.count()
+next_serial = itertools.count().__next__
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +42,17 @@ class Kind:
     # follows from `jvp`.
     transpose: Callable[[Op, int, Op], Op | None] | None = None
     # For an op that works out all errors at once: (op, error) -> an error or None per input.
-    vjp: Callable[[Op, Any], Tangents] | None = None
+    # In place of an error it may give the exception to raise if that one is asked for.
+    vjp: Callable[[Op, Any], Sequence[Any]] | None = None
     # The inputs that derivatives pass through.
     through: slice = field(default_factory=lambda: ALL)
+    # (op, inputs of which some have a new axis, that axis) -> the op for all positions of the axis.
+    batch: Callable[[Op, list[Op], Axis], Op] | None = None
+    # Whether some values of the inputs make it raise an exception.
+    may_fail: bool = False
+
+    def __deepcopy__(self, memo: object) -> Kind:
+        return self
 
 
 class Op(Operators, ScopedNameableValue):
@@ -60,6 +68,8 @@ class Op(Operators, ScopedNameableValue):
     has_value = True
     # A traced Python number, which takes the dtype of what it meets.
     is_weak = False
+    # In a trace, the storage whose value this op is.
+    storage: Op | None = None
 
     def __init__(
         self,
@@ -74,9 +84,9 @@ class Op(Operators, ScopedNameableValue):
         self.axes = axes
         self.dtype = dtype
         self.params = params
-        self.serial = next(_serials)
+        self.serial = next_serial()
         self.source = current_source()
-        self.trace = building.trace
+        self.is_traced = building.trace is not None
         self.is_positional: bool = (
             has_positional(axes) if axes else any(x.is_positional for x in self.inputs)
         )
@@ -111,6 +121,8 @@ class Op(Operators, ScopedNameableValue):
         copy = Op(self.kind, inputs, self.axes if axes is None else axes, self.dtype)
         copy.params = {**self.params, **params}
         copy.source, copy.has_value = self.source, self.has_value
+        if not copy.axes:
+            copy.is_positional, copy.is_weak = self.is_positional, self.is_weak
         return copy
 
     @property

@@ -51,7 +51,15 @@ class Operators:
     __invert__ = _method("logic.invert")
     __neg__ = _method("arithmetic.negative")
     __abs__ = _method("arithmetic.absolute")
-    __getitem__ = _method("slicing.subscript")
+    __matmul__, __rmatmul__ = _binary("einsum.matmul")
+    __getitem__ = _method("subscripts.subscript")
+    squeeze = _method("numpy_style.squeeze")
+    swapaxes = _method("numpy_style.swapaxes")
+    cumsum = _method("cumulative.cumsum")
+    clip = _method("arithmetic.clip")
+    dot = _method("einsum.dot")
+    var = _method("statistics.var")
+    std = _method("statistics.std")
     astype = _method("elementwise.cast")
     sum = _method("reductions.sum")
     prod = _method("reductions.prod")
@@ -61,8 +69,32 @@ class Operators:
     argmin = _method("reductions.argmin")
     mean = _method("statistics.mean")
 
+    def reshape(self, *shape: Any) -> Op:
+        """`ng.reshape` of this op. The lengths may be given one by one."""
+        return _function("numpy_style.reshape")(self, shape[0] if len(shape) == 1 else shape)
+
+    def ravel(self) -> Op:
+        """This positional op with one axis."""
+        return self.reshape(-1)
+
+    flatten = ravel
+
+    def transpose(self, *axes: Any) -> Op:
+        """`ng.transpose` of this op. The positions may be given one by one."""
+        return _function("numpy_style.transpose")(self, axes[0] if len(axes) == 1 else axes or None)
+
+    @property
+    def T(self) -> Op:
+        """This op with its axes in reverse order."""
+        return self.transpose()
+
+    def __len__(self: Any) -> int:
+        if not self.axes:
+            raise TypeError(f"{self!r} has no axis to give a length")
+        return len(self.axes[0])
+
     def __pos__(self: Any) -> Op:
-        return _function("storage.as_op")(self)
+        return _function("storage.as_op" if building.trace is None else "storage.mention")(self)
 
     def __eq__(self, other: object) -> Op:  # type: ignore[override]
         return _function("logic.LazyComparison")(self, other, equal=True)
@@ -80,10 +112,16 @@ class Operators:
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         self._refuse_value("np.asarray()")
 
+    def __float__(self) -> NoReturn:
+        self._refuse_value("float()")
+
+    def __int__(self) -> NoReturn:
+        self._refuse_value("int()")
+
     def _refuse_value(self, conversion: str) -> NoReturn:
         fix = (
             "branch with ng.cond or ng.where, or make the value a static argument of ng.jit"
-            if getattr(self, "trace", None) or building.trace
+            if getattr(self, "is_traced", False) or building.trace
             else "compile it with a transformer and call the computation"
         )
         raise TypeError(

@@ -5,7 +5,8 @@ broadcasting by name is NumPy's alignment on the right.
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from ngraph.op_graph.axes import Axes, Axis, DerivedAxis
 
@@ -20,14 +21,16 @@ class PositionalAxis(Axis):
     def __repr__(self) -> str:
         return str(self.length)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PositionalAxis, (self.length, self.position)
+
 
 class InternalAxis(DerivedAxis):
     """An axis with a fresh name that mixes with named and positional axes alike."""
 
-    def __init__(self, length: int | Axis) -> None:
-        super().__init__(
-            f"<axis {next(_serials)}>", [length if isinstance(length, Axis) else Axis(length, "")]
-        )
+    def __init__(self, *lengths: int | Axis, rule: Callable[..., int] = int) -> None:
+        sources = [length if isinstance(length, Axis) else Axis(length, "") for length in lengths]
+        super().__init__(f"<axis {next(_serials)}>", sources, rule)
 
 
 def positional_axes(shape: Iterable[int]) -> Axes:

@@ -8,30 +8,66 @@ import numpy as np
 
 from ngraph.compiler import build
 from ngraph.compiler.ir import Node
-from ngraph.op_graph.axes import Axes
-from ngraph.op_graph.elementwise import cast
+from ngraph.op_graph.axes import Axes, Axis
+from ngraph.op_graph.context import building
+from ngraph.op_graph.elementwise import cast, zeros
 from ngraph.op_graph.errors import explain
+from ngraph.op_graph.indexing import arange
 from ngraph.op_graph.op import NONE, Kind, Op
-from ngraph.op_graph.rules import shape_of, spread
+from ngraph.op_graph.rules import filled, shape_of, spread
 from ngraph.op_graph.storage import as_op, constant, operand
-from ngraph.util.dtypes import FLOAT32, FLOAT64, UINT32, Array, DType, computed_in, is_float
+from ngraph.util.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT32,
+    Array,
+    DType,
+    computed_in,
+    is_float,
+    is_integer,
+)
 
-__all__ = ["normal", "seed", "uniform"]
+__all__ = ["key", "normal", "seed", "split_key", "uniform"]
 
 KEY = np.dtype(np.uint64)
 
 
+# SplitMix64: the step between states, and the rounds of its output function.
+_GOLDEN = 0x9E3779B97F4A7C15
+_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
+
+
 def _scramble(state: int) -> int:
-    """SplitMix64's output function: a bijection of 64-bit words."""
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+    """A bijection of 64-bit words."""
+    state %= 2**64
+    for shift, multiplier in _ROUNDS:
         state = (state ^ state >> shift) * multiplier % 2**64
-    return state ^ state >> 31
+    return state
 
 
-def key_from(seed: int) -> int:
+def _lower_fold_in(op: Op, *nodes: Node) -> Node:
+    key, number = (spread(build.cast(x, KEY), y.axes, op) for x, y in zip(nodes, op.inputs))
+    state = build.apply("add", key, build.apply("mul", build.apply("add", number, 1), _GOLDEN))
+    for shift, multiplier in _ROUNDS:
+        mixed = build.apply("xor", state, build.apply("shr", state, shift))
+        state = build.apply("mul", mixed, multiplier)
+    return state
+
+
+FOLD_IN = Kind("split_key", _lower_fold_in, through=NONE)
+
+
+def fold_in(key: Op, number: Op | int) -> Op:
+    """An independent key for each `number`."""
+    number = number if isinstance(number, Op) else filled(number, Axes(), KEY)
+    return Op(FOLD_IN, [key, number], key.axes | number.axes, KEY)
+
+
+def key_from(seed: Any) -> int:
     if not isinstance(seed, int | np.integer):
         raise ValueError(f"a seed must be an integer, not {seed!r}")
-    return _scramble(int(seed) % 2**64)
+    return _scramble(int(seed) + _GOLDEN)
 
 
 class KeyStream:
@@ -46,7 +82,7 @@ class KeyStream:
         with self._lock:
             if self.state is None:
                 return np.asarray(np.random.randint(0, 2**64, dtype=np.uint64))
-            self.state = (self.state + 0x9E3779B97F4A7C15) % 2**64
+            self.state = (self.state + _GOLDEN) % 2**64
             return np.asarray(_scramble(self.state), KEY)
 
 
@@ -62,14 +98,41 @@ def seed(n: int | None) -> None:
 FRESH_KEY = Kind("fresh_key", through=NONE)
 
 
-def key_or_fresh(key: Any) -> Op:
-    if key is None:
-        return Op(FRESH_KEY, (), Axes(), KEY)
+def untraced_key() -> Op:
+    return Op(FRESH_KEY, (), Axes(), KEY)
+
+
+def _require_key(key: Any) -> None:
     if getattr(key, "dtype", None) != KEY or key.ndim:
         raise ValueError(
             explain(f"{key!r} is not a random key", [], "make one with ng.key or ng.split_key")
         )
+
+
+def key_or_fresh(key: Any) -> Op:
+    if key is None:
+        return untraced_key() if building.trace is None else building.trace.fresh_key()
+    _require_key(key)
     return operand(key) if isinstance(key, Op) else constant(key, dtype=KEY)
+
+
+def key(seed: Any) -> Any:
+    """A key that makes a random op pure: a uint64 scalar, as an op if `seed` is one."""
+    if not isinstance(seed, Op):
+        return np.asarray(key_from(seed[()] if isinstance(seed, np.ndarray) else seed), KEY)
+    if seed.axes or not is_integer(seed.dtype):
+        raise ValueError(explain("a seed must be one integer", [seed], "cast it to int64"))
+    return fold_in(operand(seed), 0)
+
+
+def split_key(key: Any, n: int | Axis = 2) -> Any:
+    """`n` independent keys: an array, or an op if `key` is one or `n` is an axis."""
+    _require_key(key)
+    if not isinstance(n, Axis) and not (hasattr(n, "__index__") and n >= 0):
+        raise ValueError(explain(f"cannot make {n!r} keys", [], "give a count from 0 up"))
+    if isinstance(key, Op) or isinstance(n, Axis):
+        return fold_in(key_or_fresh(key), arange(n, INT64))
+    return np.array([_scramble(int(key) + _GOLDEN * (i + 1)) for i in range(n)], KEY)
 
 
 def _halves(word: Node) -> list[Node]:
@@ -134,16 +197,23 @@ def draw(kind: Kind, axes: Axes, dtype: DType, key: Any) -> Op:
 
 
 def _like(kind: Kind, x: Any, shift: Any, scale: Any, key: Any) -> Op:
-    x = as_op(x)
+    is_shape = isinstance(x, tuple) or (isinstance(x, list) and all(isinstance(a, Axis) for a in x))
+    x = zeros(x) if is_shape or isinstance(x, Axes | Axis) else as_op(x)
     dtype = x.dtype if is_float(x.dtype) else FLOAT32
     return cast(draw(kind, x.axes, computed_in(dtype), key) * scale + shift, dtype)
 
 
 def uniform(x: Any, low: Any = 0.0, high: Any = 1.0, *, key: Any = None) -> Op:
-    """Uniform draws from `low` to `high`, over the axes of `x`."""
+    """Uniform draws from `low` to `high`, over the axes of `x`.
+
+    Axes or a shape may stand for `x`.
+    """
     return _like(UNIFORM, x, low, high - low, key)
 
 
 def normal(x: Any, loc: Any = 0.0, scale: Any = 1.0, *, key: Any = None) -> Op:
-    """Normal draws with mean `loc` and standard deviation `scale`, over the axes of `x`."""
+    """Normal draws with mean `loc` and standard deviation `scale`, over the axes of `x`.
+
+    Axes or a shape may stand for `x`.
+    """
     return _like(NORMAL, x, loc, scale, key)

@@ -152,7 +152,7 @@ MAX = Kind("max", _folding("max"), per_input(_extreme_jvp))
 MIN = Kind("min", _folding("min"), MAX.jvp)
 
 
-def _result_dtype(kind: Kind, x: Op) -> DType:
+def result_dtype(kind: Kind, x: Op) -> DType:
     if x.is_positional and not is_float(x.dtype):
         return x.dtype if kind in (MAX, MIN) else np.zeros(0, x.dtype).sum().dtype
     dtype = promotion.promote([x], "never" if kind is PROD else "closed")
@@ -164,7 +164,7 @@ def _reduce(
 ) -> Op:
     x = operand(x)
     reduction = Reduction.parse(kind.name, x, axes, out_axes, kw)
-    working = result = _result_dtype(kind, x)
+    working = result = result_dtype(kind, x)
     if dtype is not None:
         result = as_dtype(dtype)
         if is_float(result) == is_float(x.dtype) and result.itemsize >= x.dtype.itemsize:

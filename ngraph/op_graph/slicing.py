@@ -12,12 +12,11 @@ from ngraph.op_graph.axes import Axes, AxesLike, Axis, DerivedAxis, sliced
 from ngraph.op_graph.elementwise import cast, refuse_mixing
 from ngraph.op_graph.errors import agreed, axes_error, explain
 from ngraph.op_graph.op import Kind, Op
-from ngraph.op_graph.positions import positional_axes
-from ngraph.op_graph.rules import dims_of, linear, resized_error, shape_of
+from ngraph.op_graph.rules import dims_of, filled, linear, resized_error, shape_of, spread
 from ngraph.op_graph.storage import operand
-from ngraph.op_graph.views import broadcast, cast_axes, find_axes, regroup, relabel
+from ngraph.op_graph.views import broadcast, cast_axes, find_axes, positional, regroup, relabel
 
-__all__ = ["concat_along_axis", "pad", "slice_along_axis", "stack", "tensor_slice"]
+__all__ = ["concat_along_axis", "pad", "slice_along_axis", "tensor_slice"]
 
 
 @dataclass(frozen=True)
@@ -106,6 +105,28 @@ def embed(x: Op, cuts: Sequence[Cut], axes: Axes) -> Op:
     return Op(EMBED, [x], axes, x.dtype, cuts=tuple(cuts))
 
 
+def _lower_overwrite(op: Op, whole: Node, part: Node) -> Node:
+    place = take_cuts(op.rebuilt(op.inputs), op.params["cuts"])
+    index = slice_index(op, place, op.params["cuts"])
+    x, value = op.inputs
+    return build.update_slice(spread(whole, x.axes, op), spread(part, value.axes, place), index)
+
+
+def _overwrite_transpose(op: Op, position: int, error: Op) -> Op:
+    cuts = op.params["cuts"]
+    if position:
+        return take_cuts(error, cuts)
+    return overwritten(error, cuts, filled(0, Axes(), error.dtype))
+
+
+OVERWRITE = Kind("set_item", _lower_overwrite, linear, _overwrite_transpose)
+
+
+def overwritten(x: Op, cuts: Sequence[Cut], value: Op) -> Op:
+    """`x` with `value` where the cuts are."""
+    return Op(OVERWRITE, [x, value], x.axes, x.dtype, cuts=tuple(cuts))
+
+
 def tensor_slice(x: Any, slices: Sequence[int | slice], axes: AxesLike = None) -> Op:
     """A part of `x`. For each axis, an int drops it and a slice keeps it. `axes` relabels."""
     x, slices = operand(x), list(slices)
@@ -122,15 +143,13 @@ def tensor_slice(x: Any, slices: Sequence[int | slice], axes: AxesLike = None) -
                 f"a slice cannot have the step {item.step}", [x], "reverse an axis with ng.flip"
             )
     cuts = [cut(x, axis, item) for axis, item in zip(x.axes, slices) if item != slice(None)]
-    result = take_cuts(x, cuts)
-    return result if axes is None else cast_axes(result, axes)
+    return _labelled(take_cuts(x, cuts), x, axes)
 
 
-def subscript(x: Op, item: Any) -> Op:
-    items = list(item) if isinstance(item, tuple) else [item]
-    at = next((n for n, part in enumerate(items) if part is ...), len(items))
-    before, after = items[:at], items[at + 1 :]
-    return tensor_slice(x, [*before, *[slice(None)] * (x.ndim - len(before + after)), *after])
+def _labelled(result: Op, x: Op, axes: AxesLike) -> Op:
+    if axes is not None:
+        return cast_axes(result, axes)
+    return positional(result) if x.is_positional else result
 
 
 def slice_along_axis(x: Any, axis: Axis, idx: int) -> Op:
@@ -157,10 +176,7 @@ def pad(x: Any, paddings: Sequence[Any], axes: AxesLike = None) -> Op:
             "give a count from 0 up, or a pair of them, for each axis",
         )
     cuts = [_padding_cut(axis, *pair) for axis, pair in zip(x.axes, pairs)]
-    result = embed(x, cuts, Axes([c.whole for c in cuts]))
-    if axes is None and x.is_positional:
-        return cast_axes(result, positional_axes(result.axes.lengths))
-    return result if axes is None else cast_axes(result, axes)
+    return _labelled(embed(x, cuts, Axes([c.whole for c in cuts])), x, axes)
 
 
 def _lower_concatenate(op: Op, *nodes: Node) -> Node:
@@ -187,7 +203,7 @@ def _concatenate_transpose(op: Op, position: int, error: Op) -> Op:
 CONCATENATE = Kind("concat_along_axis", _lower_concatenate, linear, _concatenate_transpose)
 
 
-def _same_kind(verb: str, x_list: Iterable[Any]) -> list[Op]:
+def same_kind(verb: str, x_list: Iterable[Any]) -> list[Op]:
     ops = [operand(x) for x in x_list]
     if not ops:
         raise ValueError(explain(f"there is nothing to {verb}", [], "give at least one tensor"))
@@ -203,7 +219,7 @@ def _same_kind(verb: str, x_list: Iterable[Any]) -> list[Op]:
 
 def concat_along_axis(x_list: Iterable[Any], axis: Axis | str) -> Op:
     """The tensors end to end along `axis`, in the first one's axis order."""
-    ops = _same_kind("concatenate", x_list)
+    ops = same_kind("concatenate", x_list)
     parts = [find_axes("concatenate", x, axis)[0] for x in ops]
     whole = DerivedAxis(parts[0], parts, lambda *lengths: sum(lengths))
     axes = Axes([whole if own == whole else own for own in ops[0].axes])
@@ -211,9 +227,9 @@ def concat_along_axis(x_list: Iterable[Any], axis: Axis | str) -> Op:
     return Op(CONCATENATE, ops, axes, ops[0].dtype, axis=whole, parts=parts)
 
 
-def stack(x_list: Iterable[Any], axis: Axis, pos: int = 0) -> Op:
+def stack_along(x_list: Iterable[Any], axis: Axis, pos: int) -> Op:
     """The tensors side by side along the new `axis`, at position `pos`."""
-    ops = _same_kind("stack", x_list)
+    ops = same_kind("stack", x_list)
     if axis.length not in (None, len(ops)):
         raise axes_error(
             f"cannot stack {len(ops)} tensors along {axis}", ops[:1], "make the two counts equal"

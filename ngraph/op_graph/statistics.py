@@ -12,14 +12,16 @@ from ngraph.op_graph.op import NONE, Kind, Op
 from ngraph.op_graph.reductions import SUM, Reduction, fold
 from ngraph.op_graph.rules import shape_of
 from ngraph.op_graph.storage import as_op, operand
-from ngraph.util.dtypes import FLOAT32, DType
+from ngraph.util.dtypes import FLOAT32, FLOAT64, DType
 
 __all__ = [
     "L1_norm",
     "L2_norm",
     "batch_size",
     "mean",
+    "norm",
     "squared_L2",
+    "std",
     "tensor_size",
     "variance",
 ]
@@ -72,6 +74,25 @@ def variance(x: Any, out_axes: AxesLike = None, reduction_axes: Any = None, **kw
     wide = widened(x)
     centred = wide - average(wide, reduction.over)
     return reduction.finish(cast(average(square(centred), reduction.over), x.dtype))
+
+
+def var(x: Any, over: Any = None, **kw: Any) -> Op:
+    return variance(x, reduction_axes=over, **kw)
+
+
+def std(x: Any, over: Any = None, **kw: Any) -> Op:
+    """The root of `variance`."""
+    x = to_float(x)
+    return cast(sqrt(var(widened(x), over, **kw)), x.dtype)
+
+
+def norm(x: Any, over: Any = None, **kw: Any) -> Op:
+    """The Euclidean norm, whose gradient at zero is zero. Axes are chosen as for `sum`."""
+    x = to_float(x)
+    reduction = Reduction.parse("norm", x, over, kw.pop("out_axes", None), kw)
+    # In float32 the squares could overflow or vanish where the norm does not.
+    squares = fold(SUM, square(cast(x, FLOAT64)), reduction.over)
+    return reduction.finish(cast(sqrt(squares), x.dtype))
 
 
 def _over_samples(verb: str, x: Op, out_axes: AxesLike, axes: Any, kw: dict[str, Any]) -> Reduction:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,7 +13,7 @@ from ngraph import op_graph
 from ngraph.compiler import build
 from ngraph.compiler.ir import Node
 from ngraph.op_graph.axes import Axes, AxesLike, Axis, make_axes
-from ngraph.op_graph.context import building
+from ngraph.op_graph.context import building, overriding
 from ngraph.op_graph.errors import axes_error, explain
 from ngraph.op_graph.op import NONE, Kind, Op
 from ngraph.op_graph.positions import positional_axes
@@ -93,8 +93,46 @@ CONSTANT = Kind("constant", _lower_constant, through=NONE)
 class AssignableTensorOp(Op):
     """Storage, or a constant. `variable`, `placeholder` and their kin make these."""
 
+    # Gets and sets `value` on the default transformer. The package of transformers sets this.
+    _keeper: ClassVar[Any]
+    # The serial numbers of the transformers that have written this storage.
+    _writers: frozenset[int] = frozenset()
+    # A variable that `Module.freeze` has made untrainable.
+    _is_frozen = False
+    # A constant from `ng.tensor`, which transforms treat as the array that it names.
+    _is_array = False
+
     def __bool__(self) -> bool:
         return True
+
+    @property
+    def _mode(self) -> bool:
+        return self.is_trainable
+
+    @property
+    def value(self) -> Any:
+        """An array from the default transformer. In a trace, a read; setting it is a write."""
+        if building.trace is not None:
+            return value_of(self)
+        return np.array(self.const) if self.is_constant else self._keeper.get(self)
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        if building.trace is not None or self.is_constant:
+            op_graph.effects.assign(self, value)
+        else:
+            self._keeper.set(self, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is new storage that starts with the current value."""
+        if self.is_constant:
+            return _copy_constant, (self.const, self.axes, self.is_positional, self._is_array)
+        start = self.initial_value
+        if self._writers:
+            with overriding(trace=None):
+                start = self.value
+        state = {name: x for name, x in vars(self).items() if name in _COPIED}
+        return _copy_storage, (self.axes, self.dtype, start, self.name), state
 
     def _update(self, value: Op) -> Op:
         return value if self.is_constant else op_graph.effects.augment(self, value)
@@ -107,6 +145,10 @@ class AssignableTensorOp(Op):
 
     def __imul__(self, other: Any) -> Op:
         return self._update(self * other)
+
+    def __itruediv__(self, other: Any) -> Op:
+        # Legacy programs rely on `/=` not writing.
+        return self / other if building.trace is None else self._update(self / other)
 
     def initial_array(self) -> Array:
         """A new array of the value that this storage starts with."""
@@ -123,6 +165,21 @@ class AssignableTensorOp(Op):
             ) from None
 
 
+_COPIED = {"metadata", "_is_frozen"} | {
+    f"is_{flag}" for flag in ("trainable", "persistent", "input", "placeholder", "positional")
+}
+
+
+def _copy_storage(axes: Axes, dtype: DType, start: Array | None, name: str) -> Op:
+    return _storage(axes, dtype, start, [], {"name": name})
+
+
+def _copy_constant(array: Array, axes: Axes, is_positional: bool, is_array: bool) -> Op:
+    op = constant(array, axes, array.dtype)
+    op.is_positional, op._is_array = is_positional, is_array
+    return op
+
+
 def _storage(
     axes: Any,
     dtype: DTypeLike | None,
@@ -130,6 +187,9 @@ def _storage(
     flags: Iterable[str],
     keywords: dict[str, Any],
 ) -> AssignableTensorOp:
+    if isinstance(axes, np.ndarray):
+        problem = "the first argument of storage is its axes, not its value"
+        raise ValueError(explain(problem, [], "give the array as `initial_value=`"))
     if callable(initial_value):
         initial_value = initial_value(make_axes(axes))
     if isinstance(initial_value, Op):
@@ -149,7 +209,7 @@ def _storage(
     own_axes = positional_axes(np.shape(start)) if positional else make_axes(axes)  # type: ignore[arg-type]
     op = AssignableTensorOp(STORAGE, (), own_axes, as_dtype(dtype))
     op.is_positional |= positional
-    op.trace = None
+    op.is_traced = False
     op.initial_value = None if start is None else convert(start, op.dtype)
     for flag in flags:
         setattr(op, flag, True)
@@ -204,7 +264,7 @@ def constant(
     _require_shape(op, array)
     op.const = op.initial_value = array
     op.is_constant = op.is_persistent = True
-    op.trace = None
+    op.is_traced = False
     op.annotated(**kw)
     return op
 
@@ -250,8 +310,7 @@ def mention(x: Any) -> Op:
     if op.kind is not STORAGE:
         return op
     if building.trace is not None:
-        read: Op = building.trace.read(op)
-        return read
+        return building.trace.read(op)
     return Op(READ, [op], op.axes, op.dtype, implicit=True)
 
 
@@ -272,7 +331,7 @@ def operand(x: Any) -> Op:
 def value_of(tensor: Any) -> Op:
     """A snapshot of `tensor`, taken where it is first needed."""
     op = operand(tensor)
-    if op is tensor:
+    if op is tensor or building.trace is not None:
         # An op of its own, so that a snapshot of a slice cannot be assigned to.
         return op_graph.elementwise.identity(op)
     op.params.pop("implicit", None)

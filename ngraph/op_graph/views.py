@@ -17,7 +17,7 @@ from ngraph.op_graph.axes import (
 )
 from ngraph.op_graph.errors import agreed, axes_error, require_axes, require_new_axes
 from ngraph.op_graph.op import Kind, Op
-from ngraph.op_graph.positions import positional_axes
+from ngraph.op_graph.positions import has_named, positional_axes
 from ngraph.op_graph.rules import arranged, linear, pass_error, shape_of, spread
 from ngraph.op_graph.storage import as_op, constant, is_number, operand
 
@@ -83,7 +83,13 @@ def expand_dims(x: Any, axis: Any, dim: int | None = None) -> Op:
     if dim is None:
         if isinstance(axis, Axis):
             raise axes_error("expand_dims needs a position for the axis", [op], "give `dim`")
-        return op[(slice(None),) * range(op.ndim + 1)[axis] + (None,)]
+        places = list(axis) if isinstance(axis, tuple | list) else [axis]
+        rank = op.ndim + len(places)
+        new = {place % rank for place in places if -rank <= place < rank}
+        if len(new) < len(places):
+            fix = f"give distinct positions from {-rank} to {rank - 1}"
+            raise axes_error(f"cannot add an axis at {axis}", [op], fix)
+        return op[tuple(None if place in new else slice(None) for place in range(rank))]
     if axis in op.axes:
         return op
     return broadcast(op, op.axes[:dim] + axis + op.axes[dim:])
@@ -179,9 +185,16 @@ def positional(x: Any) -> Op:
     """`x` with positional axes in place of its named ones."""
     op = operand(x)
     axes = positional_axes(shape_of(op))
-    if op.is_positional and op.axes == axes:
+    if op.is_positional and op.axes == axes and not has_named(op.axes):
         return op
     result = relabel(op, op.axes, axes)
+    result.is_positional = True
+    return result
+
+
+def reshaped(x: Op, shape: Sequence[int]) -> Op:
+    """All of `x`, row-major, as a positional op."""
+    result = regroup(x, x.axes, positional_axes(shape))
     result.is_positional = True
     return result
 
@@ -189,10 +202,20 @@ def positional(x: Any) -> Op:
 def tensor(array: Any, axes: AxesLike) -> Op:
     """A plain array with named axes, keeping its dtype. Missing lengths are the array's."""
     if isinstance(array, Op):
-        return cast_axes(array, axes)
+        return cast_axes(array, axes_or_names(axes))
     dtype = None if is_number(array) else getattr(array, "dtype", None)
     unnamed = constant(array, dtype=dtype)
-    return constant(unnamed.const, cast_axes(unnamed, axes).axes, dtype)
+    named = constant(unnamed.const, cast_axes(unnamed, axes_or_names(axes)).axes, dtype)
+    named._is_array = True
+    return named
+
+
+def axes_or_names(given: Any) -> Axes:
+    """`Axes` from what may list names too."""
+    if isinstance(given, str | list | tuple):
+        items = [given] if isinstance(given, str) else given
+        return Axes([Axis(name=a) if isinstance(a, str) else a for a in items])
+    return make_axes(given)
 
 
 def split_axis(x: Any, axis: Axis | str, parts: AxesLike) -> Op:

@@ -1,5 +1,6 @@
 """Checking hyper-parameters, and finding their values for one step."""
 
+import contextlib
 import math
 import numbers
 from collections.abc import Callable, Mapping
@@ -9,8 +10,10 @@ import numpy as np
 
 import ngraph as ng
 from ngraph import Op
+from ngraph.op_graph.context import building
+from ngraph.op_graph.trace import Trace
 from ngraph.optim.rule import Hyper, Rule, Scalar
-from ngraph.optim.selectors import checked_selector
+from ngraph.tracing.selectors import checked_selector
 from ngraph.util.dtypes import FLOAT64
 
 LearningRate: TypeAlias = float | Op | Callable[[Op], float | Op]
@@ -96,7 +99,9 @@ def checked(owner: str, rule: Rule, own: Mapping[str, Check], given: Hyper) -> d
 
 def _scheduled(schedule: Callable[[Op], Any], n: Op) -> Scalar:
     try:
-        rate = schedule(n)
+        # In a trace, `if n < 5` is an error rather than always true.
+        with Trace() if building.trace is None else contextlib.nullcontext():
+            rate = schedule(n)
     except TypeError as error:
         raise ValueError(
             f"the learning_rate schedule failed on its argument: {error}\n"

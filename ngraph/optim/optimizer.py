@@ -12,9 +12,9 @@ from ngraph.op_graph.errors import explain
 from ngraph.op_graph.storage import STORAGE
 from ngraph.optim import hyper
 from ngraph.optim.rule import Rule, Step
-from ngraph.optim.selectors import selected
 from ngraph.optim.state import GraphState
 from ngraph.optim.update import Leaf, update
+from ngraph.tracing.selectors import selected
 from ngraph.util.dtypes import FLOAT64, is_float
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, Protocol, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -48,11 +51,21 @@ class Executable(Protocol):
         """
 
 
+class _Chosen(threading.local):
+    transformer: Transformer | None = None
+
+
+chosen = _Chosen()
+_serials = itertools.count()
+
+
 class Transformer:
     """The base of all back ends. A subclass sets `transformer_name` and implements `compile`."""
 
     transformer_name: ClassVar[str | None] = None
     registered: ClassVar[dict[str, type[Transformer]]] = {}
+    # How often any transformer has written some storage for its first time.
+    _first_writes: ClassVar[int] = 0
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -63,6 +76,7 @@ class Transformer:
         self.passes: Sequence[Pass] = STANDARD_PASSES
         self._cells: WeakKeyDictionary[Op, Cell] = WeakKeyDictionary()
         self._lock = threading.RLock()
+        self._serial = next(_serials)
 
     def compile(self, program: Program) -> Executable:
         """Make `program` runnable, or raise `MemoryError` if it would not fit."""
@@ -79,7 +93,12 @@ class Transformer:
         executable = self.compile(program)
         with self._lock:
             run = executable.bind([self._cell(storage) for storage in lowered.state])
-        return Computation(computation, program, executable, run, lowered.key_count, self._lock)
+        note = functools.partial(
+            _note_writes, self._serial, [lowered.state[n] for n in program.written]
+        )
+        return Computation(
+            computation, program, executable, run, lowered.key_count, self._lock, note
+        )
 
     def computation(self, results: Any, *parameters: Any) -> Computation:
         """`add_computation(ng.computation(results, *parameters))`."""
@@ -118,9 +137,36 @@ class Transformer:
         with self._lock:
             cell = self._cell(storage)
             cell.array[...] = Parameter(storage).coerce(value)
+            _note_writes(self._serial, [storage])
+
+    @contextmanager
+    def as_default(self) -> Iterator[Self]:
+        """Inside, `.value` and traced functions of this thread use this transformer's storage."""
+        outer, chosen.transformer = chosen.transformer, self
+        try:
+            yield self
+        finally:
+            chosen.transformer = outer
+
+    def _context(self) -> object:
+        """While this stays equal, so does whether reading storage by default is allowed."""
+        return self._serial, chosen.transformer is self, Transformer._first_writes
+
+    def _take_values_of(self, other: Transformer) -> None:
+        for storage in list(other._cells):
+            if other._serial in getattr(storage, "_writers", ()):
+                self._cells[storage] = Cell(other.get(storage))
+                _note_writes(self._serial, [storage])
 
     def initialize(self) -> None:
         """Does nothing: storage is initialised when it is first needed."""
 
     def close(self) -> None:
         """Does nothing: storage and code are freed when nothing refers to them."""
+
+
+def _note_writes(serial: int, storages: Sequence[Any]) -> None:
+    for storage in storages:
+        if serial not in storage._writers:
+            storage._writers |= {serial}
+            Transformer._first_writes += 1

@@ -30,7 +30,9 @@ class Computation:
         run: Callable[..., Sequence[Array]],
         key_count: int,
         lock: RLock,
+        note_writes: Callable[[], None],
     ) -> None:
+        self._note_writes: Callable[[], None] | None = note_writes
         self.computation_op = computation
         self.program = program
         self.executable = executable
@@ -69,12 +71,16 @@ class Computation:
         if feed_dict is not None or len(args) != len(self._parameters):
             args = self._in_order(args, feed_dict)
         try:
-            return self._call(*args)
+            results = self._call(*args)
         except IndexOutsideAxis as error:
             message = str(error)
             if not any(error.check == node.primitive for node in self.program.early_checks()):
                 message += "\nThis was found while the step ran, so its writes may be partial."
             raise IndexError(message) from None
+        if (note := self._note_writes) is not None:
+            self._note_writes = None
+            note()
+        return results
 
     def _in_order(
         self, args: tuple[Any, ...], feed_dict: Mapping[Op, Any] | None

@@ -68,6 +68,10 @@ def set_transformer_factory(factory: Callable[[], Transformer] | None) -> None:
     _factory = factory
 
 
+def current_factory() -> Callable[[], Transformer] | None:
+    return _factory
+
+
 def make_transformer() -> Transformer:
     """A new transformer from the factory that was set, else of NGRAPH_BACKEND, else `cpu`."""
     if _factory is not None:

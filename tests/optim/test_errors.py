@@ -80,6 +80,7 @@ def test_a_bad_call_is_explained_and_makes_no_slots(call, message):
         ({"no_decay": "bais"}, "no_decay='bais' matches none"),
         ({"learning_rate": lambda n: ng.ones([PAIR])}, "schedule must be a scalar"),
         ({"learning_rate": lambda n: None}, "schedule must be a finite number"),
+        ({"learning_rate": lambda n: 0.1 if n < 5 else 0.01}, "ng.where"),
         ({"learning_rate": lambda n: math.cos(n)}, "ng.cos"),
     ],
 )

@@ -43,6 +43,8 @@ def evaluate(node: Node, *inputs: Any) -> Any:
         case ir.CheckIndices() as check:
             check.enforce(inputs[0])
             return inputs[0]
+        case ir.After():
+            return inputs[0]
         case ir.Gather(dims):
             return np.asarray(inputs[0][_positions(dims, inputs[1])])
         case ir.Scatter(dims, adds):

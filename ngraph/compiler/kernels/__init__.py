@@ -10,6 +10,7 @@ from ngraph.compiler.kernels.memory import plan_memory
 from ngraph.compiler.kernels.regions import form_regions
 from ngraph.compiler.kernels.target import Target
 from ngraph.compiler.passes import run_passes
+from ngraph.compiler.passes.padding import pad_before_windows
 from ngraph.compiler.passes.split import split_long_folds
 
 __all__ = ["Schedule", "Target", "make_schedule"]
@@ -17,7 +18,9 @@ __all__ = ["Schedule", "Target", "make_schedule"]
 
 def make_schedule(program: Program, target: Target) -> Schedule:
     split = functools.partial(split_long_folds, task_work=target.task_work)
-    program = run_passes(program, [functools.update_wrapper(split, split_long_folds)])
+    program = run_passes(
+        program, [functools.update_wrapper(split, split_long_folds), pad_before_windows]
+    )
     arguments = [Buffer.like(node).pinned() for node in program.arguments]
     state = [Buffer.like(node) for node in program.state]
     results = [Buffer.like(node).pinned() for node in program.results]

@@ -17,7 +17,7 @@ from ngraph.compiler.kernels.ir import Buffer, Fold, Folded, Product, Step, Stor
 from ngraph.compiler.kernels.placement import Placement, is_elementwise
 from ngraph.compiler.kernels.stages import StageBuilder, indirect_index
 
-_ALIASES = (ir.Input, ir.Constant, ir.Reshape, ir.CheckIndices)
+_ALIASES = (ir.Input, ir.Constant, ir.Reshape, ir.CheckIndices, ir.After)
 
 
 def schedule_function(
@@ -142,6 +142,9 @@ class _Scheduler:
                 self._open = None
                 buffer = Buffer.like(node).pinned()
                 buffer.alias_of = self._buffers[node.inputs[0]].pinned()
+            case ir.After():
+                self._open = None
+                buffer = self._buffers[node.inputs[0]]
             case ir.Result(position):
                 buffer = self._results[node.inputs[0]][position]
             case ir.CheckIndices() as check:

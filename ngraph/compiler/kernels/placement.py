@@ -51,7 +51,7 @@ def _needed_in_memory(node: Node) -> Iterable[Node]:
             return node.inputs[carries:]
         case ir.While(types=types):
             return node.inputs[len(types) :]
-        case ir.Reshape() | ir.CheckIndices() | ir.MultiResult():
+        case ir.Reshape() | ir.After() | ir.CheckIndices() | ir.MultiResult():
             return node.inputs
     return ()
 
@@ -119,7 +119,7 @@ class Placement:
             depth[node] = max((depth[x] for x in self.sources[node]), default=0)
             depth[node] += not is_elementwise(node)
             for source in self.sources[node]:
-                while isinstance(source.primitive, ir.Reshape):
+                while isinstance(source.primitive, ir.Reshape | ir.After):
                     source = source.inputs[0]
                 readers.setdefault(source, []).append(node)
         waits_for: dict[Node, list[Node]] = {}

@@ -1,4 +1,4 @@
-"""Pure functions from tensor IR to tensor IR. Dead nodes need no pass: nothing reaches them."""
+"""Pure functions from tensor IR to tensor IR. A node that no output reaches is dead."""
 
 import dataclasses
 import os
@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 
 from ngraph.compiler.ir import Function, Program
 from ngraph.compiler.passes.merge import merge_equal_nodes
+from ngraph.compiler.passes.prune import prune
 from ngraph.compiler.passes.simplify import simplify
 from ngraph.compiler.passes.verify import verify
 
 Pass = Callable[[Function], Function]
 
-STANDARD_PASSES: tuple[Pass, ...] = (simplify, merge_equal_nodes)
+STANDARD_PASSES: tuple[Pass, ...] = (simplify, merge_equal_nodes, prune)
 
 
 def run_passes(program: Program, passes: Sequence[Pass]) -> Program:

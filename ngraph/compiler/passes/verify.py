@@ -37,6 +37,23 @@ def _indexes(dims: tuple[int | None, ...], x: Node, indices: Node) -> bool:
     return kept and len(dims) == len(x.shape) and dims.count(None) == 1 and indices.dtype == INT64
 
 
+def _fits_its_bodies(control: ir.Control, inputs: tuple[Node, ...]) -> bool:
+    given, results = [(x.shape, x.dtype) for x in inputs], list(control.types)
+    carries = len(results) if isinstance(control, ir.While) else 0
+    if isinstance(control, ir.Scan):
+        carries = control.carry_count
+        for types, end in ((given, carries + control.xs_count), (results, len(results))):
+            if any(shape[:1] != (control.length,) for shape, _ in types[carries:end]):
+                return False
+            types[carries:end] = [(shape[1:], dtype) for shape, dtype in types[carries:end]]
+    elif given[0] != ((), BOOL):
+        return False
+    signature = given[isinstance(control, ir.Cond) :], results
+    return given[:carries] == results[:carries] and all(
+        (_types(body.inputs), _types(body.outputs)) == signature for body in control.bodies
+    )
+
+
 def _is_valid(node: Node, function: Function) -> bool:
     inputs = node.inputs
     same_dtype = all(x.dtype == node.dtype for x in inputs)
@@ -90,6 +107,10 @@ def _is_valid(node: Node, function: Function) -> bool:
                 node.shape,
                 node.dtype,
             )
+        case ir.After():
+            return _types((node,)) == _types(inputs[:1])
+        case ir.Control():
+            return _fits_its_bodies(node.primitive, inputs)
         case ir.CallOut():
             return True
     return False
@@ -100,6 +121,8 @@ def verify(function: Function, stage: str, like: Function | None = None) -> None
     for node in function.nodes:
         if not _is_valid(node, function):
             raise MalformedIR(f"after {stage}: {node} of {list(node.inputs)}, from {node.source}")
+        for body in getattr(node.primitive, "bodies", ()):
+            verify(body, stage)
     if like and (
         function.inputs != like.inputs or _types(function.outputs) != _types(like.outputs)
     ):

@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 from itertools import accumulate
 from typing import Any, TypeAlias
 
-from ngraph import AssignableTensorOp, Op
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.storage import AssignableTensorOp
 
 Selector: TypeAlias = str | Callable[[str, Any], bool] | tuple[Op, ...]
 
@@ -14,6 +15,7 @@ def checked_selector(name: str, value: Any) -> Selector:
     if isinstance(value, str) or callable(value):
         selector: Selector = value
         return selector
+    value = value.values() if isinstance(value, Mapping) else value
     listed = tuple(value) if isinstance(value, Iterable) and not isinstance(value, Op) else (value,)
     if not all(isinstance(item, AssignableTensorOp) for item in listed):
         raise ValueError(

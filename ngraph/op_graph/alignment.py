@@ -1,0 +1,85 @@
+"""Carrying positional operands over to named axes, so that one implementation serves both."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ngraph.op_graph.axes import Axes, Axis
+from ngraph.op_graph.elementwise import operands_of, typed
+from ngraph.op_graph.errors import axes_error
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.positions import InternalAxis, has_named
+from ngraph.op_graph.reductions import chosen_axes
+from ngraph.op_graph.storage import operand, positional_constant
+from ngraph.op_graph.views import positional, regroup, relabel
+from ngraph.util.dtypes import FLOAT32, INT64
+
+
+def as_operands(*given: Any) -> list[Op]:
+    """Each as an op. A raw array beside a positional op is positional too."""
+    return [
+        x if isinstance(x, Op) else typed(x, FLOAT32 if isinstance(x, float) else INT64)
+        for x in operands_of("use", *given)
+    ]
+
+
+def positional_operand(verb: str, x: Any) -> Op:
+    op = operand(x) if isinstance(x, Op) else positional_constant(x)
+    if has_named(op.axes):
+        raise axes_error(
+            f"cannot {verb}: named and positional axes do not mix",
+            [op],
+            "drop the names with ng.positional(x), and give them back with ng.cast_axes(x, axes)",
+        )
+    return op
+
+
+def one_axis(verb: str, x: Op, over: Any, axis: Any, default: int | None = None) -> Axis:
+    """The axis that `over` or `axis` gives. `default` is a position, for positional ops."""
+    if over is None and axis is None and x.is_positional:
+        axis = default
+    axes = chosen_axes(verb, x, over, axis)
+    if len(axes) != 1:
+        raise axes_error(f"{verb} takes one axis, not {axes}", [x], "use ng.merge_axes first")
+    return axes[0]
+
+
+def opened(x: Op) -> Op:
+    """`x` with fresh names for all its axes."""
+    return relabel(x, x.axes, list(map(InternalAxis, x.axes)))
+
+
+def opened_at(x: Op, axis: Axis) -> tuple[Op, Axis]:
+    """`opened(x)`, and what became of `axis`."""
+    result = opened(x)
+    return result, result.axes[x.axes.index(axis)]
+
+
+def common_axes(verb: str, ops: Sequence[Op], ignoring: int = 0) -> Axes:
+    """Fresh axes of the shape that `ops` broadcast to, without their last `ignoring` axes."""
+    shapes = [x.axes.lengths[: max(x.ndim - ignoring, 0)] for x in ops]
+    try:
+        return Axes(map(InternalAxis, np.broadcast_shapes(*shapes)))
+    except ValueError:
+        raise axes_error(
+            f"cannot {verb}: the shapes {' and '.join(map(str, shapes))} do not broadcast",
+            ops,
+            "make the lengths equal or 1, counting from the right",
+        ) from None
+
+
+def aligned(verb: str, x: Op, axes: Axes, exactly: bool = False) -> Op:
+    """A positional op on the last of `axes`, without those that it would be stretched along."""
+    x = positional_operand(verb, x)
+    pairs = list(zip(x.axes.lengths[::-1], axes[::-1]))[::-1]
+    fits = x.ndim <= len(axes) and all(n in (1, axis.length) for n, axis in pairs)
+    if not fits or (exactly and x.axes and x.axes.lengths != axes.lengths):
+        problem = f"cannot {verb}: shape {x.axes.lengths} does not fit {axes.lengths}"
+        raise axes_error(problem, [x], "give an operand of that shape")
+    return regroup(x, x.axes, [axis for n, axis in pairs if n == axis.length])
+
+
+def numbered_like(result: Op, x: Op) -> Op:
+    """`result`, made positional if `x` is."""
+    return positional(result) if x.is_positional else result

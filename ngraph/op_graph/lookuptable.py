@@ -1,0 +1,50 @@
+"""The lookup table of legacy programs."""
+
+from typing import Any
+
+from ngraph.op_graph.axes import AxesLike, make_axes
+from ngraph.op_graph.elementwise import cast, stop_gradient
+from ngraph.op_graph.errors import axes_error
+from ngraph.op_graph.indexing import checked, gathered
+from ngraph.op_graph.logic import equal, where
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.positions import InternalAxis
+from ngraph.op_graph.storage import operand
+from ngraph.op_graph.views import cast_axes
+from ngraph.util.dtypes import INT64
+
+__all__ = ["lookuptable"]
+
+
+def lookuptable(
+    lut: Any,
+    idx: Any,
+    axes: AxesLike,
+    update: bool = True,
+    pad_idx: int | None = None,
+    docstring: str | None = None,
+) -> Op:
+    """The rows `idx` of `lut`. `axes` is `lut.axes` with the indexed axis replaced by `idx`'s.
+
+    Row `pad_idx` gets no gradient, and without `update` none does.
+    """
+    lut, idx, axes = operand(lut), operand(idx), make_axes(axes)
+    operands = {"lut": lut, "idx": idx}
+    if (lut.ndim, idx.ndim, len(axes)) != (2, 1, 2):
+        fix = "give a table with two axes, indices with one, and two axes for the result"
+        raise axes_error(f"cannot look up into {axes}", operands, fix)
+    places = [n for n in (0, 1) if axes[n] == idx.axes[0]]
+    places = places or [n for n in (0, 1) if axes[1 - n] == lut.axes[1 - n]]
+    if len(places) != 1:
+        fix = "give the table's axes, with that of the indices in place of the indexed one"
+        raise axes_error(f"{axes} does not tell which axis is looked up", operands, fix)
+    indexed = lut.axes[places[0]]
+    indices = cast_axes(checked(idx, indexed, "lookuptable"), InternalAxis(idx.axes[0]))
+    rows = gathered(lut, indexed, indices)
+    if not update:
+        rows = stop_gradient(rows)
+    elif pad_idx is not None:
+        rows = where(equal(cast(indices, INT64), pad_idx), stop_gradient(rows), rows).astype(
+            lut.dtype
+        )
+    return cast_axes(rows, axes).annotated(docstring=docstring)

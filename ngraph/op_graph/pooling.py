@@ -1,0 +1,144 @@
+"""Pooling: a reduction over sliding windows."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from ngraph.compiler import build
+from ngraph.compiler.ir import Node
+from ngraph.op_graph.alignment import numbered_like
+from ngraph.op_graph.axes import Axes, AxesLike, DerivedAxis, make_axes
+from ngraph.op_graph.convolution import legacy_settings, require_five_axes, with_given_axes
+from ngraph.op_graph.elementwise import cast, to_float, widened
+from ngraph.op_graph.errors import axes_error
+from ngraph.op_graph.indexing import arange
+from ngraph.op_graph.logic import equal, where
+from ngraph.op_graph.op import Kind, Op, Tangents
+from ngraph.op_graph.reductions import ARGMAX, MAX, SUM, chosen_axes, fold
+from ngraph.op_graph.rules import filled, linear, per_input
+from ngraph.op_graph.storage import operand
+from ngraph.op_graph.views import broadcast, regroup, relabel
+from ngraph.op_graph.windows import (
+    Labelled,
+    Phase,
+    Window,
+    folded_back,
+    for_each,
+    in_phases,
+    unfolded,
+)
+from ngraph.util.dtypes import INT32, extremes
+
+__all__ = ["avg_pool", "max_pool", "pooling"]
+
+
+def _require_elements(op: Op, windows: Sequence[Window]) -> None:
+    for window in windows:
+        if window.out.length and max(window.margins) >= len(window.tap):
+            problem = f"with padding {window.margins}, a window of {len(window.tap)} holds nothing"
+            raise axes_error(problem, [op], "pad by less than the window")
+
+
+def _lower_unfold(op: Op, x: Node) -> Node:
+    windows = op.params["windows"]
+    view = unfolded(Labelled(x, op.inputs[0].axes.names), windows, op, op.params["fill"])
+    _require_elements(op.inputs[0], windows)
+    return view.arranged(op.axes.names)
+
+
+def _lower_fold_back(op: Op, x: Node) -> Node:
+    def summed(phases: Sequence[Phase], labels: list[Hashable]) -> Node:
+        turns = [phase.turn for phase in phases]
+        parts = in_phases(Labelled(x, op.inputs[0].axes.names), phases).arranged(labels + turns)
+        return build.reduce("add", parts, range(len(labels), len(parts.shape)))
+
+    return folded_back(op, op.params["windows"], summed)
+
+
+def _unfold_jvp(op: Op, tangents: Tangents) -> Op:
+    assert tangents[0] is not None
+    return _unfold(tangents[0], op.params["windows"])
+
+
+def _unfold_transpose(op: Op, _: int, error: Op) -> Op:
+    return Op(FOLD_BACK, [error], op.inputs[0].axes, error.dtype, windows=op.params["windows"])
+
+
+UNFOLD = Kind("pooling", _lower_unfold, _unfold_jvp, _unfold_transpose)
+FOLD_BACK = Kind(
+    "pooling", _lower_fold_back, linear, lambda op, _, error: _unfold(error, op.params["windows"])
+)
+
+
+def _unfold(x: Op, windows: Sequence[Window], fill: Any = 0) -> Op:
+    outs = {window.source.name: window.out for window in windows}
+    axes = Axes([outs.get(axis.name, axis) for axis in x.axes]) + [w.tap for w in windows]
+    return Op(UNFOLD, [x], axes, x.dtype, windows=tuple(windows), fill=fill)
+
+
+def _first_max_jvp(tangent: Op, out: Op, x: Op) -> Op:
+    taps = x.axes - out.axes
+    flat = taps.flatten(force=True)
+    winner = Op(ARGMAX, [x], out.axes, INT32, over=taps)
+    return fold(SUM, where(equal(regroup(arange(flat), flat, taps), winner), tangent, 0), taps)
+
+
+FIRST_MAX = Kind("max_pool", MAX.lower, per_input(_first_max_jvp))
+
+
+def _pooled(
+    is_max: bool, x: Op, spatial: Axes, sizes: Sequence[Any], *settings: Sequence[Any]
+) -> Op:
+    """The result has `x`'s axis names."""
+    windows = [Window(*parts, dilation=1) for parts in zip(spatial, sizes, *settings)]  # type: ignore[misc]
+    _require_elements(x, windows)
+    # The first maximum is the first in the order of `x`'s axes.
+    ordered = [windows[spatial.index(axis)] for axis in x.axes & spatial]
+    sources, taps = Axes(w.source for w in windows), Axes(w.tap for w in windows)
+    x = relabel(x, spatial, sources)
+    if is_max:
+        y = fold(FIRST_MAX, _unfold(x, ordered, extremes(x.dtype)[0]), taps)
+    else:
+        wide = widened(x)
+        counts = fold(SUM, _unfold(filled(1, sources, wide.dtype), ordered), taps)
+        total = fold(SUM, _unfold(wide, ordered), taps)
+        y = cast(broadcast(total / counts, total.axes), x.dtype)
+    outs = [window.out for window in windows]
+    return relabel(y, outs, [DerivedAxis(name, [out]) for name, out in zip(spatial, outs)])
+
+
+def _pool(is_max: bool, x: Op, window: Mapping[Any, int], stride: Any, padding: Any) -> Op:
+    if not isinstance(window, Mapping):
+        raise axes_error(f"cannot pool over {window!r}", [x], "give a dict from axes to sizes")
+    spatial, keys, sizes = chosen_axes("pool", x, list(window)), list(window), list(window.values())
+    strides = for_each("stride", stride, spatial, keys, None)
+    strides = [size if given is None else given for size, given in zip(sizes, strides)]
+    paddings = for_each("padding", padding, spatial, keys, 0)
+    return numbered_like(_pooled(is_max, x, spatial, sizes, strides, paddings), x)
+
+
+def max_pool(x: Any, window: Mapping[Any, int], stride: Any = None, padding: Any = 0) -> Op:
+    """The greatest element of each window. The first of tied ones takes the gradient.
+
+    `window` maps axes, or positions, to sizes, which are the strides by default. Settings are as
+    for `conv`, and padding does not count.
+    """
+    return _pool(True, operand(x), window, stride, padding)
+
+
+def avg_pool(x: Any, window: Mapping[Any, int], stride: Any = None, padding: Any = 0) -> Op:
+    """The mean of each window, with the arguments of `max_pool`. Padding does not count."""
+    return _pool(False, to_float(x), window, stride, padding)
+
+
+def pooling(
+    poolparams: Mapping[str, Any], inputs: Any, axes: AxesLike, docstring: str | None = None
+) -> Op:
+    """By position: windows of `J, T, R, S` over the first four axes of `(C, D, H, W, N)`."""
+    x, axes = to_float(inputs), make_axes(axes)
+    require_five_axes("pool", {"inputs": x}, axes)
+    if (kind := poolparams.get("op")) not in ("max", "avg"):
+        raise axes_error(f"cannot pool by {kind!r}", [x], "set `op` to 'max' or 'avg'")
+    [sizes] = legacy_settings(poolparams, [""], "JTRS")
+    settings = legacy_settings(poolparams, ["str_", "pad_"], "cdhw")
+    y = _pooled(kind == "max", x, x.axes[:4], sizes, *settings)
+    return with_given_axes("pool", y, axes, {"inputs": x}).annotated(docstring=docstring)

@@ -1,0 +1,45 @@
+"""Random ops that are built on uniform draws."""
+
+from typing import Any
+
+from ngraph.op_graph.alignment import one_axis
+from ngraph.op_graph.arithmetic import maximum
+from ngraph.op_graph.context import building
+from ngraph.op_graph.elementwise import cast, to_float, widened
+from ngraph.op_graph.errors import explain
+from ngraph.op_graph.functions import log
+from ngraph.op_graph.logic import where
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.random import UNIFORM, draw
+from ngraph.op_graph.reductions import argmax
+from ngraph.op_graph.storage import is_number, operand
+from ngraph.util.dtypes import FLOAT32
+
+__all__ = ["categorical", "dropout"]
+
+
+def dropout(x: Any, rate: Any, training: bool | None = None, *, key: Any = None) -> Op:
+    """`x` with each element zeroed with probability `rate`, and the rest scaled to keep the mean.
+
+    It does nothing unless `training`. None follows the module whose method is running, if any.
+    """
+    x = to_float(x)
+    if not isinstance(rate, Op) and not 0 <= rate <= 1:
+        raise ValueError(explain(f"the dropout rate is {rate!r}", [], "give one from 0 to 1"))
+    if isinstance(training, Op):
+        return where(training, dropout(x, rate, True, key=key), x)
+    if not (building.training if training is None else training) or (is_number(rate) and not rate):
+        return to_float(x)
+    wide = widened(x)
+    rate = operand(rate) if isinstance(rate, Op) else float(rate)
+    is_kept = draw(UNIFORM, x.axes, FLOAT32, key) >= rate
+    return cast(where(is_kept, wide * cast(1 / cast(1 - rate, wide.dtype), wide.dtype), 0), x.dtype)
+
+
+def categorical(logits: Any, over: Any = None, *, axis: Any = None, key: Any = None) -> Op:
+    """A random position along one axis, with the probabilities `softmax(logits)`."""
+    z = widened(to_float(logits))
+    classes = one_axis("categorical", z, over, axis, -1)
+    # The Gumbel-max trick. Noise that stays finite never lifts a logit of minus infinity.
+    noise = -log(-log(maximum(draw(UNIFORM, z.axes, z.dtype, key), 1e-30)))
+    return argmax(z + noise, over=classes)

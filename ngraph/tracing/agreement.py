@@ -1,0 +1,53 @@
+"""Checking that two traced values could take each other's place."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ngraph.op_graph.elementwise import cast, identity
+from ngraph.op_graph.errors import axes_error, explain
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.views import regroup
+from ngraph.tracing.values import as_traced
+from ngraph.util.dtypes import BOOL, is_float, is_integer
+
+
+def _rank(x: Op) -> int:
+    return 2 if is_float(x.dtype) else int(is_integer(x.dtype))
+
+
+def holds_all_of(number: Op, x: Op) -> bool:
+    """Whether the dtype that stands for a Python number has every value of `x`, and is its kind."""
+    return _rank(number) >= _rank(x) and (
+        x.is_weak or (_rank(number) == _rank(x) and x.dtype != np.uint64)
+    )
+
+
+def require_same_axes(problem: str, sides: Mapping[str, Op]) -> None:
+    a, b = sides.values()
+    lengths = dict(zip(a.axes.names, a.axes.lengths))
+    if not a.axes.is_equal_set(b.axes) or any(
+        len({axis.length, lengths[axis.name]} - {None}) > 1 for axis in b.axes
+    ):
+        raise axes_error(f"{problem}: its axes differ", sides, "give both the same axes")
+
+
+def agreeing(problem: str, sides: Mapping[str, Op]) -> list[Op]:
+    """Both sides in one dtype. Only a Python number may change its own."""
+    require_same_axes(problem, sides)
+    ops = sorted(sides.values(), key=lambda x: (not x.is_weak, _rank(x)))
+    if ops[0].dtype != ops[1].dtype and not (ops[0].is_weak and _rank(ops[0]) <= _rank(ops[1])):
+        raise ValueError(explain(f"{problem}: its dtypes differ", sides, "cast one with ng.cast"))
+    results = [identity(cast(x, ops[1].dtype)) if x.is_weak else x for x in sides.values()]
+    for x in results:
+        x.is_weak = ops[1].is_weak
+    return results
+
+
+def as_flag(value: Any, role: str) -> Op:
+    """A new boolean scalar."""
+    op = as_traced(value, role)
+    if any(length != 1 for length in op.axes.lengths):
+        raise axes_error(f"{role} must be a scalar", [op], "reduce it, or select with ng.where")
+    return identity(cast(regroup(op, op.axes, ()) if op.axes else op, BOOL))

@@ -1,0 +1,174 @@
+"""Derivatives of functions."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ngraph.op_graph.axes import Axes, DerivedAxis
+from ngraph.op_graph.batching import batched, leading
+from ngraph.op_graph.bodies import parameter
+from ngraph.op_graph.context import building
+from ngraph.op_graph.derivatives import Backward, as_seed, zero_derivative
+from ngraph.op_graph.elementwise import identity, needing
+from ngraph.op_graph.errors import explain
+from ngraph.op_graph.indexing import arange
+from ngraph.op_graph.logic import equal
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.positions import InternalAxis, has_named
+from ngraph.op_graph.storage import STORAGE
+from ngraph.op_graph.views import broadcast, regroup, reshaped
+from ngraph.tracing.running import run
+from ngraph.tracing.values import as_traced, is_tensor
+from ngraph.util import trees
+from ngraph.util.dtypes import INT64, is_float
+from ngraph.util.ordered_set import OrderedSet
+
+Argnums = int | Sequence[int]
+
+
+def wrapping(f: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
+    if not callable(f):
+        raise TypeError(f"{f!r} is not a function")
+    return functools.update_wrapper(wrapper, f, updated=())
+
+
+def _float_input(x: Any, label: str) -> Op:
+    op = as_traced(x) if is_tensor(x) else None
+    if op is None or not is_float(op.dtype):
+        what = repr(x) if op is None else op.dtype
+        raise TypeError(
+            explain(f"cannot differentiate by {label}, which is {what}", [], "give floats")
+        )
+    return op
+
+
+def _with_fresh_arguments(args: Sequence[Any], argnums: Argnums) -> tuple[list[Any], Any]:
+    """The arguments with new ops to differentiate by, and the tree of those ops."""
+    numbers = list(argnums) if isinstance(argnums, Sequence) else [argnums]
+    fresh = list(args)
+    for n in numbers:
+        if not (hasattr(n, "__index__") and -len(args) <= n < len(args)):
+            problem = f"argnums has {n!r}, but {len(args)} arguments were given by position"
+            raise TypeError(explain(problem, [], "pass that argument, or change argnums"))
+        leaves, structure = trees.flatten(args[n])
+        labels = trees.labelled(f"argument {n}", structure)
+        fresh[n] = structure.build(map(identity, map(_float_input, leaves, labels)))
+    return fresh, tuple(fresh[n] for n in numbers) if isinstance(argnums, Sequence) else fresh[
+        argnums
+    ]
+
+
+def _fresh_reads(grad_vars: Any) -> Any:
+    variables, structure = trees.flatten(grad_vars)
+    if not variables:
+        fix = "give at least one variable; a layer makes its own when it is first called"
+        raise ValueError(explain("grad_vars is empty", [], fix))
+    for x, label in zip(variables, trees.labelled("grad_vars", structure)):
+        if not (isinstance(x, Op) and x.kind is STORAGE):
+            raise ValueError(
+                explain(f"{label} is {x!r}", [], "give variables, as from train_vars()")
+            )
+        _float_input(x, x.name)
+    assert building.trace is not None
+    reads = {x: building.trace.fork(x) for x in dict.fromkeys(variables)}
+    return structure.build(reads[x] for x in variables)
+
+
+def _float_scalar(value: Any) -> Op:
+    op = as_traced(value) if is_tensor(value) and getattr(value, "has_value", True) else None
+    if op is not None and not op.axes and is_float(op.dtype):
+        return op
+    is_pair = isinstance(value, tuple | list)
+    fix = "give has_aux=True for a pair" if is_pair else "reduce it to a scalar, or use ng.jacobian"
+    what = f"a {type(value).__name__}" if op is None else op.signature
+    raise TypeError(
+        explain(f"grad needs a function that gives a float scalar, not {what}", [], fix)
+    )
+
+
+def grad(
+    f: Callable[..., Any],
+    grad_vars: Any = None,
+    argnums: Argnums | None = None,
+    has_aux: bool = False,
+    return_value: bool = False,
+    *,
+    dyn_vars: Any = None,
+) -> Callable[..., Any]:
+    """The gradient of `f` by `grad_vars`, by the arguments `argnums`, or by both as a pair.
+
+    With neither, it is by argument 0. The result is the gradient, followed in a tuple by the value
+    if `return_value`, and by the second part of `f`'s result if `has_aux`.
+    """
+    if isinstance(grad_vars, OrderedSet | type({}.values())):
+        grad_vars = list(grad_vars)
+    if grad_vars is None and argnums is None:
+        argnums = 0
+
+    def traced(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        wrt = [] if grad_vars is None else [_fresh_reads(grad_vars)]
+        if argnums is not None:
+            args, by_argument = _with_fresh_arguments(args, argnums)
+            wrt.append(by_argument)
+        value, aux = f(*args, **kwargs), []
+        if has_aux:
+            if not isinstance(value, tuple | list) or len(value) != 2:
+                problem = "with has_aux, the function must give a pair"
+                raise TypeError(explain(problem, [], "return (value, aux)"))
+            value, *aux = value
+        y = _float_scalar(value)
+        xs, structure = trees.flatten(wrt[0] if len(wrt) == 1 else tuple(wrt))
+        backward = Backward({y: as_seed(1, y)}, since=min((x.serial for x in xs), default=0))
+        gradients = structure.build(needing(_error(backward, x), y) for x in xs)
+        rest = [y] * return_value + aux
+        return (gradients, *rest) if rest else gradients
+
+    return wrapping(f, lambda *args, **kwargs: run(traced, args, kwargs))
+
+
+def _error(backward: Backward, x: Op) -> Op:
+    error = backward.error_of(x)
+    return zero_derivative(x) if error is None else error
+
+
+def _as_block(rows: Op, y: Op, x: Op) -> Op:
+    """`rows`, whose first axis runs over all of `y`, on the axes of `y` and then those of `x`."""
+    if not all(has_named(z.axes) or not z.axes for z in (x, y)) or not (x.axes or y.axes):
+        return reshaped(rows, y.axes.lengths + x.axes.lengths)
+    own = Axes()
+    for axis in x.axes:
+        name = axis.name
+        while name in y.axes.names + own.names:
+            name += "'"
+        own += axis if name == axis.name else DerivedAxis(name, [axis])
+    return regroup(rows, rows.axes, y.axes + own)
+
+
+def _jacobian_of(value: Any, wrt: Any) -> Any:
+    y = as_traced(value, "the function's result")
+    xs, structure = trees.flatten(wrt)
+    flat = InternalAxis(y.axes.flatten(force=True))
+    error = parameter(zero_derivative(y))
+    positions = regroup(arange(flat, INT64), flat, y.axes)
+    basis = broadcast(equal(positions, arange(flat, INT64), dtype=error.dtype), flat + y.axes)
+    backward = Backward({y: error}, since=min((x.serial for x in xs), default=0))
+    rows = batched([_error(backward, x) for x in xs], {error: basis}, flat, since=error.serial)
+    return structure.build(needing(_as_block(leading(r, flat), y, x), y) for r, x in zip(rows, xs))
+
+
+def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
+    """The derivative of each element of `f`'s result by each of an argument, in reverse mode.
+
+    It has the result's axes and then the argument's. A name that both have gets a `'` added.
+    """
+
+    def traced(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        args, wrt = _with_fresh_arguments(args, argnums)
+        return trees.map_leaves(lambda y: _jacobian_of(y, wrt), f(*args, **kwargs))
+
+    return wrapping(f, lambda *args, **kwargs: run(traced, args, kwargs))
+
+
+def hessian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
+    """The `jacobian` of the `jacobian`."""
+    return jacobian(jacobian(f, argnums), argnums)

@@ -1,0 +1,241 @@
+"""`jit`: trace and compile a function once for each kind of arguments."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+import types
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ngraph.op_graph.axes import Axes, Axis, DerivedAxis
+from ngraph.op_graph.context import building
+from ngraph.op_graph.errors import axes_error, explain
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.views import axes_or_names, broadcast, cast_axes
+from ngraph.tracing.module import Modes, Module, in_own_mode, watch
+from ngraph.tracing.running import Recording, run
+from ngraph.tracing.values import as_traced, is_graph_op, is_python_number, is_tensor, type_of
+from ngraph.util import trees
+
+_MOST_SIGNATURES = 256
+_ALWAYS_STATIC = str | bytes | np.dtype | enum.Enum | range | Axis | Axes | Module
+
+
+def _static_key(x: Any) -> Any:
+    """Equal only for values that a function could not tell apart."""
+    if isinstance(x, Module):
+        return id(x)
+    if isinstance(x, tuple | list):
+        return type(x), *map(_static_key, x)
+    if isinstance(x, dict):
+        return dict, *map(_static_key, x.items())
+    if isinstance(x, Axis | Axes | float):
+        return type(x), repr(x)
+    try:
+        hash(x)
+    except TypeError:
+        problem = f"a static argument must be hashable, and a {type(x).__name__} is not"
+        raise ValueError(explain(problem, [], "give a tuple, or leave it traced")) from None
+    return type(x), x
+
+
+def _leaf_key(x: Any) -> Any:
+    if type(x) is ndarray:
+        return x.shape, x.dtype
+    if is_python_number(x):
+        return type(x)
+    if is_tensor(x):
+        axes, dtype = type_of(x)
+        return axes.names, axes.lengths, dtype, isinstance(x, Op)
+    if isinstance(x, _ALWAYS_STATIC) or callable(x):
+        return _static_key(x)
+    problem = f"an argument of a jitted function is {x!r}, which is no tensor"
+    raise ValueError(explain(problem, [], "list it in static_argnums or static_argnames"))
+
+
+def _named(x: Any, given: Any) -> Any:
+    if given is None:
+        return x
+    op, axes = as_traced(x, "an argument with axes"), axes_or_names(given)
+    if len(axes) != op.ndim:
+        raise axes_error(f"`axes` gives {axes} for an argument", [op], "give one axis for each")
+    if op.axes.is_equal_set(axes):
+        return broadcast(op, [op.axes[op.axes.index(axis)] for axis in axes])
+    return cast_axes(op, [DerivedAxis(axis.name, [own]) for axis, own in zip(axes, op.axes)])
+
+
+class _Entry:
+    """A recording, and the modes that it was made in."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self._modes = self._look()
+        self._seen, self._holds = Modes.changes, True
+
+    def _look(self) -> list[object]:
+        return [getattr(ref(), "_mode", None) for ref in self.recording.watched]
+
+    def holds(self) -> bool:
+        if self._seen != Modes.changes:
+            self._seen, self._holds = Modes.changes, self._look() == self._modes
+        return self._holds
+
+
+class Jitted:
+    """The function that `jit` returns."""
+
+    def __init__(
+        self, function: Callable[..., Any], numbers: Sequence[int], names: Sequence[str], axes: Any
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._numbers, self._names, self._axes = function, numbers, names, axes
+        self._cache: dict[Hashable, list[_Entry]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Jitted, (self._function, self._numbers, self._names, self._axes)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        if issubclass(owner, Module) and isinstance(self._function, types.FunctionType):
+            self._function = in_own_mode(self._function)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        plain = not (kwargs or self._numbers) and building.trace is None
+        if plain and all(type(x) is ndarray for x in args):
+            key: Hashable = (building.training, *[(x.shape, x.dtype) for x in args])
+            for entry in self._cache.get(key, ()):
+                if entry.holds():
+                    return entry.recording.on_arrays(args)
+        else:
+            key = None
+        return self._call(args, kwargs, key)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Hashable) -> Any:
+        places = {n % len(args) for n in self._numbers if -len(args) <= n < len(args)}
+        fixed = (
+            {n: args[n] for n in sorted(places)},
+            {k: x for k, x in kwargs.items() if k in self._names},
+        )
+        traced = (
+            tuple([None if n in places else x for n, x in enumerate(args)]),
+            {name: x for name, x in kwargs.items() if name not in self._names},
+        )
+        leaves, structure = trees.flatten(traced)
+
+        def flat(*leaves: Any) -> Any:
+            for x in leaves:
+                if isinstance(x, Module):
+                    watch(x)
+            given, keywords = structure.build(
+                as_traced(x) if is_python_number(x) else x for x in leaves
+            )
+            given = self._with_names(given)
+            return self._function(
+                *(fixed[0].get(n, x) for n, x in enumerate(given)), **keywords, **fixed[1]
+            )
+
+        if building.trace is not None or any(map(is_graph_op, leaves)):
+            return run(flat, *leaves)
+        if key is None:
+            key = building.training, structure, _static_key(fixed), *map(_leaf_key, leaves)
+        for entry in self._cache.get(key, ()):
+            if entry.holds():
+                return entry.recording.on_arrays(leaves)
+        recording = Recording(flat, leaves, [n for n, x in enumerate(leaves) if is_tensor(x)])
+        if recording.needs_placeholders():
+            return recording.as_ops(leaves)
+        self._remember(key, recording, [*leaves, *trees.flatten(fixed)[0]])
+        return recording.on_arrays(leaves)
+
+    def _with_names(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        if self._axes is None:
+            return args
+        axes = self._axes
+        if (
+            len(args) == 1
+            and _lists_axes(axes)
+            and isinstance(args[0], Op)
+            and len(axes_or_names(axes)) == args[0].ndim
+        ):
+            axes = (axes,)
+        # Static arguments, and `self`, may be left out.
+        tensors = [n for n, x in enumerate(args) if any(map(is_tensor, trees.flatten(x)[0]))]
+        if isinstance(axes, tuple | list) and len(axes) == len(tensors) < len(args):
+            axes = [dict(zip(tensors, axes)).get(n) for n in range(len(args))]
+        leaves, structure = trees.flatten(args)
+        names = structure.leaves_of(axes, "`axes`", spreads=lambda part: part is None)
+        named: tuple[Any, ...] = structure.build(map(_named, leaves, names))
+        return named
+
+    def _remember(self, key: Hashable, recording: Recording, arguments: Iterable[Any]) -> None:
+        if len(self._cache) >= _MOST_SIGNATURES:
+            self._cache.pop(next(iter(self._cache)), None)
+        self._cache[key] = [*self._cache.get(key, [])[-7:], _Entry(recording)]
+        for x in arguments:
+            if isinstance(x, Module):
+                weakref.finalize(x, _forget, weakref.ref(self), key)
+
+
+def _forget(owner: weakref.ref[Jitted], key: Hashable) -> None:
+    if (jitted := owner()) is not None:
+        jitted._cache.pop(key, None)
+
+
+def _lists_axes(axes: Any) -> bool:
+    return isinstance(axes, Axes | Axis) or (
+        isinstance(axes, tuple | list) and all(isinstance(axis, Axis | str) for axis in axes)
+    )
+
+
+def _static_arguments(
+    f: Callable[..., Any], numbers: Any, names: Any
+) -> tuple[list[int], list[str]]:
+    """An argument is static however it is passed."""
+    numbers = [numbers] if isinstance(numbers, int) else list(numbers or ())
+    names = [names] if isinstance(names, str) else list(names or ())
+    if not all(isinstance(n, int) for n in numbers) or not all(isinstance(n, str) for n in names):
+        raise ValueError("static_argnums takes positions, and static_argnames takes names")
+    try:
+        parameters = inspect.signature(f).parameters
+    except ValueError:
+        return numbers, names
+    kinds = {p.kind for p in parameters.values()}
+    ordered = [name for name, p in parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    unknown: list[int | str] = []
+    if inspect.Parameter.VAR_KEYWORD not in kinds:
+        unknown += [name for name in names if name not in parameters]
+    if inspect.Parameter.VAR_POSITIONAL not in kinds:
+        unknown += [n for n in numbers if not -len(ordered) <= n < len(ordered)]
+        numbers = [n % (len(ordered) or 1) for n in numbers]
+    if unknown:
+        raise ValueError(f"{unknown[0]!r} cannot be static: the arguments are {list(parameters)}")
+    both = [(n, name) for n, name in enumerate(ordered) if n in numbers or name in names]
+    return numbers + [n for n, _ in both], names + [name for _, name in both]
+
+
+def jit(
+    f: Callable[..., Any] | None = None,
+    static_argnums: int | Sequence[int] = (),
+    static_argnames: str | Sequence[str] = (),
+    axes: Any = None,
+    *,
+    dyn_vars: Any = None,
+) -> Any:
+    """`f`, compiled once for each structure, shape and dtype of its arguments. Also a decorator.
+
+    Static arguments reach `f` as they are, and each new value compiles again. `axes` is a tree
+    like the arguments, of axis names or None. `dyn_vars` is ignored, as tracing finds storage.
+    """
+    if f is None:
+        return lambda f: jit(f, static_argnums, static_argnames, axes)
+    if not callable(f):
+        raise ValueError(f"jit takes a function, not {f!r}")
+    return Jitted(f, *_static_arguments(f, static_argnums, static_argnames), axes)

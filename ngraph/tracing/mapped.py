@@ -1,0 +1,68 @@
+"""The axis that `vmap` and `scan` run along: taking it off arguments, and adding it to results."""
+
+from typing import Any
+
+from ngraph.op_graph.axes import Axes, Axis, DerivedAxis, make_axis
+from ngraph.op_graph.batching import leading
+from ngraph.op_graph.bodies import parameter
+from ngraph.op_graph.errors import axes_error
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.positions import InternalAxis, has_named, has_positional, positional_axes
+from ngraph.op_graph.reductions import axes_at
+from ngraph.op_graph.views import broadcast, cast_axes, find_axes, positional, relabel
+
+
+class Mapped:
+    """Arguments, each with the axis or the position to run along. `length` may stand for them."""
+
+    def __init__(
+        self, verb: str, ops: list[Op], along: list[Any], length: Axis | int | None = None
+    ) -> None:
+        self._verb = verb
+        owns = [self._find(x, where) for x, where in zip(ops, along)]
+        sources = [
+            *owns,
+            *([] if length is None else [length if isinstance(length, Axis) else Axis(length, "")]),
+        ]
+        known = [axis for axis in sources if axis.length is not None]
+        if len(lengths := dict.fromkeys(axis.length for axis in known)) > 1:
+            problem = f"cannot {verb} over unequal lengths: {' and '.join(map(str, lengths))}"
+            raise axes_error(problem, ops, "make the lengths equal")
+        self.axis = InternalAxis((known or sources)[0])
+        named = [axis for axis in sources if axis.name and has_named(Axes(axis))]
+        self._is_named = bool(named)
+        self._name = DerivedAxis(named[0] if named else make_axis(), [self.axis])
+        # Each argument with `axis` first, and an op that stands for one position of it.
+        self.wholes: list[Op] = []
+        self.parts: list[Op] = []
+        for x, own in zip(ops, owns):
+            rest = x.axes - own
+            axes = positional_axes(rest.lengths) if x.is_positional else rest
+            self.wholes.append(cast_axes(leading(x, own), self.axis + axes))
+            self.parts.append(parameter(x, axes))
+
+    def _find(self, x: Op, where: Any) -> Axis:
+        if isinstance(where, Axis | str):
+            return find_axes(self._verb, x, where)[0]
+        if not x.axes:
+            raise axes_error(
+                f"cannot {self._verb} over a scalar", [x], "give it an axis, or share it"
+            )
+        [axis] = axes_at(self._verb, x, [where])
+        return axis
+
+    def restored(self, y: Op, where: Any = 0) -> Op:
+        """A result as the user sees it, with the axis at the position `where`, or named so."""
+        rest, name = y.axes - self.axis, self._name
+        if isinstance(where, Axis | str):
+            if has_positional(rest):
+                problem = f"cannot name the new axis {where}: named and positional axes do not mix"
+                raise axes_error(problem, [y], "name the others with ng.cast_axes")
+            where, name = 0, DerivedAxis(where, [self.axis])
+        if not (hasattr(where, "__index__") and -len(rest) - 1 <= where <= len(rest)):
+            raise axes_error(f"a result has no position {where!r}", [y], "give a smaller out_axes")
+        place = where % (len(rest) + 1)
+        y = broadcast(y, rest[:place] + self.axis + rest[place:])
+        if has_named(rest) or (not rest and (self._is_named or name is not self._name)):
+            return relabel(y, self.axis, name)
+        return positional(y)

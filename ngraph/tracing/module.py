@@ -1,0 +1,139 @@
+"""`Module`: an object that holds storage in its attributes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from types import FunctionType
+from typing import Any, Self
+
+from ngraph.op_graph.context import building, overriding
+from ngraph.op_graph.errors import explain
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.storage import STORAGE, AssignableTensorOp
+from ngraph.tracing.selectors import checked_selector, selected
+from ngraph.util.trees import join
+
+
+class Modes:
+    """Counts changes to the `_mode` of any object, so that most calls need not look at them."""
+
+    changes = 0
+
+
+def watch(x: Any) -> None:
+    """Make the open trace, if any, hold only while `x._mode` stays as it is."""
+    if building.trace is not None:
+        building.trace.watched[id(x)] = x
+
+
+def in_own_mode(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def wrapper(self: Module, /, *args: Any, **kwargs: Any) -> Any:
+        with overriding(training=self.training):
+            return method(self, *args, **kwargs)
+
+    return wrapper
+
+
+def _is_state(x: Any) -> bool:
+    return isinstance(x, Op) and x.kind is STORAGE and x.is_persistent and not x.is_placeholder
+
+
+def _members(path: str, value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    """The modules and the storage in `value`, each under the first path that leads to it."""
+    is_member = isinstance(value, Module) or _is_state(value)
+    if id(value) in seen or not (is_member or isinstance(value, Mapping | list | tuple)):
+        return
+    seen.add(id(value))
+    if is_member:
+        yield path, value
+    if isinstance(value, Module):
+        value = value._attributes()
+    if not isinstance(value, Op):
+        for key, child in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _members(join(path, key), child, seen)
+
+
+class Module:
+    """Subclass this, and keep variables in attributes, alone or in modules, lists and dicts.
+
+    While `__call__` or a public method runs, `ng.dropout` follows `training`.
+    """
+
+    _training = True
+    # Counts replacements of storage and of modules, which make earlier traces stale.
+    _revision = 0
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name, member in list(cls.__dict__.items()):
+            if isinstance(member, FunctionType) and (name == "__call__" or name[0] != "_"):
+                setattr(cls, name, in_own_mode(member))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = self.__dict__.get(name)
+        is_computed = isinstance(value, Op) and not isinstance(value, AssignableTensorOp)
+        if _is_state(old) and is_computed and (building.trace is not None or not value.has_value):
+            problem = f"this would replace the storage in {name!r} by an op, not write to it"
+            raise ValueError(explain(problem, [value], f"set `{name}.value`"))
+        if old is not value and (_is_state(old) or isinstance(old, Module)):
+            self.__dict__["_revision"] = self._revision + 1
+            Modes.changes += 1
+        super().__setattr__(name, value)
+
+    @property
+    def _mode(self) -> object:
+        return self._training, self._revision
+
+    @property
+    def training(self) -> bool:
+        """Whether this is in training mode, as it is at first."""
+        watch(self)
+        return self._training
+
+    @training.setter
+    def training(self, flag: bool) -> None:
+        self._training = bool(flag)
+        Modes.changes += 1
+
+    def _attributes(self) -> Mapping[str, Any]:
+        """Where to look for storage."""
+        return self.__dict__
+
+    def train(self, flag: bool = True) -> Self:
+        """Set `training` here and in all modules within. Returns this module."""
+        for _, member in _members("", self, set()):
+            if isinstance(member, Module):
+                member.training = flag
+        return self
+
+    def eval(self) -> Self:
+        """`train(False)`."""
+        return self.train(False)
+
+    def vars(self) -> dict[str, AssignableTensorOp]:
+        """All storage by its path, such as `layers/0/w`. What is shared appears once."""
+        members = dict(_members("", self, set()))
+        for member in members.values():
+            watch(member)
+        return {path: x for path, x in members.items() if isinstance(x, AssignableTensorOp)}
+
+    def train_vars(self) -> dict[str, AssignableTensorOp]:
+        """The variables that are not frozen."""
+        return {path: x for path, x in self.vars().items() if x.is_trainable}
+
+    def _set_frozen(self, verb: str, selector: Any, flag: bool) -> Self:
+        variables = {path: x for path, x in self.vars().items() if x.is_trainable or x._is_frozen}
+        for path in selected(verb, checked_selector(verb, selector), variables):
+            variables[path].is_trainable, variables[path]._is_frozen = not flag, flag
+        Modes.changes += 1
+        return self
+
+    def freeze(self, selector: Any = "*") -> Self:
+        """Stop training what a glob, a predicate `(path, variable)` or a list picks."""
+        return self._set_frozen("freeze", selector, True)
+
+    def unfreeze(self, selector: Any = "*") -> Self:
+        """Undo `freeze`."""
+        return self._set_frozen("unfreeze", selector, False)

@@ -1,0 +1,107 @@
+"""Running a traced function: as part of an open trace, as part of a graph, or on arrays."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ngraph.op_graph.bodies import replay
+from ngraph.op_graph.computation import ComputationOp
+from ngraph.op_graph.context import building
+from ngraph.op_graph.effects import assign, doall
+from ngraph.op_graph.elementwise import needing
+from ngraph.op_graph.errors import explain
+from ngraph.op_graph.op import Op, ancestors
+from ngraph.op_graph.storage import mention
+from ngraph.op_graph.trace import Trace
+from ngraph.tracing.values import as_traced, is_graph_op, is_tensor, raw, standing_for
+from ngraph.transformers import Computation, Transformer
+from ngraph.transformers.default import default_transformer, require_current
+from ngraph.util import trees
+
+
+def entering(x: Any) -> Any:
+    """An argument for a function in an open trace. Integers stay, to serve as counts and shapes."""
+    return x if isinstance(x, Op | int) or not is_tensor(x) else as_traced(x)
+
+
+class Recording:
+    """What a function did with its arguments, of which those at `inputs` may vary."""
+
+    def __init__(
+        self, function: Callable[..., Any], arguments: Sequence[Any], inputs: Sequence[int]
+    ) -> None:
+        self._inputs = inputs
+        with Trace() as trace:
+            self._parameters = [standing_for(arguments[n]) for n in inputs]
+            given = dict(zip(inputs, self._parameters))
+            result = function(
+                *(given[n] if n in given else entering(x) for n, x in enumerate(arguments))
+            )
+            leaves, self._structure = trees.flatten(result)
+            self._leaves = [mention(x) if isinstance(x, Op) else x for x in leaves]
+        self._places = [n for n, x in enumerate(leaves) if isinstance(x, Op)]
+        self._ops: list[Op] = [self._leaves[n] for n in self._places]
+        self._writes = [assign(storage, values[-1]) for storage, values in trace.writes.items()]
+        self._reads = trace.entries
+        # Which objects the result depends on, besides the arguments.
+        self.watched = [weakref.ref(x) for x in (*trace.watched.values(), *trace.entries)]
+        self._computations: weakref.WeakKeyDictionary[Transformer, Computation]
+        self._computations = weakref.WeakKeyDictionary()
+        self._checked: object = None
+
+    def needs_placeholders(self) -> bool:
+        return any(op.is_placeholder for op in ancestors([*self._ops, *self._writes]))
+
+    def _tree(self, values: Sequence[Any]) -> Any:
+        if self._structure is trees.LEAF and self._places:
+            return values[0]
+        leaves = [x.copy() if isinstance(x, np.ndarray) else x for x in self._leaves]
+        for place, value in zip(self._places, values):
+            leaves[place] = value
+        return self._structure.build(leaves)
+
+    def as_ops(self, arguments: Sequence[Any]) -> Any:
+        """The results, each of which also makes the function's writes."""
+        # Listing the reads keeps a `sequential` from putting any of them after the writes.
+        effects = [doall([*self._reads.values(), *self._writes])] if self._writes else []
+        given = {own: as_traced(arguments[n]) for n, own in zip(self._inputs, self._parameters)}
+        ops = replay([*self._ops, *effects], given) if given else [*self._ops, *effects]
+        if not effects:
+            return self._tree(ops)
+        if self._places:
+            return self._tree(
+                [needing(x, ops[-1]) if x.has_value else doall([x, ops[-1]]) for x in ops[:-1]]
+            )
+        if self._structure.kind is type(None):
+            return ops[-1]
+        problem = "this writes storage but gives no op, so no computation could run it"
+        raise ValueError(explain(problem, [], "return a value, or call it inside ng.jit"))
+
+    def on_arrays(self, arguments: Sequence[Any]) -> Any:
+        transformer = default_transformer()
+        computation = self._computations.get(transformer)
+        if self._checked != (state := transformer._context()):
+            require_current(transformer, self._reads)
+            self._checked = state
+        if computation is None:
+            op = ComputationOp([*self._ops, *self._writes], *self._parameters)
+            computation = self._computations[transformer] = transformer.add_computation(op)
+        return self._tree(computation(*[raw(arguments[n]) for n in self._inputs]))
+
+
+def run(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`function` of the trees `arguments`: ops for ops, and arrays for arrays."""
+    leaves, structure = trees.flatten(arguments)
+
+    def flat(*leaves: Any) -> Any:
+        return function(*structure.build(leaves))
+
+    if building.trace is not None:
+        return flat(*map(entering, leaves))
+    if any(map(is_graph_op, leaves)):
+        return Recording(flat, leaves, []).as_ops(leaves)
+    inputs = [n for n, x in enumerate(leaves) if is_tensor(x) and not isinstance(x, int)]
+    recording = Recording(flat, leaves, inputs)
+    return (recording.as_ops if recording.needs_placeholders() else recording.on_arrays)(leaves)

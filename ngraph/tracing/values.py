@@ -1,0 +1,72 @@
+"""The arrays, numbers and ops that enter a trace."""
+
+from typing import Any
+
+import numpy as np
+
+from ngraph.op_graph.axes import Axes, Axis
+from ngraph.op_graph.bodies import PARAMETER
+from ngraph.op_graph.errors import explain
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.positions import positional_axes
+from ngraph.op_graph.rules import filled
+from ngraph.op_graph.storage import as_array, as_dtype, constant, operand
+from ngraph.util.dtypes import BOOL, FLOAT64, INT64, DType
+
+_NUMBER_TYPES = {bool: BOOL, int: INT64, float: FLOAT64}
+
+
+def is_python_number(x: Any) -> bool:
+    return type(x) in _NUMBER_TYPES
+
+
+def is_tensor(x: Any) -> bool:
+    if isinstance(x, Op | np.ndarray | np.number | np.bool_) or is_python_number(x):
+        return True
+    return not isinstance(x, type | str) and (hasattr(x, "__array__") or hasattr(x, "__dlpack__"))
+
+
+def is_graph_op(x: Any) -> bool:
+    """Whether `x` is an op, other than an array that `ng.tensor` has named."""
+    return isinstance(x, Op) and not x.__dict__.get("_is_array")
+
+
+def raw(x: Any) -> Any:
+    """What a computation is fed for `x`."""
+    return x.const if isinstance(x, Op) else x
+
+
+def type_of(x: Any) -> tuple[Axes, DType]:
+    if isinstance(x, Op):
+        return x.axes, x.dtype
+    if is_python_number(x):
+        if type(x) is int and not -(2**63) <= x < 2**63:
+            raise ValueError(explain(f"{x} does not fit in int64", [], "give a float"))
+        return Axes(), _NUMBER_TYPES[type(x)]
+    array = as_array(x, "an argument")
+    if isinstance(names := getattr(x, "dims", None), tuple):
+        return Axes(map(Axis, array.shape, names)), as_dtype(array.dtype)
+    return positional_axes(array.shape), as_dtype(array.dtype)
+
+
+def _with_rules_of(x: Any, op: Op) -> Op:
+    op.is_positional |= not op.axes and not isinstance(x, Op)
+    op.is_weak = is_python_number(x)
+    return op
+
+
+def standing_for(x: Any) -> Op:
+    """An op for any later argument of the type of `x`."""
+    op = Op(PARAMETER, (), *type_of(x))
+    op.is_input = True
+    return _with_rules_of(x, op)
+
+
+def as_traced(x: Any, role: str = "a value") -> Op:
+    """`x` as an op. An array keeps its dtype, and a Python number takes that of what it meets."""
+    if isinstance(x, Op):
+        return operand(x)
+    if not is_tensor(x):
+        raise ValueError(explain(f"{role} is {x!r}", [], "give an op, an array or a number"))
+    make: Any = filled if is_python_number(x) else constant
+    return _with_rules_of(x, make(x, *type_of(x)))
