@@ -1,5 +1,11 @@
 """Helpers for testing programs that are written with ngraph."""
 
+from ngraph.testing.conv_utils import (
+    ConvParams,
+    reference_conv,
+    reference_deconv_bprop,
+    reference_deconv_fprop,
+)
 from ngraph.testing.decorators import raise_all_numpy_errors, with_error_settings
 from ngraph.testing.error_check import assert_allclose
 from ngraph.testing.execution import (
@@ -12,6 +18,7 @@ from ngraph.testing.execution import (
 from ngraph.testing.random import RandomTensorGenerator
 
 __all__ = [
+    "ConvParams",
     "ExecutorFactory",
     "RandomTensorGenerator",
     "assert_allclose",
@@ -20,5 +27,8 @@ __all__ = [
     "is_flex_factory",
     "numeric_derivative",
     "raise_all_numpy_errors",
+    "reference_conv",
+    "reference_deconv_bprop",
+    "reference_deconv_fprop",
     "with_error_settings",
 ]
