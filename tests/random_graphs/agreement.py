@@ -21,15 +21,17 @@ class Disagreement(AssertionError):
 class Runner:
     """Calls a computation from its initial state, and lists all that can be seen of it."""
 
-    def __init__(self, transformer, results):
+    def __init__(self, transformer, results, results_only=False):
+        self._results_only = results_only
         self._transformer = transformer
         self._placeholders, self._state = placeholders_of(results), state_of(results)
         self._computation = transformer.computation(results, *self._placeholders)
         self._initial = [transformer.get(storage) for storage in self._state]
         self._arguments = [[argument(x, n) for x in self._placeholders] for n in range(CALLS)]
         names = [f"result {n}" for n, op in enumerate(results) if op.has_value]
-        names += [f"the variable {storage.signature}" for storage in self._state]
-        names += [f"the caller's array for {x.signature}" for x in self._placeholders]
+        if not results_only:
+            names += [f"the variable {storage.signature}" for storage in self._state]
+            names += [f"the caller's array for {x.signature}" for x in self._placeholders]
         self.labels = [f"{name} after call {n + 1}" for n in range(CALLS) for name in names]
 
     def __call__(self):
@@ -40,7 +42,8 @@ class Runner:
         for originals in self._arguments:
             arguments = [x.copy() for x in originals]
             seen += [x for x in self._computation(*arguments) if x is not None]
-            seen += [*map(self._transformer.get, self._state), *arguments]
+            if not self._results_only:
+                seen += [*map(self._transformer.get, self._state), *arguments]
         return seen
 
 
@@ -58,6 +61,14 @@ def _first_excess(labels, actual, expected, tolerances):
     return None
 
 
+def require_within(spread, labels, seen, name):
+    for tolerances in spread.tolerances():
+        problem = _first_excess(labels, seen, spread.expected, tolerances)
+        if problem is None:
+            return
+    raise Disagreement(problem, name)
+
+
 def check_agreement(results, names):
     """Raise unless the back ends `names` agree with the reference on `results`."""
     reference = Runner(backends.reference(), results)
@@ -69,12 +80,7 @@ def check_agreement(results, names):
         except Exception as error:
             error.culprits = [name]
             raise
-        for tolerances in spread.tolerances():
-            problem = _first_excess(reference.labels, seen[name], spread.expected, tolerances)
-            if problem is None:
-                break
-        else:
-            raise Disagreement(problem, name)
+        require_within(spread, reference.labels, seen[name], name)
     twins = [name for name in names if name in backends.BIT_IDENTICAL]
     for one, other in itertools.pairwise(twins):
         for label, a, b in zip(reference.labels, seen[one], seen[other]):

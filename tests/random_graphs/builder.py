@@ -3,19 +3,24 @@
 import copy
 import itertools
 import math
-import textwrap
+import re
 from dataclasses import dataclass
 
 import ngraph as ng
+from ngraph.op_graph.derivatives import MissingDerivative
 from ngraph.util.dtypes import is_float
 from tests.random_graphs.program import HEADER, Statement, needed
 
-FLOATS = ["float32", "float32", "float64"]
+FLOATS = [*["float32"] * 8, *["float64"] * 4, "float16", "bfloat16"]
 WHOLE = ["int32", "int32", "int64", "int8", "uint8", "int16", "uint16", "uint32", "uint64", "bool"]
 SHORT = [1, 2, 2, 3, 3, 4, 5, 7, 8]
 LONG = [11, 13, 16, 17, 24, 31, 32, 33, 37, 48, 64, 65, 67, 97, 131]
 MOST_ELEMENTS = 12_000
 MOST_AXES = 5
+MOST_DEPTH = 3
+# Inside a function, the recipes that define another are this much likelier.
+NESTING = 1.5
+FORWARD_MODE = re.compile(r"ng\.(jvp|Rop|hvp|gnvp|fvp)\(")
 
 
 class Unsuitable(Exception):
@@ -61,14 +66,18 @@ class Builder:
     """What a recipe draws its operands from.
 
     A `smooth` graph is for finite differences: it is float64, and keeps clear of poles and ties.
+    An `unrolled` one must mean the same with its loops written out.
     """
 
-    def __init__(self, rng, recipes, smooth):
+    def __init__(self, rng, recipes, smooth, unrolled=False):
         self.rng, self.recipes, self.smooth = rng, recipes, smooth
+        self.unrolled = unrolled
+        # The values before this position come from outside the function that is being written.
+        self.first_own, self.parameters = 0, []
         self.statements, self.values, self.effects, self.variables = [], [], [], []
-        self.depth = 0
+        self.depth, self.may_write = 0, True
         self._serials = itertools.count()
-        self._namespace = {}
+        self._namespace, self._history = {}, []
         exec(HEADER, self._namespace)
         self._float = "float64" if smooth else rng.choice(FLOATS)
         self._wild = not smooth and self.chance(0.2)
@@ -115,26 +124,45 @@ class Builder:
         styles = ["smooth"] if self.smooth else ["smooth", "coarse"] + ["extreme"] * self._wild
         return f"{maker}({axes}, {dtype!r}, {self.rng.choice(styles)!r}, {self.rng.randrange(999)})"
 
+    def new_name(self, prefix):
+        return f"{prefix}{next(self._serials)}"
+
+    def execute(self, statement):
+        try:
+            exec(statement.source, self._namespace)
+        except Exception as error:
+            require(not self._is_rightly_refused(statement.source, error))
+            lines = [s.source for s in needed(self._history, statement.source)]
+            error.add_note("\n".join(["while building:", HEADER, *lines, statement.source]))
+            raise
+        self._history.append(statement)
+
+    def _is_rightly_refused(self, source, error):
+        """A custom gradient has no forward mode, and an unbounded loop no reverse mode."""
+        if not isinstance(error, MissingDerivative):
+            return False
+        if "custom_gradient has no forward-mode" in str(error):
+            return bool(FORWARD_MODE.search(source))
+        return "needs max_steps" in str(error) and not self.smooth
+
     def let(self, expression, prefix="v"):
         """Add a line to the program, without offering its value to later recipes."""
-        name = f"{prefix}{next(self._serials)}"
+        name = self.new_name(prefix)
         source = f"{name} = {expression}"
-        try:
-            exec(source, self._namespace)
-        except Exception as error:
-            lines = [s.source for s in needed(self.statements, source)]
-            error.add_note("\n".join(["while building:", HEADER, *lines, source]))
-            raise
+        self.execute(Statement(name, source))
         value, stand_in = Value(name, self._namespace[name]), None
         if prefix == "v" and value.op.has_value:
             stand_in = f"{name} = {self._input_source('fed', value.axes, value.dtype)}"
         self.statements.append(Statement(name, source, stand_in))
         return value
 
+    def hidden_input(self, axes, dtype, maker):
+        return self.let(self._input_source(maker, axes, dtype or self.dtype()), "x")
+
     def input(self, axes, dtype=None, maker=None):
         """A new placeholder, variable or constant."""
         maker = maker or self.one_of(*["fed"] * (8 if self.smooth else 3), "variable", "constant")
-        value = self.let(self._input_source(maker, axes, dtype or self.dtype()), "x")
+        value = self.hidden_input(axes, dtype, maker)
         if maker == "variable":
             self.variables.append(value)
         self.values.append(value)
@@ -158,6 +186,41 @@ class Builder:
         """An operand with at least `rank` axes."""
         found = self.existing(lambda value: len(value.axes) >= rank)
         return found or self.input(self.extended({}, max(rank, self.one_of(1, 2, 2, 3, 3, 4))))
+
+    def small(self, most, rank=0):
+        """An operand of at most `most` elements."""
+        found = self.existing(lambda value: len(value.axes) >= rank and size(value.axes) <= most)
+        if found:
+            return found
+        names = self.rng.sample("DEFG", max(rank, self.one_of(1, 2)))
+        axes = {name: self.lengths.get(name, self.one_of(2, 3)) for name in names}
+        require(size(axes) <= most)
+        return self.input(axes)
+
+    def real(self, x):
+        """`x` in a float dtype. Under finite differences, any but float64 is a staircase."""
+        if x.dtype == "float64" or (x.is_float and not self.smooth):
+            return x
+        return self.let(f"ng.cast({x}, {self.float_dtype()!r})")
+
+    def shaped(self, axes):
+        """An operand with `axes` in this order, often cut out of an earlier one."""
+        source = self.chance(0.6) and self.existing(lambda value: value.op.axes.size > 3)
+        if not source:
+            return self.input(axes, self.dtype(whole=0.05))
+        count, have = math.prod(axes.values()), source.op.axes.size
+        flat = f"ng.reshape(ng.positional({source}), -1)"
+        part = f"[:{count}]" if count <= have else f"[np.arange({count}) % {have}]"
+        return self.let(f"ng.cast_axes(ng.reshape({flat}{part}, {tuple(axes.values())}), {axes})")
+
+    def named(self, expression):
+        """Source for a positional op under names, which are the graph's own where lengths fit."""
+        p, axes = self.let(expression, "p"), {}
+        require(0 < p.op.ndim <= MOST_AXES)
+        for length in p.op.shape:
+            fitting = [name for name, n in self.lengths.items() if n == length and name not in axes]
+            axes[fitting[0] if fitting else self.unused_name(axes)] = length
+        return f"ng.cast_axes({p}, {axes})"
 
     def partner(self, *others):
         """An operand that broadcasts with `others`."""
@@ -204,50 +267,42 @@ class Builder:
         """Source for a function of `x` with the axes and dtype of `like`."""
         extra = [name for name, n in x.axes.items() if like.axes.get(name) != n]
         total = f"ng.sum({x}, over={extra})" if extra else x
-        return f"ng.cast(ng.broadcast({total}, {like.axes}), {like.dtype!r})"
+        if extra or self.chance(0.3):
+            # Sums that feed themselves would soon overflow.
+            total = f"ng.sin({total} / {size({name: x.axes[name] for name in extra})})"
+        return f"ng.cast(ng.broadcast({total}, {self.shuffled(like.axes)}), {like.dtype!r})"
 
     def grow(self, count):
         """Apply `count` recipes."""
+        may_write = self.may_write and (self.depth or not self.smooth)
         options = [r for r in self.recipes if r.smooth or not self.smooth]
-        options = [r for r in options if not (r.effect and self.depth)]
+        options = [r for r in options if may_write or not r.effect]
+        weights = [r.weight * (NESTING if r.nests and self.depth else 1) for r in options]
         while count:
-            [recipe] = self.rng.choices(options, [r.weight for r in options])
-            uses = {value: value.uses for value in self.values + self.effects}
-            try:
-                value = self.let(recipe.write(self))
-                require(size(value.axes) <= MOST_ELEMENTS and len(value.axes) <= MOST_AXES)
-            except Unsuitable:
-                for value, before in uses.items():
-                    value.uses = before
-            else:
-                (self.values if value.op.has_value else self.effects).append(value)
-                count -= 1
+            [recipe] = self.rng.choices(options, weights)
+            count -= self.attempt(recipe.write)
 
-    def function(self, parameters, returns):
-        """Define a random function, as for the body of a loop, and give its name.
+    def attempt(self, write):
+        """Apply one recipe, and tell whether it suited."""
+        uses = {value: value.uses for value in self.values + self.effects}
+        try:
+            written = write(self)
+            values = list(map(self.let, [written] if isinstance(written, str) else written))
+            require(all(size(v.axes) <= MOST_ELEMENTS and len(v.axes) <= MOST_AXES for v in values))
+        except Unsuitable:
+            for value, before in uses.items():
+                value.uses = before
+            return False
+        for value in values:
+            (self.values if value.op.has_value else self.effects).append(value)
+        return True
 
-        It takes values like `parameters`, may use those around it, and returns a tuple of values
-        like `returns`.
-        """
-        require(self.depth < 2)
+    def nested(self):
+        """A builder for the body of a function, which sees the values of this one."""
+        require(self.depth < MOST_DEPTH)
         body = copy.copy(self)
-        body.depth, body.values, body.variables = self.depth + 1, list(self.values), []
-        body.statements = []
-        names = [body.input(like.axes, like.dtype, "fed") for like in parameters]
-        body.statements.clear()
-        for parameter in names:
-            parameter.uses = 0
-        body.grow(self.rng.randint(2, 5))
-        ends = [body.conformed(end, like) for end, like in zip(reversed(body.values), returns)]
-        require(len(ends) == len(returns))
-        last = f"return ({', '.join(ends)},)"
-        used = needed(body.statements, last)
-        # Storage is made once, outside, however often the body runs.
-        self.statements += [s for s in used if s.name.startswith("x")]
-        lines = [s.source for s in used if not s.name.startswith("x")]
-        name = f"f{next(self._serials)}"
-        source = f"def {name}({', '.join(map(str, names))}):\n"
-        source += textwrap.indent("\n".join([*lines, last]), "    ")
-        exec(source, self._namespace)
-        self.statements.append(Statement(name, source))
-        return name
+        body.depth, body.values = self.depth + 1, list(self.values)
+        body.statements, body.effects, body.first_own = [], [], len(self.values)
+        # Derivatives flow through writes only within one trace.
+        body.variables = list(self.variables) if self.depth or not self.smooth else []
+        return body

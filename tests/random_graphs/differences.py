@@ -11,8 +11,8 @@ import ngraph as ng
 from ngraph.compiler import ir
 from ngraph.util.dtypes import is_float
 from tests.random_graphs import backends
-from tests.random_graphs.inputs import argument, placeholders_of
-from tests.random_graphs.rounding import Spread, watching
+from tests.random_graphs.inputs import argument, placeholders_of, state_of
+from tests.random_graphs.rounding import Spread, is_from_host, watching
 
 STEPS = (1e-5, 1e-6, 1e-7)
 # A line says nothing if rounding and bending exceed this share of the change.
@@ -22,6 +22,14 @@ STAIRCASES = {"floor", "ceil", "round", "sign", "floordiv"}
 
 class WrongDerivative(AssertionError):
     pass
+
+
+def _is_discrete(node):
+    """Whether `node` gives integers, or rounds float64 to fewer digits."""
+    if (isinstance(node.primitive, ir.Map) or is_from_host(node)) and not is_float(node.dtype):
+        return True
+    is_cast = node.primitive == ir.Map("cast")
+    return is_cast and node.inputs[0].dtype == np.float64 and node.dtype != np.float64
 
 
 class Cost:
@@ -37,11 +45,15 @@ class Cost:
         self.point = {x: argument(x) for x in placeholders_of(results)}
         self.inputs = [x for x in self.point if x.dtype == np.float64]
         gradients = [ng.deriv(cost, x) for x in self.inputs]
-        self._computation = backends.reference().computation(results + gradients, *self.point)
+        self._transformer = backends.reference()
+        self._computation = self._transformer.computation(results + gradients, *self.point)
+        self._initial = {w: self._transformer.get(w) for w in state_of(results)}
 
     def __call__(self, changes=None):
         """The results, then the gradients."""
         ng.seed(0)
+        for storage, value in self._initial.items():
+            self._transformer.set(storage, value)
         return self._computation(feed_dict=self.point | (changes or {}))
 
     def traced(self, changes=None):
@@ -52,7 +64,7 @@ class Cost:
             function = node.primitive.function if isinstance(node.primitive, ir.Map) else None
             if function == "mod":
                 choices.append(np.floor_divide(*inputs))
-            elif function in STAIRCASES or (function and not is_float(node.dtype)):
+            elif function in STAIRCASES or _is_discrete(node):
                 choices.append(value)
             return value
 

@@ -39,6 +39,11 @@ def constant(axes, dtype, style, seed):
     return ng.constant(data(tuple(axes.values()), dtype, style, seed), axes, dtype)
 
 
+def parted(results, count):
+    """The results of a function as the carries and the other results of a scan's body."""
+    return results[:count], results[count:]
+
+
 def argument(placeholder, call=0):
     style, seed = placeholder.metadata["style"], placeholder.metadata["seed"]
     return data(placeholder.axes.lengths, placeholder.dtype, style, [seed, call])

@@ -2,14 +2,17 @@
 
 import linecache
 import re
+import textwrap
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 HEADER = """\
 import numpy as np
 import ngraph as ng
 from tests.random_graphs.agreement import check_agreement
 from tests.random_graphs.differences import check_derivatives
-from tests.random_graphs.inputs import constant, fed, variable
+from tests.random_graphs.inputs import constant, fed, parted, variable
+from tests.random_graphs.unrolled import check_unrolled
 """
 
 
@@ -19,6 +22,44 @@ class Statement:
     source: str
     # A statement that makes an input of the same axes and dtype, if this one computes a tensor.
     stand_in: str | None = None
+
+    def simpler(self):
+        if self.stand_in:
+            yield Statement(self.name, self.stand_in)
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A function. Its `effects` name the lines that stay although nothing uses them."""
+
+    name: str
+    parameters: tuple[str, ...]
+    statements: tuple[Statement, ...]
+    effects: tuple[str, ...]
+    ends: tuple[str, ...]
+    stand_in = None
+
+    @property
+    def live(self):
+        return needed(self.statements, " ".join([*self.effects, *self.ends]))
+
+    @cached_property
+    def source(self):
+        lines = [*(s.source for s in self.live), f"return ({', '.join(self.ends)},)"]
+        head = f"def {self.name}({', '.join(self.parameters)}):\n"
+        return head + textwrap.indent("\n".join(lines), "    ")
+
+    def simpler(self):
+        for name in self.effects:
+            yield replace(self, effects=tuple(e for e in self.effects if e != name))
+        for statements in _with_one_simpler(self.live):
+            yield replace(self, statements=statements)
+
+
+def _with_one_simpler(statements):
+    for statement in reversed(statements):
+        for simpler in statement.simpler():
+            yield tuple(simpler if s is statement else s for s in statements)
 
 
 def needed(statements, text):
@@ -37,6 +78,8 @@ class Program:
     results: tuple[str, ...]
     # The back ends to compare. With None, the program checks derivatives.
     backends: tuple[str, ...] | None = None
+    # Whether to compare them with the program's loops and branches written out.
+    unrolled: bool = False
 
     @property
     def live(self):
@@ -45,11 +88,18 @@ class Program:
     @property
     def source(self):
         results = f"[{', '.join(self.results)}]"
-        if self.backends is None:
+        lines = [s.source for s in self.live]
+        if self.unrolled:
+            lines = [
+                "def build(ng):",
+                textwrap.indent("\n".join([*lines, f"return {results}"]), "    "),
+            ]
+            check = f"check_unrolled(build, {list(self.backends)})"
+        elif self.backends is None:
             check = f"check_derivatives({results})"
         else:
             check = f"check_agreement({results}, {list(self.backends)})"
-        return "\n".join([HEADER, *(s.source for s in self.live), f"outcome = {check}\n"])
+        return "\n".join([HEADER, *lines, f"outcome = {check}\n"])
 
     def run(self, path):
         """The check's outcome. Unless it passes, the source stays at `path`."""
@@ -71,10 +121,8 @@ class Program:
         if len(self.results) > 1:
             for name in self.results:
                 yield replace(self, results=tuple(r for r in self.results if r != name))
-        for statement in reversed(live):
-            if statement.stand_in:
-                leaf = Statement(statement.name, statement.stand_in)
-                yield replace(self, statements=tuple(leaf if s is statement else s for s in live))
+        for statements in _with_one_simpler(live):
+            yield replace(self, statements=statements)
 
 
 def shortened(program, error, path, attempts=150):

@@ -4,6 +4,7 @@ No fixed tolerance suits a random graph: cancellation and ops such as `floor` or
 a last bit without limit, and most elements deserve a few ulps. So the reference runs again with
 each primitive off by as much as a correct back end may be, and the spread is the tolerance.
 Integer work, data movement and arithmetic that is exact get no noise, and so no tolerance.
+Loops and branches add none of their own: the nodes of their bodies get it on every step.
 """
 
 from unittest import mock
@@ -38,6 +39,12 @@ def watching(observe):
     return mock.patch.object(interpreter, "evaluate", observed)
 
 
+def is_from_host(node):
+    return isinstance(node.primitive, ir.Result) and isinstance(
+        node.inputs[0].primitive, ir.CallOut
+    )
+
+
 def _is_coarse(x):
     """Sums and products of two such numbers are exact in float32."""
     return (np.rint(x * 32) == x * 32) & (np.abs(x) <= 64)
@@ -61,6 +68,8 @@ class Noise:
                 return self._product(inputs[0], dims, value)
             case ir.Reduce() | ir.Contract() | ir.CumulativeSum() | ir.Scatter(adds=True):
                 return self._sum(node, inputs, value)
+            case ir.Result() if is_from_host(node):
+                return self._factor(value)
         return value
 
     def _moved(self, value, error):
@@ -108,6 +117,14 @@ class Noise:
         if all(_is_coarse(x).all() for x in inputs if is_float(x.dtype)):
             error = np.where(magnitude * 32**2 * float(limits.eps) < 1, 0, error)
         return self._anything(np.isinf(magnitude), self._any_zero(self._moved(value, error)))
+
+    def _factor(self, value):
+        """LAPACK's errors are relative to a whole matrix, and grow with its side."""
+        matrix = tuple(range(value.ndim))[-2:]
+        largest = np.abs(value).max(matrix, keepdims=True, initial=0)
+        error = max(value.shape[-2:]) * float(np.finfo(value.dtype).eps) * largest
+        # The zeros of a triangle are exact.
+        return self._moved(value, error * (value != 0))
 
     def _product(self, x, dims, value):
         limits = ml_dtypes.finfo(value.dtype)

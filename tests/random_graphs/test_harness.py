@@ -12,6 +12,7 @@ import ngraph as ng
 from ngraph.compiler import ir
 from ngraph.op_graph import functions, op_graph
 from ngraph.op_graph.rules import per_input
+from ngraph.tracing import loops
 from tests.random_graphs import backends
 from tests.random_graphs.agreement import Disagreement, check_agreement
 from tests.random_graphs.differences import WrongDerivative, check_derivatives
@@ -19,11 +20,13 @@ from tests.random_graphs.generate import random_program
 from tests.random_graphs.inputs import fed, variable
 from tests.random_graphs.program import Program, Statement, shortened
 from tests.random_graphs.rounding import watching
+from tests.random_graphs.unrolled import check_unrolled
 
 # These declare, wrap or annotate, and compute nothing.
 NOT_OPS = {
     *("as_op", "as_ops", "computation", "make_axes", "metadata", "seed", "with_op_metadata"),
     *("PrintOp", "persistent_tensor", "placeholder", "temporary"),
+    *("__getattr__", "default_transformer", "name_scope", "slice_axis"),
 }
 
 
@@ -54,10 +57,12 @@ def skewed(monkeypatch):
     return register
 
 
+@pytest.mark.filterwarnings("ignore:.*so the derivative is zero")
 def test_every_op_has_a_recipe():
-    programs = (random_program(random.Random(seed), ("numpy",)) for seed in range(400))
+    programs = (random_program(random.Random(seed), ("numpy",)) for seed in range(600))
     used = {name for program in programs for name in re.findall(r"(\w+)\(", program.source)}
-    public = {name for name, _ in inspect.getmembers(op_graph, inspect.isfunction)}
+    listed = [inspect.getmembers(module, inspect.isfunction) for module in (op_graph, ng)]
+    public = {name for members in listed for name, _ in members} | set(ng.linalg.__all__)
 
     assert public - used - NOT_OPS == set()
 
@@ -129,3 +134,31 @@ def test_a_failing_program_is_shortened_and_kept(skewed, tmp_path):
         "c = ng.tanh(b)",
         "outcome = check_agreement([c], ['skewed'])",
     ]
+
+
+def test_a_scan_that_runs_the_wrong_way_is_found(monkeypatch):
+    def build(ng):
+        xs, start = fed({"A": 3}, "float64", "smooth", 0), fed({}, "float64", "smooth", 1)
+        carries, _ = ng.scan(
+            lambda c, x: ([ng.sin(c[0]) + x[0]], []), [start], [xs], axis="A", reverse=True
+        )
+        return carries
+
+    check_unrolled(build, ["numpy"])
+
+    monkeypatch.setattr(ng, "scan", lambda *args, axis, reverse: loops.scan(*args, axis=axis))
+    with pytest.raises(Disagreement):
+        check_unrolled(build, ["numpy"])
+
+
+def test_an_error_inside_a_loop_is_found(skewed):
+    skewed(100)
+    x = fed({"A": 5}, "float32", "smooth", 0)
+    y, _ = ng.scan(lambda c, _: (ng.tanh(c), None), x, length=3)
+
+    with pytest.raises(Disagreement):
+        check_agreement([y], ["skewed"])
+
+
+def test_a_change_of_order_confirms_nothing():
+    assert check_derivatives([ng.sort(fed({"A": 99}, "float64", "coarse", 0), "A")]) == [False]

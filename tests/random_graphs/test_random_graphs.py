@@ -1,5 +1,6 @@
 import os
 import random
+from functools import partial
 from pathlib import Path
 
 import hypothesis
@@ -7,18 +8,22 @@ import pytest
 from hypothesis import strategies
 
 from tests.random_graphs import backends
-from tests.random_graphs.generate import random_program
+from tests.random_graphs.generate import random_program, unrolled_program
 from tests.random_graphs.program import shortened
 
 GRAPHS = int(os.environ.get("NGRAPH_RANDOM_GRAPHS", "96"))
 SEED = int(os.environ.get("NGRAPH_RANDOM_SEED", "0"))
-SHARDS = range(min(8, GRAPHS))
+# A shard stops at its first failure, so a long run has many.
+SHARDS = range(max(min(8, GRAPHS), GRAPHS // 200))
 KEPT = Path(__file__).parents[2] / "build" / "random_graphs"
 
+# A function is first run outside a trace, where a result may depend on a write that a trace drops.
+pytestmark = pytest.mark.filterwarnings("ignore:.*so the derivative is zero")
 
-def outcomes_of(shard, names):
+
+def outcomes_of(shard, check, make):
     """Run this shard's share of the programs. The first that fails is shortened and reported."""
-    label = f"{'agreement' if names else 'derivatives'}_{SEED}_{shard}"
+    label = f"{check}_{SEED}_{shard}"
     path = KEPT / f"{label}_{os.getpid()}.py"
     outcomes, tried = [], []
 
@@ -35,7 +40,7 @@ def outcomes_of(shard, names):
     @hypothesis.given(strategies.binary(min_size=8, max_size=8))
     def run(seed):
         tried.clear()
-        tried.append(random_program(random.Random(label.encode() + seed), names))
+        tried.append(make(random.Random(label.encode() + seed)))
         outcomes.append(tried[0].run(path))
 
     try:
@@ -51,12 +56,21 @@ def outcomes_of(shard, names):
 
 @pytest.mark.parametrize("shard", SHARDS)
 def test_back_ends_agree(shard):
-    assert outcomes_of(shard, tuple(backends.chosen()))
+    assert outcomes_of(
+        shard, "agreement", partial(random_program, backends=tuple(backends.chosen()))
+    )
 
 
 @pytest.mark.parametrize("shard", SHARDS)
 def test_derivatives_match_finite_differences(shard):
-    confirmed = [flag for outcome in outcomes_of(shard, None) for flag in outcome]
+    confirmed = [
+        flag for outcome in outcomes_of(shard, "derivatives", random_program) for flag in outcome
+    ]
 
     # Kinks and rounding may hide a few derivatives, but must not empty the test.
     assert confirmed.count(False) <= 5 + len(confirmed) // 5
+
+
+@pytest.mark.parametrize("shard", SHARDS)
+def test_control_flow_matches_its_written_out_form(shard):
+    assert outcomes_of(shard, "unrolled", unrolled_program)

@@ -1,6 +1,31 @@
-"""The table of ops. A recipe takes a `Builder` and returns the source of one expression."""
+"""The table of ops. A recipe takes a `Builder` and returns an expression's source, or several."""
 
-from tests.random_graphs.recipes import effects, elementwise, higher_order, reductions, views
+from tests.random_graphs.recipes import (
+    control,
+    derivatives,
+    effects,
+    elementwise,
+    lookups,
+    matrices,
+    networks,
+    positional,
+    reductions,
+    transforms,
+    views,
+)
 from tests.random_graphs.recipes.table import RECIPES
 
-__all__ = ["RECIPES", "effects", "elementwise", "higher_order", "reductions", "views"]
+__all__ = [
+    "RECIPES",
+    "control",
+    "derivatives",
+    "effects",
+    "elementwise",
+    "lookups",
+    "matrices",
+    "networks",
+    "positional",
+    "reductions",
+    "transforms",
+    "views",
+]

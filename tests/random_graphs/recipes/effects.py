@@ -71,6 +71,8 @@ def swap(g):
 
 @recipe(1.5, effect=True)
 def descend(g):
+    # Written out, a carry would depend on the weights.
+    require(not g.unrolled)
     y = g.tensor()
     variables = y.op.variables()
     weights = [w for w in g.variables if w.is_float and w.op in variables]

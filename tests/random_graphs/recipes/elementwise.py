@@ -10,6 +10,7 @@ def _pair(g):
 @recipe(5)
 def any_real(g):
     names = "negative absolute square sin cos tanh sigmoid erf relu softplus log_sigmoid"
+    names += " silu gelu"
     return f"ng.{g.one_of(*names.split())}({g.tensor()})"
 
 
@@ -94,7 +95,33 @@ def generated(g):
     return f"{x} {g.one_of('+', '*')} {g.one_of(ramp.replace('bool', 'int64'), filled)}"
 
 
-@recipe()
+@recipe(0.4)
+def variants(g):
+    x = g.tensor()
+    like = f"ng.{g.one_of('zeros_like', 'ones_like')}({x})"
+    return g.one_of(f"ng.gelu({x}, approximate=True)", f"{like} - {g.partner(x)}")
+
+
+def _key(g):
+    key = f"ng.key({g.rng.randrange(99)})"
+    traced = f"ng.key({g.indices(g.input({}, 'int32'), 5)})"
+    # Without a key, draws depend on how the program is written.
+    return g.one_of(
+        *["None"] * (0 if g.unrolled else 2), key, f"ng.split_key({g.one_of(key, traced)}, 3)[1]"
+    )
+
+
+@recipe(0.6)
 def random_draw(g):
     x = g.tensor()
-    return f"{x} {g.one_of('+', '*')} ng.{g.one_of('uniform', 'normal')}({x}, -0.5, 1.5)"
+    draw = f"ng.{g.one_of('uniform', 'normal')}({x}, -0.5, 1.5, key={_key(g)})"
+    return f"{x} {g.one_of('+', '*')} {draw}"
+
+
+@recipe(0.6)
+def sampled(g):
+    x = g.tensor(1)
+    name, length = g.one_of(*x.axes.items())
+    if length and g.chance(0.4):
+        return f"ng.categorical({x}, {name!r}, key={_key(g)})"
+    return f"ng.dropout({x}, {g.one_of(0.25, 0.25, 0.6, 1)}, True, key={_key(g)})"

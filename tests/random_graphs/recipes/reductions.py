@@ -36,6 +36,26 @@ def statistic(g):
     return f"ng.{g.one_of('variance', 'squared_L2', 'L1_norm', 'L2_norm')}({x}, over={over})"
 
 
+@recipe(2)
+def normalized(g):
+    x, over = _reduced(g, empty=False)
+    name = g.one_of("logsumexp", "log_softmax", "layer_norm", "rms_norm", "norm", "std")
+    return f"ng.{name}({x}, over={over})"
+
+
+@recipe()
+def running(g):
+    x, over = _reduced(g)
+    return g.one_of(f"ng.cumsum({x}, {over[0]!r})", f"ng.flip({x}, {over})")
+
+
+@recipe(0.7)
+def softmax_cross_entropy(g):
+    x, [name, *_] = _reduced(g, empty=False)
+    labels = g.exactly({other: n for other, n in x.axes.items() if other != name})
+    return f"ng.softmax_cross_entropy({x}, {g.indices(labels, x.axes[name])}, {name!r})"
+
+
 @recipe(0.3)
 def count(g):
     x, over = _reduced(g)

@@ -8,20 +8,21 @@ class Recipe:
     weight: float
     smooth: bool
     effect: bool
+    nests: bool
 
 
 RECIPES = []
 
 
-def recipe(weight=1, smooth=True, effect=False):
+def recipe(weight=1, smooth=True, effect=False, nests=False):
     """Add a function to the table.
 
     Without `smooth`, finite differences would not give the op's derivative. An `effect` writes
-    storage, and stays out of nested functions.
+    storage. A recipe that `nests` defines a function.
     """
 
     def add(write):
-        RECIPES.append(Recipe(write, weight, smooth and not effect, effect))
+        RECIPES.append(Recipe(write, weight, smooth, effect, nests))
         return write
 
     return add

@@ -1,0 +1,32 @@
+"""Linear algebra, on matrices whose diagonal keeps them far from singular."""
+
+from tests.random_graphs.recipes.table import recipe
+
+
+def _matrix(g, extra_rows=0):
+    """By Gershgorin's theorem, the eigenvalues lie within 1 of 3, 6, 9 and so on."""
+    side = g.one_of(1, 2, 3, 3, 5)
+    batch = {"A": g.one_of(1, 2, 3)} if g.chance(0.4) else {}
+    x = g.real(g.shaped(batch | {"F": side + extra_rows, "G": side}))
+    rows, columns = (f"ng.arange({x}.axes[{n}], {x.dtype!r})" for n in (-2, -1))
+    diagonal = f"ng.where({rows} - {columns}, 0, 3 + 3 * {rows})"
+    return g.let(f"ng.broadcast(ng.sin({x}) / {side + extra_rows} + {diagonal}, {x.axes})")
+
+
+@recipe(0.4)
+def solve(g):
+    a = _matrix(g)
+    axes = g.some({"A": a.axes.get("A", 2), "H": 4}) | {"F": a.axes["F"]}
+    return f"ng.linalg.solve({a}, {g.shaped(g.shuffled(axes))})"
+
+
+@recipe(0.8)
+def factorized(g):
+    name = g.one_of("cholesky", "qr", "eigh")
+    factors = g.let(f"ng.linalg.{name}({_matrix(g, g.one_of(0, 2) * (name == 'qr'))})", "t")
+    if name == "cholesky":
+        return str(factors)
+    if name == "qr":
+        return f"{factors}[{g.one_of(0, 1)}]"
+    # An eigenvector may have either sign.
+    return g.one_of(f"{factors}[0]", f"ng.square({factors}[1])")
