@@ -112,9 +112,8 @@ class _Metric:
         if kind == "energy":
             self._along = y.axes
         else:
-            self._along = (axes_at if isinstance(axis, int) else find_axes)(
-                "take the Fisher", y, axis
-            )
+            find = axes_at if hasattr(axis, "__index__") else find_axes
+            self._along = find("take the Fisher", y, axis)
         weight = filled(1, Axes(), y.dtype)
         if kind == "logits":
             weight = self._q = normalized(y, self._along)

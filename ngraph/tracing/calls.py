@@ -14,7 +14,8 @@ from ngraph.op_graph.trace import Trace
 from ngraph.tracing.agreement import agreeing, as_flag
 from ngraph.tracing.grad import wrapping
 from ngraph.tracing.running import run
-from ngraph.tracing.values import as_traced
+from ngraph.tracing.transformed import transform
+from ngraph.tracing.values import as_traced, without_effects
 from ngraph.util import trees
 
 
@@ -41,11 +42,12 @@ def cond(
     def traced(pred: Any, operands: Sequence[Any]) -> Any:
         flag = as_flag(pred, "the predicate of a cond")
         with Trace() as first:
-            leaves, shape = trees.flatten(if_true(*operands))
+            leaves, shape = trees.flatten(without_effects(if_true(*operands)))
             labels = trees.labelled("the result", shape)
             yes = list(map(as_traced, leaves, labels))
         with Trace() as second:
-            leaves = shape.leaves_of(if_false(*operands), "to match if_true, if_false")
+            other = without_effects(if_false(*operands))
+            leaves = shape.leaves_of(other, "to match if_true, if_false")
             no = list(map(as_traced, leaves, labels))
         for n, label in enumerate(labels):
             sides = {"if_true": yes[n], "if_false": no[n]}
@@ -63,12 +65,13 @@ def cond(
     return run(traced, pred, operands)
 
 
+@transform
 def remat(f: Callable[..., Any]) -> Callable[..., Any]:
     """`f`, run again in the backward pass, so that its intermediates need not be kept."""
 
     def traced(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         with Trace() as trace:
-            leaves, shape = trees.flatten(f(*args, **kwargs))
+            leaves, shape = trees.flatten(without_effects(f(*args, **kwargs)))
             outputs = [as_traced(y, "the result") for y in leaves]
         outputs += map(trace.read, trace.writes)
         body, captured = enclose([], outputs, lambda op: op.serial >= trace.start)
@@ -90,6 +93,7 @@ def _given_gradients(args: Sequence[Any], given: Any) -> list[Any]:
     ]
 
 
+@transform
 def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
     """A function with a gradient of its own, for reverse mode only.
 

@@ -18,24 +18,32 @@ from ngraph.op_graph.context import building
 from ngraph.op_graph.errors import axes_error, explain
 from ngraph.op_graph.op import Op
 from ngraph.op_graph.views import axes_or_names, broadcast, cast_axes
-from ngraph.tracing.module import Modes, Module, in_own_mode, watch
+from ngraph.tracing.module import Modes, Module, watch
 from ngraph.tracing.running import Recording, run
+from ngraph.tracing.transformed import Transformed
 from ngraph.tracing.values import as_traced, is_graph_op, is_python_number, is_tensor, type_of
 from ngraph.util import trees
 
 _MOST_SIGNATURES = 256
 _ALWAYS_STATIC = str | bytes | np.dtype | enum.Enum | range | Axis | Axes | Module
+_KNOWN_BY_IDENTITY = Module, Transformed, types.FunctionType, functools.partial
+
+
+def _owner(x: Any) -> Any:
+    """What `x` is known by the identity of, if anything. Its traces go when that does."""
+    x = x.__self__ if isinstance(x, types.MethodType) else x
+    return x if isinstance(x, _KNOWN_BY_IDENTITY) else None
 
 
 def _static_key(x: Any) -> Any:
     """Equal only for values that a function could not tell apart."""
-    if isinstance(x, Module):
-        return id(x)
+    if (owner := _owner(x)) is not None:
+        return id(owner), x is owner or x.__func__
     if isinstance(x, tuple | list):
         return type(x), *map(_static_key, x)
     if isinstance(x, dict):
-        return dict, *map(_static_key, x.items())
-    if isinstance(x, Axis | Axes | float):
+        return dict, *((type(key), key, _static_key(value)) for key, value in x.items())
+    if isinstance(x, Axis | Axes | float | np.floating):
         return type(x), repr(x)
     try:
         hash(x)
@@ -48,7 +56,7 @@ def _static_key(x: Any) -> Any:
 def _leaf_key(x: Any) -> Any:
     if type(x) is ndarray:
         return x.shape, x.dtype
-    if is_python_number(x):
+    if is_python_number(x) and (type(x) is not int or x.bit_length() < 64):
         return type(x)
     if is_tensor(x):
         axes, dtype = type_of(x)
@@ -79,7 +87,8 @@ class _Entry:
         self._seen, self._holds = Modes.changes, True
 
     def _look(self) -> list[object]:
-        return [getattr(ref(), "_mode", None) for ref in self.recording.watched]
+        watched = [ref() for ref in self.recording.watched]
+        return [(getattr(x, "_mode", None), getattr(x, "_revision", 0)) for x in watched]
 
     def holds(self) -> bool:
         if self._seen != Modes.changes:
@@ -87,25 +96,15 @@ class _Entry:
         return self._holds
 
 
-class Jitted:
+class Jitted(Transformed):
     """The function that `jit` returns."""
 
     def __init__(
         self, function: Callable[..., Any], numbers: Sequence[int], names: Sequence[str], axes: Any
     ) -> None:
-        functools.update_wrapper(self, function, updated=())
-        self._function, self._numbers, self._names, self._axes = function, numbers, names, axes
+        super().__init__(function, functools.partial(Jitted, function, numbers, names, axes))
+        self._numbers, self._names, self._axes = numbers, names, axes
         self._cache: dict[Hashable, list[_Entry]] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Jitted, (self._function, self._numbers, self._names, self._axes)
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        if issubclass(owner, Module) and isinstance(self._function, types.FunctionType):
-            self._function = in_own_mode(self._function)
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         plain = not (kwargs or self._numbers) and building.trace is None
@@ -119,6 +118,9 @@ class Jitted:
         return self._call(args, kwargs, key)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Hashable) -> Any:
+        if kwargs and self._axes is not None:
+            bound = inspect.signature(self._function).bind(*args, **kwargs)
+            args, kwargs = bound.args, bound.kwargs
         places = {n % len(args) for n in self._numbers if -len(args) <= n < len(args)}
         fixed = (
             {n: args[n] for n in sorted(places)},
@@ -159,17 +161,15 @@ class Jitted:
         if self._axes is None:
             return args
         axes = self._axes
-        if (
-            len(args) == 1
-            and _lists_axes(axes)
-            and isinstance(args[0], Op)
-            and len(axes_or_names(axes)) == args[0].ndim
-        ):
-            axes = (axes,)
-        # Static arguments, and `self`, may be left out.
         tensors = [n for n, x in enumerate(args) if any(map(is_tensor, trees.flatten(x)[0]))]
-        if isinstance(axes, tuple | list) and len(axes) == len(tensors) < len(args):
-            axes = [dict(zip(tensors, axes)).get(n) for n in range(len(args))]
+        if len(tensors) == 1 and _is_for_one_argument(axes, args[tensors[0]]):
+            axes = (axes,)
+        if isinstance(axes, tuple | list):
+            # Arguments left to their defaults, static arguments and `self` may be left out.
+            while len(axes) > len(args) and axes[-1] is None:
+                axes = axes[:-1]
+            if len(axes) == len(tensors) < len(args):
+                axes = [dict(zip(tensors, axes)).get(n) for n in range(len(args))]
         leaves, structure = trees.flatten(args)
         names = structure.leaves_of(axes, "`axes`", spreads=lambda part: part is None)
         named: tuple[Any, ...] = structure.build(map(_named, leaves, names))
@@ -179,9 +179,9 @@ class Jitted:
         if len(self._cache) >= _MOST_SIGNATURES:
             self._cache.pop(next(iter(self._cache)), None)
         self._cache[key] = [*self._cache.get(key, [])[-7:], _Entry(recording)]
-        for x in arguments:
-            if isinstance(x, Module):
-                weakref.finalize(x, _forget, weakref.ref(self), key)
+        for owner in map(_owner, arguments):
+            if owner is not None:
+                weakref.finalize(owner, _forget, weakref.ref(self), key)
 
 
 def _forget(owner: weakref.ref[Jitted], key: Hashable) -> None:
@@ -189,10 +189,12 @@ def _forget(owner: weakref.ref[Jitted], key: Hashable) -> None:
         jitted._cache.pop(key, None)
 
 
-def _lists_axes(axes: Any) -> bool:
-    return isinstance(axes, Axes | Axis) or (
-        isinstance(axes, tuple | list) and all(isinstance(axis, Axis | str) for axis in axes)
-    )
+def _is_for_one_argument(axes: Any, x: Any) -> bool:
+    """Whether `axes` belongs to `x` itself, rather than listing an entry for each argument."""
+    if not isinstance(axes, tuple | list):
+        return True
+    is_flat = all(isinstance(axis, Axis | str) for axis in axes)
+    return is_flat and isinstance(x, Op) and len(axes) == x.ndim
 
 
 def _static_arguments(

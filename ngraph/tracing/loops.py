@@ -19,7 +19,7 @@ from ngraph.op_graph.views import broadcast
 from ngraph.tracing.agreement import agreeing, as_flag, holds_all_of, require_same_axes
 from ngraph.tracing.mapped import Mapped
 from ngraph.tracing.running import run
-from ngraph.tracing.values import as_traced
+from ngraph.tracing.values import as_traced, without_effects
 from ngraph.util import trees
 from ngraph.util.dtypes import BOOL, INT64, is_float
 
@@ -58,7 +58,7 @@ class _Step:
         """False if it has to be done again, as an integer turned out to stand for a float."""
         with Trace() as self.trace:
             self.starts = [parameter(x) for x in self.init]
-            carry, others = step(self.structure.build(self.starts))
+            carry, others = without_effects(step(self.structure.build(self.starts)))
             leaves = self.structure.leaves_of(carry, "the carry that the body gives")
             self.ends = list(map(as_traced, leaves, labels))
             leaves, self.other_structure = trees.flatten(others)

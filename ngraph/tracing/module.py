@@ -55,6 +55,15 @@ def _members(path: str, value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]
             yield from _members(join(path, key), child, seen)
 
 
+def _note_replacement(module: Module, old: Any, new: Any) -> None:
+    """Make stale the traces that have used `module`, or anything that it no longer holds."""
+    before, after = ({id(x): x for _, x in _members("", side, {id(module)})} for side in (old, new))
+    if list(before) != list(after):
+        for x in [module, *(x for key, x in before.items() if key not in after)]:
+            x.__dict__["_revision"] = x.__dict__.get("_revision", 0) + 1
+        Modes.changes += 1
+
+
 class Module:
     """Subclass this, and keep variables in attributes, alone or in modules, lists and dicts.
 
@@ -62,8 +71,6 @@ class Module:
     """
 
     _training = True
-    # Counts replacements of storage and of modules, which make earlier traces stale.
-    _revision = 0
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -77,14 +84,13 @@ class Module:
         if _is_state(old) and is_computed and (building.trace is not None or not value.has_value):
             problem = f"this would replace the storage in {name!r} by an op, not write to it"
             raise ValueError(explain(problem, [value], f"set `{name}.value`"))
-        if old is not value and (_is_state(old) or isinstance(old, Module)):
-            self.__dict__["_revision"] = self._revision + 1
-            Modes.changes += 1
+        if old is not value:
+            _note_replacement(self, old, value)
         super().__setattr__(name, value)
 
     @property
     def _mode(self) -> object:
-        return self._training, self._revision
+        return self._training
 
     @property
     def training(self) -> bool:

@@ -26,6 +26,13 @@ def entering(x: Any) -> Any:
     return x if isinstance(x, Op | int) or not is_tensor(x) else as_traced(x)
 
 
+def _refuse_hidden_ops(leaf: Any) -> None:
+    fields = {} if isinstance(leaf, Op) else getattr(leaf, "__dict__", {})
+    if ops := [x for x in fields.values() if isinstance(x, Op) and x.is_traced]:
+        problem = f"a result is a {type(leaf).__name__}, whose tensors would stay ops"
+        raise ValueError(explain(problem, ops[:1], "return a dict, a list or a named tuple"))
+
+
 class Recording:
     """What a function did with its arguments, of which those at `inputs` may vary."""
 
@@ -41,12 +48,16 @@ class Recording:
             )
             leaves, self._structure = trees.flatten(result)
             self._leaves = [mention(x) if isinstance(x, Op) else x for x in leaves]
+        for x in leaves:
+            _refuse_hidden_ops(x)
         self._places = [n for n, x in enumerate(leaves) if isinstance(x, Op)]
         self._ops: list[Op] = [self._leaves[n] for n in self._places]
         self._writes = [assign(storage, values[-1]) for storage, values in trace.writes.items()]
         self._reads = trace.entries
         # Which objects the result depends on, besides the arguments.
-        self.watched = [weakref.ref(x) for x in (*trace.watched.values(), *trace.entries)]
+        self.watched = [
+            weakref.ref(x) for x in (*trace.watched.values(), *trace.entries, *trace.writes)
+        ]
         self._computations: weakref.WeakKeyDictionary[Transformer, Computation]
         self._computations = weakref.WeakKeyDictionary()
         self._checked: object = None

@@ -11,7 +11,9 @@ from ngraph.op_graph.op import Op
 from ngraph.op_graph.positions import positional_axes
 from ngraph.op_graph.rules import filled
 from ngraph.op_graph.storage import as_array, as_dtype, constant, operand
+from ngraph.util import trees
 from ngraph.util.dtypes import BOOL, FLOAT64, INT64, DType
+from ngraph.util.walk import postorder
 
 _NUMBER_TYPES = {bool: BOOL, int: INT64, float: FLOAT64}
 
@@ -70,3 +72,16 @@ def as_traced(x: Any, role: str = "a value") -> Op:
         raise ValueError(explain(f"{role} is {x!r}", [], "give an op, an array or a number"))
     make: Any = filled if is_python_number(x) else constant
     return _with_rules_of(x, make(x, *type_of(x)))
+
+
+def _is_done(x: Any) -> bool:
+    """Whether `x` is an effect that a trace has already put in program order."""
+    if not isinstance(x, Op) or x.has_value:
+        return False
+    parts = postorder([x], lambda op: [part for part in op.inputs if not part.has_value])
+    return all(part.is_traced for part in parts)
+
+
+def without_effects(result: Any) -> Any:
+    """What a body gave, with None for each effect, so that it may end in `ng.assign`."""
+    return trees.map_leaves(lambda x: None if _is_done(x) else x, result)

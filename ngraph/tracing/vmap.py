@@ -15,7 +15,8 @@ from ngraph.op_graph.trace import Trace
 from ngraph.tracing.grad import wrapping
 from ngraph.tracing.mapped import Mapped
 from ngraph.tracing.running import run
-from ngraph.tracing.values import as_traced
+from ngraph.tracing.transformed import transform
+from ngraph.tracing.values import as_traced, without_effects
 from ngraph.util import trees
 from ngraph.util.dtypes import INT64
 
@@ -43,7 +44,7 @@ def _mapped_call(
     with Trace() as trace:
         remaining = iter(leaves)
         result = f(*structure.build(remaining), **keyword_structure.build(remaining))
-        ys, shape = trees.flatten(result)
+        ys, shape = trees.flatten(without_effects(result))
         ys = [as_traced(y, "a result of the mapped function") for y in ys]
     if written := [storage for storage in trace.writes if storage is not STDOUT]:
         problem = f"a function under vmap cannot write storage, but it writes {written[0].name}"
@@ -65,6 +66,7 @@ def _mapped_call(
     return shape.build(results)
 
 
+@transform
 def vmap(
     f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, dyn_vars: Any = None
 ) -> Callable[..., Any]:
