@@ -11,7 +11,7 @@ from ngraph.op_graph.functions import log
 from ngraph.op_graph.logic import equal, where
 from ngraph.op_graph.op import NONE, Op
 from ngraph.op_graph.rules import linear, pass_error, per_input, total
-from ngraph.op_graph.views import BROADCAST
+from ngraph.op_graph.views import BROADCAST, REGROUP
 
 __all__ = [
     "absolute",
@@ -150,7 +150,7 @@ def power(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
 
 
 def _is_constant(x: Op) -> bool:
-    while x.kind in (CAST, BROADCAST):
+    while x.kind in (CAST, BROADCAST, REGROUP):
         x = x.inputs[0]
     return x.is_constant
 

@@ -38,7 +38,10 @@ def attention(
     q, k, v, *masks = as_operands(q, k, v, *([] if mask is None else [mask]))
     refuse_mixing("attend", [q, k, v, *masks])
     dtype = promotion.promote([q, k, v], "never")
-    if q.is_positional and key_axis is None and feature_axis is None:
+    if q.is_positional:
+        if key_axis is not None or feature_axis is not None:
+            fix = "leave out key_axis and feature_axis, or name the axes with ng.cast_axes"
+            raise axes_error("cannot attend: the axes have no names", {"q": q, "k": k}, fix)
         if (
             min(q.ndim, k.ndim, v.ndim) < 2
             or q.shape[-1] != k.shape[-1]

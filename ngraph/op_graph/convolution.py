@@ -103,12 +103,15 @@ def conv(
     x, w = _as_floats(*as_operands(x, w))
     refuse_mixing("convolve", [x, w])
 
-    def settings(spatial: Axes, keys: Sequence[Any]) -> list[list[Any]]:
+    def settings(spatial: Axes) -> list[list[Any]]:
         given = [("stride", stride, 1), ("padding", padding, 0), ("dilation", dilation, 1)]
-        return [for_each(role, value, spatial, keys, default) for role, value, default in given]
+        return [for_each(role, value, x, spatial, default) for role, value, default in given]
 
-    if x.is_positional and over is None and window is None:
-        return _by_position(x, w, *settings(x.axes[2:], range(2, x.ndim)))
+    if x.is_positional:
+        if over is not None or window is not None:
+            fix = "leave out `over` and `window`, or name the axes with ng.cast_axes"
+            raise axes_error("cannot convolve: the axes have no names", {"x": x, "w": w}, fix)
+        return _by_position(x, w, *settings(x.axes[2:]))
     if over is None or not isinstance(window, Mapping):
         fix = "give `over`, the channel axes, and `window`, a dict from axes of x to axes of w"
         raise axes_error("cannot convolve", {"x": x, "w": w}, fix)
@@ -116,7 +119,7 @@ def conv(
     spatial, taps = find_axes("convolve", x, window), find_axes("convolve", w, window.values())
     if both := over & (spatial | taps):
         raise axes_error(f"{both} is both a channel and a window", [x, w], "make it one of them")
-    y = _convolved(x, w, over, spatial, taps, *settings(spatial, list(window)))
+    y = _convolved(x, w, over, spatial, taps, *settings(spatial))
     outs = [window.out for window in y.params["windows"]]
     return relabel(y, outs, [DerivedAxis(name, [out]) for name, out in zip(spatial, outs)])
 

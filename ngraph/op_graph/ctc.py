@@ -50,8 +50,9 @@ def _symbols(labels: Op, lengths: Op, state: Axis, vocabulary: Axis) -> Op:
     # Position 0 of the padded labels is a blank.
     padded = InternalAxis(flat, rule=lambda length: length + 1)
     labels = embed(labels, [Cut(padded, flat, lambda: range(1, len(padded)))], Axes(padded))
-    place = where(is_label, cumsum(lengths, batch) - lengths + s // 2 + 1, 0)
-    place = checked(place, padded, "ctc, whose label_lens add up to more labels than there are")
+    user = "ctc, whose label_lens add up to more labels than there are"
+    starts = checked(cumsum(lengths, batch), padded, user) - lengths
+    place = checked(where(is_label, starts + s // 2 + 1, 0), padded, user)
     return checked(gathered(labels, padded, place), vocabulary, "ctc, as a label")
 
 

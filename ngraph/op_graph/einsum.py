@@ -107,9 +107,8 @@ def einsum(subscripts: str, *operands: Any) -> Op:
 
     text = str(subscripts).replace(" ", "")
     left, arrow, right = text.partition("->")
-    if not re.fullmatch(rf"{_TERM}(,{_TERM})*(->{_TERM})?", text) or left.count(",") + 1 != len(
-        ops
-    ):
+    is_formula = re.fullmatch(rf"{_TERM}(,{_TERM})*(->{_TERM})?", text)
+    if not is_formula or left.count(",") + 1 != len(ops):
         raise refuse(f"that is no formula for {len(ops)} operands")
     labels = [_labels(t, x.ndim - len(t) + 3) for t, x in zip(left.split(","), ops)]
     lengths: dict[str, int] = {}
@@ -117,7 +116,11 @@ def einsum(subscripts: str, *operands: Any) -> Op:
         if len(own) != x.ndim:
             raise refuse(f"an operand has {x.ndim} axes")
         for label, length in zip(own, x.axes.lengths):
-            if length not in (1, known := lengths.get(label, 1)) and known != 1:
+            known = lengths.get(label, 1)
+            # A length of 1 stretches across operands, but not along a diagonal.
+            if (first := x.axes.lengths[own.index(label)]) != length:
+                raise refuse(f"{label!r} is both {first} and {length} long")
+            if length not in (1, known) and known != 1:
                 raise refuse(f"{label!r} is both {known} and {length} long")
             lengths[label] = known if length == 1 else length
     dots = sum(label.isdigit() for label in lengths)

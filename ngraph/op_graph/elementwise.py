@@ -34,6 +34,9 @@ from ngraph.util.dtypes import BOOL, DType, computed_in, extremes, is_float, is_
 
 __all__ = ["cast", "ones", "ones_like", "stop_gradient", "zeros", "zeros_like"]
 
+# The functions that NumPy defines from truth values to truth values. Others give int8.
+_KEEPING_BOOL = {"absolute", "add", "ceil", "floor", "maximum", "minimum", "multiply"}
+
 
 def pointwise(name: str, formula: str | Callable[..., Node], **rules: Any) -> Kind:
     """An elementwise kind. `formula` is a scalar function's name, or combines several."""
@@ -143,6 +146,7 @@ def apply(kind: Kind, integers: str, *given: Any, dtype: DTypeLike | None = None
             working = result
     if working == BOOL:
         working = np.dtype(np.int8)
+        result = result if dtype is not None or kind.name in _KEEPING_BOOL else working
     op = cast(combine(kind, [typed(x, working) for x in operands], working), result)
     if not op.axes:
         op.is_positional = promotion.is_positional(operands)

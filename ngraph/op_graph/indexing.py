@@ -71,7 +71,7 @@ def one_hot(x: Any, axis: Axis | int) -> Op:
     For a positional op, `axis` is the length of a new last axis.
     """
     x = operand(x)
-    if x.is_positional and isinstance(axis, int):
+    if x.is_positional and hasattr(axis, "__index__"):
         classes = InternalAxis(axis)
         return positional(broadcast(one_hot(x, classes), x.axes + classes))
     refuse_mixing("one_hot", [x, arange(axis)] if isinstance(axis, Axis) else [])

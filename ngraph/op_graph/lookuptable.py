@@ -11,7 +11,6 @@ from ngraph.op_graph.op import Op
 from ngraph.op_graph.positions import InternalAxis
 from ngraph.op_graph.storage import operand
 from ngraph.op_graph.views import cast_axes
-from ngraph.util.dtypes import INT64
 
 __all__ = ["lookuptable"]
 
@@ -44,7 +43,5 @@ def lookuptable(
     if not update:
         rows = stop_gradient(rows)
     elif pad_idx is not None:
-        rows = where(equal(cast(indices, INT64), pad_idx), stop_gradient(rows), rows).astype(
-            lut.dtype
-        )
+        rows = cast(where(equal(indices, pad_idx), stop_gradient(rows), rows), lut.dtype)
     return cast_axes(rows, axes).annotated(docstring=docstring)

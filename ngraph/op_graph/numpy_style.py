@@ -94,6 +94,9 @@ def concatenate(arrays: Iterable[Any], axis: int | Axis | str | None = 0) -> Op:
         return concat_along_axis(arrays, axis)
     ops = [positional_operand("concatenate", x) for x in arrays]
     ops, axis = ([x.ravel() for x in ops], 0) if axis is None else (ops, axis)
+    for x in ops:
+        if x.ndim != ops[0].ndim:
+            raise axes_error("cannot concatenate", [ops[0], x], "give tensors with as many axes")
     ops = same_kind("concatenate", ops)
     first, joined = opened_at(ops[0], one_axis("concatenate", ops[0], None, axis))
     parts = []
@@ -116,6 +119,9 @@ def stack(x_list: Iterable[Any], axis: Axis | int = 0, pos: int = 0) -> Op:
     if isinstance(axis, Axis):
         return stack_along(x_list, axis, pos)
     ops = [positional_operand("stack", x) for x in x_list]
+    for x in ops:
+        if x.axes.lengths != ops[0].axes.lengths:
+            raise axes_error("cannot stack", [ops[0], x], "give tensors of the same shape")
     return concatenate([expand_dims(positional(x), axis) for x in ops], axis)
 
 

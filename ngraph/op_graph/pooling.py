@@ -6,6 +6,7 @@ from typing import Any
 from ngraph.compiler import build
 from ngraph.compiler.ir import Node
 from ngraph.op_graph.alignment import numbered_like
+from ngraph.op_graph.arithmetic import maximum
 from ngraph.op_graph.axes import Axes, AxesLike, DerivedAxis, make_axes
 from ngraph.op_graph.convolution import legacy_settings, require_five_axes, with_given_axes
 from ngraph.op_graph.elementwise import cast, to_float, widened
@@ -26,7 +27,7 @@ from ngraph.op_graph.windows import (
     in_phases,
     unfolded,
 )
-from ngraph.util.dtypes import INT32, extremes
+from ngraph.util.dtypes import INT32, DType, extremes
 
 __all__ = ["avg_pool", "max_pool", "pooling"]
 
@@ -75,10 +76,19 @@ def _unfold(x: Op, windows: Sequence[Window], fill: Any = 0) -> Op:
     return Op(UNFOLD, [x], axes, x.dtype, windows=tuple(windows), fill=fill)
 
 
+def _inside(windows: Sequence[Window], dtype: DType) -> Op:
+    """For each output and tap, 1 unless that is padding."""
+    return _unfold(filled(1, Axes(window.source for window in windows), dtype), windows)
+
+
 def _first_max_jvp(tangent: Op, out: Op, x: Op) -> Op:
     taps = x.axes - out.axes
     flat = taps.flatten(force=True)
     winner = Op(ARGMAX, [x], out.axes, INT32, over=taps)
+    if any(window.may_pad for window in out.params["windows"]):
+        # Padding ties with a window whose elements are all minus infinity.
+        inside = _inside(out.params["windows"], INT32)
+        winner = maximum(winner, Op(ARGMAX, [inside], inside.axes - taps, INT32, over=taps))
     return fold(SUM, where(equal(regroup(arange(flat), flat, taps), winner), tangent, 0), taps)
 
 
@@ -96,10 +106,11 @@ def _pooled(
     sources, taps = Axes(w.source for w in windows), Axes(w.tap for w in windows)
     x = relabel(x, spatial, sources)
     if is_max:
-        y = fold(FIRST_MAX, _unfold(x, ordered, extremes(x.dtype)[0]), taps)
+        x = _unfold(x, ordered, extremes(x.dtype)[0])
+        y = Op(FIRST_MAX, [x], x.axes - taps, x.dtype, windows=tuple(ordered))
     else:
         wide = widened(x)
-        counts = fold(SUM, _unfold(filled(1, sources, wide.dtype), ordered), taps)
+        counts = fold(SUM, _inside(ordered, wide.dtype), taps)
         total = fold(SUM, _unfold(wide, ordered), taps)
         y = cast(broadcast(total / counts, total.axes), x.dtype)
     outs = [window.out for window in windows]
@@ -109,10 +120,10 @@ def _pooled(
 def _pool(is_max: bool, x: Op, window: Mapping[Any, int], stride: Any, padding: Any) -> Op:
     if not isinstance(window, Mapping):
         raise axes_error(f"cannot pool over {window!r}", [x], "give a dict from axes to sizes")
-    spatial, keys, sizes = chosen_axes("pool", x, list(window)), list(window), list(window.values())
-    strides = for_each("stride", stride, spatial, keys, None)
+    spatial, sizes = chosen_axes("pool", x, list(window)), list(window.values())
+    strides = for_each("stride", stride, x, spatial, None)
     strides = [size if given is None else given for size, given in zip(sizes, strides)]
-    paddings = for_each("padding", padding, spatial, keys, 0)
+    paddings = for_each("padding", padding, x, spatial, 0)
     return numbered_like(_pooled(is_max, x, spatial, sizes, strides, paddings), x)
 
 

@@ -4,10 +4,12 @@ import math
 import threading
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from ngraph.compiler import build
 from ngraph.compiler.ir import Node
+from ngraph.op_graph.arithmetic import minimum
 from ngraph.op_graph.axes import Axes, Axis
 from ngraph.op_graph.context import building
 from ngraph.op_graph.elementwise import cast, zeros
@@ -200,7 +202,12 @@ def _like(kind: Kind, x: Any, shift: Any, scale: Any, key: Any) -> Op:
     is_shape = isinstance(x, tuple) or (isinstance(x, list) and all(isinstance(a, Axis) for a in x))
     x = zeros(x) if is_shape or isinstance(x, Axes | Axis) else as_op(x)
     dtype = x.dtype if is_float(x.dtype) else FLOAT32
-    return cast(draw(kind, x.axes, computed_in(dtype), key) * scale + shift, dtype)
+    drawn = draw(kind, x.axes, computed_in(dtype), key)
+    if kind is UNIFORM and drawn.dtype != dtype:
+        # Rounding to 16 bits must not reach 1.
+        finfo: Any = ml_dtypes.finfo
+        drawn = minimum(drawn, 1 - float(finfo(dtype).epsneg))
+    return cast(drawn * scale + shift, dtype)
 
 
 def uniform(x: Any, low: Any = 0.0, high: Any = 1.0, *, key: Any = None) -> Op:

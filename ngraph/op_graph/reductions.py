@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +22,7 @@ from ngraph.op_graph.products import product_of_others
 from ngraph.op_graph.rules import dims_of, linear, pass_error, per_input, spread, tangent_dtype
 from ngraph.op_graph.storage import as_dtype, operand
 from ngraph.op_graph.views import broadcast, find_axes, positional
-from ngraph.util.dtypes import INT32, INT64, DType, is_float, is_integer
+from ngraph.util.dtypes import BOOL, INT32, INT64, DType, is_float, is_integer
 from ngraph.util.source import warn
 
 __all__ = ["argmax", "argmin", "max", "min", "prod", "sum"]
@@ -38,6 +37,8 @@ def axes_at(verb: str, x: Op, axis: Any) -> Axes:
             [x],
             f"give integers from {-x.ndim} to {x.ndim - 1}",
         )
+    if len({p % x.ndim for p in positions}) < len(positions):
+        raise axes_error(f"cannot {verb}: {axis} has a position twice", [x], "list each once")
     return Axes([x.axes[p] for p in positions])
 
 
@@ -93,6 +94,9 @@ class Reduction:
             key: keywords.pop(key) for key in ("name", "metadata", "docstring") if key in keywords
         }
         for key in keywords:
+            if x.is_positional:
+                # Only legacy programs, whose axes have names, rely on its being ignored.
+                raise axes_error(f"{verb} has no keyword {key!r}", [x], "leave it out")
             warn(f"{verb} ignores the unknown keyword {key!r}; name axes with `over` or `out_axes`")
         kept = None if out_axes is None else find_axes(verb, x, make_axes(out_axes))
         if given:
@@ -167,7 +171,9 @@ def _reduce(
     working = result = result_dtype(kind, x)
     if dtype is not None:
         result = as_dtype(dtype)
-        if is_float(result) == is_float(x.dtype) and result.itemsize >= x.dtype.itemsize:
+        widens = is_float(result) == is_float(x.dtype) and result.itemsize >= x.dtype.itemsize
+        # NumPy converts the elements, not the result.
+        if widens or (x.is_positional and result != BOOL):
             working = result
     return reduction.finish(cast(fold(kind, cast(x, working), reduction.over), result))
 
@@ -248,7 +254,7 @@ ARGMAX, ARGMIN = _locating("max"), _locating("min")
 
 def _locate(kind: Kind, x: Any, dtype: Any, kw: dict[str, Any]) -> Op:
     x = operand(x)
-    if x.is_positional and isinstance(dtype, builtins.int):
+    if x.is_positional and isinstance(dtype, int | np.integer | tuple):
         kw["axis"], dtype = dtype, None
     reduction = Reduction.parse(
         kind.name, x, kw.pop("reduction_axes", None), kw.pop("out_axes", None), kw

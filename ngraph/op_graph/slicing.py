@@ -164,9 +164,10 @@ def _padding_cut(axis: Axis, before: int, after: int) -> Cut:
     return Cut(whole, axis, lambda: range(before, len(whole) - after))
 
 
-def pad(x: Any, paddings: Sequence[Any], axes: AxesLike = None) -> Op:
+def pad(x: Any, paddings: Sequence[Any] | int, axes: AxesLike = None) -> Op:
     """`x` amid zeros. For each axis, give one count for both ends, or `(before, after)`."""
     x = operand(x)
+    paddings = paddings if isinstance(paddings, Iterable) else [paddings] * x.ndim
     pairs = [tuple(p) if isinstance(p, Iterable) else (p, p) for p in paddings]
     valid = all(len(p) == 2 and all(hasattr(n, "__index__") and n >= 0 for n in p) for p in pairs)
     if len(pairs) != len(x.axes) or not valid:

@@ -3,16 +3,16 @@
 from typing import Any
 
 from ngraph.compiler import build
-from ngraph.op_graph.arithmetic import absolute, square
+from ngraph.op_graph.arithmetic import absolute, maximum, square
 from ngraph.op_graph.axes import Axes, AxesLike
 from ngraph.op_graph.elementwise import cast, to_float, widened
-from ngraph.op_graph.errors import axes_error
+from ngraph.op_graph.errors import axes_error, explain
 from ngraph.op_graph.functions import sqrt
 from ngraph.op_graph.op import NONE, Kind, Op
 from ngraph.op_graph.reductions import SUM, Reduction, fold
 from ngraph.op_graph.rules import shape_of
-from ngraph.op_graph.storage import as_op, operand
-from ngraph.util.dtypes import FLOAT32, FLOAT64, DType
+from ngraph.op_graph.storage import as_dtype, as_op, operand
+from ngraph.util.dtypes import FLOAT32, FLOAT64, DType, is_float
 
 __all__ = [
     "L1_norm",
@@ -60,20 +60,30 @@ def batch_size(x: Any) -> Op:
     return count(batch, FLOAT32)
 
 
+def _in_dtype(x: Any, kw: dict[str, Any]) -> Op:
+    """`x` as floats: those of NumPy's keyword `dtype`, if that is given."""
+    dtype = kw.pop("dtype", None)
+    if dtype is not None and not is_float(as_dtype(dtype)):
+        raise ValueError(explain(f"cannot average in {as_dtype(dtype)}", [], "give a float dtype"))
+    return to_float(x) if dtype is None else cast(x, dtype)
+
+
 def mean(x: Any, reduction_axes: Any = None, out_axes: AxesLike = None, **kw: Any) -> Op:
     """The mean, by default over all axes but `N` and `REC`."""
-    x = to_float(x)
+    x = _in_dtype(x, kw)
     reduction = Reduction.parse("mean", x, reduction_axes, out_axes, kw)
     return reduction.finish(cast(average(widened(x), reduction.over), x.dtype))
 
 
 def variance(x: Any, out_axes: AxesLike = None, reduction_axes: Any = None, **kw: Any) -> Op:
-    """The mean squared distance from the mean."""
-    x = to_float(x)
+    """The mean squared distance from the mean. The keyword `ddof` lowers the divisor."""
+    x, ddof = _in_dtype(x, kw), kw.pop("ddof", 0)
     reduction = Reduction.parse("variance", x, reduction_axes, out_axes, kw)
     wide = widened(x)
     centred = wide - average(wide, reduction.over)
-    return reduction.finish(cast(average(square(centred), reduction.over), x.dtype))
+    divisor = count(reduction.over, wide.dtype)
+    divisor = maximum(divisor - ddof, 0) if ddof else divisor
+    return reduction.finish(cast(fold(SUM, square(centred), reduction.over) / divisor, x.dtype))
 
 
 def var(x: Any, over: Any = None, **kw: Any) -> Op:
@@ -82,7 +92,7 @@ def var(x: Any, over: Any = None, **kw: Any) -> Op:
 
 def std(x: Any, over: Any = None, **kw: Any) -> Op:
     """The root of `variance`."""
-    x = to_float(x)
+    x = _in_dtype(x, kw)
     return cast(sqrt(var(widened(x), over, **kw)), x.dtype)
 
 

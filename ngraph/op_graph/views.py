@@ -251,6 +251,8 @@ def flatten(x: Any, axes: AxesLike = None) -> Op:
     if axes is None:
         if not op.axes:
             return op
+        if op.is_positional:
+            return reshaped(op, [op.size])
         axes = [op.axes.flatten()]
     axes = make_axes(axes)
     old = Axes([part for axis in axes for part in _parts(axis, op.axes)])

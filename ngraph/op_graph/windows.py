@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 from ngraph.compiler import build
 from ngraph.compiler.affine import Affine
 from ngraph.compiler.ir import Node
-from ngraph.op_graph.axes import Axes, Axis, name_of
+from ngraph.op_graph.axes import Axes, Axis
 from ngraph.op_graph.errors import axes_error, explain
 from ngraph.op_graph.op import Op
 from ngraph.op_graph.positions import InternalAxis
+from ngraph.op_graph.reductions import chosen_axes
 from ngraph.op_graph.rules import shape_of
 
 
@@ -28,7 +29,10 @@ def _whole(role: str, value: Any, least: int) -> int:
 
 def padding_of(padding: Any) -> tuple[int, int] | None:
     """The counts before and after, or None for as much as keeps the length."""
-    if isinstance(padding, str) and padding.lower() in ("same", "valid"):
+    if isinstance(padding, str):
+        if padding.lower() not in ("same", "valid"):
+            fix = "give a count, a pair of counts, 'same' or 'valid'"
+            raise ValueError(explain(f"the padding is {padding!r}", [], fix))
         return None if padding.lower() == "same" else (0, 0)
     pair = (
         padding if isinstance(padding, tuple | list) and len(padding) == 2 else (padding, padding)
@@ -36,20 +40,19 @@ def padding_of(padding: Any) -> tuple[int, int] | None:
     return _whole("padding", pair[0], 0), _whole("padding", pair[1], 0)
 
 
-def for_each(
-    role: str, given: Any, axes: Sequence[Axis], keys: Sequence[Any], default: Any
-) -> list[Any]:
-    """A setting for each of `axes`, which the user calls `keys`: from one for all, or a dict."""
+def for_each(role: str, given: Any, x: Op, axes: Axes, default: Any) -> list[Any]:
+    """A setting for each of these `axes` of `x`: from one for all, or a dict."""
     if not isinstance(given, Mapping):
         if role != "padding" and isinstance(given, tuple | list) and len(given) == len(axes):
             return list(given)
         return [given] * len(axes)
-    known = [key if hasattr(key, "__index__") else name_of(key) for key in keys]
-    settings = {key if hasattr(key, "__index__") else name_of(key): x for key, x in given.items()}
-    if unknown := [key for key in settings if key not in known]:
-        problem = f"there is a {role} for {unknown[0]!r}, but no window"
-        raise ValueError(explain(problem, [], f"give settings for {known}"))
-    return [settings.get(key, default) for key in known]
+    own = chosen_axes(f"set the {role}", x, list(given))
+    for key, axis in zip(given, own):
+        if axis not in axes:
+            problem = f"there is a {role} for {key!r}, but no window"
+            raise axes_error(problem, [x], "give settings only for axes with a window")
+    settings = dict(zip(own, given.values()))
+    return [settings.get(axis, default) for axis in axes]
 
 
 class Window:
@@ -82,6 +85,10 @@ class Window:
     def _outputs(self, length: int, taps: int) -> int:
         room = length + sum(self._margins(length, taps)) - self._span(taps)
         return max(room // self.stride + 1, 0)
+
+    @property
+    def may_pad(self) -> bool:
+        return self._padding != (0, 0)
 
     @property
     def margins(self) -> tuple[int, int]:

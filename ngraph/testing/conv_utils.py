@@ -55,9 +55,15 @@ class ConvParams:
         deconv: bool = False,
     ) -> None:
         self.conv_params = {
-            **{"pad_d": pad_d, "pad_h": pad_h, "pad_w": pad_w},
-            **{"str_d": str_d, "str_h": str_h, "str_w": str_w},
-            **{"dil_d": dil_d, "dil_h": dil_h, "dil_w": dil_w},
+            "pad_d": pad_d,
+            "pad_h": pad_h,
+            "pad_w": pad_w,
+            "str_d": str_d,
+            "str_h": str_h,
+            "str_w": str_w,
+            "dil_d": dil_d,
+            "dil_h": dil_h,
+            "dil_w": dil_w,
         }
         self.dimI = (C, D, H, W, N)
         self.dimF = (K, T, R, S, C) if deconv else (C, T, R, S, K)

@@ -42,3 +42,34 @@ def test_a_number_too_large_for_the_integer_dtype_is_refused():
 def test_an_op_is_no_array():
     with pytest.raises(TypeError, match="transformer"):
         np.asarray(ng.placeholder(()))
+
+
+@pytest.mark.parametrize(
+    "combine",
+    [
+        ng.add,
+        ng.dot,
+        lambda x, y: ng.take(x, "B", y),
+        lambda x, y: ng.concat_along_axis([x[:, :1], ng.broadcast(y, [*y.axes, x.axes[1]])], "B"),
+    ],
+)
+def test_an_error_from_a_late_length_still_names_the_line_that_built_the_op(backend, combine):
+    late = ng.make_axis(name="A")
+    x, y = ng.variable({"A": 2, "B": 2}), ng.variable([late])
+    result = combine(x, y)
+    late.length = 3
+    with pytest.raises(ng.IncompatibleAxesError) as caught:
+        backend.computation(result)
+    problem, where, *operands, fix = str(caught.value).splitlines()
+    assert "'A' is both" in problem and fix.startswith("Fix: ")
+    assert __file__ in where and "backend.computation" not in where
+    assert "[A=2" in operands[0] and "[A=3" in operands[1]
+
+
+def test_a_dtype_error_says_where_what_and_how_to_fix():
+    counts = ng.placeholder({"A": 2}, np.int32)
+    with pytest.raises(ValueError) as caught:
+        counts & counts
+    problem, where, left, _, fix = str(caught.value).splitlines()
+    assert "truth values" in problem and __file__ in where and "counts & counts" in where
+    assert "int32[A=2]" in left and fix.startswith("Fix: ")
