@@ -19,7 +19,21 @@ MOST_ELEMENTS = 12_000
 MOST_AXES = 5
 MOST_DEPTH = 3
 # Inside a function, the recipes that define another are this much likelier.
-NESTING = 1.5
+NESTING = 1.2
+# Each graph favours some modules of recipes, so that rare ops also meet each other.
+THEMES = [
+    (),
+    (),
+    ("control", "derivatives"),
+    ("control", "effects"),
+    ("control", "transforms"),
+    ("transforms", "derivatives", "lookups", "matrices"),
+    ("networks", "derivatives"),
+    ("networks", "transforms"),
+    ("positional", "views", "lookups"),
+    ("effects", "lookups"),
+]
+FAVOUR = 4
 FORWARD_MODE = re.compile(r"ng\.(jvp|Rop|hvp|gnvp|fvp)\(")
 
 
@@ -80,6 +94,7 @@ class Builder:
         self._namespace, self._history = {}, []
         exec(HEADER, self._namespace)
         self._float = "float64" if smooth else rng.choice(FLOATS)
+        self._theme = rng.choice(THEMES)
         self._wild = not smooth and self.chance(0.2)
         pools = [LONG, rng.choice([SHORT, LONG, LONG]), rng.choice([SHORT, LONG]), SHORT, SHORT]
         self.lengths = dict(zip("ABCDE", map(rng.choice, pools)))
@@ -272,12 +287,17 @@ class Builder:
             total = f"ng.sin({total} / {size({name: x.axes[name] for name in extra})})"
         return f"ng.cast(ng.broadcast({total}, {self.shuffled(like.axes)}), {like.dtype!r})"
 
+    def _weight(self, recipe):
+        is_favoured = recipe.write.__module__.rpartition(".")[2] in self._theme
+        nests = recipe.nests and self.depth
+        return recipe.weight * (FAVOUR if is_favoured else 1) * (NESTING if nests else 1)
+
     def grow(self, count):
         """Apply `count` recipes."""
         may_write = self.may_write and (self.depth or not self.smooth)
         options = [r for r in self.recipes if r.smooth or not self.smooth]
         options = [r for r in options if may_write or not r.effect]
-        weights = [r.weight * (NESTING if r.nests and self.depth else 1) for r in options]
+        weights = list(map(self._weight, options))
         while count:
             [recipe] = self.rng.choices(options, weights)
             count -= self.attempt(recipe.write)

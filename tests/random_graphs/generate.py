@@ -20,7 +20,7 @@ def _has_cycle(results):
 def random_program(rng, backends=None):
     """A program that compares `backends`, or without them one that checks derivatives."""
     g = Builder(rng, RECIPES, smooth=backends is None)
-    g.grow(rng.randint(3, 14))
+    g.grow(rng.randint(3, 11))
     # Ops that nothing uses become results, so none is dead. A few others are kept in memory too.
     results = [v for v in g.values if not v.uses or g.chance(0.08)]
     results += [effect for effect in g.effects if not effect.uses]

@@ -89,3 +89,21 @@ def cond(g):
     flag = _flag(g, g.small(2000)) if g.chance(0.9) else g.one_of(True, False)
     chosen = g.let(f"ng.cond({flag}, {', '.join(sides)}, *{operands})", "t")
     return _some_of(g, [f"{chosen}[{n}]" for n in range(len(operands))])
+
+
+@recipe(0.6, nests=True)
+def positional_loops(g):
+    """Integer axes, trees, and Python numbers that take their dtype from the body."""
+    require(not g.unrolled)
+    name, _, [x, *_] = sequences(g)
+    require(x.is_float and len(x.axes) > 1 and all(without(x, name).axes.values()))
+    part, axis = without(x, name), list(x.axes).index(name)
+    f = function(g, [part], [part])
+    inner = f"ng.axes_with_order({f}(ng.cast_axes(x, {part.axes}))[0], {part.axes})"
+    whole, step = f"ng.positional({x})", f"(lambda x: ng.positional({inner}))"
+    if g.chance(0.4):
+        return g.named(f"ng.vmap({step}, {axis}, {g.one_of(0, 1, -1)})({whole})")
+    carry = "{'sum': c['sum'] * 0.5 + ng.mean(x * x + 1), 'count': c['count'] + 1}"
+    body = f"lambda c, x: ({carry}, {step}(x) * c['sum'] + c['count'])"
+    init = {"sum": g.one_of(0, 0.5), "count": 0}
+    return g.named(f"ng.scan({body}, {init}, {whole}, None, {axis}, {g.chance(0.5)})[1]")

@@ -42,7 +42,7 @@ def _each(g, expression, xs):
 
 @recipe(5)
 def deriv(g):
-    y, [x, *_] = _dependence(g, 120)
+    y, [x, *_] = _dependence(g, 200)
     if g.chance(0.5):
         return f"ng.deriv({y}, {x}, {g.exactly(y.axes, y.dtype)})"
     return f"ng.deriv(ng.sum(ng.square({y}), out_axes=()), {x})"
@@ -55,19 +55,19 @@ def stop_gradient(g):
 
 @recipe(3)
 def forward(g):
-    y, xs = _dependence(g, 120)
+    y, xs = _dependence(g, 200)
     return f"ng.{g.one_of('jvp', 'Rop')}({y}, {xs}, {_like(g, xs)})"
 
 
 @recipe(1.5)
 def backward(g):
-    y, xs = _dependence(g, 120)
+    y, xs = _dependence(g, 200)
     return _each(g, f"ng.{g.one_of('vjp', 'Lop')}([{y}], {xs}, {_like(g, [y])})", xs)
 
 
 @recipe(2)
 def curvature(g):
-    y, xs = _dependence(g, 60)
+    y, xs = _dependence(g, 90)
     cost = f"ng.sum(ng.cos({y}), out_axes=())"
     call = g.one_of(f"ng.hvp({cost}", f"ng.gnvp({cost}, {y}")
     return _each(g, f"{call}, {xs}, {_like(g, xs)})", xs)
