@@ -12,12 +12,12 @@ from ngraph.op_graph.contraction import contract
 from ngraph.op_graph.derivatives import MissingDerivative
 from ngraph.op_graph.einsum import dot
 from ngraph.op_graph.elementwise import chain
-from ngraph.op_graph.errors import agreed, explain
+from ngraph.op_graph.errors import agreed, axes_error, explain
 from ngraph.op_graph.indexing import arange
 from ngraph.op_graph.logic import equal, where
 from ngraph.op_graph.op import Kind, Op, Tangents
 from ngraph.op_graph.positions import InternalAxis
-from ngraph.op_graph.rules import arranged, per_input, shape_of, spread, total
+from ngraph.op_graph.rules import arranged, linear, pass_error, per_input, shape_of, spread, total
 from ngraph.op_graph.views import relabel
 from ngraph.util.dtypes import FLOAT64, Array
 
@@ -85,13 +85,26 @@ def _cholesky_jvp(tangent: Op, factor: Op, a: Op) -> Op:
     return relabel(dot(factor, lower, over=columns), k, columns)
 
 
-def _qr_jvp(tangent: Op, op: Op, a: Op) -> Op:
-    (rows, columns), (_, k) = op.params["matrix"], op.params["factors"][0]
-    if len(rows) < len(columns):
+def _require_square(r: Op, matrix: Axes) -> None:
+    if len(set(matrix.lengths) - {None}) > 1:
         problem = "qr has no derivative for a matrix with more columns than rows"
-        raise MissingDerivative(explain(problem, [a], "factorize the transpose"))
+        raise MissingDerivative(explain(problem, {"triangle": r}, "factorize the transpose"))
+
+
+def _lower_square_triangle(op: Op, r: Node) -> Node:
+    _require_square(op, op.params["matrix"])
+    return spread(r, op.inputs[0].axes, op)
+
+
+# The triangle itself, checked again once late lengths are known.
+SQUARE_TRIANGLE = Kind("qr", _lower_square_triangle, linear, pass_error)
+
+
+def _qr_jvp(tangent: Op, op: Op, a: Op) -> Op:
+    (rows, _), (k, columns) = op.params["matrix"], op.params["factors"][1]
     q, r = _factors_of(op)
-    j = InternalAxis(k)
+    _require_square(r, k + columns)
+    r, j = Op(SQUARE_TRIANGLE, [r], r.axes, r.dtype, matrix=k + columns), InternalAxis(k)
     x, q = solved(r, columns, k, tangent), relabel(q, k, j)
     y = dot(q, x, over=rows)
     lower = where(arange(j) > arange(k), y, 0)
@@ -111,6 +124,8 @@ _solve = _finite_only(np.linalg.solve)
 def _lower_solve(op: Op, left: Node, right: Node) -> Node:
     (a, b), rows, columns = op.inputs, op.params["rows"], op.params["columns"]
     agreed("solve", op.axes, op.inputs)
+    if len(rows) != len(columns):
+        raise axes_error("cannot solve", {"a": a, "b": b}, "give a square matrix")
     batch = a.axes - [rows, columns]
     sides = op.axes - batch - columns
     axes = batch + rows + sides

@@ -99,9 +99,25 @@ def test_a_bad_shape_is_refused(build, words):
         build()
 
 
-def test_a_late_length_that_is_not_square_is_refused(backend):
+def test_the_gradient_of_qr_waits_for_a_late_length(backend):
+    late = ng.make_axis(name="row")
+    a = ng.placeholder([late, ng.make_axis(2, "column")], np.float64)
+    # The triangle has the norm of the matrix.
+    slope = ng.deriv(ng.squared_L2(ng.linalg.qr(a)[1]), a)
+    late.length = 3
+    assert_allclose(backend.computation(slope, a)(M[0, :, :2]), 2 * M[0, :, :2])
+    late.length = 1
+    with pytest.raises(NotImplementedError, match="qr has no derivative"):
+        backend.computation(slope, a)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [lambda a: ng.linalg.eigh(a)[0], ng.linalg.cholesky, lambda a: ng.linalg.solve(a, a[:, 0])],
+)
+def test_a_late_length_that_is_not_square_is_refused(backend, build):
     late = ng.make_axis(name="column")
-    values, _ = ng.linalg.eigh(ng.variable([ng.make_axis(2, "row"), late]))
+    result = build(ng.variable([ng.make_axis(2, "row"), late]))
     late.length = 3
     with pytest.raises(ng.IncompatibleAxesError, match=__file__):
-        backend.computation(values)
+        backend.computation(result)
