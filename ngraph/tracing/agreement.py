@@ -39,7 +39,7 @@ def agreeing(problem: str, sides: Mapping[str, Op]) -> list[Op]:
     ops = sorted(sides.values(), key=lambda x: (not x.is_weak, _rank(x)))
     if ops[0].dtype != ops[1].dtype and not (ops[0].is_weak and _rank(ops[0]) <= _rank(ops[1])):
         raise ValueError(explain(f"{problem}: its dtypes differ", sides, "cast one with ng.cast"))
-    results = [identity(cast(x, ops[1].dtype)) if x.is_weak else x for x in sides.values()]
+    results = [cast(x, ops[1].dtype) if x.is_weak else x for x in sides.values()]
     for x in results:
         x.is_weak = ops[1].is_weak
     return results

@@ -22,6 +22,7 @@ from ngraph.tracing.running import run
 from ngraph.tracing.values import as_traced, without_effects
 from ngraph.util import trees
 from ngraph.util.dtypes import BOOL, INT64, is_float
+from ngraph.util.walk import postorder
 
 
 class _Step:
@@ -37,22 +38,35 @@ class _Step:
         self.init = list(map(as_traced, leaves, labels))
         while not self._trace(step, labels):
             pass
-        # A Python number has taken the dtype that the body gave back.
-        settled = {
+        # A Python number takes the dtype that the body gives back, and passes it on to others.
+        settled: dict[Op, Op] = {}
+        while more := {
             start: parameter(end)
             for start, end in zip(self.starts, self.ends)
-            if start.is_weak and not end.is_weak
-        }
+            if start.is_weak and not end.is_weak and start not in settled
+        }:
+            settled |= more
+            self.ends = [self._following(end, settled) for end in self.ends]
         self._widened = {start: cast(own, start.dtype) for start, own in settled.items()}
         self.starts = [settled.get(start, start) for start in self.starts]
         self.init = [
             x if x.dtype == own.dtype else cast(x, own.dtype)
             for x, own in zip(self.init, self.starts)
         ]
-        dtypes = {is_float(own.dtype): own.dtype for own in reversed(settled.values())}
-        self.others = [
-            cast(y, dtypes.get(is_float(y.dtype), y.dtype)) if y.is_weak else y for y in self.others
-        ]
+        self.others = [self._following(y, settled) for y in self.others]
+
+    def _following(self, y: Op, settled: Mapping[Op, Op]) -> Op:
+        """`y`, in the dtype of the settled carries, if it is a Python number made from some."""
+
+        def inputs_of(op: Op) -> Sequence[Op]:
+            is_inside = op.serial >= self.trace.start
+            return op.inputs if is_inside and (op.is_weak or not op.has_value) else ()
+
+        sources = [settled[x].dtype for x in postorder([y], inputs_of) if x in settled]
+        sources = [dtype for dtype in sources if is_float(dtype) == is_float(y.dtype)]
+        if not (y.is_weak and sources):
+            return y
+        return cast(y, max(sources, key=lambda dtype: dtype.itemsize))
 
     def _trace(self, step: Callable[[Any], tuple[Any, Any]], labels: Sequence[str]) -> bool:
         """False if it has to be done again, as an integer turned out to stand for a float."""

@@ -88,6 +88,10 @@ class Module:
             _note_replacement(self, old, value)
         super().__setattr__(name, value)
 
+    def __delattr__(self, name: str) -> None:
+        _note_replacement(self, self.__dict__.get(name), None)
+        super().__delattr__(name)
+
     @property
     def _mode(self) -> object:
         return self._training

@@ -168,7 +168,7 @@ def test_replacing_a_variable_or_a_module_causes_a_new_trace():
     assert_close(f(np.ones(2)), [7, 7])
 
 
-def test_replacing_a_list_or_adding_a_variable_causes_a_new_trace():
+def test_replacing_adding_or_deleting_an_attribute_causes_a_new_trace():
     model = Stack()
     last, paths = ng.jit(lambda: model.layers[-1].w), ng.jit(lambda: list(model.vars()))
 
@@ -177,6 +177,8 @@ def test_replacing_a_list_or_adding_a_variable_causes_a_new_trace():
     assert (last()[0], len(paths())) == (2, 3)
     model.late = variable(1.0)
     assert paths()[-1] == "late"
+    del model.late
+    assert len(paths()) == 3
 
 
 def test_replacing_storage_by_an_op_in_a_trace_is_an_error():
