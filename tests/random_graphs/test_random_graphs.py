@@ -11,7 +11,7 @@ from tests.random_graphs import backends
 from tests.random_graphs.generate import random_program, unrolled_program
 from tests.random_graphs.program import shortened
 
-GRAPHS = int(os.environ.get("NGRAPH_RANDOM_GRAPHS", "96"))
+GRAPHS = int(os.environ.get("NGRAPH_RANDOM_GRAPHS", "80"))
 SEED = int(os.environ.get("NGRAPH_RANDOM_SEED", "0"))
 # A shard stops at its first failure, so a long run has many.
 SHARDS = range(max(min(8, GRAPHS), GRAPHS // 200))

@@ -47,7 +47,7 @@ def conv(g):
     windows = {name: _window(g, x.axes[name]) for name in names[:count]}
     shared = g.some({name: x.axes[name] for name in names[count:]})
     over = list(g.some(shared, min(len(shared), 1)))
-    taps = dict(zip(windows, "UV"))
+    taps = dict(zip(windows, (name for name in "RSTUVWX" if name not in x.axes)))
     axes = shared | {taps[name]: w.taps for name, w in windows.items()}
     if g.chance(0.8):
         axes[g.unused_name(x.axes)] = g.one_of(1, 2, 3, 8, 17)
