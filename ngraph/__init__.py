@@ -1,7 +1,7 @@
 """A compiler for training: op graphs over named axes, lowered to native code."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import importlib as _importlib
+import typing as _typing
 
 from ngraph import linalg as linalg
 from ngraph import transformers as transformers
@@ -32,10 +32,10 @@ from ngraph.util.names import name_scope as name_scope
 
 __version__ = "0.1.0"
 
-if not TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> _typing.Any:
         # These load on first use, which keeps `import ngraph` quick.
-        if name in ("optim", "testing"):
-            return importlib.import_module(f"ngraph.{name}")
+        if name in ("data", "optim", "solvers", "testing"):
+            return _importlib.import_module(f"ngraph.{name}")
         raise AttributeError(f"module 'ngraph' has no attribute {name!r}")

@@ -81,7 +81,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         _train(options)
-    except (ValueError, MemoryError, ng.UnsupportedTransformerException) as error:
+        sys.stdout.flush()
+    except (ValueError, OSError, MemoryError, ng.UnsupportedTransformerException) as error:
         print(f"ngraph: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -36,6 +36,11 @@ class Constant(Primitive):
 
 
 @dataclass(frozen=True)
+class Undefined(Primitive):
+    """The base of a `Scatter` of which only the updated elements are ever read."""
+
+
+@dataclass(frozen=True)
 class Iota(Primitive):
     """0, 1, 2 and so on, along one dim."""
 

@@ -48,8 +48,8 @@ def _read(path: Path) -> Array:
     if not needed:
         raise DataError(f"{path}: empty: its shape is {shape}")
     array = np.frombuffer(data, dtype, offset=start).reshape(shape)
-    if dtype.kind == "f" and not np.isfinite(array).all():
-        raise DataError(f"{path}: holds values that are NaN or infinite")
+    if dtype.kind == "f" and not (np.abs(array) <= np.finfo(np.float32).max / 2).all():
+        raise DataError(f"{path}: holds values that are NaN, infinite or too large for float32")
     return array.astype(dtype.newbyteorder("="), copy=False)
 
 
@@ -58,7 +58,10 @@ def _find(folder: Path, names: list[str], part: str, kind: str) -> Path:
     found = [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
     if not found:
         usual = f"{part.split('|')[0]}-{kind}-idx{3 if kind == 'images' else 1}-ubyte"
-        raise DataError(f"{folder / usual}: missing, with or without .gz")
+        cause = (
+            "a folder, not a file" if (folder / usual).is_dir() else "missing, with or without .gz"
+        )
+        raise DataError(f"{folder / usual}: {cause}")
     if len({name.removesuffix(".gz") for name in found}) > 1:
         raise DataError(f"{folder}: holds both {found[0]} and {found[-1]}; keep one data set in it")
     return folder / found[0]
@@ -101,4 +104,11 @@ def load_idx(folder: str | os.PathLike[str]) -> Dataset:
             f"{paths[1][0]}: its images have shape {test.features.shape[1:]}, "
             f"but the training images have {train.features.shape[1:]}"
         )
+    if test.features.dtype != train.features.dtype:
+        raise DataError(
+            f"{paths[1][0]}: its pixels are {test.features.dtype}, "
+            f"but those of the training images are {train.features.dtype}"
+        )
+    if not np.isin(test.labels, train.labels).any():
+        raise DataError(f"{paths[1][1]}: none of its labels occurs in {paths[0][1].name}")
     return Dataset(train, test)

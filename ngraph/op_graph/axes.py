@@ -23,6 +23,12 @@ __all__ = [
 ]
 
 _serials = itertools.count()
+# Names of the fresh form that came from a user, or from another process.
+_taken: set[str] = set()
+
+
+def _fresh_name() -> str:
+    return next(name for n in _serials if (name := f"Axis_{n}") not in _taken)
 
 
 class IncompatibleAxesError(ValueError):
@@ -52,7 +58,10 @@ class Axis:
     ) -> None:
         # The axes whose lengths follow this one's, by id because equal axes may be distinct.
         self._followers: WeakValueDictionary[int, DerivedAxis] | None = None
-        self.name = f"Axis_{next(_serials)}" if name is None else name
+        if name is None:
+            self._name = _fresh_name()
+        else:
+            self.name = name
         self.length = length
         if docstring is not None:
             self.__doc__ = docstring
@@ -65,6 +74,8 @@ class Axis:
     def name(self, name: str) -> None:
         if not isinstance(name, str):
             raise ValueError(f"an axis name must be a string, not {name!r}")
+        if name.startswith("Axis_"):
+            _taken.add(name)
         self._name = name
 
     @property

@@ -98,7 +98,8 @@ def conv(
     spatial axis. Padding is a count, a pair for before and after, "same" or "valid".
 
     Positional ops need neither `over` nor `window`: `x` is `(batch, channels, *space)` and `w` is
-    `(filters, channels of a group, *taps)`.
+    `(filters, channels of a group, *taps)`. There a tuple with an item for each spatial axis gives
+    each its own setting, padding too.
     """
     x, w = _as_floats(*as_operands(x, w))
     refuse_mixing("convolve", [x, w])

@@ -53,6 +53,7 @@ def pointwise(name: str, formula: str | Callable[..., Node], **rules: Any) -> Ki
 
 def operands_of(verb: str, *given: Any) -> list[Any]:
     """Each operand as an op. Numbers stay Python numbers until a dtype is known."""
+    given = tuple([x.to_dense() if hasattr(type(x), "_rows") else x for x in given])
     ops = [x for x in given if isinstance(x, Op)]
     numpy_rules = promotion.is_positional(ops) or (
         building.trace is not None and not any(x.axes for x in ops)

@@ -36,6 +36,11 @@ def agreed(verb: str, axes: Axes, operands: Sequence[Op], ignoring: Axis | None 
         if first.length is None:
             if axis.length is not None:
                 known[axis.name] = axis
+        elif axis.is_flattened and first.is_flattened and axis is not first:
+            parts = [Axes(own).full_lengths for own in (first, axis)]
+            if axis.length is not None and parts[0] != parts[1] and axis != ignoring:
+                problem = f"cannot {verb}: {axis.name} is both {parts[0][0]} and {parts[1][0]} long"
+                raise axes_error(problem, operands, "give axes of one name the same length")
         elif axis.length not in (None, first.length) and axis != ignoring:
             raise axes_error(
                 f"cannot {verb}: axis {axis.name!r} is both {first.length} and {axis.length} long",

@@ -87,7 +87,8 @@ class LazyComparison(Op):
         if building.trace is not None:
             # In a trace a later write must not change what was compared.
             x, y = (mention(side) if isinstance(side, Op) else side for side in (x, y))
-        self._birth = building.trace, next_serial()
+        self._birth = building.trace, building.metadata, next_serial()
+        self._join_scope()
         self._pending = (EQUAL if equal else NOT_EQUAL, x, y, current_source())
 
     def __bool__(self) -> bool:
@@ -99,11 +100,12 @@ class LazyComparison(Op):
         if name.startswith("__") or "_pending" not in self.__dict__:
             raise AttributeError(name)
         kind, x, y, source = self._pending
-        trace, serial = self._birth
-        with overriding(source=source, trace=trace):
+        (trace, metadata, serial), scopes = self._birth, self._scopes
+        with overriding(source=source, trace=trace, metadata=metadata):
             built = _compare(kind, x, y, None)
             del self._pending, self._birth
             super().__init__(built.kind, built.inputs, built.axes, built.dtype)
+        self._scopes = scopes
         if building.trace is not trace:
             # A body that is the first to use it takes it from outside.
             self.serial = serial

@@ -16,6 +16,7 @@ from ngraph.op_graph.elementwise import (
     pointwise,
     refuse_mixing,
     shortcut,
+    stop_gradient,
     to_float,
     typed,
     widened,
@@ -23,11 +24,11 @@ from ngraph.op_graph.elementwise import (
 from ngraph.op_graph.errors import axes_error, explain
 from ngraph.op_graph.functions import SIGMOID, log, sigmoid
 from ngraph.op_graph.indexing import arange, checked
-from ngraph.op_graph.logic import equal, where
+from ngraph.op_graph.logic import equal, isfinite, where
 from ngraph.op_graph.normalization import SOFTMAX, log_partition, log_probabilities
 from ngraph.op_graph.op import Kind, Op
 from ngraph.op_graph.promotion import promote
-from ngraph.op_graph.reductions import SUM, Reduction, fold, sum
+from ngraph.op_graph.reductions import MAX, SUM, Reduction, fold, sum
 from ngraph.op_graph.rules import pass_error
 from ngraph.op_graph.storage import operand
 from ngraph.op_graph.views import broadcast
@@ -132,7 +133,13 @@ def cross_entropy_multi(
         and reduction.over.is_super_set(source.params["over"])
     ):
         z, classes = cast(source.inputs[0], t.dtype), source.params["over"]
-        exact = log_partition(z, classes) - fold(SUM, chain(z, t), classes)
+        # Shifting keeps the small differences of large logits. With targets that sum to 1, the
+        # last term is 0.
+        peak = stop_gradient(fold(MAX, z, classes))
+        peak = where(isfinite(peak), peak, 0)
+        shifted, unlabelled = z - peak, 1 - fold(SUM, broadcast(t, t.axes | classes), classes)
+        exact = log_partition(shifted, classes) - fold(SUM, chain(shifted, t), classes)
+        exact = exact + unlabelled * peak
         terms = minimum(exact, _CAP)
         terms = _with_slope_of(exact, terms) if enable_diff_opt else terms
         result = shortcut(result, fold(SUM, terms, terms.axes & reduction.over), y)

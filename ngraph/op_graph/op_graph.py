@@ -34,6 +34,7 @@ from ngraph.op_graph.reductions import *
 from ngraph.op_graph.sampling import *
 from ngraph.op_graph.slicing import *
 from ngraph.op_graph.sorting import *
+from ngraph.op_graph.sparse import *
 from ngraph.op_graph.statistics import *
 from ngraph.op_graph.storage import *
 from ngraph.op_graph.views import *

@@ -28,7 +28,13 @@ def _method(path: str) -> Callable[..., Op]:
 
 
 def _binary(path: str) -> tuple[Callable[[Any, Any], Op], Callable[[Any, Any], Op]]:
-    return (lambda x, y: _function(path)(x, y)), (lambda y, x: _function(path)(x, y))
+    def forward(x: Any, y: Any) -> Op:
+        # A scalar times IndexedSlices stays sparse, which that class sees to.
+        if hasattr(type(y), "_rows") and path.endswith("multiply"):
+            return NotImplemented  # type: ignore[no-any-return]
+        return _function(path)(x, y)
+
+    return forward, (lambda y, x: _function(path)(x, y))
 
 
 class Operators:
@@ -94,13 +100,18 @@ class Operators:
         return len(self.axes[0])
 
     def __pos__(self: Any) -> Op:
-        return _function("storage.as_op" if building.trace is None else "storage.mention")(self)
+        return _function("storage.mention")(self)
 
     def __eq__(self, other: object) -> Op:  # type: ignore[override]
-        return _function("logic.LazyComparison")(self, other, equal=True)
+        return self._compared(other, equal=True)
 
     def __ne__(self, other: object) -> Op:  # type: ignore[override]
-        return _function("logic.LazyComparison")(self, other, equal=False)
+        return self._compared(other, equal=False)
+
+    def _compared(self, other: object, equal: bool) -> Op:
+        if other is None or isinstance(other, str):
+            return NotImplemented  # type: ignore[no-any-return]
+        return _function("logic.LazyComparison")(self, other, equal=equal)
 
     __hash__ = object.__hash__
 

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from ngraph.compiler import build
 from ngraph.compiler.ir import Node
 from ngraph.op_graph import promotion
-from ngraph.op_graph.axes import Axes, AxesLike, make_axes
+from ngraph.op_graph.axes import Axes, AxesLike, Axis, make_axes
 from ngraph.op_graph.elementwise import cast, chain, identity, widened
 from ngraph.op_graph.errors import agreed, axes_error
 from ngraph.op_graph.logic import equal
@@ -22,7 +22,7 @@ from ngraph.op_graph.products import product_of_others
 from ngraph.op_graph.rules import dims_of, linear, pass_error, per_input, spread, tangent_dtype
 from ngraph.op_graph.storage import as_dtype, operand
 from ngraph.op_graph.views import broadcast, find_axes, positional
-from ngraph.util.dtypes import BOOL, INT32, INT64, DType, is_float, is_integer
+from ngraph.util.dtypes import BOOL, INT32, INT64, DType, extremes, is_float, is_integer
 from ngraph.util.source import warn
 
 __all__ = ["argmax", "argmin", "max", "min", "prod", "sum"]
@@ -243,6 +243,9 @@ def _locating(function: str) -> Kind:
             raise axes_error(
                 f"arg{function} of no elements", [x], "reduce an axis that is not empty"
             )
+        if is_integer(op.dtype) and over.size - 1 > extremes(op.dtype)[1]:
+            problem = f"{op.dtype} cannot hold every position in {over}"
+            raise axes_error(problem, [x], "give a wider `dtype`, such as int64")
         found = first_extreme(function, node, dims_of(x, over))
         return spread(build.cast(found, op.dtype), x.axes - over, op)
 
@@ -256,10 +259,13 @@ def _locate(kind: Kind, x: Any, dtype: Any, kw: dict[str, Any]) -> Op:
     x = operand(x)
     if x.is_positional and isinstance(dtype, int | np.integer | tuple):
         kw["axis"], dtype = dtype, None
+    if isinstance(dtype, Axis | Axes | list | tuple):
+        raise axes_error(f"{kind.name} takes a dtype there", [x], "give the axes as `over=`")
     reduction = Reduction.parse(
         kind.name, x, kw.pop("reduction_axes", None), kw.pop("out_axes", None), kw
     )
-    default = INT64 if x.is_positional else INT32
+    is_long = None not in reduction.over.lengths and reduction.over.size > 2**31
+    default = INT64 if x.is_positional or is_long else INT32
     dtype = default if dtype is None else as_dtype(dtype)
     return reduction.finish(Op(kind, [x], reduction.kept, dtype, over=x.axes & reduction.over))
 

@@ -97,6 +97,8 @@ class AssignableTensorOp(Op):
     _keeper: ClassVar[Any]
     # The serial numbers of the transformers that have written this storage.
     _writers: frozenset[int] = frozenset()
+    # An op that gives the first value, where that depends on other storage.
+    _initializer: Op | None = None
     # A variable that `Module.freeze` has made untrainable.
     _is_frozen = False
     # A constant from `ng.tensor`, which transforms treat as the array that it names.
@@ -128,7 +130,7 @@ class AssignableTensorOp(Op):
         if self.is_constant:
             return _copy_constant, (self.const, self.axes, self.is_positional, self._is_array)
         start = self.initial_value
-        if self._writers:
+        if self._writers or self._initializer is not None:
             with overriding(trace=None):
                 start = self.value
         state = {name: x for name, x in vars(self).items() if name in _COPIED}
@@ -190,6 +192,11 @@ def _storage(
     if isinstance(axes, np.ndarray):
         problem = "the first argument of storage is its axes, not its value"
         raise ValueError(explain(problem, [], "give the array as `initial_value=`"))
+    for name in keywords.keys() - {"name", "metadata", "docstring"}:
+        fix = "give dtype, initial_value, name, metadata or docstring"
+        raise TypeError(explain(f"storage has no keyword {name!r}", [], fix))
+    # An iterator can be read only once.
+    axes = axes if axes is ... else make_axes(axes)
     if callable(initial_value):
         initial_value = initial_value(make_axes(axes))
     if isinstance(initial_value, Op):
@@ -286,6 +293,8 @@ def as_op(x: Any) -> Op:
     """`x` if it is an op, else a constant."""
     if isinstance(x, Op):
         return x
+    if hasattr(x, "_rows"):
+        return as_op(x.to_dense())  # IndexedSlices
     if isinstance(x, list | tuple) and (ops := [item for item in x if isinstance(item, Op)]):
         raise ValueError(
             explain(

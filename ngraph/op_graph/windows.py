@@ -43,7 +43,10 @@ def padding_of(padding: Any) -> tuple[int, int] | None:
 def for_each(role: str, given: Any, x: Op, axes: Axes, default: Any) -> list[Any]:
     """A setting for each of these `axes` of `x`: from one for all, or a dict."""
     if not isinstance(given, Mapping):
-        if role != "padding" and isinstance(given, tuple | list) and len(given) == len(axes):
+        is_list = isinstance(given, tuple | list) and len(given) == len(axes)
+        # With names, two counts of padding are before and after. Positions follow PyTorch.
+        is_pair = role == "padding" and not x.is_positional and len(axes) == 2
+        if is_list and not (is_pair and all(hasattr(n, "__index__") for n in given)):
             return list(given)
         return [given] * len(axes)
     own = chosen_axes(f"set the {role}", x, list(given))

@@ -1,123 +1,99 @@
-"""Checking hyper-parameters, and finding their values for one step."""
+"""Hyper-parameters, and arithmetic between them and tensors."""
 
 import contextlib
-import math
-import numbers
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-import numpy as np
-
 import ngraph as ng
-from ngraph import Op
+from ngraph import Axis, Op
 from ngraph.op_graph.context import building
+from ngraph.op_graph.reductions import axes_at
 from ngraph.op_graph.trace import Trace
-from ngraph.optim.rule import Hyper, Rule, Scalar
-from ngraph.tracing.selectors import checked_selector
+from ngraph.op_graph.views import find_axes
+from ngraph.util import checks
 from ngraph.util.dtypes import FLOAT64
 
 LearningRate: TypeAlias = float | Op | Callable[[Op], float | Op]
-
-# (name, value) -> the value to keep. It raises a ValueError that names a bad one.
-Check: TypeAlias = Callable[[str, Any], Any]
-
-
-def _number(wanted: str, allowed: Callable[[float], bool]) -> Check:
-    def check(name: str, value: Any) -> float:
-        number = value.item() if isinstance(value, np.ndarray) and value.ndim == 0 else value
-        is_real = isinstance(number, numbers.Real) and not isinstance(number, bool)
-        if not (is_real and allowed(float(number))):
-            raise ValueError(f"{name} must be {wanted}, not {value!r}")
-        return float(number)
-
-    return check
+Hyper: TypeAlias = Mapping[str, Any]
+# Both kinds are float64, so arithmetic among scalars loses nothing. `times` and `plus` round last.
+Scalar: TypeAlias = float | Op
 
 
-non_negative = _number("a finite number, 0 or more", lambda x: 0 <= x < math.inf)
-positive = _number("a finite number above 0", lambda x: 0 < x < math.inf)
-fraction = _number("a number from 0 to 1", lambda x: 0 <= x <= 1)
-below_one = _number("a number from 0 to below 1", lambda x: 0 <= x < 1)
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
-
-
-def optional(check: Check) -> Check:
-    return lambda name, value: None if value is None else check(name, value)
-
-
-def one_of(*choices: str) -> Check:
-    def check(name: str, value: Any) -> str:
-        if not isinstance(value, str) or value not in choices:
-            listed = ", ".join(map(repr, choices))
-            raise ValueError(f"{name} must be one of {listed}, not {value!r}")
-        return value
-
-    return check
-
-
-def _rate(name: str, value: Any) -> Any:
+def rate(name: str, value: Any) -> Any:
     if not isinstance(value, Op):
-        return non_negative(name, value)
+        return checks.non_negative(name, value)
     if not value.is_scalar:
         raise ValueError(f"{name} must be a scalar, not {value!r}")
     return value
 
 
-def _rate_or_schedule(name: str, value: Any) -> Any:
-    return value if callable(value) else _rate(name, value)
+def rate_or_schedule(name: str, value: Any) -> Any:
+    return value if callable(value) else rate(name, value)
 
 
-# The keywords of every rule: a default and a check for each.
-_COMMON: Mapping[str, tuple[Any, Check]] = {
-    "gradient_clip_norm": (None, optional(positive)),
-    "gradient_clip_value": (None, optional(positive)),
-    "clip_step": (False, flag),
-    "weight_decay": (0.0, non_negative),
-    "decay_mode": ("l2", one_of("l2", "decoupled", "unscaled")),
-    "no_decay": (None, optional(checked_selector)),
-    "weight_clip_value": (None, optional(positive)),
-}
+def axis_choice(name: str, value: Any) -> Any:
+    return value if isinstance(value, Axis | str) else checks.integer(name, value)
 
 
-def checked(owner: str, rule: Rule, own: Mapping[str, Check], given: Hyper) -> dict[str, Any]:
-    """All hyper-parameters of the optimizer `owner`, whose rule adds the keywords `own`."""
-    checks = {"learning_rate": _rate_or_schedule, **own}
-    checks |= {name: check for name, (_, check) in _COMMON.items() if name not in own}
-    for name in given:
-        if name not in checks:
-            raise ValueError(f"{owner} has no keyword {name!r}; it takes {', '.join(checks)}")
-    values = {name: default for name, (default, _) in _COMMON.items()} | dict(given)
-    hyper = {name: check(f"{owner}'s {name}", values[name]) for name, check in checks.items()}
-    if hyper["clip_step"] and not rule.takes_clip_step:
-        raise ValueError(f"{owner} does not take clip_step=True: it can only clip the gradient")
-    return hyper
+def chosen_axis(x: Op, choice: Any) -> Axis:
+    return (axes_at if isinstance(choice, int) else find_axes)("use out_axis", x, choice)[0]
 
 
 def _scheduled(schedule: Callable[[Op], Any], n: Op) -> Scalar:
     try:
         # In a trace, `if n < 5` is an error rather than always true.
         with Trace() if building.trace is None else contextlib.nullcontext():
-            rate = schedule(n)
+            value = schedule(n)
     except TypeError as error:
         raise ValueError(
             f"the learning_rate schedule failed on its argument: {error}\n"
             "Fix: it gets the step count as one scalar op, so use operators and functions such "
             "as ng.where and ng.cos, not `if` or the math module."
         ) from error
-    valid: Scalar = _rate("the result of the learning_rate schedule", rate)
+    valid: Scalar = rate("the result of the learning_rate schedule", value)
     return valid
 
 
 def at_step(hyper: Hyper, n: Op) -> Hyper:
-    """`hyper` with the schedule applied to `n`, and each op read once, as float64."""
+    """`hyper` with the schedule applied to `n`, and each scalar op read once, as float64."""
     values = dict(hyper)
-    if callable(values["learning_rate"]):
+    if callable(values.get("learning_rate")):
         values["learning_rate"] = _scheduled(values["learning_rate"], n)
     return {
-        name: ng.cast(ng.value_of(value), FLOAT64) if isinstance(value, Op) else value
-        for name, value in values.items()
+        name: ng.cast(ng.value_of(x), FLOAT64) if isinstance(x, Op) and x.is_scalar else x
+        for name, x in values.items()
     }
+
+
+def is_known(scalar: Scalar, value: float) -> bool:
+    """Whether the graph can be built for this value. That of an op is not known yet."""
+    return not isinstance(scalar, Op) and scalar == value
+
+
+def times(scalar: Scalar, x: Op) -> Op:
+    return ng.multiply(ng.cast(scalar, x.dtype), x)
+
+
+def plus(scalar: Scalar, x: Op) -> Op:
+    return x if is_known(scalar, 0) else ng.add(ng.cast(scalar, x.dtype), x)
+
+
+def clamp(x: Op, limit: Scalar | None) -> Op:
+    if limit is None:
+        return x
+    bound = ng.cast(limit, x.dtype)
+    return ng.clip(x, -bound, bound)
+
+
+def average(old: Op, new: Op, decay: Scalar) -> Op:
+    """`decay * old + (1 - decay) * new`."""
+    return times(decay, old) + times(1 - decay, new)
+
+
+def squared_norm(x: Op) -> Op:
+    """In float64, as in float32 just those gradients that need clipping most would overflow."""
+    return ng.sum(ng.square(ng.cast(x, FLOAT64)), out_axes=())
+
+
+def norm(x: Op) -> Op:
+    return ng.sqrt(squared_norm(x))

@@ -1,165 +1,310 @@
-"""The base class of optimizers, which turns a rule into ops that update storage."""
+"""The two ways to call an optimizer: on variables, and on trees of values."""
 
-from collections.abc import Iterable, Mapping
-from types import MappingProxyType
-from typing import Any, ClassVar, Self
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, Self
 
 import ngraph as ng
 from ngraph import Op
-from ngraph.op_graph.derivatives import as_seed
-from ngraph.op_graph.elementwise import widened
+from ngraph.op_graph.context import building, overriding
+from ngraph.op_graph.elementwise import to_float, widened
 from ngraph.op_graph.errors import explain
+from ngraph.op_graph.rows import Rows, as_rows
 from ngraph.op_graph.storage import STORAGE
-from ngraph.optim import hyper
-from ngraph.optim.rule import Rule, Step
-from ngraph.optim.state import GraphState
-from ngraph.optim.update import Leaf, update
-from ngraph.tracing.selectors import selected
-from ngraph.util.dtypes import FLOAT64, is_float
+from ngraph.optim.leaves import Leaf, as_gradient
+from ngraph.optim.state import OptimizerState, unique_paths
+from ngraph.optim.stepping import Stepper
+from ngraph.optim.stored import Stored
+from ngraph.tracing.fitting import fitting
+from ngraph.tracing.running import Recording, run
+from ngraph.tracing.values import as_traced, is_graph_op
+from ngraph.util import trees
+from ngraph.util.dtypes import is_float
 
 
-class Optimizer:
-    """Builds ops that make one update. All ops of one optimizer share its slots and step count.
+class Optimizer(Stepper):
+    """The base class. All ops that one optimizer builds share its slots and its step count."""
 
-    Every optimizer takes the keywords `gradient_clip_norm`, `gradient_clip_value`, `clip_step`,
-    `weight_decay`, `decay_mode`, `no_decay` and `weight_clip_value`.
-    """
+    def __init__(self) -> None:
+        raise TypeError("Optimizer is only a base class; use a rule such as SGD or Adam")
 
-    _rule: ClassVar[Rule]
-    # A check for each keyword that the rule adds.
-    _keywords: ClassVar[Mapping[str, hyper.Check]]
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in self.__dict__.items() if name not in ("_compiled", "info")}
 
-    def __init__(self, **hyper_params: Any) -> None:
-        if type(self) is Optimizer:
-            raise TypeError("Optimizer is only a base class; use a rule such as SGD or Adam")
-        name = type(self).__name__
-        self._hyper = hyper.checked(name, self._rule, self._keywords, hyper_params)
-        self._state = GraphState(name, self._rule.slots(self._hyper))
+    @cached_property
+    def _compiled(self) -> dict[str, Callable[..., Any]]:
+        return {
+            "init": ng.jit(self._init),
+            "apply": ng.jit(self._apply),
+            "update": ng.jit(self._update, static_argnums=0),
+        }
 
-    @property
-    def hyper_params(self) -> Mapping[str, Any]:
-        """The value of every keyword, read-only."""
-        return MappingProxyType(self._hyper)
+    # The graph style.
 
-    def replace(self, **changes: Any) -> Self:
-        """A copy with other hyper-parameters. It starts with fresh state of its own."""
-        return type(self)(**{**self._hyper, **changes})
+    @cached_property
+    def _stored(self) -> Stored:
+        # Made on first use, so that an optimizer which is never called claims no name.
+        return Stored(type(self).__name__, self._shared())
 
     @property
     def step(self) -> Op:
         """The number of updates made, as an int64 persistent tensor."""
-        return self._state.step
+        return self._stored.step
 
-    def get_slot(self, variable: Op, name: str) -> Op:
-        """The persistent tensor that holds the slot `name` of `variable`."""
-        slots = self._state.slots.get(variable) if isinstance(variable, Op) else None
-        if slots is None:
+    def get_slot(self, variable: Op, name: str) -> Any:
+        """The persistent tensor that holds the slot `name` of `variable`, or a list of them."""
+        key = variable if isinstance(variable, Op) else None, ""
+        found = [x._stored.slots[key][1] for x in self._family() if key in x._stored.slots]
+        if not found:
             raise ValueError(f"{variable!r} has no slots, as this optimizer has no update for it")
-        if name not in slots:
-            raise ValueError(f"{variable.name} has no slot {name!r}; its slots are {list(slots)}")
-        return slots[name]
+        for slots in found:
+            if name in slots:
+                return slots[name]
+        names = [name for slots in found for name in slots]
+        raise ValueError(f"{variable.name} has no slot {name!r}; its slots are {names}")
 
-    def vars(self) -> dict[str, Op]:
-        """All state, by the paths `step` and `slots/<variable>/<slot>`."""
-        return {"step": self.step} | {
-            f"slots/{variable.name}/{name}": slot
-            for variable, slots in self._state.slots.items()
-            for name, slot in slots.items()
-        }
+    def _attributes(self) -> Mapping[str, Any]:
+        stored = self._stored
+        slots = dict(stored.slots.values())
+        return OptimizerState(stored.step, slots, stored.shared, tuple(self._inners))._asdict()
 
-    def __call__(self, cost: Op, variables: Iterable[Op] | Mapping[str, Op] | None = None) -> Op:
+    def __call__(self, cost: Op, variables: Any = None, output: Op | None = None) -> Op:
         """An op of value 0 that makes one step on `variables`, by default all trainable ones.
 
-        The gradient is that of the summed cost, divided by the length of its batch axis.
+        The gradient is that of the summed cost, divided by the length of its batch axis. `output`
+        is for `NaturalGradient`.
         """
+        overrides = {} if output is None else {"output": output}
+        self._require_known(overrides)
         objective = _objective(cost)
         if variables is None:
             variables = objective.variables()
             if not variables:
                 problem = "the cost depends on no trainable variable"
                 raise ValueError(explain(problem, {"cost": cost}, "make weights with ng.variable"))
-        if isinstance(variables, Mapping):
-            paths = {str(path): _updatable(variable) for path, variable in variables.items()}
-        else:
-            paths = {_updatable(x).name: x for x in _listed("variables", variables)}
-        gradients = {variable: ng.deriv(objective, variable) for variable in paths.values()}
-        return self._one_step(paths, gradients)
+        elif isinstance(variables, Op | str):
+            raise ValueError(f"variables must be a list, not {variables!r}")
+        paths = _by_path(variables)[0]
+        scalers = self._scalers({path: Leaf(path, x, variable=x) for path, x in paths.items()})
+        costs: dict[Any, Op] = {(): objective}
+        gradients: dict[Op, Any] = {}
+        for path, variable in paths.items():
+            if (chain := scalers.get(path, ())) not in costs:
+                costs[chain] = objective
+                for scaler in chain:
+                    costs[chain] = scaler.scale_loss(costs[chain])
+            gradient = ng.deriv(costs[chain], variable)
+            gradients[variable] = as_rows(gradient) or gradient
+        return self._one_step(paths, gradients, overrides, [objective])
 
-    def apply_gradients(self, pairs: Iterable[tuple[Op | None, Op]]) -> Op:
+    def apply_gradients(self, pairs: Iterable[tuple[Any, Op]]) -> Op:
         """An op of value 0 that makes one step from `(gradient, variable)` pairs.
 
         A variable whose gradient is None is left alone.
         """
-        paths: dict[str, Op] = {}
+        if isinstance(pairs, Op | str) or not isinstance(pairs, Iterable):
+            raise ValueError(f"pairs must be a list, not {pairs!r}")
         gradients: dict[Op, Any] = {}
-        for pair in _listed("pairs", pairs):
+        for pair in pairs:
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise ValueError(f"apply_gradients takes (gradient, variable) pairs, not {pair!r}")
             gradient, variable = pair
-            if _updatable(variable).name in paths:
+            if _updatable(variable) in gradients:
                 problem = f"{variable.name} is in two pairs"
                 raise ValueError(explain(problem, [], "add its gradients and list it once"))
-            paths[variable.name] = variable
-            if gradient is not None:
-                gradients[variable] = gradient
-        return self._one_step(paths, gradients)
+            gradients[variable] = gradient
+        return self._one_step({x.name: x for x in gradients}, gradients, {})
 
-    def _one_step(self, paths: Mapping[str, Op], given: Mapping[Op, Any]) -> Op:
-        # Each mention of storage is a read of its own, so each is read just once here.
-        values = {variable: ng.value_of(variable) for variable in given}
-        gradients = {
-            variable: as_seed(
-                gradient, widened(values[variable]), f"the gradient of {variable.name}"
-            )
-            for variable, gradient in given.items()
-        }
-        exempt = self._exempt_from_decay(paths)
-        count = ng.value_of(self.step)
-        n = ng.cast(count, FLOAT64)
-        step = Step(hyper.at_step(self._hyper, n), n)
+    def update(self, variables: Any, grads: Any) -> None:
+        """Make one step now, from two trees. In a traced function, at that point of it."""
+        variables = _as_tree(variables)
+        if building.trace is not None:
+            self._update(variables, grads)
+        elif not any(map(is_graph_op, trees.flatten(grads)[0])):
+            self._compiled["update"](variables, grads)
+        else:
+            recording = Recording(lambda: self._update(variables, grads), [], [])
+            if recording.needs_placeholders():
+                problem = "update runs at once, but these gradients need placeholders"
+                raise ValueError(explain(problem, [], "build an op with apply_gradients"))
+            recording.on_arrays([])
 
-        # Slots appear only now that nothing is left to refuse.
-        stored = {variable: self._state.slots_of(variable) for variable in given}
-        leaves = [
-            Leaf(
-                values[variable],
-                gradients[variable],
-                {name: ng.value_of(slot) for name, slot in stored[variable].items()},
-                decays=variable not in exempt,
-            )
-            for variable in given
+    def _update(self, variables: Any, grads: Any) -> None:
+        paths, leaves, structure = _by_path(variables)
+        if len(paths) < len(leaves):
+            raise ValueError(explain("a variable is in the tree twice", [], "list it once"))
+        self._one_step(paths, dict(zip(leaves, structure.leaves_of(grads, "the gradients"))), {})
+
+    def _scalers(self, tree: Mapping[str, Leaf]) -> dict[str, tuple[Any, ...]]:
+        """For each path, the wrappers that expect the gradient of a scaled loss."""
+        return {}
+
+    def _storage(self, tree: Any, commits: list[Callable[[], Any]]) -> OptimizerState:
+        stored = self._stored
+        slots = trees.map_leaves(lambda x: stored.slots_of(x, self._first_slots(x), commits), tree)
+        inner = [
+            x._storage(part, commits) for x, part in zip(self._inners, self._inner_trees(tree))
         ]
-        writes = [ng.assign(self.step, count + 1)]
-        for variable, (value, slots) in zip(given, update(self._rule, step, leaves)):
-            writes.append(ng.assign(variable, value))
-            writes += [ng.assign(slot, slots[name]) for name, slot in stored[variable].items()]
+        return OptimizerState(stored.step, slots, stored.shared, tuple(inner))
+
+    def _one_step(
+        self,
+        paths: Mapping[str, Op],
+        given: Mapping[Op, Any],
+        overrides: Mapping[str, Any],
+        first: Sequence[Op] = (),
+    ) -> Op:
+        # Each mention of storage is a read of its own, so each is read just once here.
+        tree = {}
+        for path, variable in paths.items():
+            value = ng.value_of(variable)
+            tree[path] = Leaf(
+                path, value, as_gradient(given.get(variable), value, path), variable=variable
+            )
+        commits: list[Callable[[], Any]] = []
+        with overriding(trace=None):
+            at_rest = {
+                p: dataclasses.replace(x, value=ng.value_of(x.variable)) for p, x in tree.items()
+            }
+            storage = self._storage(at_rest, commits)
+        values, state = self._advance(tree, _read(storage, self._first_state(tree)), overrides)
+        for commit in commits:
+            commit()
+
+        targets, structure = trees.flatten(storage)
+        pairs = list(zip(targets, structure.leaves_of(state, "the state")))
+        pairs += [(paths[path], values[path]) for path, x in tree.items() if not x.is_idle]
+        writes = [ng.assign(target, value) for target, value in pairs]
+        if building.trace is not None:
+            building.trace.updates.update(building.trace.read(target) for target, _ in pairs)
+        gradients = [x.gradient for x in tree.values() if x.gradient is not None]
+        needed = [*first, *(x.values if isinstance(x, Rows) else x for x in gradients)]
         # Gradients come first, so that a write inside the cost is built upon rather than lost.
-        return ng.sequential([ng.doall(gradients.values()), ng.doall(writes), 0])
+        return ng.sequential([ng.doall(needed), ng.doall(writes), 0])
 
-    def _exempt_from_decay(self, paths: Mapping[str, Op]) -> set[Op]:
-        selector = self._hyper["no_decay"]
-        if selector is None:
-            return set()
-        return {paths[path] for path in selected("no_decay", selector, paths)}
+    # The functional style.
 
-    def __repr__(self) -> str:
-        keywords = ", ".join(f"{name}={value!r}" for name, value in self._hyper.items())
-        return f"{type(self).__name__}({keywords})"
+    def init_state(self, params: Any) -> OptimizerState:
+        """The first state for a tree of parameters."""
+        state: OptimizerState = self._compiled["init"](params)
+        return state
+
+    def _init(self, params: Any) -> OptimizerState:
+        return self._first_state(_leaves(params, None))
+
+    def apply_gradient(
+        self, params: Any, state: OptimizerState, grads: Any, /, **overrides: Any
+    ) -> tuple[Any, OptimizerState]:
+        """New parameters and state. `overrides` replace numeric hyper-parameters this once."""
+        self._require_known(overrides)
+        overrides = {k: float(x) if type(x) is int else x for k, x in overrides.items()}
+        # A function may close over values that change, so it is traced anew.
+        call = partial(run, self._apply) if "matvec" in overrides else self._compiled["apply"]
+        result: tuple[Any, OptimizerState] = call(params, state, grads, overrides)
+        return result
+
+    def _apply(
+        self, params: Any, state: Any, grads: Any, overrides: Mapping[str, Any]
+    ) -> tuple[Any, OptimizerState]:
+        tree = _leaves(params, [grads])
+        expected, structure = trees.flatten(self._first_state(tree))
+        given = zip(
+            structure.leaves_of(state, "the state"),
+            expected,
+            trees.labelled("the state", structure),
+        )
+        state = structure.build(
+            ng.cast(fitting(x, like, role), like.dtype) for x, like, role in given
+        )
+        values, state = self._advance(tree, state, overrides)
+        return trees.map_leaves(lambda leaf: values[leaf.path], tree), state
+
+    def create(self, params: Any, focus: Any = None) -> TrainState:
+        """`params` with this optimizer and its first state. `focus` selects what is trained."""
+        from ngraph.optim.wrappers import MultiOptimizer  # a subclass of this one
+
+        optimizer = self if focus is None else MultiOptimizer([(focus, self)])
+        return TrainState(optimizer, params, optimizer.init_state(params))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainState(trees.Branching):
+    """Parameters, their optimizer and its state, as one tree."""
+
+    optimizer: Optimizer
+    target: Any
+    state: OptimizerState
+
+    def apply_gradient(self, grads: Any, /, **overrides: Any) -> TrainState:
+        """The next one."""
+        new = self.optimizer.apply_gradient(self.target, self.state, grads, **overrides)
+        return TrainState(self.optimizer, *new)
+
+    def _children(self) -> tuple[dict[str, Any], Any]:
+        return {"target": self.target, "state": self.state}, self.optimizer
+
+    @classmethod
+    def _from_children(cls, children: dict[str, Any], extra: Any) -> Self:
+        return cls(extra, **children)
+
+
+def _leaves(params: Any, grads: list[Any] | None) -> Any:
+    """A tree of leaves. `grads` is None, or holds the tree of gradients."""
+    given, structure = trees.flatten(params)
+    paths = unique_paths(structure)
+    gradients = structure.leaves_of(grads[0], "the gradients") if grads else [None] * len(paths)
+    values = [
+        as_traced(x, role) for x, role in zip(given, trees.labelled("the parameter", structure))
+    ]
+    return structure.build(
+        Leaf(path, ng.cast(x, x.dtype), as_gradient(gradient, x, path))
+        for path, x, gradient in zip(paths, values, gradients)
+    )
+
+
+def _read(storage: OptimizerState, first: OptimizerState) -> OptimizerState:
+    step = ng.value_of(storage.step)
+
+    def read(slot: Any, start: Op) -> Op:
+        # A slot that starts from its parameter does so at the first step, whatever was set since.
+        value = ng.value_of(slot)
+        return value if slot._initializer is None else ng.where(step, value, start)
+
+    slots, structure = trees.flatten(storage.slots)
+    values = structure.build(map(read, slots, trees.flatten(first.slots)[0]))
+    shared = {name: ng.value_of(x) for name, x in storage.shared.items()}
+    return OptimizerState(step, values, shared, tuple(map(_read, storage.inner, first.inner)))
 
 
 def _objective(cost: Any) -> Op:
     if not isinstance(cost, Op) or not cost.has_value:
         raise ValueError(explain(f"cannot minimise {cost!r}", [], "give an op that has a value"))
-    batch = cost.axes.batch_axes()
-    if batch:
+    cost = widened(to_float(cost))
+    if batch := cost.axes.batch_axes():
         return ng.mean(ng.sum(cost, out_axes=batch), out_axes=())
     return ng.sum(cost, out_axes=()) if cost.axes else ng.value_of(cost)
 
 
-def _listed(name: str, items: Any) -> list[Any]:
-    if isinstance(items, Op | str) or not isinstance(items, Iterable):
-        raise ValueError(f"{name} must be a list, not {items!r}")
-    return list(items)
+def _as_tree(variables: Any) -> Any:
+    is_tree = isinstance(variables, dict | list | tuple | Op | str)
+    if is_tree or not isinstance(variables, Iterable):
+        return variables
+    return dict(variables) if isinstance(variables, Mapping) else list(variables)
+
+
+def _by_path(variables: Any) -> tuple[dict[str, Op], list[Op], trees.Structure]:
+    """Each variable once: under its keys if it is in a dict, else under its name."""
+    tree = _as_tree(variables)
+    leaves, structure = trees.flatten(tree)
+    leaves = list(map(_updatable, leaves))
+    paths = unique_paths(structure) if isinstance(tree, dict) else [x.name for x in leaves]
+    first: dict[Op, str] = {}
+    for x, path in zip(leaves, paths):
+        first.setdefault(x, path)
+    return {path: x for x, path in first.items()}, leaves, structure
 
 
 def _updatable(variable: Any) -> Op:

@@ -1,68 +1,211 @@
-"""What an update rule is, and the arithmetic that rules share."""
+"""What surrounds every update rule: clipping, weight decay, and updates of some rows only."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import ngraph as ng
-from ngraph import Op
+from ngraph import Axes, Op
+from ngraph.op_graph.elementwise import widened
+from ngraph.op_graph.errors import explain
+from ngraph.op_graph.rows import Rows
+from ngraph.op_graph.rules import filled
+from ngraph.op_graph.statistics import count
+from ngraph.optim.hyper import Hyper, Scalar, clamp, is_known, rate_or_schedule, squared_norm, times
+from ngraph.optim.leaves import Leaf, Slots
+from ngraph.optim.optimizer import Optimizer
+from ngraph.optim.stepping import Call, Outcome
+from ngraph.tracing.selectors import checked_selector, selected
+from ngraph.util import checks
+from ngraph.util.dtypes import INT64, computed_in, is_float
+from ngraph.util.source import warn
 
-# Both kinds are float64, so arithmetic among scalars loses nothing. `times` and `plus` round last.
-Scalar: TypeAlias = "float | Op"
-Hyper: TypeAlias = Mapping[str, Any]
-Slots: TypeAlias = Mapping[str, Op]
+# The keywords of every rule: a default and a check for each.
+_COMMON: Mapping[str, tuple[Any, checks.Check]] = {
+    "gradient_clip_norm": (None, checks.optional(checks.positive)),
+    "gradient_clip_value": (None, checks.optional(checks.positive)),
+    "clip_step": (False, checks.flag),
+    "weight_decay": (0.0, checks.non_negative),
+    "decay_mode": ("l2", checks.one_of("l2", "decoupled", "unscaled", "inner")),
+    "no_decay": (None, checks.optional(checked_selector)),
+    "weight_clip_value": (None, checks.optional(checks.positive)),
+    "sparse": ("exact", checks.one_of("exact", "lazy")),
+}
+
+
+def keywords(**own: checks.Check) -> dict[str, checks.Check]:
+    """The checks of a rule, given those of its own keywords."""
+    common = {name: check for name, (_, check) in _COMMON.items()}
+    return {"learning_rate": rate_or_schedule, **own, **common}
+
+
+def full(like: Op, value: float = 0.0, axes: Axes | None = None) -> Op:
+    """The first value of a slot for the parameter `like`."""
+    return filled(value, like.axes if axes is None else axes, computed_in(like.dtype))
 
 
 @dataclass(frozen=True)
 class Step:
-    """What all parameters have in common during one update."""
+    """What a rule knows besides the parameter, its gradient and its slots."""
 
-    # Any numeric entry may be a `Scalar` op. The learning rate is that of this step.
     hyper: Hyper
     # The number of updates already made, as a float64 scalar.
     n: Op
+    path: str
     # The norm clip's factor under `clip_step`, else 1.
     clip_factor: Scalar = 1.0
+    # Under the decay mode "inner", the parameter times the weight decay.
+    decay: Op | None = None
+    # If the rule sees only some rows: those, and a mask of one for each index.
+    rows: Rows | None = None
+    is_distinct: Op | None = None
+
+    def __getitem__(self, name: str) -> Any:
+        return self.hyper[name]
+
+    @property
+    def lr(self) -> Any:
+        return self.hyper["learning_rate"]
+
+    def bias(self, beta: str) -> Op:
+        """`1 - beta ** t`, the share of a running average that is no longer its initial zero."""
+        return 1 - ng.power(self.hyper[beta], self.n + 1)
+
+    def decayed(self, direction: Op) -> Op:
+        return direction if self.decay is None else direction + self.decay
+
+    def once_each(self, x: Op) -> Op:
+        """`x`, with zeros in rows that repeat another."""
+        return x if self.is_distinct is None else ng.where(self.is_distinct, x, 0)
+
+    def mean(self, x: Op) -> Op:
+        total, size = (ng.sum(self.once_each(y), out_axes=()) for y in (x, ng.ones_like(x)))
+        return total / size
+
+    def positions(self, x: Op) -> Op:
+        """The row-major position of each element in the whole parameter."""
+        result = filled(0, Axes(), INT64)
+        for axis in x.axes if self.rows is None else self.rows.axes:
+            is_listed = self.rows is not None and axis == self.rows.axis
+            own = self.rows.indices if self.rows and is_listed else ng.arange(axis, INT64)
+            result = result * count(Axes(axis), INT64) + own
+        return result
 
 
-@dataclass(frozen=True)
-class Slot:
-    """A tensor of state with the axes of its parameter."""
+class Rule(Optimizer):
+    """An optimizer that is one formula for one parameter."""
 
-    initial: float = 0.0
+    # Values of the common keywords that differ from the usual.
+    _defaults: ClassVar[Hyper] = {}
+    _takes_clip_step: ClassVar[bool] = False
+    _takes_inner_decay: ClassVar[bool] = False
+    _mixes_rows: ClassVar[bool] = False
+    # Whether the formula gives the new parameter, rather than what to subtract from it.
+    _replaces: ClassVar[bool] = False
 
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        self._configure(arguments, {**{k: x for k, (x, _) in _COMMON.items()}, **self._defaults})
+        for name, value, allowed, reason in [
+            ("clip_step", True, self._takes_clip_step, "it can only clip the gradient"),
+            ("decay_mode", "inner", self._takes_inner_decay, "its formula has no place for that"),
+            ("sparse", "lazy", not self._mixes_rows, "it mixes rows, so it has to see them all"),
+        ]:
+            if self._hyper[name] == value and not allowed:
+                raise ValueError(f"{type(self).__name__} does not take {name}={value!r}: {reason}")
 
-@dataclass(frozen=True)
-class Rule:
-    """A formula for one parameter. It knows nothing of storage or of other parameters."""
+    def _first(self, p: Op) -> Slots:
+        """The first value of each slot."""
+        return {}
 
-    # (parameter, gradient, slots, step) -> (what to subtract, new slots), all in one dtype.
-    formula: Callable[[Op, Op, Slots, Step], tuple[Op, Slots]]
-    # The slots that the formula needs, given the hyper-parameters of the optimizer.
-    slots: Callable[[Hyper], Mapping[str, Slot]]
-    takes_clip_step: bool = False
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        """What to subtract from `p`, and the new slots. All tensors have one dtype."""
+        raise NotImplementedError
 
+    def _learning_rate(self, hyper: Hyper, n: Op) -> Any:
+        return hyper["learning_rate"]
 
-def is_zero(scalar: Scalar) -> bool:
-    """Whether a term can be left out of the graph. The value of an op is not known yet."""
-    return not isinstance(scalar, Op) and scalar == 0
+    def _rests(self) -> bool:
+        """Whether a zero gradient leaves a parameter and its slots as they are."""
+        return False
 
+    def _slots(self, leaf: Leaf) -> Slots:
+        if not is_float(leaf.value.dtype):
+            problem = f"cannot update {leaf.path!r}, whose dtype is {leaf.value.dtype}"
+            raise ValueError(explain(problem, [], "give it a float dtype, or leave it out"))
+        return self._first(leaf.value)
 
-def times(scalar: Scalar, x: Op) -> Op:
-    return ng.multiply(ng.cast(scalar, x.dtype), x)
+    def _require_overridable(self, name: str, value: Any) -> None:
+        super()._require_overridable(name, value)
+        lacks_slot = (
+            self._hyper[name] is None
+            if name == "beta1"
+            else name == "momentum" and not self._hyper[name]
+        )
+        if (
+            lacks_slot
+            and "m" not in self._first(ng.zeros((2, 2)))
+            and not (name == "momentum" and is_known(value, 0))
+        ):
+            raise ValueError(f"{name} cannot be overridden, as this optimizer keeps no momentum")
 
+    def _step(self, call: Call) -> Outcome:
+        hyper, exempt = call.hyper, set()
+        if hyper["no_decay"] is not None:
+            exempt = selected(
+                "no_decay", hyper["no_decay"], {x.path: x.for_selectors for x in call.leaves}
+            )
+        leaves = [leaf for leaf in call.leaves if leaf.gradient is not None]
+        dense = [x.path for x in leaves if isinstance(x.gradient, Op)]
+        if dense and hyper["sparse"] == "lazy" and "sparse" in self._given:
+            warn(f"sparse='lazy' does nothing for the dense gradients of {dense}")
+        decays = [x.path not in exempt and not is_known(hyper["weight_decay"], 0) for x in leaves]
+        prepared = [self._prepared(call, *pair) for pair in zip(leaves, decays)]
 
-def plus(scalar: Scalar, x: Op) -> Op:
-    return x if is_zero(scalar) else ng.add(ng.cast(scalar, x.dtype), x)
+        factor: Scalar = 1.0
+        if (limit := hyper["gradient_clip_norm"]) is not None and leaves:
+            squares = [squared_norm(step.once_each(g)) for g, step in prepared]
+            factor = ng.divide(limit, ng.maximum(ng.sqrt(functools.reduce(ng.add, squares)), limit))
+        values, slots = {}, {}
+        for leaf, does_decay, (g, step) in zip(leaves, decays, prepared):
+            g = clamp(g, hyper["gradient_clip_value"])
+            if hyper["clip_step"]:
+                step = replace(step, clip_factor=factor)
+            elif isinstance(factor, Op):
+                g = times(factor, g)
+            values[leaf.path], slots[leaf.path] = self._updated(leaf, g, step, does_decay)
+        return Outcome(values, slots)
 
+    def _prepared(self, call: Call, leaf: Leaf, decays: bool) -> tuple[Op, Step]:
+        """The gradient that the formula sees: all of it, or the rows that it lists."""
+        hyper = {**call.hyper, "learning_rate": self._learning_rate(call.hyper, call.n)}
+        step, rows = Step(hyper, call.n, leaf.path), leaf.gradient
+        if isinstance(rows, Rows):
+            is_few = (rows.listed.length or 0) < (rows.axis.length or 1)
+            rests = self._rests() and not decays and call.hyper["weight_clip_value"] is None
+            if call.hyper["sparse"] == "lazy" or (rests and is_few):
+                rows, is_distinct = rows.summed()
+                return rows.values, replace(step, rows=rows, is_distinct=is_distinct)
+        return leaf.dense_gradient, step
 
-def clamp(x: Op, limit: "Scalar | None") -> Op:
-    if limit is None:
-        return x
-    bound = ng.cast(limit, x.dtype)
-    return ng.clip(x, -bound, bound)
+    def _updated(self, leaf: Leaf, g: Op, step: Step, decays: bool) -> tuple[Op, Slots]:
+        rows = step.rows
+        if rows is None:
+            return self._moved(widened(leaf.value), g, leaf.slots, step, decays)
+        # Rows that repeat an index come out equal, so it does not matter which is stored last.
+        slots = {name: rows.read(x) if x.axes else x for name, x in leaf.slots.items()}
+        p, new = self._moved(widened(rows.read(leaf.value)), g, slots, step, decays)
+        slots = {k: rows.written(leaf.slots[k], x) if x.axes else x for k, x in new.items()}
+        return rows.written(leaf.value, p), slots
 
-
-def average(old: Op, new: Op, decay: Scalar) -> Op:
-    """`decay * old + (1 - decay) * new`."""
-    return times(decay, old) + times(1 - decay, new)
+    def _moved(self, p: Op, g: Op, slots: Slots, step: Step, decays: bool) -> tuple[Op, Slots]:
+        mode, decay = step["decay_mode"] if decays else None, step["weight_decay"]
+        if mode == "l2":
+            g = g + times(decay, p)
+        elif mode == "inner":
+            step = replace(step, decay=times(decay, p))
+        result, slots = self._formula(p, g, slots, step)
+        moved = result if self._replaces else p - result
+        if mode in ("decoupled", "unscaled"):
+            moved = moved - times(decay * (step.lr if mode == "decoupled" else 1), p)
+        return clamp(moved, step["weight_clip_value"]), slots

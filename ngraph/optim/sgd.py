@@ -1,30 +1,24 @@
 """Gradient descent, with or without momentum."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from ngraph import Op
-from ngraph.optim.hyper import Check, LearningRate, flag, fraction
-from ngraph.optim.optimizer import Optimizer
-from ngraph.optim.rule import Hyper, Rule, Slot, Slots, Step, times
+from ngraph.optim.hyper import LearningRate, times
+from ngraph.optim.leaves import Slots
+from ngraph.optim.rule import Rule, Step, full, keywords
+from ngraph.util.checks import flag, fraction
 
 
-def _slots(hyper: Hyper) -> Mapping[str, Slot]:
-    return {"m": Slot()} if hyper["momentum"] else {}
-
-
-def _formula(parameter: Op, gradient: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
-    hyper = step.hyper
-    rate, momentum = hyper["learning_rate"], hyper["momentum"]
+def heavy_ball(direction: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
     if "m" not in slots:
-        return times(rate, gradient), {}
-    push = times(rate, gradient) if hyper["lr_in_momentum"] else gradient
-    m = times(momentum, slots["m"]) + push
-    direction = push + times(momentum, m) if hyper["nesterov"] else m
-    return direction if hyper["lr_in_momentum"] else times(rate, direction), {"m": m}
+        return times(step.lr, direction), {}
+    push = times(step.lr, direction) if step["lr_in_momentum"] else direction
+    m = times(step["momentum"], slots["m"]) + push
+    result = push + times(step["momentum"], m) if step.hyper.get("nesterov") else m
+    return result if step["lr_in_momentum"] else times(step.lr, result), {"m": m}
 
 
-class SGD(Optimizer):
+class SGD(Rule):
     """Gradient descent with heavy-ball or Nesterov momentum.
 
         m <- momentum * m + g
@@ -33,12 +27,7 @@ class SGD(Optimizer):
     With `lr_in_momentum`, `lr * g` stands for `g` and the outer `lr` goes.
     """
 
-    _rule = Rule(_formula, _slots)
-    _keywords: ClassVar[Mapping[str, Check]] = {
-        "momentum": fraction,
-        "nesterov": flag,
-        "lr_in_momentum": flag,
-    }
+    _checks = keywords(momentum=fraction, nesterov=flag, lr_in_momentum=flag)
 
     def __init__(
         self,
@@ -48,10 +37,13 @@ class SGD(Optimizer):
         lr_in_momentum: bool = False,
         **common: Any,
     ) -> None:
-        super().__init__(
-            learning_rate=learning_rate,
-            momentum=momentum,
-            nesterov=nesterov,
-            lr_in_momentum=lr_in_momentum,
-            **common,
-        )
+        super().__init__(locals())
+
+    def _first(self, p: Op) -> Slots:
+        return {"m": full(p)} if self._hyper["momentum"] else {}
+
+    def _rests(self) -> bool:
+        return not self._hyper["momentum"]
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        return heavy_ball(g, slots, step)

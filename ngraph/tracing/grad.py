@@ -15,9 +15,12 @@ from ngraph.op_graph.indexing import arange
 from ngraph.op_graph.logic import equal
 from ngraph.op_graph.op import Op
 from ngraph.op_graph.positions import InternalAxis, has_named
+from ngraph.op_graph.rows import as_rows
+from ngraph.op_graph.sparse import densified, slices_of
 from ngraph.op_graph.storage import STORAGE
 from ngraph.op_graph.views import broadcast, regroup, reshaped
 from ngraph.tracing.running import run
+from ngraph.tracing.transformed import transform
 from ngraph.tracing.values import as_traced, is_tensor
 from ngraph.util import trees
 from ngraph.util.dtypes import INT64, is_float
@@ -86,6 +89,7 @@ def _float_scalar(value: Any) -> Op:
     )
 
 
+@transform
 def grad(
     f: Callable[..., Any],
     grad_vars: Any = None,
@@ -98,7 +102,8 @@ def grad(
     """The gradient of `f` by `grad_vars`, by the arguments `argnums`, or by both as a pair.
 
     With neither, it is by argument 0. The result is the gradient, followed in a tuple by the value
-    if `return_value`, and by the second part of `f`'s result if `has_aux`.
+    if `return_value`, and by the second part of `f`'s result if `has_aux`. A variable that is
+    read only through lookups gets `IndexedSlices`.
     """
     if isinstance(grad_vars, OrderedSet | type({}.values())):
         grad_vars = list(grad_vars)
@@ -119,7 +124,7 @@ def grad(
         y = _float_scalar(value)
         xs, structure = trees.flatten(wrt[0] if len(wrt) == 1 else tuple(wrt))
         backward = Backward({y: as_seed(1, y)}, since=min((x.serial for x in xs), default=0))
-        gradients = structure.build(needing(_error(backward, x), y) for x in xs)
+        gradients = structure.build(_gradient(backward, x, y) for x in xs)
         rest = [y] * return_value + aux
         return (gradients, *rest) if rest else gradients
 
@@ -129,6 +134,14 @@ def grad(
 def _error(backward: Backward, x: Op) -> Op:
     error = backward.error_of(x)
     return zero_derivative(x) if error is None else error
+
+
+def _gradient(backward: Backward, x: Op, y: Op) -> Any:
+    error = _error(backward, x)
+    rows = None if x.storage is None else as_rows(error)
+    return (
+        needing(error, y) if rows is None else slices_of(rows.with_values(needing(rows.values, y)))
+    )
 
 
 def _as_block(rows: Op, y: Op, x: Op) -> Op:
@@ -156,6 +169,7 @@ def _jacobian_of(value: Any, wrt: Any) -> Any:
     return structure.build(needing(_as_block(leading(r, flat), y, x), y) for r, x in zip(rows, xs))
 
 
+@transform
 def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     """The derivative of each element of `f`'s result by each of an argument, in reverse mode.
 
@@ -164,7 +178,7 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
 
     def traced(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         args, wrt = _with_fresh_arguments(args, argnums)
-        return trees.map_leaves(lambda y: _jacobian_of(y, wrt), f(*args, **kwargs))
+        return trees.map_leaves(lambda y: _jacobian_of(y, wrt), densified(f(*args, **kwargs)))
 
     return wrapping(f, lambda *args, **kwargs: run(traced, args, kwargs))
 

@@ -14,6 +14,7 @@ from ngraph.op_graph.logic import logical_and
 from ngraph.op_graph.op import Op
 from ngraph.op_graph.random import fold_in
 from ngraph.op_graph.rules import filled
+from ngraph.op_graph.sparse import densified
 from ngraph.op_graph.trace import Trace
 from ngraph.op_graph.views import broadcast
 from ngraph.tracing.agreement import agreeing, as_flag, holds_all_of, require_same_axes
@@ -75,7 +76,7 @@ class _Step:
             carry, others = without_effects(step(self.structure.build(self.starts)))
             leaves = self.structure.leaves_of(carry, "the carry that the body gives")
             self.ends = list(map(as_traced, leaves, labels))
-            leaves, self.other_structure = trees.flatten(others)
+            leaves, self.other_structure = trees.flatten(densified(others))
             self.others = [as_traced(y, "a result of the body") for y in leaves]
         holds = True
         for n, (start, end, label) in enumerate(zip(self.starts, self.ends, labels)):

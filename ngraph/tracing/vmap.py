@@ -11,6 +11,7 @@ from ngraph.op_graph.indexing import arange
 from ngraph.op_graph.op import Op
 from ngraph.op_graph.random import fold_in
 from ngraph.op_graph.reductions import MAX, fold
+from ngraph.op_graph.sparse import densified
 from ngraph.op_graph.trace import Trace
 from ngraph.tracing.grad import wrapping
 from ngraph.tracing.mapped import Mapped
@@ -44,7 +45,7 @@ def _mapped_call(
     with Trace() as trace:
         remaining = iter(leaves)
         result = f(*structure.build(remaining), **keyword_structure.build(remaining))
-        ys, shape = trees.flatten(without_effects(result))
+        ys, shape = trees.flatten(densified(without_effects(result)))
         ys = [as_traced(y, "a result of the mapped function") for y in ys]
     if written := [storage for storage in trace.writes if storage is not STDOUT]:
         problem = f"a function under vmap cannot write storage, but it writes {written[0].name}"

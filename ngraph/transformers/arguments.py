@@ -7,7 +7,7 @@ import numpy as np
 from ngraph.op_graph.op import Op
 from ngraph.op_graph.rules import shape_of
 from ngraph.op_graph.storage import as_array
-from ngraph.util.dtypes import Array, convert
+from ngraph.util.dtypes import Array, convert, extremes, is_integer
 from ngraph.util.source import warn
 
 
@@ -25,8 +25,16 @@ class Parameter:
         if isinstance(getattr(value, "dims", None), tuple):
             array = self._by_name(array, value.dims)
         if array.dtype != self.dtype:
+            self._warn_if_outside(array)
             array = convert(array, self.dtype)
         return array if array.shape == self.shape else self._broadcast(array)
+
+    def _warn_if_outside(self, array: Array) -> None:
+        if is_integer(self.dtype) and array.size and not np.can_cast(array.dtype, self.dtype):
+            low, high = extremes(self.dtype)
+            least, most = (x.item() for x in (array.min(), array.max()))
+            if not low - 1 < least <= most < high + 1:
+                warn(f"{most if least >= low else least} does not fit in {self._label}")
 
     def _by_name(self, array: Array, dims: tuple[Any, ...]) -> Array:
         if not set(dims) <= set(self._axis_names):

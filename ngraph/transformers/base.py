@@ -22,6 +22,7 @@ from ngraph.op_graph.rules import shape_of
 from ngraph.op_graph.storage import STORAGE, AssignableTensorOp
 from ngraph.transformers.arguments import Parameter
 from ngraph.transformers.computation import Computation
+from ngraph.util import forks
 from ngraph.util.dtypes import Array
 
 
@@ -75,7 +76,7 @@ class Transformer:
     def __init__(self) -> None:
         self.passes: Sequence[Pass] = STANDARD_PASSES
         self._cells: WeakKeyDictionary[Op, Cell] = WeakKeyDictionary()
-        self._lock = threading.RLock()
+        self._lock = forks.lock(forks.STORAGE)
         self._serial = next(_serials)
 
     def compile(self, program: Program) -> Executable:
@@ -116,7 +117,9 @@ class Transformer:
             )
         assert isinstance(storage, AssignableTensorOp)
         if storage not in self._cells:
-            self._cells[storage] = Cell(storage.initial_array())
+            first = storage._initializer
+            array = storage.initial_array() if first is None else self.computation(first)()
+            self._cells[storage] = Cell(array)
         cell = self._cells[storage]
         if cell.array.shape != shape_of(storage):
             raise axes_error(

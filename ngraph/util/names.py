@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 from weakref import WeakValueDictionary
 
+from ngraph.util import forks
+
 __all__ = ["NameScope", "NameableValue", "ScopedNameableValue", "name_scope"]
 
 
@@ -13,7 +15,7 @@ class _Namespace:
     def __init__(self) -> None:
         self.owners: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._next_suffix: dict[str, int] = {}
-        self.lock = threading.RLock()
+        self.lock = forks.lock(forks.NAMES)
 
     def claim(self, wanted: str, owner: object, previous: str | None) -> str:
         with self.lock:

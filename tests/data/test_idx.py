@@ -20,6 +20,7 @@ def test_a_folder_gives_its_arrays(tmp_path, zipped):
 def test_every_element_type_is_big_endian(tmp_path, dtype):
     values = (IMAGES // 4).astype(dtype) - 7
     (write_folder(tmp_path) / "train-images-idx3-ubyte").write_bytes(encode(values))
+    (tmp_path / "t10k-images-idx3-ubyte").write_bytes(encode(values[:5]))
     assert_array_equal(load_idx(tmp_path).train.features, values)
 
 
@@ -60,6 +61,9 @@ def test_a_file_beside_its_archive_is_fine_but_two_data_sets_are_not(tmp_path):
         ("train-labels-idx1-ubyte", encode(LABELS.astype("i1") - 1), "label -1"),
         ("train-labels-idx1-ubyte", encode(LABELS / 2), "label 0.5"),
         ("t10k-images-idx3-ubyte", encode(IMAGES[:5, :2]), "shape (2, 4)"),
+        ("t10k-images-idx3-ubyte", encode(IMAGES[:5] / 255), "pixels are float64"),
+        ("t10k-labels-idx1-ubyte", encode(LABELS[:5] + 3), "none of its labels"),
+        ("train-images-idx3-ubyte", encode(IMAGES * 1e300), "too large"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -20,8 +20,8 @@ WITHOUT_SLOPE = """
     one_hot ones ones_like round sign split_key stop_gradient tensor_size zeros zeros_like
 """
 STORAGE_AND_EFFECTS = """
-    as_op as_ops assign constant doall fill persistent_tensor placeholder set_item temporary
-    variable
+    as_op as_ops assign constant doall fill persistent_tensor placeholder scatter_add set_item
+    temporary variable
 """
 
 

@@ -4,9 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ngraph as ng
 from ngraph.op_graph.op import ancestors
-from ngraph.optim import SGD, Adam, hyper
-from ngraph.optim.rule import Step
-from ngraph.optim.update import Leaf, update
+from ngraph.optim import SGD, Adam
 
 PAIR = ng.make_axis(2, "pair")
 
@@ -56,22 +54,3 @@ def test_adam_takes_one_root_and_one_division_per_element():
     kinds = [op.kind.name for op in per_element]
     assert (kinds.count("sqrt"), kinds.count("divide"), kinds.count("power")) == (1, 1, 0)
     assert {op.dtype for op in per_element} == {np.dtype(np.float32)}
-
-
-@pytest.mark.parametrize(
-    ("rule", "options"),
-    [(SGD, {"momentum": 0.8, "nesterov": True}), (Adam, {"eps_root": 0.1, "clip_step": True})],
-)
-def test_a_rule_takes_an_op_for_any_number(backend, rule, options):
-    clips = {"gradient_clip_norm": 2.0, "gradient_clip_value": 3.5, "weight_clip_value": 1.5}
-    optimizer = rule(0.1, weight_decay=0.3, decay_mode="decoupled", **clips, **options)
-    expected = backend.get(stepped(backend, optimizer, [1, 2], [3, 4]))
-
-    numbers = {name: x for name, x in optimizer.hyper_params.items() if isinstance(x, float)}
-    fed = {name: ng.placeholder([], np.float64) for name in numbers}
-    n = ng.constant(0, dtype=np.float64)
-    slots = {name: ng.zeros([PAIR]) for name in rule._rule.slots(optimizer.hyper_params)}
-    leaf = Leaf(ng.constant([1, 2], [PAIR]), ng.constant([3, 4], [PAIR]), slots, decays=True)
-    step = Step(hyper.at_step({**optimizer.hyper_params, **fed}, n), n)
-    [(moved, _)] = update(rule._rule, step, [leaf])
-    assert_allclose(backend.computation(moved, *fed.values())(*numbers.values()), expected, 1e-6)

@@ -58,7 +58,7 @@ def test_a_bad_hyper_parameter_is_named(rule, name, value):
         (lambda opt, w: opt.apply_gradients([(w, w), (w, w)]), "in two pairs"),
         (
             lambda opt, w: opt.apply_gradients([(w, w), (w, ng.variable([], name="lone"))]),
-            "the gradient of lone.* must have the axes",
+            "the gradient of 'lone.* has other axes",
         ),
         (
             lambda opt, w: opt.apply_gradients([(ng.ones([ng.make_axis(3, "pair")]), w)]),

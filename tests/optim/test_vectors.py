@@ -1,7 +1,6 @@
-"""SGD and Adam against values from PyTorch, Keras, Optax and Flax. Each case names its source."""
+"""Values from PyTorch, Keras, Optax, Flax, SciPy and arithmetic. Each case names its source."""
 
 import json
-import math
 from pathlib import Path
 
 import numpy as np
@@ -9,125 +8,137 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ngraph as ng
-from ngraph import optim
+from ngraph import optim, solvers
 
 REFERENCE = json.loads(Path(__file__).with_name("optim-vectors.json").read_text())
 
-RULES = {
-    "SGD": (optim.SGD, {}),
-    "Adam": (optim.Adam, {}),
-    "AdamW": (optim.Adam, {"weight_decay": 0.01, "decay_mode": "decoupled"}),
-}
+
+def cases(kind):
+    chosen = [case for case in REFERENCE["vectors"] if case["kind"] == kind]
+    return pytest.mark.parametrize("case", chosen, ids=lambda case: case["name"])
 
 
-def exponential(n, initial, decay_steps, decay_rate, staircase=False):
-    return initial * decay_rate ** (n // decay_steps if staircase else n / decay_steps)
-
-
-def inverse_time(n, initial, decay_steps, decay_rate, staircase=False):
-    return initial / (1 + decay_rate * (n // decay_steps if staircase else n / decay_steps))
-
-
-def polynomial(n, initial, decay_steps, end, power):
-    return end + (initial - end) * (1 - ng.minimum(n / decay_steps, 1)) ** power
-
-
-def cosine(n, initial, decay_steps, end=0.0):
-    return end + (initial - end) * (1 + ng.cos(math.pi * ng.minimum(n / decay_steps, 1))) / 2
-
-
-def piecewise(n, boundaries, values):
-    rate = ng.constant(values[0], dtype=np.float64)
-    for boundary, value in zip(boundaries, values[1:]):
-        rate = ng.where(n >= boundary, value, rate)
-    return rate
-
-
-def warmup(n, schedule, warmup_steps, start=0.0):
-    rising = start + (schedule(0 * n) - start) * n / warmup_steps
-    return ng.where(n < warmup_steps, rising, schedule(n - warmup_steps))
-
-
-SCHEDULES = {
-    "ExponentialDecay": exponential,
-    "InverseTimeDecay": inverse_time,
-    "PolynomialDecay": polynomial,
-    "CosineDecay": cosine,
-    "PiecewiseConstant": piecewise,
-    "Warmup": warmup,
-}
-
-
-def keywords(given):
-    return {name: scheduled(x) if isinstance(x, dict) else x for name, x in given.items()}
-
-
-def scheduled(spec):
-    return lambda n: SCHEDULES[spec["schedule"]](n, **keywords(spec["kwargs"]))
+def built(spec):
+    if isinstance(spec, list):
+        return [built(item) for item in spec]
+    if not isinstance(spec, dict):
+        return spec
+    keywords = {name: built(value) for name, value in spec["kwargs"].items()}
+    return getattr(optim, spec.get("optimizer") or spec["schedule"])(**keywords)
 
 
 def looked_up(entry):
     return REFERENCE["inputs"][entry] if isinstance(entry, str) else entry
 
 
-def dense(tensor):
-    if not isinstance(tensor, dict):
-        return tensor
-    full = np.zeros(tensor["shape"])
-    rows = np.reshape(tensor["values"], (-1, *tensor["shape"][1:]))
-    np.add.at(full, np.array(tensor["indices"], int), rows)
-    return full
-
-
-# An exact sparse update equals that of the dense gradient, so those cases count too.
-CASES = [
-    case
-    for case in REFERENCE["vectors"]
-    if case["kind"] == "steps"
-    and case["optimizer"] in RULES
-    and "focus" not in case
-    and "sparse" not in case["kwargs"]
-]
-
-
-def test_the_selection_finds_every_case():
-    assert len(CASES) == 42
-
-
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-def test_reference_values(backend, case):
-    rule, defaults = RULES[case["optimizer"]]
-    options = defaults | keywords(case["kwargs"])
-    variables = {
-        path: ng.variable([ng.make_axis(n) for n in np.shape(start)], case["dtype"], start)
-        for path, start in looked_up(case["params"]).items()
-    }
-    if "no_decay" in options:
-        options["no_decay"] = [variables[options["no_decay"]]]
-    optimizer = rule(**options)
-    gradients = [ng.placeholder(x.axes, x.dtype) for x in variables.values()]
-    step = backend.computation(
-        optimizer.apply_gradients(zip(gradients, variables.values())), *gradients
+def tensor(spec, dtype="float64"):
+    if not isinstance(spec, dict):
+        return np.array(spec, float).astype(dtype)
+    if "indices" in spec:
+        return ng.IndexedSlices(tensor(spec["values"], dtype), spec["indices"], spec["shape"])
+    return (
+        np.full(spec["shape"], spec["fill"], dtype)
+        if "fill" in spec
+        else np.eye(spec["eye"]) * spec["scale"]
     )
 
-    def slot(key):
-        _, path, name = key.split("/")
-        return optimizer.get_slot(variables[path], name)
 
-    backend.set(optimizer.step, case["step"])
-    for key, value in case["slots"].items():
-        backend.set(slot(key), value)
-    feeds = looked_up(case["grads"]) * case.get("repeat", 1)
-    for feed in feeds:
-        assert step(*(dense(feed[path]) for path in variables)) == 0
+def nested(flat, dtype):
+    tree = {}
+    for path, spec in flat.items():
+        *parents, key = path.split("/")
+        place = tree
+        for parent in parents:
+            place = place.setdefault(parent, {})
+        place[key] = tensor(spec, dtype)
+    return tree
 
+
+def assert_matches(actual, spec, case, label):
+    expected = tensor(spec)
+    assert np.shape(actual) == expected.shape, label
+    assert_allclose(np.asarray(actual, float), expected, case["rtol"], case["atol"], err_msg=label)
+
+
+def assert_outcome(case, params, state):
     expected = case["expected"]
-    wanted = {variables[path]: value for path, value in expected["params"].items()}
-    wanted |= {slot(key): value for key, value in expected["slots"].items()}
-    for storage, value in wanted.items():
-        actual = backend.get(storage)
-        assert actual.shape == np.shape(value)
-        assert_allclose(actual.astype(np.float64), value, rtol=case["rtol"], atol=case["atol"])
-    assert backend.get(optimizer.step) == case["step"] + len(feeds)
+    for path, spec in expected["params"].items():
+        assert params[path].dtype == case["dtype"]
+        assert_matches(params[path], spec, case, path)
+    for key, spec in expected["slots"].items():
+        assert_matches(state[key], spec, case, key)
+    assert state["step"] == case["step"] + len(looked_up(case["grads"])) * case.get("repeat", 1)
     if expected.get("no_other_slots"):
-        assert set(optimizer.vars().values()) == {optimizer.step, *map(slot, expected["slots"])}
+        assert set(state) == {"step", *expected["slots"]}
+
+
+def test_every_case_is_of_a_kind_that_is_run():
+    kinds = [case["kind"] for case in REFERENCE["vectors"]]
+    assert len(kinds) == 148
+    assert set(kinds) == {"steps", "sparse", "solve"}
+
+
+@cases("steps")
+def test_the_functional_style(backend, case):
+    with backend.as_default():
+        train = built(case).create(
+            nested(looked_up(case["params"]), case["dtype"]), case.get("focus")
+        )
+        edits = {key: tensor(spec) for key, spec in case["slots"].items()} | {"step": case["step"]}
+        state = optim.restore_state(train.state, optim.state_dict(train.state) | edits)
+        train = optim.TrainState(train.optimizer, train.target, state)
+        for grads in looked_up(case["grads"]) * case.get("repeat", 1):
+            train = train.apply_gradient(nested(grads, case["dtype"]), **case.get("overrides", {}))
+    assert_outcome(case, optim.state_dict(train.target), optim.state_dict(train.state))
+
+
+@cases("steps")
+def test_the_graph_style_on_named_axes(backend, case):
+    optimizer = built(case).replace(**case.get("overrides", {}))
+    if "focus" in case:
+        optimizer = optim.MultiOptimizer([(case["focus"], optimizer)])
+    starts = {path: tensor(spec) for path, spec in looked_up(case["params"]).items()}
+    variables = {
+        path: ng.variable(list(map(ng.make_axis, x.shape)), case["dtype"], x)
+        for path, x in starts.items()
+    }
+    with backend.as_default():
+        if case["slots"] or not case["grads"]:
+            # Building a step makes the slots.
+            optimizer(sum(ng.sum(x) for x in variables.values()), variables)
+        for key, spec in (case["slots"] | {"step": case["step"]}).items():
+            optimizer.vars()[key].value = tensor(spec)
+        for grads in looked_up(case["grads"]) * case.get("repeat", 1):
+            optimizer.update(
+                variables, {path: tensor(g, case["dtype"]) for path, g in grads.items()}
+            )
+    values = [
+        {key: backend.get(x) for key, x in part.items()} for part in (variables, optimizer.vars())
+    ]
+    assert_outcome(case, *values)
+
+
+@cases("sparse")
+def test_slices(backend, case):
+    slices = tensor(case["slices"], case["dtype"])
+    with backend.as_default():
+        if "optimizer" in case:
+            slices = built(case).unscale(slices)
+        for dense in (slices.to_dense(), ng.jit(ng.IndexedSlices.to_dense)(slices)):
+            assert dense.dtype == case["dtype"]
+            assert_matches(dense, case["expected"]["dense"], case, "dense")
+
+
+@cases("solve")
+def test_solvers(backend, case):
+    matrix = tensor(looked_up(case["matrix"]))
+    options = {name: tensor(x) if isinstance(x, list) else x for name, x in case["kwargs"].items()}
+    with backend.as_default():
+        result = getattr(solvers, case["solver"])(
+            lambda v: matrix @ v, tensor(case["b"]), **options
+        )
+    for field, spec in case["expected"].items():
+        if field == "flag":
+            assert result.flag in spec
+        else:
+            assert_matches(getattr(result, field), spec, case, field)

@@ -67,6 +67,13 @@ def nested_scans(m, x):
     return m.scan(outer, x[0], x)[0].sum()
 
 
+def lookups(m, x):
+    def body(h, n):
+        return m.put(m.sin(h * x[n]), 0, n % 2, h.sum()), None
+
+    return m.scan(body, x[0], np.array([2, 1, 2]))[0].sum()
+
+
 def counted_while(m, x, max_steps=5):
     def body(carry):
         return carry[0] + 1, m.sin(carry[1] @ x[1:]) + x[0]
@@ -99,7 +106,7 @@ EXAMPLES = {
 } | {
     f.__name__: f
     for f in (
-        *(recurrent, rotating_carries, nested_scans, counted_while),
+        *(recurrent, rotating_carries, nested_scans, lookups, counted_while),
         *(branches, loops_in_branches, recomputed_steps),
     )
 }
@@ -149,6 +156,26 @@ def test_a_scan_of_length_zero_passes_the_error_to_its_first_carry():
     )
 
     assert gradient(2.0, 3.0) == (1, 0)
+
+
+def test_state_in_a_variable_has_the_gradient_of_an_explicit_carry():
+    start, xs = normal(3), normal(4, 3)
+    w, state = variable(normal(3, 3)), variable(start)
+
+    def explicit(m, w, h):
+        return m.scan(lambda h, x: (m.tanh(h @ w + x),) * 2, h, xs)
+
+    def cell(_, x):
+        state.value = ng.tanh(state @ w + x)
+        return None, state
+
+    carried = ng.grad(lambda h: explicit(ng, w, h)[1].sum(), w, 0)(start)
+    stored = ng.grad(lambda: ng.scan(cell, None, xs)[1].sum(), [w, state])()
+
+    for by_w, by_start in (carried, stored):
+        assert_close(by_w, differences(lambda w: explicit(Plain, w, start)[1].sum(), w.value))
+        assert_close(by_start, differences(lambda h: explicit(Plain, w.value, h)[1].sum(), start))
+    assert_close(state.value, explicit(Plain, w.value, start)[0])
 
 
 def test_a_gradient_inside_a_loop_trains_its_variable():

@@ -73,6 +73,28 @@ def test_storage_written_in_a_scan_is_carried(call):
     assert_close(state.value, [8, 24])
 
 
+def test_writes_before_in_and_after_nested_control_flow_are_in_order():
+    w = variable(0.0)
+
+    def inner(n):
+        ng.cond(n % 2, lambda: ng.assign(w, w * 2), lambda: None)
+        w.value += 1
+        return n + 1
+
+    @ng.jit
+    def f():
+        w.value = 1
+        ng.scan(lambda _, n: (None, ng.while_loop(lambda i: i < n, inner, 0)), None, np.arange(4))
+        seen = w.value
+        w.value = -w
+        return seen
+
+    expected = 1
+    for i in [0, 0, 1, 0, 1, 2]:
+        expected = expected * (1 + i % 2) + 1
+    assert (f(), w.value) == (expected, -expected)
+
+
 @pytest.mark.parametrize(("init", "traces"), [(0.0, 1), (0, 2)])
 def test_a_python_number_as_a_carry_takes_the_dtype_of_the_body(init, traces):
     body = counted(running_sum)

@@ -222,6 +222,17 @@ def test_a_transformed_method_of_a_copy_uses_the_storage_of_the_copy(clone, tran
     assert (model.f(np.ones(1)), twin.f(np.ones(1))) == (4, 9)
 
 
+@pytest.mark.parametrize("clone", CLONES)
+def test_the_derivatives_that_a_copy_holds_are_by_the_storage_of_the_copy(clone):
+    model = Power()
+    model.gradient = ng.grad(model.__call__, model.train_vars().values())
+    model.slope = ng.jacobian(model.__call__)
+    twin = clone(model)
+    twin.w.value = 3
+
+    assert (model.gradient(1.0), twin.gradient(1.0), twin.slope(1.0)) == ([4], [6], 9)
+
+
 apply = ng.jit(lambda f, x: f(x))
 
 USES = {

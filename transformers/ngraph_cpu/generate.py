@@ -11,6 +11,7 @@ import numpy as np
 
 from ngraph.compiler.kernels import Schedule, Target, ir
 from ngraph.compiler.kernels.ir import Buffer, Kernel, Step
+from ngraph.compiler.kernels.layout import operation_count
 from ngraph.compiler.kernels.memory import aligned
 from ngraph.util.dtypes import FLOAT64, INT32, INT64
 from ngraph_cpu.casts import cast
@@ -22,6 +23,17 @@ from ngraph_cpu.runtime import FIRST_BUFFER_SLOT, RAISED, SCRATCH_SLOT
 
 _BYTE = np.dtype(np.uint8)
 _KERNEL_PARAMETERS = "ptr %table, ptr %slots, i64 %task, ptr %scratch"
+# The scalar operations, some tenths of a second's worth, that a thread does without a poll.
+_PATIENCE = 2**31
+
+
+def _cost(kernel: Kernel) -> int:
+    return sum(
+        math.prod(stage.extents) // 4
+        if isinstance(stage.core, ir.Product)
+        else math.prod(stage.extents) * operation_count(stage.expressions)
+        for stage in kernel.stages
+    )
 
 
 class Generator:
@@ -34,6 +46,7 @@ class Generator:
         self.host_steps: list[ir.Check | ir.HostCall] = []
         self.scratch_bytes = 0
         self.is_parallel = False
+        self._unpolled = 0
         self._scratch = self._code.assign(
             f"load ptr, ptr {self._code.offset('%table', INT64, SCRATCH_SLOT)}"
         )
@@ -158,18 +171,34 @@ class Generator:
         self.scratch_bytes = max(self.scratch_bytes, scratch)
         listed = ", ".join(f"i32 {self._slot(buffer)}" for buffer in shared)
         slots = f"ptr {self._module.constant(f'[{len(shared)} x i32] [{listed}]')}"
-        if tasks == 1:
-            self._code.call(
-                "void", function, ["ptr %table", slots, "i64 0", f"ptr {self._scratch}"]
-            )
-            return
         threads = min(self._target.threads, tasks) if parallel else 1
         self.is_parallel |= threads > 1
-        self._code.call(
-            "void",
-            "ngraph_launch",
-            ["ptr %table", slots, f"ptr @{function}", f"i64 {tasks}", f"i64 {threads}"],
-        )
+        self._run_tasks(function, slots, tasks, threads, _cost(kernel))
+
+    def _run_tasks(self, function: str, slots: str, tasks: int, threads: int, cost: int) -> None:
+        code = self._code
+
+        def launch(first: Value, stop: Value) -> None:
+            arguments: list[Value | str] = ["ptr %table", slots, f"ptr @{function}", first, stop]
+            code.call("void", "ngraph_launch", [*arguments, f"i64 {threads}"])
+
+        # A kernel that takes long runs in rounds, between which Ctrl-C can act.
+        per_round = max(tasks * _PATIENCE // max(cost, 1), 2) * threads
+        if tasks == 1:
+            code.call("void", function, ["ptr %table", slots, "i64 0", f"ptr {self._scratch}"])
+        elif tasks <= per_round:
+            launch(code.integer(0), code.integer(tasks))
+        else:
+
+            def one_round(first: Value, _: list[Value]) -> None:
+                launch(first, (first + per_round).intrinsic("smin", tasks))
+                self._call_runtime("ngraph_poll", _PATIENCE)
+
+            code.loop(0, tasks, per_round, one_round)
+        self._unpolled += cost
+        if self._unpolled > _PATIENCE * self._target.threads:
+            self._unpolled = 0
+            self._call_runtime("ngraph_poll", _PATIENCE)
 
     def _tiles(self, code: Code, kernel: Kernel, pointers: dict[Buffer, str], task: Value) -> int:
         """Emit the stages for the tile numbered `task`, and return the number of tiles."""

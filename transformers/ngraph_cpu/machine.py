@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 import platform
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,9 @@ from cachetools import LRUCache, cached
 
 from ngraph.compiler.kernels import Target
 from ngraph.transformers import UnsupportedTransformerException
+from ngraph.util import forks
+
+LLVM_LOCK = forks.lock(forks.COMPILER)
 
 # Each instruction set's architecture, LLVM's baseline processor and features for it, and its
 # vector size in bytes and number of vector registers.
@@ -91,10 +93,14 @@ class Machine:
             else ""
         )
 
-    @cached(LRUCache(2**25, getsizeof=lambda code: 20 * len(code)), lock=threading.Lock())
+    @cached(LRUCache(2**25, getsizeof=lambda code: 20 * len(code)), lock=LLVM_LOCK)
     def compile(self, text: str) -> bytes:
         """The object code of a module. Its text is already optimized, so no passes run."""
-        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        with (
+            LLVM_LOCK,
+            llvm.create_context() as context,
+            llvm.parse_assembly(text, context) as module,
+        ):
             module.triple = self.triple
             module.verify()
             code: bytes = _target_machine(self).emit_object(module)
@@ -131,8 +137,9 @@ class Library:
             builder.export_symbol(name)
         for name, address in (imports or {}).items():
             builder.import_symbol(name, address)
-        self._linker = _linker()
-        self._loaded = builder.link(self._linker, f"ngraph{next(self._numbers)}")
+        with LLVM_LOCK:
+            self._linker = _linker()
+            self._loaded = builder.link(self._linker, f"ngraph{next(self._numbers)}")
 
     def address(self, name: str) -> int:
         return int(self._loaded[name])

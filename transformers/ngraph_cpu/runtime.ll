@@ -92,10 +92,11 @@ sleep:
   br label %poll
 }
 
-define void @ngraph_launch(ptr %table, ptr %slots, ptr %kernel, i64 %tasks, i64 %threads) nounwind {
+; Runs the tasks from %first to before %stop.
+define void @ngraph_launch(ptr %table, ptr %slots, ptr %kernel, i64 %first, i64 %stop, i64 %threads) nounwind {
 start:
   %several = icmp ugt i64 %threads, 1
-  %countable = icmp ult i64 %tasks, 16777216
+  %countable = icmp ult i64 %stop, 16777216
   %shareable = and i1 %several, %countable
   br i1 %shareable, label %take, label %alone
 take:
@@ -106,19 +107,20 @@ alone:
   %scratch = load ptr, ptr %table
   br label %next
 next:
-  %task = phi i64 [0, %alone], [%following, %next]
+  %task = phi i64 [%first, %alone], [%following, %next]
   call void %kernel(ptr %table, ptr %slots, i64 %task, ptr %scratch)
   %following = add i64 %task, 1
-  %more = icmp ult i64 %following, %tasks
+  %more = icmp ult i64 %following, %stop
   br i1 %more, label %next, label %end
 publish:
   store ptr %kernel, ptr @kernel
   store ptr %table, ptr @table
   store ptr %slots, ptr @slots
-  store atomic i64 0, ptr @finished monotonic, align 8
+  store atomic i64 %first, ptr @finished monotonic, align 8
   %high = shl i64 %threads, 48
-  %middle = shl i64 %tasks, 24
-  %word = or i64 %high, %middle
+  %middle = shl i64 %stop, 24
+  %upper = or i64 %high, %middle
+  %word = or i64 %upper, %first
   store atomic i64 %word, ptr @unclaimed seq_cst, align 8
   br label %visit
 visit:
@@ -143,7 +145,7 @@ help:
 wait:
   %spins = phi i64 [0, %help], [%longer, %spin], [%longer, %yield]
   %count = load atomic i64, ptr @finished seq_cst, align 8
-  %complete = icmp eq i64 %count, %tasks
+  %complete = icmp eq i64 %count, %stop
   br i1 %complete, label %release, label %spin
 spin:
   RELAX

@@ -8,7 +8,7 @@ from importlib.resources import files
 from typing import NoReturn
 
 from ngraph.util.dtypes import Array
-from ngraph_cpu.machine import Library, Machine
+from ngraph_cpu.machine import LLVM_LOCK, Library, Machine
 
 # The first slots of a computation's table, as runtime.ll uses them. Slot 3 meters a loop's work.
 SCRATCH_SLOT, SCRATCH_PITCH_SLOT, HOST_SLOT = 0, 1, 2
@@ -59,12 +59,11 @@ class Runtime:
         self.threads = 1
 
 
-_starting = threading.Lock()
 _start = functools.cache(Runtime)
 
 
 def runtime() -> Runtime:
-    with _starting:
+    with LLVM_LOCK:
         return _start()
 
 

@@ -20,6 +20,8 @@ def evaluate(node: Node, *inputs: Any) -> Any:
     match node.primitive:
         case ir.Constant():
             return node.array
+        case ir.Undefined():
+            return np.zeros(node.shape, node.dtype)
         case ir.Iota():
             return np.arange(node.size).astype(node.dtype)
         case ir.Map(function):

@@ -27,7 +27,8 @@ def train(
     """Returns the mean loss of the last epoch, and the accuracy on the test examples."""
     rng = np.random.default_rng(seed)
     images = data.train.features
-    mean, spread = float(images.mean(dtype=np.float64)), float(images[:4096].std()) or 1.0
+    sample = images[:: max(len(images) // 4096, 1)].astype(np.float64)
+    mean, spread = float(sample.mean()), float(sample.std()) or 1.0
 
     widths = [images[0].size, *HIDDEN, data.classes]
     axes = [ng.make_axis(width, f"layer{depth}") for depth, width in enumerate(widths)]

@@ -125,7 +125,7 @@ class _Scheduler:
 
     def write(self, buffer: Buffer, x: Node, place: Index | None = None) -> Buffer:
         """Copy `x` to all of `buffer`, or to the part that `place` gives."""
-        if x.size:
+        if x.size and not isinstance(x.primitive, ir.Undefined):
             stage = self._begin(x.shape)
             index = stage.index if place is None else compose(place, stage.index)
             stage.store(buffer, index, stage.value(x, stage.index))
@@ -133,7 +133,7 @@ class _Scheduler:
 
     def _emit(self, node: Node) -> None:
         match node.primitive:
-            case ir.Input():
+            case ir.Input() | ir.Undefined():
                 return
             case ir.Constant():
                 buffer = Buffer.like(node).pinned()
@@ -226,6 +226,10 @@ class _Scheduler:
             case ir.CallOut():
                 self._add(kernels.HostCall(primitive, inputs, outputs))
             case ir.Cond(bodies):
+                # What a branch passes on unchanged is put in place first, like a carry. That copy
+                # can vanish, where one inside the branch could not.
+                for n, position in _passed_on(bodies).items():
+                    inputs[position + 1] = self.write(outputs[n], node.inputs[position + 1])
                 branches = [schedule_function(body, inputs[1:], outputs) for body in bodies]
                 self._add(kernels.Branch(branches, inputs, outputs))
             case ir.While([body]):
@@ -238,6 +242,16 @@ class _Scheduler:
                     kernels.Repeat([steps], inputs + carries, outputs, length, reverse, xs + ys)
                 )
         return outputs
+
+
+def _passed_on(bodies: Sequence[Function]) -> dict[int, int]:
+    """Outputs that some body takes straight from an input, and those inputs, by position."""
+    pairs: dict[int, int] = {}
+    for body in bodies:
+        for n, output in enumerate(body.outputs):
+            if isinstance(output.primitive, ir.Input):
+                pairs.setdefault(body.inputs.index(output), n)
+    return {n: position for position, n in pairs.items()}
 
 
 def _step_of(whole: Buffer) -> Buffer:

@@ -56,7 +56,8 @@ class Buffer:
 
     @property
     def data(self) -> Array | None:
-        return self.node.array if isinstance(self.node.primitive, ir.Constant) else None
+        is_constant = isinstance(self.node.primitive, ir.Constant) and self.step_of is None
+        return self.node.array if is_constant else None
 
     @property
     def stored_shape(self) -> Shape:

@@ -26,6 +26,8 @@ from ngraph.compiler.kernels.layout import operation_count
 from ngraph.compiler.kernels.target import Target
 
 _MOST_STAGES = 12
+# As a multiple of the least work of a task. Nothing can interrupt one.
+_LONGEST_TASK = 2**12
 
 
 @dataclass
@@ -123,6 +125,7 @@ class _Regions:
         tiles = max(work // self.target.task_work, 1)
         tiles = max(
             min(tiles, 64 * self.target.threads),
+            tiles // _LONGEST_TASK,
             -(-sum(x.nbytes for x in private) // self.target.cache_bytes),
         )
         tile = _tile_length(length, granule, tiles)

@@ -23,7 +23,11 @@ def split_long_folds(function: Function, task_work: int) -> Function:
     def visit(node: Node) -> Node:
         match node.primitive:
             case ir.Reduce() as primitive if node.size <= _FEW_SUMS:
-                return _split_reduce(node, primitive, min(node.inputs[0].size // task_work, _PARTS))
+                tasks = node.inputs[0].size // task_work
+                # Beyond _PARTS, more only keep each short enough for Ctrl-C to act in time.
+                return _split_reduce(
+                    node, primitive, max(min(tasks, _PARTS), min(tasks >> 7, 2**14))
+                )
             case ir.Contract() as primitive:
                 return _split_contract(node, primitive, task_work)
         return node

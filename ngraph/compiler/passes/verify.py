@@ -111,7 +111,7 @@ def _is_valid(node: Node, function: Function) -> bool:
             return _types((node,)) == _types(inputs[:1])
         case ir.Control():
             return _fits_its_bodies(node.primitive, inputs)
-        case ir.CallOut():
+        case ir.CallOut() | ir.Undefined():
             return True
     return False
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ngraph.op_graph.arithmetic import ADD
 from ngraph.op_graph.batching import batched
 from ngraph.op_graph.bodies import PARAMETER, RESULT, Body, enclose, is_known, parameter, result
 from ngraph.op_graph.contraction import DOT
@@ -19,12 +18,12 @@ from ngraph.op_graph.control.linearize import (
 from ngraph.op_graph.control.scan import scanned
 from ngraph.op_graph.convolution import CONVOLUTION
 from ngraph.op_graph.derivatives import push_forward, zero_derivative
-from ngraph.op_graph.elementwise import CAST, widened
+from ngraph.op_graph.elementwise import widened
 from ngraph.op_graph.indexing import is_sparse
 from ngraph.op_graph.op import Op, Tangents, ancestors
 from ngraph.op_graph.reductions import SUM, fold
+from ngraph.op_graph.rows import summands
 from ngraph.op_graph.rules import total
-from ngraph.op_graph.views import BROADCAST
 from ngraph.util.walk import postorder
 
 
@@ -85,21 +84,6 @@ def jvp(op: Op, tangents: Tangents) -> dict[int, Op]:
         op.params["reverse"],
     )
     return dict(zip(kept, results))
-
-
-def summands(x: Op) -> list[Op]:
-    """Ops whose sum is `x`, but for the order of axes and the dtype."""
-    terms, pending, opened = [], [x], set()
-    while pending:
-        term = pending.pop()
-        same_axes = all(part.axes.is_equal_set(term.axes) for part in term.inputs)
-        # Opening a shared sum again could take exponential time.
-        if term.kind in (ADD, BROADCAST, CAST) and same_axes and term not in opened:
-            opened.add(term)
-            pending += reversed(term.inputs)
-        else:
-            terms.append(term)
-    return terms
 
 
 def _is_deferred(term: Op) -> bool:

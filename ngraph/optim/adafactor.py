@@ -1,0 +1,93 @@
+"""Adafactor."""
+
+from typing import Any
+
+import ngraph as ng
+from ngraph import Axes, Op
+from ngraph.op_graph.statistics import average as mean_over
+from ngraph.optim.hyper import LearningRate, average, plus, times
+from ngraph.optim.leaves import Slots
+from ngraph.optim.rule import Rule, Step, full, keywords
+from ngraph.util.checks import count, flag, fraction, integer, non_negative, optional, positive
+
+
+def _rms(x: Op) -> Op:
+    return ng.sqrt(mean_over(ng.square(x), x.axes))
+
+
+class Adafactor(Rule):
+    """Adafactor (Shazeer and Stern, 2018): a mean square that is kept by row and by column.
+
+        v <- b * v + (1 - b) * (g**2 + eps1)       b = 1 - (t - step_offset)**-decay_rate
+        y  = g / sqrt(v), scaled down to an rms of clipping_threshold
+        p <- p - lr * y * max(rms(p), eps2)
+
+    `v` is factored along the two longest axes, if both reach `min_dim_size_to_factor`. `beta1`
+    averages the steps. Weight decay is unscaled by default.
+    """
+
+    _checks = keywords(
+        factored=flag,
+        min_dim_size_to_factor=count,
+        decay_rate=non_negative,
+        step_offset=integer,
+        beta1=optional(fraction),
+        clipping_threshold=optional(positive),
+        multiply_by_parameter_scale=flag,
+        eps1=non_negative,
+        eps2=non_negative,
+    )
+    _defaults = {"decay_mode": "unscaled"}
+    _mixes_rows = True
+
+    def __init__(
+        self,
+        learning_rate: LearningRate,
+        factored: bool = True,
+        min_dim_size_to_factor: int = 128,
+        decay_rate: float = 0.8,
+        step_offset: int = 0,
+        beta1: float | None = None,
+        clipping_threshold: float | None = 1.0,
+        multiply_by_parameter_scale: bool = True,
+        eps1: float = 1e-30,
+        eps2: float = 1e-3,
+        **common: Any,
+    ) -> None:
+        super().__init__(locals())
+
+    def _factors(self, p: Op) -> Axes | None:
+        """The longest axis and the next, if `v` is factored."""
+        if not self._hyper["factored"] or p.ndim < 2:
+            return None
+        second, longest = sorted(p.axes, key=len)[-2:]
+        is_large = len(second) >= self._hyper["min_dim_size_to_factor"]
+        return Axes([longest, second]) if is_large else None
+
+    def _first(self, p: Op) -> Slots:
+        slots = {"v": full(p)}
+        if factors := self._factors(p):
+            slots = {name: full(p, 0, p.axes - a) for name, a in zip(("v_row", "v_col"), factors)}
+        return slots if self._hyper["beta1"] is None else {**slots, "m": full(p)}
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        # Before the offset is reached, the power would not be defined.
+        decay = 1 - ng.maximum(step.n + 1 - step["step_offset"], 1) ** -step["decay_rate"]
+        square = plus(step["eps1"], ng.square(g))
+        if factors := self._factors(p):
+            row = average(slots["v_row"], mean_over(square, factors[:1]), decay)
+            column = average(slots["v_col"], mean_over(square, factors[1:]), decay)
+            y = g * ng.rsqrt(row / mean_over(row, factors[1:])) * ng.rsqrt(column)
+            new = {"v_row": row, "v_col": column}
+        else:
+            new = {"v": average(slots["v"], square, decay)}
+            y = g * ng.rsqrt(new["v"])
+        rate = ng.cast(step.lr, step.n.dtype)
+        if step["clipping_threshold"] is not None:
+            rate = rate / ng.maximum(ng.cast(_rms(y), rate.dtype) / step["clipping_threshold"], 1)
+        if step["multiply_by_parameter_scale"]:
+            rate = rate * ng.maximum(ng.cast(_rms(p), rate.dtype), step["eps2"])
+        delta = times(rate, y)
+        if "m" in slots:
+            delta = new["m"] = average(slots["m"], delta, step["beta1"])
+        return delta, new

@@ -1,0 +1,171 @@
+"""Rules that divide by the size of past gradients."""
+
+from typing import Any
+
+import ngraph as ng
+from ngraph import Op
+from ngraph.optim.hyper import LearningRate, average, clamp, is_known, plus, times
+from ngraph.optim.leaves import Slots
+from ngraph.optim.rule import Rule, Step, full, keywords
+from ngraph.optim.sgd import heavy_ball
+from ngraph.util.checks import flag, fraction, non_negative, non_positive
+
+
+def _divisor(v: Op, step: Step) -> Op:
+    return plus(step["eps"], ng.sqrt(plus(step["eps_root"], v)))
+
+
+class Adagrad(Rule):
+    """Adagrad (Duchi et al., 2011).
+
+    v <- v + g**2
+    p <- p - lr * g / (sqrt(v + eps_root) + eps)
+    """
+
+    _checks = keywords(eps=non_negative, eps_root=non_negative, initial_accumulator=non_negative)
+    _takes_clip_step = True
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.01,
+        eps: float = 1e-8,
+        eps_root: float = 0.0,
+        initial_accumulator: float = 0.0,
+        **common: Any,
+    ) -> None:
+        super().__init__(locals())
+
+    def _first(self, p: Op) -> Slots:
+        return {"v": full(p, self._hyper["initial_accumulator"])}
+
+    def _rests(self) -> bool:
+        return True
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        v = slots["v"] + ng.square(g)
+        return times(step.lr * step.clip_factor, g) / _divisor(v, step), {"v": v}
+
+
+class RMSProp(Rule):
+    """RMSProp (Tieleman and Hinton, 2012), with the momentum of `SGD`.
+
+        v <- rho * v + (1 - rho) * g**2
+        p <- p - lr * g / (sqrt(v + eps_root) + eps)
+
+    `centered` keeps such a `mean` of `g` too, and takes its square from `v` under the root.
+    """
+
+    _checks = keywords(
+        rho=fraction,
+        eps=non_negative,
+        eps_root=non_negative,
+        centered=flag,
+        momentum=fraction,
+        lr_in_momentum=flag,
+        initial_accumulator=non_negative,
+    )
+    _takes_clip_step = _takes_inner_decay = True
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 1e-3,
+        rho: float = 0.9,
+        eps: float = 1e-8,
+        eps_root: float = 0.0,
+        centered: bool = False,
+        momentum: float = 0.0,
+        lr_in_momentum: bool = False,
+        initial_accumulator: float = 0.0,
+        **common: Any,
+    ) -> None:
+        super().__init__(locals())
+
+    def _first(self, p: Op) -> Slots:
+        hyper = self._hyper
+        others = [name for name, key in (("mean", "centered"), ("m", "momentum")) if hyper[key]]
+        return {"v": full(p, hyper["initial_accumulator"]), **dict.fromkeys(others, full(p))}
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        v = average(slots["v"], ng.square(g), step["rho"])
+        new = {"v": v}
+        if step["centered"]:
+            new["mean"] = average(slots["mean"], g, step["rho"])
+            v = ng.maximum(v - ng.square(new["mean"]), 0)
+        direction = step.decayed(times(step.clip_factor, g) / _divisor(v, step))
+        delta, momentum = heavy_ball(direction, slots, step)
+        return delta, {**new, **momentum}
+
+
+class Adadelta(Rule):
+    """Adadelta (Zeiler, 2012).
+
+    v <- rho * v + (1 - rho) * g**2
+    d  = g * sqrt(u + eps) / sqrt(v + eps)
+    u <- rho * u + (1 - rho) * d**2
+    p <- p - lr * d
+    """
+
+    _checks = keywords(rho=fraction, eps=non_negative)
+
+    def __init__(
+        self, learning_rate: LearningRate = 1.0, rho: float = 0.9, eps: float = 1e-6, **common: Any
+    ) -> None:
+        super().__init__(locals())
+
+    def _first(self, p: Op) -> Slots:
+        return {"v": full(p), "u": full(p)}
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        v = average(slots["v"], ng.square(g), step["rho"])
+        d = g * ng.sqrt(plus(step["eps"], slots["u"])) / ng.sqrt(plus(step["eps"], v))
+        return times(step.lr, d), {"v": v, "u": average(slots["u"], ng.square(d), step["rho"])}
+
+
+class Ftrl(Rule):
+    """Follow the regularized leader (McMahan et al., 2013), with `k = -learning_rate_power`.
+
+        v <- v + g**2
+        z <- z + g + 2 * l2_shrinkage * p - p * (v**k - v_old**k) / lr
+        p <- (clip(z, -l1, l1) - z) / ((v**k + beta) / lr + 2 * l2)
+
+    Sparse updates are lazy by default.
+    """
+
+    _checks = keywords(
+        learning_rate_power=non_positive,
+        initial_accumulator=non_negative,
+        l1=non_negative,
+        l2=non_negative,
+        l2_shrinkage=non_negative,
+        beta=non_negative,
+    )
+    _defaults = {"sparse": "lazy"}
+    _replaces = True
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 1e-3,
+        learning_rate_power: float = -0.5,
+        initial_accumulator: float = 0.1,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        l2_shrinkage: float = 0.0,
+        beta: float = 0.0,
+        **common: Any,
+    ) -> None:
+        super().__init__(locals())
+        if is_known(self._hyper["learning_rate"], 0):
+            raise ValueError("Ftrl's learning_rate must be above 0, as its formula divides by it")
+
+    def _first(self, p: Op) -> Slots:
+        return {"v": full(p, self._hyper["initial_accumulator"]), "z": full(p)}
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        v, k = slots["v"] + ng.square(g), ng.cast(-step["learning_rate_power"], p.dtype)
+        # A schedule may start at 0. The limit there is a parameter of 0, with nothing subtracted.
+        lr = ng.cast(step.lr, p.dtype)
+        proximal = ng.where(lr, p * (v**k - slots["v"] ** k) / lr, 0)
+        z = slots["z"] + g + times(2 * step["l2_shrinkage"], p) - proximal
+        curvature = plus(2 * step["l2"], plus(step["beta"], v**k) / lr)
+        pull = clamp(z, step["l1"]) - z
+        return ng.where(pull, pull / curvature, 0), {"v": v, "z": z}

@@ -1,0 +1,111 @@
+"""Rules whose steps sample from a posterior. Their sparse updates are lazy by default."""
+
+import zlib
+from typing import Any
+
+import ngraph as ng
+from ngraph import Axes, Op
+from ngraph.op_graph.random import NORMAL, fold_in, key_or_fresh
+from ngraph.optim.hyper import LearningRate, average, plus, times
+from ngraph.optim.leaves import Slots
+from ngraph.optim.rule import Rule, Step, full, keywords
+from ngraph.util.checks import count, flag, fraction, integer, non_negative, positive
+from ngraph.util.dtypes import INT64
+
+
+def _noise(like: Op, step: Step) -> Op:
+    """Standard normal, and fixed by the seed, the step, the path and the place in the parameter."""
+    key = fold_in(key_or_fresh(ng.key(step["seed"])), zlib.crc32(step.path.encode()))
+    keys = fold_in(fold_in(key, ng.cast(step.n, INT64)), step.positions(like))
+    return Op(NORMAL, [keys], keys.axes, like.dtype, over=Axes())
+
+
+class SGLD(Rule):
+    """Preconditioned stochastic gradient Langevin dynamics (Li et al., 2016).
+
+        v <- rho * v + (1 - rho) * g**2        from 1
+        h  = 1 / sqrt(v + eps_root)
+        p <- p - lr * data_size * h * g / 2 - sqrt(lr * h) * noise
+
+    There is noise once more than `burnin` updates are made.
+    """
+
+    _checks = keywords(
+        rho=fraction, data_size=positive, burnin=count, eps_root=non_negative, seed=integer
+    )
+    _defaults = {"sparse": "lazy"}
+
+    def __init__(
+        self,
+        learning_rate: LearningRate,
+        rho: float = 0.95,
+        data_size: float = 1,
+        burnin: int = 25,
+        eps_root: float = 1e-8,
+        seed: int = 0,
+        **common: Any,
+    ) -> None:
+        super().__init__(locals())
+
+    def _first(self, p: Op) -> Slots:
+        return {"v": full(p, 1)}
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        v = average(slots["v"], ng.square(g), step["rho"])
+        h = ng.rsqrt(plus(step["eps_root"], v))
+        jolt = ng.where(step.n > step["burnin"], ng.sqrt(times(step.lr, h)) * _noise(p, step), 0)
+        return times(step.lr * step["data_size"] / 2, h * g) + jolt, {"v": v}
+
+
+class VariationalSGD(Rule):
+    """Constant-rate SGD as variational inference (Mandt et al., 2017).
+
+        d  = g - m
+        m <- m + (1 - rho) * d                 but g at first
+        v <- rho * (v + (1 - rho) * d**2)
+        p <- p - g * min(2 / (data_size * v), max_learning_rate)
+
+    `single_rate` uses the mean of `v`. The first `burnin` updates have a cap of their own, and
+    `batch_size` cancels out. Decoupled decay takes the cap for the learning rate.
+    """
+
+    _checks = keywords(
+        batch_size=positive,
+        data_size=positive,
+        max_learning_rate=non_negative,
+        rho=fraction,
+        burnin=count,
+        burnin_max_learning_rate=non_negative,
+        single_rate=flag,
+    )
+    del _checks["learning_rate"]
+    _defaults = {"sparse": "lazy"}
+
+    def __init__(
+        self,
+        batch_size: int,
+        data_size: float,
+        max_learning_rate: float = 1.0,
+        rho: float = 0.95,
+        burnin: int = 25,
+        burnin_max_learning_rate: float = 1e-6,
+        single_rate: bool = False,
+        **common: Any,
+    ) -> None:
+        super().__init__(locals())
+
+    def _first(self, p: Op) -> Slots:
+        return {"m": full(p), "v": full(p)}
+
+    def _learning_rate(self, hyper: Any, n: Op) -> Any:
+        early = ng.cast(hyper["burnin_max_learning_rate"], n.dtype)
+        return ng.where(n < hyper["burnin"], early, hyper["max_learning_rate"])
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        rho, d = step["rho"], g - slots["m"]
+        m = ng.where(step.n, slots["m"] + times(1 - rho, d), g)
+        v = times(rho, slots["v"] + times(1 - rho, ng.square(d)))
+        spread = ng.clip(v, 1e-12, 1e12)
+        spread = step.mean(spread) if step["single_rate"] else spread
+        rate = ng.minimum(2 / times(step["data_size"], spread), ng.cast(step.lr, p.dtype))
+        return g * rate, {"m": m, "v": v}

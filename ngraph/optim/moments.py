@@ -1,0 +1,196 @@
+"""Adam and its kin. `t` counts updates from 1."""
+
+from typing import Any
+
+import ngraph as ng
+from ngraph import Op
+from ngraph.optim.hyper import LearningRate, average, is_known, norm, plus, times
+from ngraph.optim.leaves import Slots
+from ngraph.optim.rule import Rule, Step, full, keywords
+from ngraph.util.checks import below_one, flag, fraction, non_negative
+from ngraph.util.dtypes import FLOAT64
+
+_BETAS = {"beta1": below_one, "beta2": below_one, "eps": non_negative}
+
+
+def _moments(g: Op, slots: Slots, step: Step) -> dict[str, Op]:
+    m = average(slots["m"], g, step["beta1"])
+    return {"m": m, "v": average(slots["v"], ng.square(g), step["beta2"])}
+
+
+class Adam(Rule):
+    """Adam (Kingma and Ba, 2015).
+
+        m <- beta1 * m + (1 - beta1) * g
+        v <- beta2 * v + (1 - beta2) * g**2
+        p <- p - lr * m / (1 - beta1**t) / (sqrt(v / (1 - beta2**t) + eps_root) + eps)
+
+    `fold_bias` adds `eps` and `eps_root` before `v` is corrected. `amsgrad` divides by the
+    greatest `v` so far.
+    """
+
+    _checks = keywords(**_BETAS, eps_root=non_negative, amsgrad=flag, fold_bias=flag)
+    _takes_clip_step = True
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 1e-3,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-8,
+        eps_root: float = 0.0,
+        amsgrad: bool = False,
+        fold_bias: bool = False,
+        **common: Any,
+    ) -> None:
+        super().__init__(locals())
+
+    def _first(self, p: Op) -> Slots:
+        return dict.fromkeys(["m", "v", "v_max"] if self._hyper["amsgrad"] else ["m", "v"], full(p))
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        new = _moments(g, slots, step)
+        v = new["v"]
+        if step["amsgrad"]:
+            v = new["v_max"] = ng.maximum(slots["v_max"], v)
+        # Expanding the fraction by sqrt(v_bias) moves both corrections into scalars, which leaves
+        # one root and one division for each element.
+        v_bias = step.bias("beta2")
+        rate = step.lr * step.clip_factor * ng.sqrt(v_bias) / step.bias("beta1")
+        eps, eps_root = step["eps"], step["eps_root"]
+        if not step["fold_bias"]:
+            eps = eps * ng.sqrt(v_bias)
+            eps_root = eps_root if is_known(eps_root, 0) else eps_root * v_bias
+        return times(rate, new["m"]) / plus(eps, ng.sqrt(plus(eps_root, v))), new
+
+
+class AdamW(Adam):
+    """`Adam` with `weight_decay=0.01` and `decay_mode="decoupled"`."""
+
+    _defaults = {"weight_decay": 0.01, "decay_mode": "decoupled"}
+
+
+class Adamax(Rule):
+    """Adam with the maximum norm.
+
+        u <- max(beta2 * u, abs(g))
+        p <- p - lr * m / (1 - beta1**t) / (u + eps)
+
+    `eps_in_max` adds `eps` to `abs(g)` instead.
+    """
+
+    _checks = keywords(**_BETAS, eps_in_max=flag)
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 1e-3,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-8,
+        eps_in_max: bool = False,
+        **common: Any,
+    ) -> None:
+        super().__init__(locals())
+
+    def _first(self, p: Op) -> Slots:
+        return {"m": full(p), "u": full(p)}
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        inside, outside = (step["eps"], 0) if step["eps_in_max"] else (0, step["eps"])
+        m = average(slots["m"], g, step["beta1"])
+        u = ng.maximum(times(step["beta2"], slots["u"]), plus(inside, abs(g)))
+        return times(step.lr / step.bias("beta1"), m) / plus(outside, u), {"m": m, "u": u}
+
+
+class Nadam(Rule):
+    """Adam with Nesterov momentum (Dozat, 2016). `P` is the product of all `mu` so far.
+
+    mu(t) = beta1 * (1 - 0.96**(t * momentum_decay) / 2)
+    d     = mu(t + 1) * m / (1 - P * mu(t + 1)) + (1 - mu(t)) * g / (1 - P)
+    p    <- p - lr * d / (sqrt(v / (1 - beta2**t)) + eps)
+    """
+
+    _checks = keywords(**_BETAS, momentum_decay=non_negative)
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 1e-3,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-8,
+        momentum_decay: float = 0.004,
+        **common: Any,
+    ) -> None:
+        super().__init__(locals())
+
+    def _first(self, p: Op) -> Slots:
+        return {"m": full(p), "v": full(p), "mu_product": full(p, 1, ng.Axes())}
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        new = _moments(g, slots, step)
+        now, next_ = (
+            step["beta1"] * (1 - 0.96 ** ((step.n + ahead) * step["momentum_decay"]) / 2)
+            for ahead in (1, 2)
+        )
+        product = new["mu_product"] = ng.cast(slots["mu_product"], FLOAT64) * now
+        coasting = times(step.lr * next_ / (1 - product * next_), new["m"])
+        delta = coasting + times(step.lr * (1 - now) / (1 - product), g)
+        return delta / plus(step["eps"], ng.sqrt(times(1 / step.bias("beta2"), new["v"]))), new
+
+
+class Lion(Rule):
+    """Lion (Chen et al., 2023). Weight decay is decoupled by default.
+
+    p <- p - lr * sign(beta1 * m + (1 - beta1) * g)
+    m <- beta2 * m + (1 - beta2) * g
+    """
+
+    _checks = keywords(beta1=fraction, beta2=fraction)
+    _defaults = {"decay_mode": "decoupled"}
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 1e-4,
+        beta1: float = 0.9,
+        beta2: float = 0.99,
+        **common: Any,
+    ) -> None:
+        super().__init__(locals())
+
+    def _first(self, p: Op) -> Slots:
+        return {"m": full(p)}
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        direction = ng.sign(average(slots["m"], g, step["beta1"]))
+        return times(step.lr, direction), {"m": average(slots["m"], g, step["beta2"])}
+
+
+class LAMB(Rule):
+    """LAMB (You et al., 2020): Adam's direction `d`, with weight decay in it by default.
+
+    p <- p - lr * d * norm(p) / norm(d)        the ratio is 1 if either norm is 0
+    """
+
+    _checks = keywords(**_BETAS)
+    _defaults = {"decay_mode": "inner"}
+    _takes_inner_decay = _mixes_rows = True
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 1e-3,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-6,
+        **common: Any,
+    ) -> None:
+        super().__init__(locals())
+
+    def _first(self, p: Op) -> Slots:
+        return {"m": full(p), "v": full(p)}
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        new = _moments(g, slots, step)
+        root = ng.sqrt(times(1 / step.bias("beta2"), new["v"]))
+        d = step.decayed(times(1 / step.bias("beta1"), new["m"]) / plus(step["eps"], root))
+        own, moved = norm(p), norm(d)
+        return times(step.lr * ng.where(ng.logical_and(own, moved), own / moved, 1), d), new

@@ -1,0 +1,85 @@
+"""Muon."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import ngraph as ng
+from ngraph import Op
+from ngraph.op_graph.views import regroup, reshaped
+from ngraph.optim.hyper import LearningRate, average, axis_choice, chosen_axis, norm, times
+from ngraph.optim.leaves import Slots
+from ngraph.optim.moments import Adam
+from ngraph.optim.rule import Rule, Step, full, keywords
+from ngraph.util.checks import count, finite, flag, fraction, non_negative, one_of
+
+
+def _three_numbers(name: str, value: Any) -> tuple[float, ...]:
+    if np.shape(value) != (3,):
+        raise ValueError(f"{name} must be three numbers, not {value!r}")
+    return tuple(finite(f"each of {name}", x) for x in value)
+
+
+class Muon(Rule):
+    """Muon (Jordan et al., 2024): momentum, made nearly orthogonal by Newton-Schulz steps.
+
+        m <- momentum * m + (1 - momentum) * g
+        X  = m as a matrix of I inputs by O outputs, of norm 1
+        X <- a * X + (b * A + c * A @ A) @ X       with A = X @ X.T, ns_steps times
+        p <- p - lr * X * sqrt(max(1, O / I))      for scale="rms": 0.2 * sqrt(max(I, O))
+
+    Parameters with fewer than two axes get default `Adam`. Weight decay is decoupled by default.
+    """
+
+    _checks = keywords(
+        momentum=fraction,
+        nesterov=flag,
+        ns_steps=count,
+        ns_coefficients=_three_numbers,
+        eps=non_negative,
+        scale=one_of("width", "rms"),
+        out_axis=axis_choice,
+    )
+    _defaults = {"decay_mode": "decoupled"}
+    _mixes_rows = True
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.02,
+        momentum: float = 0.95,
+        nesterov: bool = True,
+        ns_steps: int = 5,
+        ns_coefficients: tuple[float, float, float] = (3.4445, -4.775, 2.0315),
+        eps: float = 1e-7,
+        scale: str = "width",
+        out_axis: Any = -1,
+        **common: Any,
+    ) -> None:
+        super().__init__(locals())
+
+    def _first(self, p: Op) -> Slots:
+        return Adam()._first(p) if p.ndim < 2 else {"m": full(p)}
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        if p.ndim < 2:
+            adam = Adam()
+            hyper = {**adam.hyper_params, "learning_rate": step.lr}
+            return adam._formula(p, g, slots, replace(step, hyper=hyper))
+        m = average(slots["m"], g, step["momentum"])
+        x = average(m, g, step["momentum"]) if step["nesterov"] else m
+        out = chosen_axis(p, step["out_axis"])
+        axes = (p.axes - out) + out
+        inputs, outputs = axes[:-1].size, len(out)
+        x = reshaped(ng.broadcast(times(1 / (norm(x) + step["eps"]), x), axes), (inputs, outputs))
+        a, b, c = step["ns_coefficients"]
+        for _ in range(step["ns_steps"]):
+            square = x.T @ x if inputs > outputs else x @ x.T
+            mix = b * square + c * (square @ square)
+            x = a * x + (x @ mix if inputs > outputs else mix @ x)
+        if step["scale"] == "rms":
+            scale = 0.2 * math.sqrt(max(inputs, outputs))
+        else:
+            scale = math.sqrt(max(1, outputs / max(inputs, 1)))
+        return times(step.lr * scale, regroup(x, x.axes, axes)), {"m": m}

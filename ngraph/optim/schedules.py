@@ -1,0 +1,130 @@
+"""Learning rates as functions of `n`, the number of updates made. `n` is an op or a number."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+import ngraph as ng
+from ngraph import Op
+from ngraph.util import checks
+from ngraph.util.dtypes import FLOAT64
+
+_CHECKS = {"decay_steps": checks.positive, "staircase": checks.flag, "warmup_steps": checks.count}
+
+
+class _Schedule:
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name not in ("schedule", "boundaries", "values"):
+                check = _CHECKS.get(name, checks.non_negative)
+                self.__dict__[name] = check(f"{type(self).__name__}'s {name}", value)
+
+    def __call__(self, n: Any) -> Any:
+        if isinstance(n, Op):
+            return self._at(ng.cast(n, FLOAT64), ng)
+        return np.asarray(self._at(np.asarray(n, FLOAT64), np))[()]
+
+    def _at(self, n: Any, library: Any) -> Any:
+        """`library` is `ng` or `np`, to suit `n`."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class _ByRate(_Schedule):
+    initial: float
+    decay_steps: float
+    decay_rate: float
+    staircase: bool = False
+
+    def _periods(self, n: Any, library: Any) -> Any:
+        return library.floor(n / self.decay_steps) if self.staircase else n / self.decay_steps
+
+
+class ExponentialDecay(_ByRate):
+    """`initial * decay_rate ** (n / decay_steps)`. With `staircase` the quotient is floored."""
+
+    def _at(self, n: Any, library: Any) -> Any:
+        return self.initial * self.decay_rate ** self._periods(n, library)
+
+
+class InverseTimeDecay(_ByRate):
+    """`initial / (1 + decay_rate * n / decay_steps)`. With `staircase` the quotient is floored."""
+
+    def _at(self, n: Any, library: Any) -> Any:
+        return self.initial / (1 + self.decay_rate * self._periods(n, library))
+
+
+@dataclass(frozen=True)
+class PolynomialDecay(_Schedule):
+    """`end + (initial - end) * (1 - n / decay_steps) ** power`, and then `end`."""
+
+    initial: float
+    decay_steps: float
+    end: float = 0.0
+    power: float = 1.0
+
+    def _at(self, n: Any, library: Any) -> Any:
+        left = 1 - library.minimum(n / self.decay_steps, 1)
+        return self.end + (self.initial - self.end) * left**self.power
+
+
+@dataclass(frozen=True)
+class CosineDecay(_Schedule):
+    """Half a cosine wave from `initial` down to `end`, and then `end`."""
+
+    initial: float
+    decay_steps: float
+    end: float = 0.0
+
+    def _at(self, n: Any, library: Any) -> Any:
+        angle = math.pi * library.minimum(n / self.decay_steps, 1)
+        return self.end + (self.initial - self.end) * (1 + library.cos(angle)) / 2
+
+
+@dataclass(frozen=True)
+class PiecewiseConstant(_Schedule):
+    """`values[i]`, where `i` counts the boundaries that `n` has reached."""
+
+    boundaries: Sequence[float]
+    values: Sequence[float]
+
+    def __post_init__(self) -> None:
+        for name, given in vars(self).items():
+            role = f"PiecewiseConstant's {name}"
+            if np.ndim(given) != 1:
+                raise ValueError(f"{role} must be a list of numbers, not {given!r}")
+            self.__dict__[name] = tuple(checks.non_negative(f"each of {role}", x) for x in given)
+        if len(self.values) != len(self.boundaries) + 1:
+            raise ValueError("PiecewiseConstant needs one more of values than of boundaries")
+        if any(a > b for a, b in pairwise(self.boundaries)):
+            raise ValueError(f"PiecewiseConstant's boundaries must rise, not {self.boundaries}")
+
+    def _at(self, n: Any, library: Any) -> Any:
+        value = 0 * n + self.values[0]
+        for boundary, later in zip(self.boundaries, self.values[1:]):
+            value = library.where(n >= boundary, later, value)
+        return value
+
+
+@dataclass(frozen=True)
+class Warmup(_Schedule):
+    """A line from `start` to `schedule(0)`, and then `schedule(n - warmup_steps)`."""
+
+    schedule: Callable[[Any], Any] | float
+    warmup_steps: int
+    start: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not callable(self.schedule):
+            checks.non_negative("Warmup's schedule, if no function,", self.schedule)
+
+    def _at(self, n: Any, library: Any) -> Any:
+        since = library.maximum(n - self.warmup_steps, 0)
+        target = self.schedule(since) if callable(self.schedule) else self.schedule
+        rising = self.start + (target - self.start) * n / max(self.warmup_steps, 1)
+        return library.where(n < self.warmup_steps, rising, target)

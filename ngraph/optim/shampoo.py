@@ -1,0 +1,164 @@
+"""Shampoo."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import ngraph as ng
+from ngraph import Op
+from ngraph.op_graph.views import reshaped
+from ngraph.optim.hyper import LearningRate, norm, plus, times
+from ngraph.optim.leaves import Slots
+from ngraph.optim.preconditioning import applied, diagonal, every, gram
+from ngraph.optim.rule import Rule, Step, full, keywords
+from ngraph.util.checks import (
+    count,
+    flag,
+    fraction,
+    non_negative,
+    one_of,
+    optional,
+    positive,
+    positive_count,
+)
+from ngraph.util.dtypes import FLOAT64
+
+
+def _inverse_root(stats: Op, old: Op, exponent: Any, ridge: Any) -> Op:
+    values, vectors = ng.linalg.eigh(ng.positional(ng.cast(stats, FLOAT64)))
+    shifted = ng.maximum(values, 0) + ridge * ng.maximum(values.max(), 1e-6)
+    root = ng.cast((vectors * shifted ** (-1 / exponent)) @ vectors.T, old.dtype)
+    return ng.where(ng.isfinite(root).min(), ng.cast_axes(root, old.axes), old)
+
+
+def _assembled(blocks: Sequence[Op], counts: Sequence[int], dim: int = 0) -> Op:
+    if dim == len(counts):
+        return blocks[0]
+    size = len(blocks) // counts[dim]
+    parts = [_assembled(blocks[n : n + size], counts, dim + 1) for n in range(0, len(blocks), size)]
+    return parts[0] if len(parts) == 1 else ng.concatenate(parts, dim)
+
+
+class Shampoo(Rule):
+    """Shampoo (Gupta et al., 2018), in blocks and with grafting (Anil et al., 2020).
+
+        stats   <- beta2 * stats + (1 - beta2) * gram(block)       for each block and axis
+        precond <- (stats + ridge) ** (-1 / exponent)              by default twice the rank
+        y        = each block times its precond along each axis, at the length of the graft
+        m       <- beta1 * m + y
+        p       <- p - lr * (y + beta1 * m)                        without nesterov: lr * m
+
+    The graft is the step of SGD or Adagrad, and stands for `y` before `start_step`.
+    """
+
+    _checks = keywords(
+        beta1=fraction,
+        beta2=fraction,
+        matrix_eps=non_negative,
+        diagonal_eps=non_negative,
+        block_size=positive_count,
+        merge_dims=flag,
+        max_dim=count,
+        graft=one_of("sgd", "adagrad"),
+        nesterov=flag,
+        exponent=optional(positive),
+        start_step=count,
+        statistics_every=positive_count,
+        precondition_every=positive_count,
+    )
+    _defaults = {"decay_mode": "inner"}
+    _takes_inner_decay = _mixes_rows = True
+
+    def __init__(
+        self,
+        learning_rate: LearningRate,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        matrix_eps: float = 1e-6,
+        diagonal_eps: float = 1e-10,
+        block_size: int = 128,
+        merge_dims: bool = True,
+        max_dim: int = 8192,
+        graft: str = "sgd",
+        nesterov: bool = True,
+        exponent: float | None = None,
+        start_step: int = 1,
+        statistics_every: int = 1,
+        precondition_every: int = 1,
+        **common: Any,
+    ) -> None:
+        super().__init__(locals())
+
+    def _pieces(self, p: Op) -> list[list[range]]:
+        """For each merged axis, the ranges that it is cut into. Empty if there are no blocks."""
+        hyper, shape = self._hyper, list(map(len, p.axes))
+        size = hyper["block_size"]
+        if not p.size or any(length > hyper["max_dim"] for length in shape):
+            return []
+        if hyper["merge_dims"]:
+            lengths, shape = [length for length in shape if length != 1], []
+            for length in lengths:
+                shape += [shape.pop() * length if shape and shape[-1] * length <= size else length]
+        return [
+            [range(n, min(n + size, length)) for n in range(0, length, size)] for length in shape
+        ]
+
+    def _first(self, p: Op) -> Slots:
+        sizes = [len(piece) for block in itertools.product(*self._pieces(p)) for piece in block]
+        return {
+            "stats": [diagonal(size, self._hyper["matrix_eps"], p) for size in sizes],
+            "precond": [diagonal(size, 1, p) for size in sizes],
+            **dict.fromkeys(
+                ["m", "graft_m"] + ["v"] * (self._hyper["graft"] == "adagrad"), full(p)
+            ),
+        }
+
+    def _preconditioned(self, g: Op, slots: Slots, step: Step) -> tuple[Op, dict[str, Any]]:
+        pieces = self._pieces(g)
+        whole = reshaped(g, [ranges[-1].stop for ranges in pieces])
+        cuts = [
+            tuple(slice(r.start, r.stop) for r in block) for block in itertools.product(*pieces)
+        ]
+        blocks = [whole[cut] for cut in cuts]
+        beta = ng.cast(step["beta2"], FLOAT64)
+        weight = ng.where(ng.equal(beta, 1), 1, 1 - beta)
+
+        def gathered() -> list[Op]:
+            sides = [(block, axis) for block in blocks for axis in block.axes]
+            return [
+                times(beta, x) + times(weight, gram(*side, x.axes))
+                for x, side in zip(slots["stats"], sides)
+            ]
+
+        stats = every(step["statistics_every"], step.n, gathered, slots["stats"])
+        exponent = 2.0 * len(pieces) if step["exponent"] is None else step["exponent"]
+
+        def roots() -> list[Op]:
+            return [
+                _inverse_root(*pair, exponent, step["matrix_eps"])
+                for pair in zip(stats, slots["precond"])
+            ]
+
+        precond = every(step["precondition_every"], step.n, roots, slots["precond"])
+        remaining = iter(precond)
+        for n, block in enumerate(blocks):
+            for axis in block.axes:
+                blocks[n] = applied(next(remaining), blocks[n], axis)
+        y = _assembled(blocks, list(map(len, pieces)))
+        return ng.cast_axes(y.reshape(g.axes.lengths), g.axes), {"stats": stats, "precond": precond}
+
+    def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        g, graft, new = ng.broadcast(g, p.axes), g, dict(slots)
+        if "v" in slots:
+            new["v"] = slots["v"] + ng.square(g)
+            graft = g / plus(step["diagonal_eps"], ng.sqrt(new["v"]))
+        y = graft
+        if slots["stats"]:
+            y, matrices = self._preconditioned(g, slots, step)
+            new |= matrices
+        y = times(norm(graft) / (norm(y) + 1e-16), y)
+        directions = []
+        for name, push in (("graft_m", step.decayed(graft)), ("m", step.decayed(y))):
+            m = new[name] = times(step["beta1"], slots[name]) + push
+            directions.append(push + times(step["beta1"], m) if step["nesterov"] else m)
+        return times(step.lr, ng.where(step.n < step["start_step"], *directions)), new

@@ -1,0 +1,172 @@
+"""One update as a pure function, which both calling styles and all wrappers go through."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple, Self
+
+import ngraph as ng
+from ngraph import Axes, Op
+from ngraph.op_graph.rules import filled
+from ngraph.optim.hyper import Hyper, at_step
+from ngraph.optim.leaves import Leaf, Slots, shown
+from ngraph.optim.state import OptimizerState
+from ngraph.util import trees
+from ngraph.util.checks import Check
+from ngraph.util.dtypes import FLOAT64, INT64
+
+# Numbers that shape the graph or the state, so that one call cannot replace them.
+_FIXED = ("block_size", "max_dim", "min_dim_size_to_factor", "ns_steps", "out_axis", "seed")
+
+
+@dataclass(frozen=True)
+class Call:
+    """What an optimizer is given for one update."""
+
+    # Any numeric entry may be a float64 scalar op. The learning rate is that of this step.
+    hyper: Hyper
+    # The number of updates already made, as a float64 scalar.
+    n: Op
+    leaves: Sequence[Leaf]
+    structure: trees.Structure
+    state: OptimizerState
+    # What the user gave for this call alone. Wrappers hand it on.
+    overrides: Mapping[str, Any]
+
+
+class Outcome(NamedTuple):
+    """The new values and slots by path, for the leaves that have changed, and the rest of state."""
+
+    values: Mapping[str, Op]
+    slots: Mapping[str, Slots]
+    inner: tuple[OptimizerState, ...] = ()
+    shared: Mapping[str, Op] = MappingProxyType({})
+
+
+class Stepper(ng.Module):
+    """A subclass declares its state and implements `_step`."""
+
+    # A check for each keyword.
+    _checks: ClassVar[Mapping[str, Check]] = {}
+    # What one call may give besides numbers.
+    _extras: ClassVar[tuple[str, ...]] = ()
+
+    def _configure(
+        self, arguments: Mapping[str, Any], defaults: Hyper = MappingProxyType({})
+    ) -> None:
+        """`arguments` are the `locals()` of a constructor, with any other keywords in `common`."""
+        given = {k: x for k, x in arguments.items() if k not in ("self", "__class__", "common")}
+        given |= arguments.get("common", {})
+        owner = type(self).__name__
+        for name in given:
+            if name not in self._checks:
+                known = ", ".join(self._checks)
+                raise ValueError(f"{owner} has no keyword {name!r}; it takes {known}")
+        values = given | {name: x for name, x in defaults.items() if name not in given}
+        self._hyper = {k: self._checks[k](f"{owner}'s {k}", x) for k, x in values.items()}
+        self._given = tuple(given)
+
+    @property
+    def hyper_params(self) -> Mapping[str, Any]:
+        """The value of every keyword, read-only."""
+        return MappingProxyType(self._hyper)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other hyper-parameters. It starts with fresh state of its own."""
+        return type(self)(**{name: self._hyper[name] for name in self._given} | changes)
+
+    def __repr__(self) -> str:
+        keywords = ", ".join(f"{name}={self._hyper[name]!r}" for name in self._given)
+        return f"{type(self).__name__}({keywords})"
+
+    @property
+    def _inners(self) -> Sequence[Any]:
+        return ()
+
+    def _inner_trees(self, tree: Any) -> Sequence[Any]:
+        """The leaves that each wrapped optimizer sees at first."""
+        return [tree] * len(self._inners)
+
+    def _slots(self, leaf: Leaf) -> Slots:
+        """The first value of each slot."""
+        return {}
+
+    def _shared(self) -> dict[str, Op]:
+        return {}
+
+    def _step(self, call: Call) -> Outcome:
+        raise NotImplementedError
+
+    def _family(self) -> list[Any]:
+        return [self, *(member for inner in self._inners for member in inner._family())]
+
+    def _require_overridable(self, name: str, value: Any) -> None:
+        current, role = self._hyper[name], f"the override of {type(self).__name__}'s {name}"
+        is_numeric = current is None or isinstance(current, int | float) or name == "learning_rate"
+        if name in (*_FIXED, "no_decay", "precond") or isinstance(current, bool) or not is_numeric:
+            raise ValueError(f"{name} cannot be overridden for one call; use `replace`")
+        if isinstance(value, Op) and value.is_scalar:
+            return
+        if not isinstance(self._checks[name](role, value), int | float):
+            raise ValueError(f"{role} must be a number, not {value!r}")
+
+    def _require_known(self, overrides: Mapping[str, Any]) -> None:
+        family = self._family()
+        for name, value in overrides.items():
+            if any(name in member._extras for member in family):
+                continue
+            takers = [member for member in family if name in member._hyper]
+            if not takers:
+                raise ValueError(f"{type(self).__name__} has no hyper-parameter {name!r}")
+            for member in takers:
+                member._require_overridable(name, value)
+
+    def _first_slots(self, leaf: Leaf) -> Slots:
+        return {} if leaf.is_idle else self._slots(leaf)
+
+    def _first_state(self, tree: Any) -> OptimizerState:
+        """For a tree of leaves."""
+
+        def slots(leaf: Leaf) -> Any:
+            return trees.map_leaves(lambda slot: shown(slot, leaf), self._first_slots(leaf))
+
+        inner = [x._first_state(part) for x, part in zip(self._inners, self._inner_trees(tree))]
+        step = filled(0, Axes(), INT64)
+        return OptimizerState(step, trees.map_leaves(slots, tree), self._shared(), tuple(inner))
+
+    def _advance(
+        self, tree: Any, state: OptimizerState, overrides: Mapping[str, Any]
+    ) -> tuple[dict[str, Op], OptimizerState]:
+        """The new value of every leaf by path, and the next state."""
+        given, structure = trees.flatten(tree)
+        leaves = []
+        for leaf, slots in zip(given, structure.leaves_of(state.slots, "the slots")):
+            own = _paired(
+                self._first_slots(leaf), slots, lambda like, x: ng.cast_axes(x, like.axes)
+            )
+            leaves.append(replace(leaf, slots=own))
+        n = ng.cast(state.step, FLOAT64)
+        hyper = at_step({k: overrides.get(k, x) for k, x in self._hyper.items()}, n)
+        outcome = self._step(Call(hyper, n, leaves, structure, state, overrides))
+
+        def slots_after(leaf: Leaf) -> Any:
+            new = {**leaf.slots, **outcome.slots.get(leaf.path, {})}
+            return _paired(leaf.slots, new, lambda like, x: shown(_typed_like(x, like), leaf))
+
+        values = {x.path: _typed_like(outcome.values.get(x.path, x.value), x.value) for x in leaves}
+        shared = _paired(
+            state.shared, {**state.shared, **outcome.shared}, lambda like, x: _typed_like(x, like)
+        )
+        slots = structure.build(map(slots_after, leaves))
+        return values, OptimizerState(state.step + 1, slots, shared, outcome.inner)
+
+
+def _typed_like(x: Op, like: Op) -> Op:
+    return ng.cast(ng.broadcast(x, like.axes), like.dtype)
+
+
+def _paired(template: Any, tree: Any, function: Any) -> Any:
+    leaves, structure = trees.flatten(template)
+    return structure.build(map(function, leaves, structure.leaves_of(tree, "the slots")))

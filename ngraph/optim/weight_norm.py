@@ -1,0 +1,117 @@
+"""Weight normalization, as an optimizer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import ngraph as ng
+from ngraph import Axes, Op
+from ngraph.op_graph.elementwise import widened
+from ngraph.op_graph.positions import positional_axes
+from ngraph.op_graph.reductions import SUM, fold
+from ngraph.op_graph.views import regroup
+from ngraph.optim.hyper import axis_choice, chosen_axis, plus, times
+from ngraph.optim.leaves import Leaf, Slots
+from ngraph.optim.optimizer import Optimizer
+from ngraph.optim.stepping import Call, Outcome
+from ngraph.optim.wrappers import Wrapper, an_optimizer
+from ngraph.util import checks, trees
+
+
+class _Columns:
+    """Values with one element for each output of a parameter."""
+
+    def __init__(self, p: Op, choice: Any) -> None:
+        self._out = chosen_axis(p, choice)
+        self.rest = p.axes - self._out
+        self._shape = positional_axes(len(a) if a == self._out else 1 for a in p.axes)
+
+    def sum(self, x: Op) -> Op:
+        return fold(SUM, x, self.rest)
+
+    def norm(self, x: Op) -> Op:
+        return ng.sqrt(self.sum(ng.square(x)))
+
+    def kept(self, x: Op) -> Op:
+        """With the parameter's number of axes, as slots and the wrapped optimizer see it."""
+        return regroup(x, x.axes, self._shape)
+
+    def bare(self, x: Op) -> Op:
+        return regroup(x, x.axes, Axes(self._out))
+
+
+def _over(x: Op, y: Op) -> Op:
+    """A column of zeros has no direction. It stays zeros, rather than turning into NaN."""
+    return ng.where(y, x / y, 0)
+
+
+class WeightNorm(Wrapper):
+    """Weight normalization (Salimans and Kingma, 2016), with no change to the model.
+
+    For each position of `out_axis`, `inner` trains a `<path>/direction` and a `<path>/scale`, and
+    the slot `mult` relates them to the parameter. `wn_decay` decays the direction. A parameter with
+    at most one element for each output passes through.
+    """
+
+    _checks = {
+        "inner": an_optimizer,
+        "wn_decay": checks.non_negative,
+        "wn_eps": checks.non_negative,
+        "out_axis": axis_choice,
+    }
+
+    def __init__(
+        self, inner: Optimizer, wn_decay: float = 0.0, wn_eps: float = 1e-8, out_axis: Any = -1
+    ) -> None:
+        self._configure(locals())
+
+    def _columns(self, leaf: Leaf) -> _Columns | None:
+        if leaf.value.ndim < 2 or leaf.is_idle:
+            return None
+        columns = _Columns(leaf.value, self._hyper["out_axis"])
+        return columns if columns.rest.size > 1 else None
+
+    def _slots(self, leaf: Leaf) -> Slots:
+        columns = self._columns(leaf)
+        return {} if columns is None else {"mult": columns.kept(columns.norm(widened(leaf.value)))}
+
+    def _split(self, leaf: Leaf, slots: Slots, decay: Any) -> Any:
+        if (columns := self._columns(leaf)) is None:
+            return leaf
+        p, mult = widened(leaf.value), columns.bare(slots["mult"])
+        direction = ng.broadcast(_over(p, mult), p.axes)
+        values = {"direction": direction, "scale": columns.kept(ng.sign(mult) * columns.norm(p))}
+        gradients = {}
+        if leaf.gradient is not None:
+            g, unit = leaf.dense_gradient, _over(direction, columns.norm(direction))
+            along = columns.sum(g * unit)
+            across = mult * (g - along * unit) + times(decay, direction)
+            gradients = {"direction": ng.broadcast(across, p.axes), "scale": columns.kept(along)}
+        return {
+            name: replace(
+                leaf,
+                path=trees.join(leaf.path, name),
+                suffix=f"{leaf.suffix}/{name}",
+                value=value,
+                gradient=gradients.get(name),
+            )
+            for name, value in values.items()
+        }
+
+    def _inner_trees(self, tree: Any) -> Sequence[Any]:
+        return [trees.map_leaves(lambda leaf: self._split(leaf, self._slots(leaf), 0), tree)]
+
+    def _step(self, call: Call) -> Outcome:
+        parts = [self._split(leaf, leaf.slots, call.hyper["wn_decay"]) for leaf in call.leaves]
+        values, inner = self._inner_step(call, parts)
+        slots = {}
+        for leaf in call.leaves:
+            if (columns := self._columns(leaf)) and leaf.gradient is not None:
+                direction, scale = (
+                    values[trees.join(leaf.path, x)] for x in ("direction", "scale")
+                )
+                mult = _over(
+                    columns.bare(scale), plus(call.hyper["wn_eps"], columns.norm(direction))
+                )
+                values[leaf.path], slots[leaf.path] = mult * direction, {"mult": columns.kept(mult)}
+        return Outcome(values, slots, (inner,))

@@ -1,0 +1,35 @@
+"""Locks that a fork waits for, so that the child neither hangs on one nor sees half a step."""
+
+import os
+import threading
+from weakref import WeakKeyDictionary
+
+# A thread that holds one lock takes only those of a higher rank.
+STORAGE, COMPILER, NAMES = range(3)
+
+_ranks: "WeakKeyDictionary[threading.RLock, int]" = WeakKeyDictionary()
+_held = threading.local()
+
+
+def lock(rank: int) -> "threading.RLock":
+    new = threading.RLock()
+    _ranks[new] = rank
+    return new
+
+
+def _acquire() -> None:
+    _held.locks = []
+    for rank in (STORAGE, COMPILER, NAMES):
+        for reference in _ranks.keyrefs():
+            if (own := reference()) is not None and _ranks.get(own) == rank:
+                own.acquire()
+                _held.locks.append(own)
+
+
+def _release() -> None:
+    while _held.locks:
+        _held.locks.pop().release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_acquire, after_in_parent=_release, after_in_child=_release)
