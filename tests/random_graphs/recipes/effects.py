@@ -93,3 +93,13 @@ def read_after_writes(g):
     w = _target(g)
     last = g.one_of(w, f"ng.value_of({w})", f"{w} + {g.partner(w)}")
     return f"ng.sequential([{', '.join(map(str, effects))}, {last}])"
+
+
+@recipe(0.7, effect=True)
+def scatter_add(g):
+    w = _target(g, 1)
+    place, (name, length) = g.one_of(*enumerate(w.axes.items()))
+    rows = {g.unused_name(w.axes): g.one_of(1, 3, 6)}
+    values = g.shaped(g.shuffled({a: n for a, n in w.axes.items() if a != name} | rows))
+    indices = g.indices(g.shaped(rows), length)
+    return f"ng.scatter_add({w}, ng.IndexedSlices({values}, {indices}, axis={place}))"

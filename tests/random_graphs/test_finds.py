@@ -1,0 +1,30 @@
+"""Faults that random graphs have shown, each cut down to a few lines."""
+
+import numpy as np
+import pytest
+
+import ngraph as ng
+
+
+@pytest.mark.parametrize(("reverse", "expected"), [(False, 2349), (True, 4329)])
+def test_a_scan_steps_through_a_constant(backend, reverse, expected):
+    digits, start = ng.constant(np.array([2.0, 3.0, 4.0]), {"T": 3}), ng.placeholder([])
+    number, _ = ng.scan(lambda c, x: (c * 10 + x, None), start, digits, axis="T", reverse=reverse)
+
+    assert backend.computation(number * 10 + 9, start)(0) == expected
+
+
+PRODUCTS = {
+    "cond": lambda c, x: ng.cond(x > 0, lambda c, x: c * x, lambda c, x: x, c, x),
+    "remat": lambda c, x: ng.remat(lambda c, x: c * x)(c, x),
+    "scan": lambda c, x: ng.scan(lambda y, _: (c * y, None), x, length=1)[0],
+    "while_loop": lambda c, x: ng.while_loop(lambda y: y < 4, lambda y: c * y, x, max_steps=2),
+}
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_a_derivative_by_a_constant_passes_through_a_body(backend, name):
+    c, x = ng.constant(2.0), ng.placeholder([])
+    y = PRODUCTS[name](c, x)
+
+    assert list(backend.computation([y, ng.deriv(y, c), ng.jvp(y, c, 1.0)], x)(3)) == [6, 3, 3]
