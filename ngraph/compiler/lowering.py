@@ -22,11 +22,10 @@ from ngraph.util.walk import postorder
 
 @dataclass(frozen=True)
 class Lowered:
-    """The program's arguments are the computation's parameters, then `key_count` random keys."""
+    """The program's arguments are the computation's parameters, then random keys."""
 
     program: Program
     state: tuple[AssignableTensorOp, ...]
-    key_count: int
 
 
 class _Lowering:
@@ -115,4 +114,4 @@ def lower(computation: ComputationOp) -> Lowered:
     function = Function((*lowering.arguments.values(), *lowering.state.values()), tuple(outputs))
     # Derivatives leave outputs on loops that this computation may not use, prints among them.
     program = Program(prune(function), len(lowering.arguments), len(results), tuple(written))
-    return Lowered(program, tuple(state), len(lowering.arguments) - len(computation.parameters))
+    return Lowered(program, tuple(state))

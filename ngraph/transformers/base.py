@@ -51,6 +51,8 @@ class Executable(Protocol):
         It is called under the transformer's lock, with arrays of the exact shapes and dtypes.
         """
 
+    # It may also have `profile(state, arguments, repeats)`, which returns a `Profile`.
+
 
 class _Chosen(threading.local):
     transformer: Transformer | None = None
@@ -93,13 +95,10 @@ class Transformer:
         program = run_passes(lowered.program, self.passes)
         executable = self.compile(program)
         with self._lock:
-            run = executable.bind([self._cell(storage) for storage in lowered.state])
-        note = functools.partial(
-            _note_writes, self._serial, [lowered.state[n] for n in program.written]
-        )
-        return Computation(
-            computation, program, executable, run, lowered.key_count, self._lock, note
-        )
+            cells = [self._cell(storage) for storage in lowered.state]
+            written = [lowered.state[n] for n in program.written]
+            note = functools.partial(_note_writes, self._serial, written)
+            return Computation(computation, program, executable, cells, self._lock, note)
 
     def computation(self, results: Any, *parameters: Any) -> Computation:
         """`add_computation(ng.computation(results, *parameters))`."""

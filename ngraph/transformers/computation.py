@@ -6,17 +6,20 @@ from collections.abc import Callable, Mapping, Sequence
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy import ndarray
 
 from ngraph.compiler.ir import IndexOutsideAxis, Program
 from ngraph.op_graph.computation import ComputationOp
 from ngraph.op_graph.op import Op
-from ngraph.op_graph.random import keys
+from ngraph.op_graph.random import KEY, keys
 from ngraph.transformers.arguments import Parameter
-from ngraph.util.dtypes import Array
+from ngraph.transformers.profile import Profile
+from ngraph.util import checks
+from ngraph.util.dtypes import Array, is_float
 
 if TYPE_CHECKING:
-    from ngraph.transformers.base import Executable
+    from ngraph.transformers.base import Cell, Executable
 
 
 class Computation:
@@ -27,17 +30,18 @@ class Computation:
         computation: ComputationOp,
         program: Program,
         executable: Executable,
-        run: Callable[..., Sequence[Array]],
-        key_count: int,
+        cells: Sequence[Cell],
         lock: RLock,
         note_writes: Callable[[], None],
     ) -> None:
-        self._note_writes: Callable[[], None] | None = note_writes
         self.computation_op = computation
         self.program = program
         self.executable = executable
+        self._cells, self._lock = cells, lock
+        self._note_writes: Callable[[], None] | None = note_writes
         self._parameters = [Parameter(op) for op in computation.parameters]
-        self._call = self._generate_call(run, key_count, lock)
+        self._key_count = program.argument_count - len(self._parameters)
+        self._call = self._generate_call(executable.bind(cells), self._key_count, lock)
 
     def _generate_call(
         self, run: Callable[..., Sequence[Array]], key_count: int, lock: RLock
@@ -81,6 +85,26 @@ class Computation:
             self._note_writes = None
             note()
         return results
+
+    def profile(self, *args: Any, repeats: int = 20) -> Profile:
+        """The median time of each kernel, with its rates and its lines of your program.
+
+        The steps run on a copy of the state. Without `args`, floats are random from 0 to 1 and
+        other parameters are 0.
+        """
+        if not hasattr(self.executable, "profile"):
+            raise NotImplementedError("this back end has no kernels to profile; try `cpu`")
+        repeats, rng = checks.positive_count("repeats", repeats), np.random.default_rng(0)
+        if not args:
+            args = tuple(rng.random(p.shape) * is_float(p.dtype) for p in self._parameters)
+        elif len(args) != len(self._parameters):
+            self._in_order(args, None)
+        arguments = [p.coerce(x) for p, x in zip(self._parameters, args)]
+        arguments += [np.asarray(n, KEY) for n in range(self._key_count)]
+        with self._lock:
+            cells = [type(cell)(cell.array.copy()) for cell in self._cells]
+        result: Profile = self.executable.profile(cells, arguments, repeats)
+        return result
 
     def _in_order(
         self, args: tuple[Any, ...], feed_dict: Mapping[Op, Any] | None

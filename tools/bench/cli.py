@@ -32,6 +32,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--odd", action="store_true", help="use sizes that no vector width divides")
     add("--rounds", type=int, default=usual.rounds, help="turns for each contestant (%(default)s)")
     add("--seconds", type=float, default=usual.round_seconds, help="the longest turn (%(default)s)")
+    add("--scaling", action="store_true", help="instead, show how ngraph's own costs grow")
     add("--json", action="store_true", help="print one JSON object instead of tables")
     options = parser.parse_args(arguments)
     for given, choices in ((options.workloads, known), (options.contestants, CONTESTANTS)):
@@ -44,6 +45,15 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(arguments)
+    if options.scaling:
+        os.environ |= {"NGRAPH_BACKEND": options.backend, "NGRAPH_CACHE_DIR": ""}
+        from tools.bench import scaling  # the contests keep ngraph out of this process
+
+        found = scaling.measure()
+        print(
+            json.dumps([x._asdict() for x in found]) if options.json else "\n".join(map(str, found))
+        )
+        return 0
     settings = Settings(options.backend, options.odd, options.rounds, options.seconds)
     machine = {"system": platform.platform(), "cores": os.cpu_count(), "load": os.getloadavg()[0]}
     results, sound = {}, True

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ngraph.compiler.ir import Program
-from ngraph.compiler.kernels import Target, make_schedule
+from ngraph.compiler.kernels import Target, make_schedule, summary
 from ngraph.compiler.kernels.ir import Buffer, Check, HostCall
 from ngraph.compiler.kernels.memory import aligned
 from ngraph.transformers import Cell
 from ngraph.transformers.memory import require_memory
+from ngraph.transformers.profile import KernelTime, Profile
 from ngraph.util.dtypes import Array
 from ngraph_cpu import runtime
 from ngraph_cpu.allocation import address_of, allocate, allocate_guarded, as_tensor, tensor_at
@@ -54,9 +55,11 @@ class CPUExecutable:
         target: Target,
         guard_pages: bool,
         placements: Placements,
+        is_timed: bool = False,
     ) -> None:
+        self._program, self._target = program, target
         self.schedule = schedule = make_schedule(program, target)
-        generator = Generator(schedule, target, machine.has_fma)
+        generator = Generator(schedule, target, machine.has_fma, is_timed)
         self._threads = target.threads if generator.is_parallel else 1
         self._scratch_pitch = aligned(generator.scratch_bytes)
         borders = [*schedule.arguments, *schedule.state, *schedule.results]
@@ -73,6 +76,27 @@ class CPUExecutable:
 
     def bind(self, state: Sequence[Cell]) -> Callable[..., Sequence[Array]]:
         return _Binding(self, state).generate_call()
+
+    def profile(self, state: Sequence[Cell], arguments: Sequence[Array], repeats: int) -> Profile:
+        timed = CPUExecutable(self._program, self._machine, self._target, False, Placements(), True)
+        binding, kernels = _Binding(timed, state), timed.schedule.kernels
+        call, counters = binding.generate_call(), np.zeros((repeats + 1, len(kernels), 2), np.int64)
+        for own in counters:
+            binding._table[runtime.COUNTERS_SLOT] = address_of(own)
+            call(*arguments)
+        # The first step warms the caches.
+        typical = np.quantile(counters[1:], 0.5, axis=0, method="lower").tolist()
+        return Profile(
+            KernelTime(
+                summary.title(kernel),
+                calls,
+                nanoseconds / 1e9,
+                calls * summary.flops(kernel),
+                calls * summary.traffic(kernel),
+                summary.sources(kernel),
+            )
+            for kernel, (nanoseconds, calls) in zip(kernels, typical)
+        )
 
 
 class _Binding:

@@ -19,7 +19,7 @@ from ngraph_cpu.code import Code, Module, Value
 from ngraph_cpu.contraction import Contraction
 from ngraph_cpu.nests import emit_stage
 from ngraph_cpu.point import Frame, Point
-from ngraph_cpu.runtime import FIRST_BUFFER_SLOT, RAISED, SCRATCH_SLOT
+from ngraph_cpu.runtime import COUNTERS_SLOT, FIRST_BUFFER_SLOT, RAISED, SCRATCH_SLOT
 
 _BYTE = np.dtype(np.uint8)
 _KERNEL_PARAMETERS = "ptr %table, ptr %slots, i64 %task, ptr %scratch"
@@ -37,8 +37,13 @@ def _cost(kernel: Kernel) -> int:
 
 
 class Generator:
-    def __init__(self, schedule: Schedule, target: Target, has_fma: bool) -> None:
+    """With `is_timed`, `step` adds to a pair of counters for each kernel: nanoseconds and calls."""
+
+    def __init__(
+        self, schedule: Schedule, target: Target, has_fma: bool, is_timed: bool = False
+    ) -> None:
         self._target = target
+        self._counters = {kernel: 2 * n for n, kernel in enumerate(schedule.kernels) if is_timed}
         self._module = Module(has_fma)
         self._code = Code(self._module)
         self.slots: dict[Buffer, int] = {}
@@ -71,6 +76,8 @@ class Generator:
         code = self._code
         for step in steps:
             match step:
+                case Kernel() if step in self._counters:
+                    self._launch_timed(step)
                 case Kernel():
                     self._launch(step)
                 case ir.Check():
@@ -138,6 +145,16 @@ class Generator:
             self._iteration(step)
 
         code.loop(0, step.count, 1, body)
+
+    def _launch_timed(self, kernel: Kernel) -> None:
+        code = self._code
+        start = Value(code, code.call("i64", "ngraph_nanoseconds", []), INT64)
+        self._launch(kernel)
+        elapsed = Value(code, code.call("i64", "ngraph_nanoseconds", []), INT64) - start
+        counters = code.assign(f"load ptr, ptr {code.offset('%table', INT64, COUNTERS_SLOT)}")
+        for n, amount in enumerate((elapsed, code.integer(1)), self._counters[kernel]):
+            place = code.offset(counters, INT64, n)
+            code.store(place, code.load(place, INT64) + amount)
 
     def _launch(self, kernel: Kernel) -> None:
         code = Code(self._module)

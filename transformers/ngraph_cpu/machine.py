@@ -16,7 +16,8 @@ from ngraph.compiler.kernels import Target
 from ngraph.transformers import UnsupportedTransformerException
 from ngraph.util import forks
 
-LLVM_LOCK = forks.lock(forks.COMPILER)
+# llvmlite holds this in every call, finalizers included.
+LLVM_LOCK = forks.lock(forks.COMPILER, llvm.ffi.lib._lock._lock)
 
 # Each instruction set's architecture, LLVM's baseline processor and features for it, and its
 # vector size in bytes and number of vector registers.

@@ -1,5 +1,5 @@
 ; The thread pool, and the way back into Python. runtime.py describes the table's first slots.
-; RELAX stands for the machine's hint that a thread is spinning.
+; RELAX stands for the machine's hint that a thread is spinning, and MONOTONIC for a clock.
 
 ; The job that is running: kernel, table, slots, and the count of finished tasks.
 @kernel = internal global ptr null, align 64
@@ -26,6 +26,7 @@ declare ptr @PyObject_CallOneArg(ptr, ptr)
 declare ptr @PyLong_FromLongLong(i64)
 declare void @Py_DecRef(ptr)
 declare i32 @sched_yield()
+declare i32 @clock_gettime(i32, ptr)
 
 ; Claims and runs one task, and says whether there was one. Even workers take from the front and
 ; odd ones from the back, so that each tends to keep its data from one kernel to the next.
@@ -218,4 +219,15 @@ check:
   ret i32 %status
 end:
   ret i32 0
+}
+
+define i64 @ngraph_nanoseconds() nounwind {
+  %time = alloca [2 x i64]
+  %status = call i32 @clock_gettime(i32 MONOTONIC, ptr %time)
+  %seconds = load i64, ptr %time
+  %rest.at = getelementptr i64, ptr %time, i64 1
+  %rest = load i64, ptr %rest.at
+  %whole = mul i64 %seconds, 1000000000
+  %sum = add i64 %whole, %rest
+  ret i64 %sum
 }

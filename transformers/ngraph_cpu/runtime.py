@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import threading
+import time
 from importlib.resources import files
 from typing import NoReturn
 
@@ -13,12 +14,12 @@ from ngraph_cpu.machine import LLVM_LOCK, Library, Machine
 # The first slots of a computation's table, as runtime.ll uses them. Slot 3 meters a loop's work.
 SCRATCH_SLOT, SCRATCH_PITCH_SLOT, HOST_SLOT = 0, 1, 2
 _EXCEPTION_SLOTS = slice(4, 7)
-FIRST_BUFFER_SLOT = 8
+COUNTERS_SLOT, FIRST_BUFFER_SLOT = 7, 8
 
 RAISED = 1
 MOST_THREADS = 1024
 
-_ENTRIES = ("ngraph_launch", "ngraph_ask_host", "ngraph_poll")
+_ENTRIES = ("ngraph_launch", "ngraph_ask_host", "ngraph_poll", "ngraph_nanoseconds")
 
 
 class Runtime:
@@ -32,6 +33,7 @@ class Runtime:
         text = (
             files(__package__).joinpath("runtime.ll").read_text().replace("  RELAX", f"  {relax}")
         )
+        text = text.replace("i32 MONOTONIC", f"i32 {time.CLOCK_MONOTONIC}")
         library = Library(
             machine.compile(text), [*_ENTRIES, "ngraph_work", "ngraph_forget_workers"]
         )

@@ -12,6 +12,7 @@ from ngraph.compiler import ir
 from ngraph.compiler.affine import Affine, Index, row_major_strides
 from ngraph.compiler.ir import Node, Shape
 from ngraph.util.dtypes import Array, DType
+from ngraph.util.source import Source
 from ngraph.util.walk import postorder
 
 # In an index, the dim that stands for the value of the access's `indirect` expression.
@@ -178,6 +179,8 @@ class Stage:
     stores: list[Store]
     # The dims from the outermost loop to the one that vectors lie along.
     order: tuple[int, ...] = ()
+    # The lines of the user's program that it computes.
+    sources: set[Source] = field(default_factory=set)
 
     @property
     def expressions(self) -> list[Expr]:

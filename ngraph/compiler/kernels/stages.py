@@ -66,6 +66,7 @@ class StageBuilder:
     def compute(self, node: Node, index: Index, guards: Guards = ()) -> Expr:
         match node.primitive:
             case ir.Map(function):
+                self._note(node)
                 args = tuple([self.value(x, index, guards) for x in node.inputs])
                 return Apply(node.dtype, args, function)
             case ir.Constant():
@@ -103,7 +104,12 @@ class StageBuilder:
         return Load(node.dtype, (), self._buffers[node], index)
 
     def store(self, buffer: Buffer, index: Index, value: Expr) -> None:
+        self._note(buffer.node)
         self.stage.stores.append(Store(buffer.dtype, (value,), buffer, index))
+
+    def _note(self, node: Node) -> None:
+        if node.source is not None and node.inputs:
+            self.stage.sources.add(node.source)
 
     def produce(self, node: Node, index: Index, value: Expr, buffer: Buffer) -> None:
         """Store `node`, and let the nodes that join this stage have it without a load."""

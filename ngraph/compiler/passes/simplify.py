@@ -6,7 +6,7 @@ from ngraph.compiler import build, ir
 from ngraph.compiler.affine import Affine, compose
 from ngraph.compiler.build import uniform_value
 from ngraph.compiler.ir import Function, Node
-from ngraph.compiler.passes.rewrite import Rules
+from ngraph.compiler.passes.rewrite import Rules, transform
 from ngraph.compiler.scalar_functions import evaluate
 from ngraph.util.dtypes import BOOL, is_float
 
@@ -136,3 +136,26 @@ def known_choice(node: Node, _: ir.Map) -> Node | None:
     if (value := uniform_value(condition)) is not None:
         return x if value else y
     return x if x is y else None
+
+
+@RULES.on(ir.Scan, ir.While, ir.Cond)
+def known_input(node: Node, control: ir.Control) -> Node | None:
+    """A uniform constant moves into the bodies, where it can fold and needs no memory."""
+    first = len(control.types) if isinstance(control, ir.While) else 0
+    if isinstance(control, ir.Scan):
+        first = control.carry_count + control.xs_count
+    values = list(map(uniform_value, node.inputs[isinstance(control, ir.Cond) :]))
+
+    def informed(body: Function) -> Function:
+        used = set(body.nodes)
+        known = {
+            x: build.full(value, x.shape, x.dtype)
+            for x, value in list(zip(body.inputs, values))[first:]
+            if value is not None and x in used
+        }
+        return simplify(transform(body, lambda x: known.get(x, x), lambda f: f)) if known else body
+
+    bodies = tuple(map(informed, control.bodies))
+    if bodies == control.bodies:
+        return None
+    return build.node(control.with_bodies(bodies), node.inputs, node.shape, node.dtype)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -35,3 +36,8 @@ def names() -> list[str]:
 
 def load(name: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{name}")
+
+
+def normal(rng: np.random.Generator, *shape: int, fan_in: int = 1) -> Array:
+    array: Array = rng.standard_normal(shape, np.float32) * np.float32(fan_in**-0.5)
+    return array

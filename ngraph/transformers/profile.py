@@ -1,0 +1,56 @@
+"""Where the time of a computation goes."""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ngraph.util.source import Source
+
+
+class KernelTime(NamedTuple):
+    """One kernel's share of a step, over all the `calls` that the step makes of it."""
+
+    name: str
+    calls: int
+    seconds: float
+    flops: int
+    # The sizes of the tensors that it reads and writes, from whichever level of memory.
+    bytes: int
+    sources: tuple[Source, ...]
+
+
+def _lines(sources: Iterable[Source]) -> str:
+    files: dict[str, list[str]] = {}
+    for file, line in sorted(sources):
+        files.setdefault(os.path.basename(file), []).append(str(line))
+    return " ".join(f"{file}:{','.join(lines)}" for file, lines in files.items())
+
+
+class Profile(list[KernelTime]):
+    """The kernels in the order that they run. It prints as a table."""
+
+    @property
+    def seconds(self) -> float:
+        return sum(row.seconds for row in self)
+
+    def __repr__(self) -> str:
+        table = [("ms", "%", "calls", "GFLOP/s", "GB/s", "kernel", "source")]
+        for row in self:
+            per_second = 1e-9 / (row.seconds or float("inf"))
+            table.append(
+                (
+                    f"{row.seconds * 1e3:.3f}",
+                    f"{100 * row.seconds / (self.seconds or 1):.1f}",
+                    str(row.calls),
+                    f"{row.flops * per_second:.1f}",
+                    f"{row.bytes * per_second:.1f}",
+                    row.name,
+                    _lines(row.sources),
+                )
+            )
+        table.append((f"{self.seconds * 1e3:.3f}", "", "", "", "", "in all", ""))
+        widths = [max(map(len, column)) for column in zip(*table)]
+        return "\n".join(
+            "  ".join([*map(str.rjust, row[:5], widths), row[5].ljust(widths[5]), row[6]]).rstrip()
+            for row in table
+        )

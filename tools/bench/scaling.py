@@ -1,0 +1,103 @@
+"""How ngraph's own costs grow. Each check is a ratio of two measurements in one process."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import ngraph as ng
+from ngraph.optim import Adam
+from tools.bench.workloads import embedding, lazy_adam
+
+
+class Growth(NamedTuple):
+    title: str
+    seconds: float
+    base_seconds: float
+
+    def __str__(self) -> str:
+        times = f"{self.seconds * 1e3:.4g} ms / {self.base_seconds * 1e3:.4g} ms"
+        return f"{self.seconds / self.base_seconds:5.2f}  {self.title}  ({times})"
+
+
+def _compared(title: str, work: Callable[[], Any], base: Callable[[], Any], rounds: int) -> Growth:
+    seconds: list[list[float]] = [[], []]
+    for _ in range(rounds):
+        for own, function in zip(seconds, (work, base)):
+            start = time.perf_counter()
+            function()
+            own.append(time.perf_counter() - start)
+    return Growth(title, *map(statistics.median, seconds))
+
+
+def _differentiate_and_compile(cost: ng.Op) -> None:
+    gradients = [ng.deriv(cost, w) for w in cost.variables()]
+    ng.transformers.make_transformer().computation(gradients, "all")
+
+
+def _unseen() -> float:
+    """A constant that keeps compiled code from being found in a cache."""
+    return 1 + np.random.random()
+
+
+def _recurrence(steps: int) -> None:
+    xs, w = ng.placeholder({"T": steps, "N": 8, "H": 32}), ng.variable({"H": 32, "K": 32})
+
+    def step(h: ng.Op, x: ng.Op) -> tuple[ng.Op, ng.Op]:
+        return ng.tanh(ng.rename(ng.dot(h, w), {"K": "H"}) + x * _unseen()), h
+
+    _, hs = ng.scan(step, ng.zeros(xs.axes[1:]), xs, axis="T")
+    _differentiate_and_compile(ng.sum(hs, out_axes=()))
+
+
+def _chain(ops: int) -> None:
+    h: ng.Op = ng.placeholder({"N": 8, "H": 32})
+    factor = _unseen()
+    for _ in range(ops // 5):
+        h = h + factor * ng.rename(ng.tanh(ng.dot(h, ng.variable({"H": 32, "K": 32}))), {"K": "H"})
+    _differentiate_and_compile(ng.sum(h, out_axes=()))
+
+
+def _lazy_steps(rows: int) -> Callable[[], Any]:
+    problem = embedding.problem(False, rows)
+    step = lazy_adam.with_ngraph(problem)
+    return lambda: [step(*batch) for batch in problem.batches]
+
+
+def _dense_adam(size: int) -> tuple[Callable[[], Any], Callable[[], Any]]:
+    """An update, and one loop that reads and writes as many tensors but only adds."""
+    w, g, a, b, c = (ng.variable({"A": size}, initial_value=1) for _ in range(5))
+    results = Adam().apply_gradients([(g, w)]), ng.doall(ng.assign(x, x + g) for x in (a, b, c))
+    update, one_pass = map(ng.transformers.make_transformer().computation, results)
+    return update, one_pass
+
+
+def measure() -> list[Growth]:
+    _recurrence(5)
+    return [
+        _compared(
+            "compiling a scan and its gradient: 10,000 steps over 10",
+            lambda: _recurrence(10_000),
+            lambda: _recurrence(10),
+            7,
+        ),
+        _compared(
+            "differentiating and compiling a graph: 10,000 ops over 1,000",
+            lambda: _chain(10_000),
+            lambda: _chain(1000),
+            3,
+        ),
+        _compared(
+            "lazy Adam on 4,096 rows: a table of 1,000,000 over one of 100,000",
+            _lazy_steps(1_000_000),
+            _lazy_steps(100_000),
+            50,
+        ),
+        _compared(
+            "dense Adam on 2**25 weights, over one pass through as much memory",
+            *_dense_adam(2**25),
+            15,
+        ),
+    ]

@@ -1,0 +1,87 @@
+"""Twice a 3x3 convolution, ReLU and 2x2 max pooling; a linear layer; momentum."""
+
+from typing import Any
+
+import numpy as np
+
+from tools.bench import peers
+from tools.bench.workloads import BATCHES, Problem, Step, normal
+
+RATE, MOMENTUM = 1e-3, 0.9
+
+
+def problem(odd: bool) -> Problem:
+    batch, side, first, second, classes = (59, 27, 29, 61, 13) if odd else (64, 28, 32, 64, 10)
+    rng, last = np.random.default_rng(0), side // 4
+    weights = [
+        normal(rng, 3, 3, 1, first, fan_in=9),
+        np.zeros(first, np.float32),
+        normal(rng, 3, 3, first, second, fan_in=9 * first),
+        np.zeros(second, np.float32),
+        normal(rng, last, last, second, classes, fan_in=last * last * second),
+        np.zeros(classes, np.float32),
+    ]
+    images = [normal(rng, batch, side, side, 1) for _ in range(BATCHES // 2)]
+    return Problem(weights, [(x, rng.integers(classes, size=batch)) for x in images * 2])
+
+
+def with_ngraph(problem: Problem) -> Step:
+    import ngraph as ng
+    from ngraph.optim import SGD
+
+    def variable(array: Any, names: str) -> ng.Op:
+        return ng.variable(dict(zip(names, array.shape)), initial_value=array)
+
+    x = ng.placeholder(dict(zip("NHWC", problem.batches[0][0].shape)))
+    labels = ng.placeholder(x.axes[0], np.int64)
+    *filters, dense, bias = problem.weights
+    h: ng.Op = x
+    for w, b in zip(filters[::2], filters[1::2]):
+        h = ng.conv(h, variable(w, "RSCK"), over="C", window={"H": "R", "W": "S"}, padding=1)
+        h = ng.rename(ng.max_pool(ng.relu(h + variable(b, "K")), {"H": 2, "W": 2}), {"K": "C"})
+    logits = ng.dot(h, variable(dense, "HWCY")) + variable(bias, "Y")
+    loss = ng.mean(ng.softmax_cross_entropy(logits, labels, "Y"), over="N")
+    step = SGD(RATE, MOMENTUM)(loss)
+    train = ng.transformers.make_transformer().computation([loss, step], x, labels)
+    return lambda x, labels: float(train(x, labels)[0])
+
+
+def with_jax(problem: Problem) -> Step:
+    import jax
+    import optax
+
+    def loss(weights: Any, h: Any, labels: Any) -> Any:
+        *filters, dense, bias = weights
+        for w, b in zip(filters[::2], filters[1::2]):
+            h = jax.lax.conv_general_dilated(
+                h, w, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC")
+            )
+            h = jax.lax.reduce_window(
+                jax.nn.relu(h + b), -np.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID"
+            )
+        logits = jax.numpy.tensordot(h, dense, 3) + bias
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+
+    return peers.jax_step(loss, problem.weights, optax.sgd(RATE, MOMENTUM))
+
+
+def with_torch(problem: Problem, compiled: bool) -> Step:
+    import torch
+    from torch.nn.functional import conv2d, cross_entropy, linear, max_pool2d
+
+    *given, dense, bias = problem.weights
+    filters = [torch.from_numpy(w.copy()) for w in given]
+    filters[::2] = [
+        w.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last) for w in filters[::2]
+    ]
+    filters = [w.requires_grad_() for w in filters]
+    last = peers.torch_parameters([dense.reshape(-1, len(bias)).T, bias])
+
+    def loss(x: Any, labels: Any) -> Any:
+        h = x.permute(0, 3, 1, 2)
+        for w, b in zip(filters[::2], filters[1::2]):
+            h = max_pool2d(conv2d(h, w, b, padding=1).relu_(), 2)
+        return cross_entropy(linear(h.permute(0, 2, 3, 1).flatten(1), *last), labels)
+
+    optimizer = torch.optim.SGD(filters + last, RATE, MOMENTUM, fused=True)
+    return peers.torch_step(loss, optimizer, compiled)
