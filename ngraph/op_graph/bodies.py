@@ -15,6 +15,7 @@ from ngraph.op_graph.op import NONE, Kind, Op
 from ngraph.op_graph.random import FRESH_KEY
 from ngraph.op_graph.rules import lowering_at, require_as_built, shape_of
 from ngraph.op_graph.storage import STORAGE
+from ngraph.util.dtypes import is_float
 from ngraph.util.walk import postorder
 
 PARAMETER = Kind("parameter", through=NONE)
@@ -89,6 +90,11 @@ def lower_op(op: Op, inputs: Sequence[Any]) -> Any:
     return node
 
 
+def made_since(serial: int) -> Callable[[Op], bool]:
+    """What the body of a traced function holds. Older floats stay outside, to differentiate by."""
+    return lambda op: op.serial >= serial or (is_known(op) and not is_float(op.dtype))
+
+
 def enclose(
     leading: Sequence[Op], outputs: Sequence[Op], stays: Callable[[Op], bool]
 ) -> tuple[Body, list[Op]]:
@@ -99,7 +105,7 @@ def enclose(
     cut = dict.fromkeys(leading)
 
     def is_inside(op: Op) -> bool:
-        return op not in cut and (is_known(op) or stays(op))
+        return op not in cut and stays(op)
 
     reached = postorder(outputs, lambda op: op.inputs if is_inside(op) else ())
     captured = [op for op in reached if op not in cut and not is_inside(op)]
@@ -108,6 +114,8 @@ def enclose(
             problem = f"a traced function uses an effect, {op.kind.name}, that was made outside it"
             raise ValueError(explain(problem, [op], "build the effect inside the function"))
     parameters = [parameter(x) for x in (*leading, *captured)]
+    for own, x in zip(parameters[len(leading) :], captured):
+        own.is_constant = x.is_constant
     return Body(parameters, replay(outputs, dict(zip([*leading, *captured], parameters)))), captured
 
 

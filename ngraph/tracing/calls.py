@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ngraph.op_graph.bodies import Body, enclose, parameter
+from ngraph.op_graph.bodies import Body, enclose, made_since, parameter
 from ngraph.op_graph.control.calls import after, branch, recomputed, with_gradient
 from ngraph.op_graph.debug import STDOUT
 from ngraph.op_graph.derivatives import as_seed, zero_derivative
@@ -54,7 +54,7 @@ def cond(
             yes[n], no[n] = agreeing(f"{label} depends on the branch", sides)
         written = list(first.writes | second.writes)
         outputs = [*yes, *map(first.read, written), *no, *map(second.read, written)]
-        both, captured = enclose([flag], outputs, lambda op: op.serial >= first.start)
+        both, captured = enclose([flag], outputs, made_since(first.start))
         half = len(outputs) // 2
         bodies = (
             Body(both.parameters, both.outputs[:half]),
@@ -74,7 +74,7 @@ def remat(f: Callable[..., Any]) -> Callable[..., Any]:
             leaves, shape = trees.flatten(without_effects(f(*args, **kwargs)))
             outputs = [as_traced(y, "the result") for y in leaves]
         outputs += map(trace.read, trace.writes)
-        body, captured = enclose([], outputs, lambda op: op.serial >= trace.start)
+        body, captured = enclose([], outputs, made_since(trace.start))
         return _finish(trace, list(trace.writes), shape, recomputed(captured, body))
 
     return wrapping(f, lambda *args, **kwargs: run(traced, args, kwargs))
@@ -123,9 +123,7 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
         if backward.writes:
             gradients = [after(g, [backward.read(STDOUT)]) for g in gradients]
         ys += map(trace.read, trace.writes)
-        both, captured = enclose(
-            [*xs, *errors], ys + gradients, lambda op: op.serial >= trace.start
-        )
+        both, captured = enclose([*xs, *errors], ys + gradients, made_since(trace.start))
         own = both.parameters[len(xs) : len(xs) + len(errors)]
         shared = [*both.parameters[: len(xs)], *both.parameters[len(xs) + len(errors) :]]
         bodies = Body(shared, both.outputs[: len(ys)]), Body(shared + own, both.outputs[len(ys) :])

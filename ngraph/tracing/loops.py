@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ngraph.op_graph.axes import Axes, Axis
-from ngraph.op_graph.bodies import Body, enclose, parameter, replay
+from ngraph.op_graph.bodies import Body, enclose, made_since, parameter, replay
 from ngraph.op_graph.context import building
 from ngraph.op_graph.control.repetition import repeated
 from ngraph.op_graph.control.scan import scanned
@@ -107,7 +107,7 @@ class _Step:
         outputs = [*(end for _, end in every.values()), *self.others]
         if self._widened:
             outputs = replay(outputs, self._widened, trace.start)
-        body, captured = enclose([*every, *xs], outputs, lambda op: op.serial >= trace.start)
+        body, captured = enclose([*every, *xs], outputs, made_since(trace.start))
         return body, [first for first, _ in every.values()], captured
 
     def finish(self, results: Sequence[Op]) -> Any:

@@ -5,21 +5,21 @@ import threading
 from weakref import WeakKeyDictionary
 
 # A thread that holds one lock takes only those of a higher rank.
-STORAGE, COMPILER, NAMES = range(3)
+STORAGE, NAMES, COMPILER = range(3)
 
 _ranks: "WeakKeyDictionary[threading.RLock, int]" = WeakKeyDictionary()
 _held = threading.local()
 
 
-def lock(rank: int) -> "threading.RLock":
-    new = threading.RLock()
+def lock(rank: int, existing: "threading.RLock | None" = None) -> "threading.RLock":
+    new = existing or threading.RLock()
     _ranks[new] = rank
     return new
 
 
 def _acquire() -> None:
     _held.locks = []
-    for rank in (STORAGE, COMPILER, NAMES):
+    for rank in (STORAGE, NAMES, COMPILER):
         for reference in _ranks.keyrefs():
             if (own := reference()) is not None and _ranks.get(own) == rank:
                 own.acquire()

@@ -30,7 +30,7 @@ def without_invariants(
     def stays(op: Op) -> bool:
         # Outside, a broadcast would take up memory and a number would no longer be known.
         is_free = op.kind is BROADCAST or (op.kind is CAST and is_known(op.inputs[0]))
-        return op in changing or is_free or not op.has_value
+        return op in changing or is_free or is_known(op) or not op.has_value
 
     inner, invariants = enclose(varying, body.outputs, stays)
     return inner, replay(invariants, dict(zip(reversed(body.parameters), reversed(constants))))

@@ -15,6 +15,7 @@ from ngraph.op_graph.batching import arranged_like, batched, batched_body, leadi
 from ngraph.op_graph.bodies import (
     Body,
     enclose,
+    made_since,
     parameter,
     require_same_shapes,
     results,
@@ -102,7 +103,7 @@ def loop(
     """A scan of `step(*carries, *xs)`, which has no effects and gives `[*carries, *ys]`."""
     start = next_serial()
     parameters = [*map(parameter, init), *(parameter(x, x.axes - steps) for x in xs)]
-    body, captured = enclose(parameters, step(*parameters), lambda op: op.serial >= start)
+    body, captured = enclose(parameters, step(*parameters), made_since(start))
     return scanned(body, [*init, *xs, *captured], steps, len(init), len(xs))
 
 

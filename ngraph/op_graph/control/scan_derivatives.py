@@ -57,7 +57,7 @@ class _Primal:
         body, used = enclose(
             list(init),
             outputs,
-            lambda x: x.kind in VIEWS or not (x.kind is PARAMETER or self.has(x)),
+            lambda x: x.kind in VIEWS or is_known(x) or not (x.kind is PARAMETER or self.has(x)),
         )
         values = [given[x] if x in given else self.value(x) for x in used]
         pairs = sorted(
