@@ -32,10 +32,16 @@ from ngraph.util.names import name_scope as name_scope
 
 __version__ = "0.1.0"
 
-if not _typing.TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
+    from ngraph.checkpoint import Saver as Saver
+    from ngraph.checkpoint import load as load
+    from ngraph.checkpoint import save as save
+else:
 
     def __getattr__(name: str) -> _typing.Any:
         # These load on first use, which keeps `import ngraph` quick.
-        if name in ("data", "optim", "solvers", "testing"):
+        if name in ("checkpoint", "data", "optim", "solvers", "testing"):
             return _importlib.import_module(f"ngraph.{name}")
+        if name in ("Saver", "load", "save"):
+            return getattr(_importlib.import_module("ngraph.checkpoint"), name)
         raise AttributeError(f"module 'ngraph' has no attribute {name!r}")

@@ -1,0 +1,5 @@
+"""`Saver`, at its legacy import path."""
+
+from ngraph.checkpoint import Saver
+
+__all__ = ["Saver"]
