@@ -1,37 +1,23 @@
 """Folders of IDX files, the format of MNIST."""
 
-import gzip
 import math
 import os
 import re
 import struct
-import zlib
 from pathlib import Path
 
 import numpy as np
 
 from ngraph.data.dataset import DataError, Dataset, Examples
+from ngraph.data.files import read_bytes
 from ngraph.util.dtypes import Array
 
 _ELEMENT_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _MOST_CLASSES = 2**16
 
 
-def _contents(path: Path) -> bytes:
-    try:
-        data = path.read_bytes()
-        # Browsers unpack downloads and keep the name, so the name says nothing.
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-    except EOFError:
-        raise DataError(f"{path}: truncated: the gzip stream ends early") from None
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise DataError(f"{path}: damaged gzip stream: {error}") from None
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}") from None
-
-
 def _read(path: Path) -> Array:
-    data = _contents(path)
+    data = read_bytes(path)
     if len(data) < 4:
         raise DataError(f"{path}: truncated: {len(data)} bytes hold no IDX header")
     zeros, code, rank = struct.unpack_from(">HBB", data)
@@ -85,15 +71,24 @@ def _examples(images_path: Path, labels_path: Path) -> Examples:
     return Examples(images, wide.astype(np.int32))
 
 
-def load_idx(folder: str | os.PathLike[str]) -> Dataset:
-    """The training and test files of a folder laid out like MNIST, gzipped or not."""
-    folder = Path(folder).expanduser()
+def _names(folder: Path) -> list[str]:
     try:
-        names = sorted(path.name for path in folder.iterdir() if not path.is_dir())
+        return sorted(path.name for path in folder.iterdir() if not path.is_dir())
     except NotADirectoryError:
         raise DataError(f"{folder}: not a folder; give the folder of the four IDX files") from None
     except OSError as error:
         raise DataError(f"{folder}: {error.strerror}") from None
+
+
+def idx_images(path: Path) -> Array:
+    """The images of one IDX file, or the test images of a folder."""
+    return _read(_find(path, _names(path), "t10k|test", "images") if path.is_dir() else path)
+
+
+def load_idx(folder: str | os.PathLike[str]) -> Dataset:
+    """The training and test files of a folder laid out like MNIST, gzipped or not."""
+    folder = Path(folder).expanduser()
+    names = _names(folder)
     paths = [
         [_find(folder, names, part, kind) for kind in ("images", "labels")]
         for part in ("train", "t10k|test")
