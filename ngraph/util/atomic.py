@@ -70,7 +70,7 @@ def _temporary(folder: str, mode: int) -> Iterator[tuple[BinaryIO, str]]:
     while True:
         path = os.path.join(folder, f".ngraph-{os.urandom(8).hex()}.tmp")
         try:
-            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            with open(path, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 # Where there are no locks, no sweep can take one either.
                 with suppress(OSError):
                     _lock(file, wait=True)
