@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
-SUBMODULES = ["linalg", "transformers", "optim", "solvers", "data", "testing"]
+SUBMODULES = ["checkpoint", "linalg", "transformers", "optim", "solvers", "data", "testing"]
 INTRODUCTION = """\
 # Reference
 

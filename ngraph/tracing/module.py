@@ -30,7 +30,7 @@ def watch(x: Any) -> None:
 def in_own_mode(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def wrapper(self: Module, /, *args: Any, **kwargs: Any) -> Any:
-        with overriding(training=self.training):
+        with overriding(training=None if building.training is None else self.training):
             return method(self, *args, **kwargs)
 
     return wrapper
@@ -40,12 +40,13 @@ def _is_state(x: Any) -> bool:
     return isinstance(x, Op) and x.kind is STORAGE and x.is_persistent and not x.is_placeholder
 
 
-def _members(path: str, value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
+def _members(path: str, value: Any, seen: dict[int, Any]) -> Iterator[tuple[str, Any]]:
     """The modules and the storage in `value`, each under the first path that leads to it."""
     is_member = isinstance(value, Module) or _is_state(value)
     if id(value) in seen or not (is_member or isinstance(value, Mapping | list | tuple)):
         return
-    seen.add(id(value))
+    # Holding it keeps a temporary container's id from being used again.
+    seen[id(value)] = value
     if is_member:
         yield path, value
     if isinstance(value, Module):
@@ -57,7 +58,9 @@ def _members(path: str, value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]
 
 def _note_replacement(module: Module, old: Any, new: Any) -> None:
     """Make stale the traces that have used `module`, or anything that it no longer holds."""
-    before, after = ({id(x): x for _, x in _members("", side, {id(module)})} for side in (old, new))
+    before, after = (
+        {id(x): x for _, x in _members("", side, {id(module): 0})} for side in (old, new)
+    )
     if list(before) != list(after):
         for x in [module, *(x for key, x in before.items() if key not in after)]:
             x.__dict__["_revision"] = x.__dict__.get("_revision", 0) + 1
@@ -111,9 +114,12 @@ class Module:
         """Where to look for storage."""
         return self.__dict__
 
+    def _require_storage(self, path: str) -> None:
+        """Raise if this module, which `vars` found at `path`, has yet to make its storage."""
+
     def train(self, flag: bool = True) -> Self:
         """Set `training` here and in all modules within. Returns this module."""
-        for _, member in _members("", self, set()):
+        for _, member in _members("", self, {}):
             if isinstance(member, Module):
                 member.training = flag
         return self
@@ -124,9 +130,11 @@ class Module:
 
     def vars(self) -> dict[str, AssignableTensorOp]:
         """All storage by its path, such as `layers/0/w`. What is shared appears once."""
-        members = dict(_members("", self, set()))
-        for member in members.values():
+        members = dict(_members("", self, {}))
+        for path, member in members.items():
             watch(member)
+            if isinstance(member, Module):
+                member._require_storage(path)
         return {path: x for path, x in members.items() if isinstance(x, AssignableTensorOp)}
 
     def train_vars(self) -> dict[str, AssignableTensorOp]:
