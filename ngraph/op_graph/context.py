@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -17,17 +18,38 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class OpLog(list["Op"]):
+    """A list that `log_all_ops` can refer to without keeping it alive."""
+
+
+class _Logs:
+    """The collector that is always open. It passes each op on to the thread's logs."""
+
+    def append(self, op: Op) -> None:
+        for reference in building.logs:
+            if (log := reference()) is not None:
+                log.append(op)
+
+
 class _Building(threading.local):
     metadata: tuple[dict[str, Any], ...] = ()
-    collectors: tuple[list[Op], ...] = ()
+    collectors: tuple[list[Op] | _Logs, ...] = (_Logs(),)
+    logs: tuple[weakref.ref[OpLog], ...] = ()
     # Set while ops are derived from another op, whose line they then carry.
     source: Source | None = None
     trace: Trace | None = None
-    # The mode that `dropout` follows.
-    training = True
+    # The mode that `dropout` follows. None is inference that no module's own mode overrides.
+    training: bool | None = True
 
 
 building = _Building()
+
+
+def log_all_ops() -> OpLog:
+    """A list that gets every op that this thread makes, for as long as the list lives."""
+    log = OpLog()
+    building.logs = (*(x for x in building.logs if x() is not None), weakref.ref(log))
+    return log
 
 
 def current_source() -> Source:

@@ -1,5 +1,18 @@
 """Layers, optimizers and training loops over named axes."""
 
 # ruff: noqa: F403
+from ngraph.frontends.neon.activation import *
+from ngraph.frontends.neon.argparser import *
+from ngraph.frontends.neon.arrayiterator import *
 from ngraph.frontends.neon.axis import *
+from ngraph.frontends.neon.callbacks import *
+from ngraph.frontends.neon.data import *
+from ngraph.frontends.neon.graph import *
+from ngraph.frontends.neon.initializer import *
+from ngraph.frontends.neon.layer import *
+from ngraph.frontends.neon.logging import *
+from ngraph.frontends.neon.model import *
+from ngraph.frontends.neon.optimizer import *
+from ngraph.frontends.neon.saver import *
+from ngraph.frontends.neon.saverfile import *
 from ngraph.op_graph.axes import make_axes as make_axes

@@ -17,7 +17,8 @@ ax = SimpleNamespace(N=Axis(name="N"), REC=Axis(name="REC"), Y=Axis(name="Y"))
 
 def make_shadow_axis(axis: Axis) -> Axis:
     """An axis as long as `axis`, which a weight can have beside an input axis of that name."""
-    return DerivedAxis(axis.name + _SHADOW, [axis])
+    name = axis.name + _SHADOW
+    return DerivedAxis(name, [axis]) if axis.length is None else Axis(axis.length, name)
 
 
 def is_shadow_axis(axis: Axis) -> bool:
@@ -27,6 +28,11 @@ def is_shadow_axis(axis: Axis) -> bool:
 
 def shadows(axes: AxesLike) -> Axes:
     return Axes(map(make_shadow_axis, ng.make_axes(axes)))
+
+
+def unshadowed(x: Op) -> Op:
+    """`x` with each shadow axis under the name of the axis that it stands for."""
+    return ng.rename(x, {a: a.name.removesuffix(_SHADOW) for a in x.axes if is_shadow_axis(a)})
 
 
 def five_axes(tensor: Op, channel_axis: str, spatial_axes: Sequence[str]) -> Axes:

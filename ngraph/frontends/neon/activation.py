@@ -1,0 +1,85 @@
+"""Activation functions, as objects that layers take."""
+
+import ngraph as ng
+from ngraph import Op
+
+__all__ = [
+    "Explin",
+    "Identity",
+    "Logistic",
+    "Normalizer",
+    "Rectlin",
+    "Rectlinclip",
+    "Softmax",
+    "Tanh",
+]
+
+
+class Identity:
+    """`x`."""
+
+    def __call__(self, x: Op) -> Op:
+        return x
+
+
+class Tanh:
+    """`ng.tanh`."""
+
+    def __call__(self, x: Op) -> Op:
+        return ng.tanh(x)
+
+
+class Logistic:
+    """`ng.sigmoid`."""
+
+    def __call__(self, x: Op) -> Op:
+        return ng.sigmoid(x)
+
+
+class Softmax:
+    """`ng.softmax`, over all axes but `N` and `REC`."""
+
+    def __call__(self, x: Op) -> Op:
+        return ng.softmax(x)
+
+
+class Rectlin:
+    """`max(x, 0) + slope * min(x, 0)`, whose derivative at 0 is 0."""
+
+    def __init__(self, slope: float = 0) -> None:
+        self.slope = slope
+
+    def __call__(self, x: Op) -> Op:
+        is_leaky = isinstance(self.slope, Op) or self.slope != 0
+        return ng.relu(x) + self.slope * ng.minimum(x, 0) if is_leaky else ng.relu(x)
+
+
+class Rectlinclip(Rectlin):
+    """`Rectlin`, capped at `cutoff`."""
+
+    def __init__(self, slope: float = 0, cutoff: float = 20.0) -> None:
+        super().__init__(slope)
+        self.cutoff = cutoff
+
+    def __call__(self, x: Op) -> Op:
+        return ng.minimum(super().__call__(x), self.cutoff)
+
+
+class Explin:
+    """`max(x, 0) + alpha * (exp(min(x, 0)) - 1)`."""
+
+    def __init__(self, alpha: float = 1.0) -> None:
+        self.alpha = alpha
+
+    def __call__(self, x: Op) -> Op:
+        return ng.relu(x) + self.alpha * ng.expm1(ng.minimum(x, 0))
+
+
+class Normalizer:
+    """`x / divisor`."""
+
+    def __init__(self, divisor: float = 128.0) -> None:
+        self.divisor = divisor
+
+    def __call__(self, x: Op) -> Op:
+        return x / self.divisor

@@ -1,0 +1,41 @@
+"""Limits on gradients and weights. A limit of None does nothing."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import ngraph as ng
+from ngraph import Op
+from ngraph.op_graph.rows import as_rows
+from ngraph.optim.hyper import squared_norm
+from ngraph.util.dtypes import FLOAT32, FLOAT64
+
+
+def _squares(gradient: Op) -> Op:
+    if (rows := as_rows(gradient)) is None:
+        return squared_norm(gradient)
+    rows, is_distinct = rows.summed()
+    return squared_norm(ng.where(is_distinct, rows.values, 0))
+
+
+def clip_gradient_norm(grad_list: Iterable[Op], clip_norm: Any = None) -> Any:
+    """The factor, at most 1, that brings the joint L2 norm of the gradients within `clip_norm`."""
+    gradients = list(ng.as_ops(grad_list))
+    if clip_norm is None or not gradients:
+        return 1
+    norm = ng.sqrt(functools.reduce(ng.add, map(_squares, gradients)))
+    is_wide = all(gradient.dtype == FLOAT64 for gradient in gradients)
+    return ng.cast(clip_norm / ng.maximum(norm, clip_norm), FLOAT64 if is_wide else FLOAT32)
+
+
+def clip_gradient_value(grad: Op, clip_value: Any = None) -> Op:
+    """`grad`, clamped to within `abs(clip_value)` of 0."""
+    return clip_weight_value(grad, clip_value)
+
+
+def clip_weight_value(weight: Op, clip_value: Any = None, min_value_override: Any = None) -> Op:
+    """`weight`, clamped to within `abs(clip_value)` of 0, or from `min_value_override` up."""
+    if clip_value is None:
+        return weight
+    low = -abs(clip_value) if min_value_override is None else min_value_override
+    return ng.clip(weight, low, abs(clip_value))

@@ -1,0 +1,1 @@
+"""The layers, by job. `ngraph.frontends.neon.layer` is their public home."""

@@ -1,0 +1,247 @@
+"""Optimizers that work through the hook `variable_update`. Their formulas are `ngraph.optim`'s."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import ngraph as ng
+from ngraph import Op, optim
+from ngraph.frontends.neon.clipping import (
+    clip_gradient_norm,
+    clip_gradient_value,
+    clip_weight_value,
+)
+from ngraph.frontends.neon.graph import SubGraph
+from ngraph.frontends.neon.stepping import LearningRateOptimizer, Optimizer
+from ngraph.op_graph.errors import explain
+from ngraph.op_graph.rows import as_rows
+from ngraph.optim.hyper import at_step, times
+from ngraph.optim.leaves import Leaf, as_gradient
+from ngraph.optim.rule import Rule, Step
+from ngraph.optim.stepping import Call
+from ngraph.util import trees
+from ngraph.util.dtypes import FLOAT32, FLOAT64, INT64
+
+__all__ = [
+    "Adagrad",
+    "Adam",
+    "GradientDescentMomentum",
+    "LearningRateOptimizer",
+    "Optimizer",
+    "RMSProp",
+    "clip_gradient_norm",
+    "clip_gradient_value",
+    "clip_weight_value",
+]
+
+
+class _Adapter(LearningRateOptimizer):
+    """Keeps the slots of a rule, and applies it to one variable at a time."""
+
+    # What follows a variable's name in the name of each slot.
+    _suffixes: ClassVar[Mapping[str, str]]
+    # The slots that are stored with the opposite sign.
+    _negated: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, learning_rate: Any, *clips: float | None, **kwargs: Any) -> None:
+        super().__init__(learning_rate, kwargs.pop("iteration", 0), *clips, **kwargs)  # type: ignore[arg-type]
+        self._slots: dict[Op, dict[str, Op]] = {}
+        # This checks the hyper-parameters.
+        self._rule()
+
+    def _rule(self) -> Rule:
+        raise NotImplementedError
+
+    def _updates_made(self) -> Op:
+        return ng.cast(0, FLOAT64)
+
+    def _attributes(self) -> Mapping[str, Any]:
+        own = {name: x for name, x in super()._attributes().items() if name != "_slots"}
+        return own | {"slots": list(self._slots.values())}
+
+    def _storage(self, variable: Op, first: Mapping[str, Op]) -> dict[str, Op]:
+        slots = self._slots.setdefault(variable, {})
+        for key in [key for key in first if key not in slots]:
+            start, name = first[key], f"{variable.name}_{self._suffixes[key]}"
+            value = start.params["value"]
+            slots[key] = ng.persistent_tensor(start.axes, start.dtype, value, name=name)
+        return {key: slots[key] for key in first}
+
+    def _signed(self, key: str, slot: Op) -> Op:
+        return -slot if key in self._negated else slot
+
+    @SubGraph.scope_op_creation
+    def variable_update(  # type: ignore[override]
+        self, variable: Op, grad: Op, scale_factor: Any, weight_clip_value: Any = None
+    ) -> Op:
+        rule, value, n = self._rule(), ng.value_of(variable), self._updates_made()
+        storage = self._storage(variable, rule._first(value))
+        slots = {key: self._signed(key, ng.value_of(slot)) for key, slot in storage.items()}
+        gradient = as_gradient(as_rows(grad) or grad, value, variable.name)
+        leaf = Leaf(variable.name, value, gradient, slots, variable)
+        limit = None if weight_clip_value is None else abs(weight_clip_value)
+        given = {"learning_rate": self.lrate, "weight_clip_value": limit}
+        hyper = at_step({**rule.hyper_params, **given}, n)
+        decays = bool(hyper["weight_decay"])
+
+        call = Call(hyper, n, [leaf], trees.LEAF, optim.OptimizerState(n, slots, {}, ()), {})
+        g, step = rule._prepared(call, leaf, decays)
+        g = clip_gradient_value(g, self.gradient_clip_value)
+        if isinstance(scale_factor, Op) or scale_factor != 1:
+            if hyper["clip_step"]:
+                step = replace(step, clip_factor=ng.cast(scale_factor, FLOAT64))
+            else:
+                g = times(scale_factor, g)
+        moved, new = rule._updated(leaf, g, step, decays)
+        writes = [ng.assign(storage[key], self._signed(key, slot)) for key, slot in new.items()]
+        return ng.doall([*writes, ng.assign(variable, moved)])
+
+
+class GradientDescentMomentum(_Adapter):
+    """Gradient descent with momentum. `s` is the factor of the norm clip.
+
+    d = -lr * (s * g + wdecay * w)
+    v <- momentum_coef * v + d
+    w <- w + v            with nesterov: w + momentum_coef * v + d
+    """
+
+    _suffixes = {"m": "vel"}
+    _negated = ("m",)
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        momentum_coef: float = 0.0,
+        wdecay: float = 0.0,
+        gradient_clip_norm: float | None = None,
+        gradient_clip_value: float | None = None,
+        weight_clip_value: float | None = None,
+        nesterov: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        self.momentum_coef, self.wdecay, self.nesterov = momentum_coef, wdecay, nesterov
+        clips = gradient_clip_norm, gradient_clip_value, weight_clip_value
+        super().__init__(learning_rate, *clips, **kwargs)
+
+    def _rule(self) -> Rule:
+        return optim.SGD(
+            momentum=self.momentum_coef,
+            nesterov=bool(self.nesterov),
+            lr_in_momentum=True,
+            weight_decay=self.wdecay,
+        )
+
+
+class RMSProp(_Adapter):
+    """RMSProp, with `r` starting at 1.
+
+    r <- decay_rate * r + (1 - decay_rate) * g**2
+    v <- momentum_coef * v + lr * (s * g / sqrt(r + epsilon) + wdecay * w)
+    w <- w - v
+    """
+
+    _suffixes = {"v": "r", "m": "vel"}
+
+    def __init__(
+        self,
+        decay_rate: float = 0.95,
+        learning_rate: Any = 2e-3,
+        epsilon: float = 1e-6,
+        gradient_clip_norm: float | None = None,
+        gradient_clip_value: float | None = None,
+        weight_clip_value: float | None = None,
+        wdecay: float = 0.0,
+        momentum_coef: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        self.decay_rate, self.epsilon = decay_rate, epsilon
+        self.wdecay, self.momentum = wdecay, momentum_coef
+        clips = gradient_clip_norm, gradient_clip_value, weight_clip_value
+        super().__init__(learning_rate, *clips, **kwargs)
+
+    def _rule(self) -> Rule:
+        return optim.RMSProp(
+            rho=self.decay_rate,
+            eps=0,
+            eps_root=self.epsilon,
+            momentum=self.momentum,
+            lr_in_momentum=True,
+            initial_accumulator=1,
+            weight_decay=self.wdecay,
+            decay_mode="inner",
+            clip_step=True,
+        )
+
+
+class Adam(_Adapter):
+    """Adam. Calling it sets `t`, the stored count of updates, and `ell`.
+
+    ell = lr * sqrt(1 - beta_2**t) / (1 - beta_1**t)
+    m <- beta_1 * m + (1 - beta_1) * g
+    v <- beta_2 * v + (1 - beta_2) * g**2
+    w <- w - s * ell * m / (sqrt(v) + epsilon)
+    """
+
+    _suffixes = {"m": "m", "v": "v"}
+    _uncopied = ("ell",)
+
+    def __init__(
+        self,
+        learning_rate: Any = 1e-3,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        gradient_clip_norm: float | None = None,
+        gradient_clip_value: float | None = None,
+        weight_clip_value: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
+        self.t: Any = None
+        self.ell: Op | None = None
+        clips = gradient_clip_norm, gradient_clip_value, weight_clip_value
+        super().__init__(learning_rate, *clips, **kwargs)
+
+    def _rule(self) -> Rule:
+        betas = {"beta1": self.beta_1, "beta2": self.beta_2}
+        return optim.Adam(eps=self.epsilon, fold_bias=True, clip_step=True, **betas)  # type: ignore[arg-type]
+
+    def _updates_made(self) -> Op:
+        if self.t is None:
+            problem = "Adam's variable_update needs the count of updates"
+            raise ValueError(explain(problem, [], "call the optimizer on a cost, which keeps it"))
+        return ng.cast(self.t - 1, FLOAT64)
+
+    def _begin_step(self) -> list[Op]:
+        if self.t is None:
+            self.t = ng.persistent_tensor((), INT64, 0, name="t")
+        advance = ng.assign(self.t, self.t + 1)
+        step = Step(self._rule().hyper_params, self._updates_made(), "")
+        self.ell = ng.cast(self.lrate * ng.sqrt(step.bias("beta2")) / step.bias("beta1"), FLOAT32)
+        return [advance]
+
+
+class Adagrad(_Adapter):
+    """Adagrad.
+
+    r <- r + g**2
+    w <- w - s * lr * g / sqrt(r + epsilon)
+    """
+
+    _suffixes = {"v": "r"}
+
+    def __init__(
+        self,
+        learning_rate: Any = 1e-3,
+        epsilon: float = 1e-8,
+        gradient_clip_norm: float | None = None,
+        gradient_clip_value: float | None = None,
+        weight_clip_value: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.epsilon = epsilon
+        clips = gradient_clip_norm, gradient_clip_value, weight_clip_value
+        super().__init__(learning_rate, *clips, **kwargs)
+
+    def _rule(self) -> Rule:
+        return optim.Adagrad(eps=0, eps_root=self.epsilon, clip_step=True)
