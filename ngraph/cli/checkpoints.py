@@ -1,0 +1,78 @@
+"""A run in a file: its tensors, and all else that resuming and predicting need."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import ngraph as ng
+from ngraph.cli.model import Model
+from ngraph.cli.recipe import Recipe
+from ngraph.cli.training import Progress, Training
+from ngraph.data.coding import Coding
+
+_VERSION = 1
+
+
+def _tree(training: Training) -> dict[str, Any]:
+    return {"model": training.model.network, "optimizer": training.optimizer}
+
+
+def save(path: Path, training: Training) -> None:
+    # A run that has just diverged must not replace its last good state.
+    training.require_finite_weights()
+    extra = {
+        "run_version": _VERSION,
+        "recipe": training.model.recipe.name,
+        "settings": dict(training.settings),
+        "coding": asdict(training.problem.coding),
+        "fingerprint": training.problem.fingerprint,
+        "progress": asdict(training.progress),
+        "weights": list(training.model.network.vars()),
+    }
+    ng.save(path, _tree(training), extra)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    recipe: Recipe
+    settings: dict[str, Any]
+    coding: Coding
+    fingerprint: str
+    progress: Progress
+    weights: list[str]
+
+    def resume(self, training: Training) -> None:
+        ng.load(self.path, _tree(training))
+        training.progress = self.progress
+
+    def model(self) -> Model:
+        model = Model(self.recipe, self.settings, self.coding)
+        if list(model.network.vars()) != self.weights:
+            raise ValueError(
+                f"{self.path}: its weights are not those of today's {self.recipe.name}"
+            )
+        ng.load(self.path, {"model": model.network}, strict=False)
+        return model
+
+
+def read(path: Path, recipes: Sequence[Recipe]) -> Checkpoint:
+    """All but the tensors."""
+    extra = ng.load(path, {}, strict=False)
+    if not isinstance(extra, dict) or "run_version" not in extra:
+        raise ValueError(f"{path}: not written by ngraph train")
+    if extra["run_version"] != _VERSION:
+        raise ValueError(f"{path}: written by a newer ngraph train; upgrade ngraph")
+    by_name = {recipe.name: recipe for recipe in recipes}
+    if extra["recipe"] not in by_name:
+        raise ValueError(f"{path}: its recipe {extra['recipe']!r} is not in this program")
+    return Checkpoint(
+        path,
+        by_name[extra["recipe"]],
+        extra["settings"],
+        Coding(**extra["coding"]),
+        extra["fingerprint"],
+        Progress(**extra["progress"]),
+        extra["weights"],
+    )

@@ -1,0 +1,80 @@
+"""A recipe's network, fitted to the shape of the data."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+import ngraph as ng
+from ngraph.cli.recipe import Recipe
+from ngraph.data.coding import Coding
+from ngraph.util.dtypes import Array
+
+DTYPES = {
+    "float32": np.float32,
+    "float64": np.float64,
+    "float16": np.float16,
+    "bfloat16": ml_dtypes.bfloat16,
+}
+_INFERENCE_BATCH = 128
+
+
+class Model:
+    """Runs on the default transformer."""
+
+    def __init__(self, recipe: Recipe, settings: Mapping[str, Any], coding: Coding) -> None:
+        self.recipe, self.coding = recipe, coding
+        self.dtype = np.dtype(DTYPES[settings["dtype"]])
+        self.outputs = ng.make_axis(len(coding.classes) if coding.classes else 1, "Y")
+        names = [*recipe.sizes, "dtype"] if recipe.inputs == "text" else recipe.sizes
+        self.network = recipe.build(self.outputs, **{name: settings[name] for name in names})
+        self._inference: dict[int, Any] = {}
+        # Layers make their weights when they are first called.
+        self.graph(1, training=False)
+
+    def _example_axes(self) -> list[ng.Axis]:
+        shape = self.coding.shape
+        if self.recipe.inputs != "images":
+            return [ng.make_axis(math.prod(shape), "REC" if self.recipe.inputs == "text" else "F")]
+        shape = shape if len(shape) == 3 else [1, *shape]
+        names = "HWC" if shape[2] < shape[0] else "CHW"
+        return [ng.make_axis(length, name) for length, name in zip(shape, names)]
+
+    def graph(self, size: int, *, training: bool) -> tuple[ng.Op, ng.Op]:
+        """A placeholder for `size` examples, and their logits in at least float32."""
+        dtype = np.int32 if self.recipe.inputs == "text" else self.dtype
+        x = ng.placeholder([ng.make_axis(size, "N"), *self._example_axes()], dtype)
+        logits = self.network.train(training)(x)
+        return x, ng.cast(logits, np.float64 if self.dtype == np.float64 else np.float32)
+
+    def label_axes(self, x: ng.Op) -> list[ng.Axis]:
+        return list(x.axes)[: 2 if self.recipe.inputs == "text" else 1]
+
+    def inputs(self, features: Array) -> Array:
+        """A batch as the placeholder takes it."""
+        if self.recipe.inputs == "text":
+            return features
+        scaled = self.coding.scaled(features).reshape(-1, *map(len, self._example_axes()))
+        with np.errstate(over="ignore"):
+            return scaled.astype(self.dtype)
+
+    def logits(self, features: Array) -> Iterator[Array]:
+        """The logits of every example, a batch at a time, with the classes last."""
+        size = min(len(features), _INFERENCE_BATCH)
+        if size not in self._inference:
+            x, logits = self.graph(size, training=False)
+            logits = ng.axes_with_order(logits, [*self.label_axes(x), self.outputs])
+            self._inference[size] = ng.default_transformer().computation(logits, x)
+        for start in range(0, len(features), size):
+            # Filling up the last batch saves compiling for its size.
+            batch = features[np.arange(start, start + size).clip(max=len(features) - 1)]
+            logits = self._inference[size](self.inputs(batch))[: len(features) - start]
+            yield np.asarray(logits, np.float64)
+
+
+def log_softmax(logits: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        shifted = logits - logits.max(axis=-1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))

@@ -1,0 +1,31 @@
+"""What a recipe gives the training loop."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model, and the settings that train it well.
+
+    `build(outputs, **sizes)` returns a module that gives logits along the axis `outputs`. It is
+    called on vectors `(N, F)`, images `(N, C, H, W)` or characters `(N, REC)`, as `inputs` says.
+    Layers compute in the dtype of their input, so for characters `build` also gets `dtype`.
+    """
+
+    name: str
+    build: Callable[..., Any]
+    inputs: Literal["vectors", "images", "text"]
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    # Those of width, depth, dropout and context that `build` takes.
+    sizes: Mapping[str, float] = field(default_factory=dict)
+    # Small data sets get more than `epochs`, so that they make about this many steps.
+    fewest_steps: int = 300
+    optimizer: str = "Adam"
+    # The share of the steps over which the rate rises from 0.
+    warmup: float = 0.0
+    weight_decay: float | None = None
+    gradient_clip_norm: float | None = None

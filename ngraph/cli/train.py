@@ -1,0 +1,169 @@
+"""`ngraph train`."""
+
+import contextlib
+import json
+import math
+import signal
+import threading
+import time
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+import ngraph as ng
+from ngraph.cli import checkpoints, plot
+from ngraph.cli.arguments import FORMAT, SETTINGS, SIZES
+from ngraph.cli.output import require_writable, show_notes
+from ngraph.cli.problem import load_problem
+from ngraph.cli.recipe import Recipe
+from ngraph.cli.training import Training
+
+_MOST_ADDED_EPOCHS = 300
+_SECONDS_BETWEEN_SAVES = 60
+
+
+def _flag(name: str, value: Any) -> str:
+    flag = f"--{name.replace('_', '-')}"
+    return f"no {flag}" if value is None else f"{flag} {value}"
+
+
+def _earlier_run(options: Namespace, recipes: Sequence[Recipe]) -> checkpoints.Checkpoint | None:
+    """The run to go on with, whose settings then fill in `options`."""
+    if isinstance(options.resume, Path):
+        options.checkpoint = options.checkpoint or options.resume
+    source = options.checkpoint if options.resume is True else options.resume
+    if (path := options.checkpoint) is not None:
+        require_writable(path, options.data, options.plot)
+        is_resumed = source is not None and source.resolve() == path.resolve()
+        if path.exists() and not (is_resumed or options.overwrite):
+            raise ValueError(f"{path}: exists; give --resume to go on with it, or --overwrite")
+    if source is None:
+        return None
+    if not source.exists():
+        raise ValueError(f"{source}: no checkpoint to resume; leave out --resume to start the run")
+    earlier = checkpoints.read(source, recipes)
+    if earlier.recipe.name != options.recipe:
+        raise ValueError(f"{source}: its recipe is {earlier.recipe.name}, not {options.recipe}")
+    for name in SETTINGS:
+        saved, given = earlier.settings[name], getattr(options, name)
+        if given is None:
+            setattr(options, name, saved)
+        # The fingerprint shows whether another format gives the same values.
+        elif given != saved and name not in FORMAT:
+            raise ValueError(
+                f"{source}: its run has {_flag(name, saved)}, not {_flag(name, given)}; "
+                "resume with the same settings, or start another run"
+            )
+    return earlier
+
+
+def _fill_in_defaults(recipe: Recipe, options: Namespace) -> None:
+    for name in SIZES:
+        if name not in recipe.sizes and getattr(options, name) is not None:
+            raise ValueError(f"{recipe.name} has no --{name}")
+    own = ("batch_size", "optimizer", "warmup", "weight_decay", "gradient_clip_norm")
+    defaults = {name: getattr(recipe, name) for name in own} | dict(recipe.sizes)
+    for name, value in (defaults | {"seed": 0, "schedule": "cosine", "dtype": "float32"}).items():
+        if getattr(options, name) is None:
+            setattr(options, name, value)
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Lists Ctrl-C and SIGTERM instead of acting on them. A second one acts at once."""
+    received: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+
+    def note(number: int, frame: object) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _run(training: Training, options: Namespace) -> bool:
+    """Train, saving on the way. Returns whether a signal came."""
+    progress, last_save = training.progress, -math.inf
+    # With --json, the bar shows only on a terminal.
+    hidden = None if options.json else False
+    bar = tqdm(total=training.steps, initial=progress.step, unit="step", disable=hidden)
+    with bar, _deferred_signals() as signals:
+        for loss in training.run():
+            bar.set_postfix_str(f"loss {loss:.4f}", refresh=False)
+            bar.update()
+            stops = bool(signals)
+            if options.checkpoint_every:
+                is_due = progress.step % options.checkpoint_every == 0
+            else:
+                ends_epoch = progress.step % training.steps_per_epoch == 0
+                wait = 1 if ends_epoch else _SECONDS_BETWEEN_SAVES
+                is_due = time.monotonic() - last_save >= wait
+            if options.checkpoint and (is_due or stops or progress.step == training.steps):
+                checkpoints.save(options.checkpoint, training)
+                last_save = time.monotonic()
+            if stops:
+                return True
+    return False
+
+
+def _summary(training: Training, outcome: dict[str, Any]) -> str:
+    if (text := training.problem.text) is not None:
+        score = (
+            f"held-out loss {outcome['test_loss']:.4f} (trigram {outcome['trigram_loss']:.4f}) "
+            f"on {len(text.ids) - text.split:,} characters"
+        )
+    elif outcome["test_accuracy"] is None:
+        score = (
+            f"test RMSE {outcome['test_rmse']:.5g} on {len(training.problem.data.test):,} examples"
+        )
+    else:
+        count = len(training.problem.data.test)
+        score = f"test accuracy {outcome['test_accuracy']:.2%} on {count:,} examples"
+    return (
+        f"final loss {outcome['final_loss']:.4f}, {score}, "
+        f"{outcome['seconds']:.1f} s on {outcome['backend']}"
+    )
+
+
+def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
+    start, notes = time.perf_counter(), list[str]()
+    recipe = next(recipe for recipe in recipes if recipe.name == options.recipe)
+    earlier = _earlier_run(options, recipes)
+    _fill_in_defaults(recipe, options)
+    if options.plot:
+        require_writable(options.plot, options.data)
+        figure = plot.new_figure(options.plot)
+    problem = load_problem(recipe, options, notes)
+    if earlier and earlier.fingerprint != problem.fingerprint:
+        raise ValueError(f"{earlier.path}: its run had other data; give the same --data to resume")
+    if options.epochs is None:
+        enough = recipe.fewest_steps // math.ceil(len(problem.data.train) / options.batch_size)
+        options.epochs = max(recipe.epochs, min(enough, _MOST_ADDED_EPOCHS))
+    training = Training(recipe, {name: getattr(options, name) for name in SETTINGS}, problem)
+    if earlier:
+        earlier.resume(training)
+        if options.checkpoint.resolve() != earlier.path.resolve():
+            checkpoints.save(options.checkpoint, training)
+    show_notes(notes)
+
+    was_stopped, baselines = _run(training, options), problem.baselines()
+    if options.plot:
+        plot.draw(figure, options.plot, training, baselines)
+    if was_stopped:
+        saved = f"; saved {options.checkpoint}, give --resume to go on" * bool(options.checkpoint)
+        raise KeyboardInterrupt(f" after step {training.progress.step} of {training.steps}{saved}")
+    outcome = {"backend": ng.default_transformer().transformer_name, **training.progress.epochs[-1]}
+    if problem.text is None:
+        del outcome["test_loss"]
+    outcome |= {**baselines, "seconds": time.perf_counter() - start}
+    print(json.dumps(outcome) if options.json else _summary(training, outcome))
