@@ -8,7 +8,6 @@ from numpy.testing import assert_array_equal
 import ngraph as ng
 import ngraph.transformers as ngt
 from ngraph import optim
-from ngraph.util import trees
 
 
 class Net(ng.Module):
@@ -26,10 +25,7 @@ def trainer(net, opt):
 
 
 def values(module):
-    if not isinstance(module, optim.Optimizer):
-        return {path: x.value.tolist() for path, x in module.vars().items()}
-    state = [(x.step, x._stored.shared, dict(x._stored.slots.values())) for x in module._family()]
-    return trees.map_leaves(lambda x: x.value.tolist(), state)
+    return {path: x.value.tolist() for path, x in module.vars().items()}
 
 
 @pytest.fixture
