@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,7 @@ def _divided(x: Any, scale: Any) -> Op:
 
 
 def _is_finite(gradient: Op | Rows) -> Op:
-    x = gradient.values if isinstance(gradient, Rows) else gradient
+    x = gradient.summed()[0].values if isinstance(gradient, Rows) else gradient
     return ng.cast(ng.min(ng.isfinite(x), out_axes=()), BOOL)
 
 
@@ -57,6 +56,7 @@ class LossScale(Wrapper):
         "dynamic": checks.flag,
         "growth_steps": checks.positive_count,
     }
+    _scales_loss = True
 
     def __init__(
         self,
@@ -107,13 +107,11 @@ class LossScale(Wrapper):
 
     def _step(self, call: Call) -> Outcome:
         scale = call.state.shared["scale"]
-        leaves = [
-            replace(leaf, gradient=on_values(lambda x: _divided(x, scale), leaf.gradient))
-            for leaf in call.leaves
-        ]
-        flags = [_is_finite(leaf.gradient) for leaf in leaves if leaf.gradient is not None]
+        unscaled = functools.partial(_divided, scale=scale)
+        gradients = [leaf.gradient for leaf in call.leaves if leaf.gradient is not None]
+        flags = [_is_finite(on_values(unscaled, gradient)) for gradient in gradients]
         is_good = functools.reduce(ng.logical_and, flags, filled(True, Axes(), BOOL))
-        values, inner = self._inner_step_if(is_good, call, leaves)
+        values, inner = self._inner_step_if(is_good, call, call.leaves, unscaled)
         if not call.hyper["dynamic"]:
             return Outcome(values, {}, (inner,))
         streak = ng.where(is_good, call.state.shared["good_steps"] + 1, 0)

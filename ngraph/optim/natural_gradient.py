@@ -68,6 +68,7 @@ class NaturalGradient(Wrapper):
         max_kl: float | None = None,
     ) -> None:
         self._configure(locals())
+        self._refuse_loss_scale("NaturalGradient needs true gradients", "put the LossScale outside")
 
     def _slots(self, leaf: Leaf) -> Slots:
         return {"x": full(leaf.value)} if self._hyper["warm_start"] else {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from numbers import Real
 from typing import Any, Self
 
 import ngraph as ng
@@ -88,7 +89,8 @@ class Optimizer(Stepper):
         elif isinstance(variables, Op | str):
             raise ValueError(f"variables must be a list, not {variables!r}")
         paths = _by_path(variables)[0]
-        scalers = self._scalers({path: Leaf(path, x, variable=x) for path, x in paths.items()})
+        # Any gradient will do here. A leaf without one would be idle.
+        scalers = self._scalers({path: Leaf(path, x, x, variable=x) for path, x in paths.items()})
         costs: dict[Any, Op] = {(): objective}
         gradients: dict[Op, Any] = {}
         for path, variable in paths.items():
@@ -200,7 +202,8 @@ class Optimizer(Stepper):
     ) -> tuple[Any, OptimizerState]:
         """New parameters and state. `overrides` replace numeric hyper-parameters this once."""
         self._require_known(overrides)
-        overrides = {k: float(x) if type(x) is int else x for k, x in overrides.items()}
+        # As floats, numbers of every type share one compiled step.
+        overrides = {k: float(x) if isinstance(x, Real) else x for k, x in overrides.items()}
         # A function may close over values that change, so it is traced anew.
         call = partial(run, self._apply) if "matvec" in overrides else self._compiled["apply"]
         result: tuple[Any, OptimizerState] = call(params, state, grads, overrides)

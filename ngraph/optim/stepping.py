@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import ngraph as ng
 from ngraph import Axes, Op
+from ngraph.op_graph.errors import explain
 from ngraph.op_graph.rules import filled
 from ngraph.optim.hyper import Hyper, at_step
 from ngraph.optim.leaves import Leaf, Slots, shown
@@ -18,7 +19,10 @@ from ngraph.util.checks import Check
 from ngraph.util.dtypes import FLOAT64, INT64
 
 # Numbers that shape the graph or the state, so that one call cannot replace them.
-_FIXED = ("block_size", "max_dim", "min_dim_size_to_factor", "ns_steps", "out_axis", "seed")
+_FIXED = (
+    *("block_size", "max_dim", "min_dim_size_to_factor", "ns_steps", "axis", "out_axis", "seed"),
+    *("initial_accumulator", "initial_scale"),
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Stepper(ng.Module):
     _checks: ClassVar[Mapping[str, Check]] = {}
     # What one call may give besides numbers.
     _extras: ClassVar[tuple[str, ...]] = ()
+    _scales_loss: ClassVar[bool] = False
 
     def _configure(
         self, arguments: Mapping[str, Any], defaults: Hyper = MappingProxyType({})
@@ -101,6 +106,10 @@ class Stepper(ng.Module):
 
     def _family(self) -> list[Any]:
         return [self, *(member for inner in self._inners for member in inner._family())]
+
+    def _refuse_loss_scale(self, reason: str, fix: str) -> None:
+        if any(member._scales_loss for member in self._family()):
+            raise ValueError(explain(f"{reason}, so it cannot hold a LossScale", [], fix))
 
     def _require_overridable(self, name: str, value: Any) -> None:
         current, role = self._hyper[name], f"the override of {type(self).__name__}'s {name}"

@@ -1,16 +1,17 @@
 """Weight normalization, as an optimizer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import ngraph as ng
 from ngraph import Axes, Op
 from ngraph.op_graph.elementwise import widened
+from ngraph.op_graph.errors import explain
 from ngraph.op_graph.positions import positional_axes
 from ngraph.op_graph.reductions import SUM, fold
 from ngraph.op_graph.views import regroup
-from ngraph.optim.hyper import axis_choice, chosen_axis, plus, times
+from ngraph.optim.hyper import axis_choice, chosen_axis, is_known, plus, times
 from ngraph.optim.leaves import Leaf, Slots
 from ngraph.optim.optimizer import Optimizer
 from ngraph.optim.stepping import Call, Outcome
@@ -101,7 +102,21 @@ class WeightNorm(Wrapper):
     def _inner_trees(self, tree: Any) -> Sequence[Any]:
         return [trees.map_leaves(lambda leaf: self._split(leaf, self._slots(leaf), 0), tree)]
 
+    def _scalers(self, tree: Mapping[str, Leaf]) -> dict[str, tuple[Any, ...]]:
+        parts = {path: trees.flatten(x)[0] for path, x in self._inner_trees(tree)[0].items()}
+        inner = self.inner._scalers({x.path: x for own in parts.values() for x in own})
+        found = {}
+        for path, own in parts.items():
+            found[path], *others = {inner.get(x.path, ()) for x in own}
+            if others:
+                problem = f"the direction and the scale of {path!r} have different loss scales"
+                raise ValueError(explain(problem, [], "put one LossScale around the WeightNorm"))
+        return found
+
     def _step(self, call: Call) -> Outcome:
+        if not is_known(call.hyper["wn_decay"], 0):
+            reason = "WeightNorm adds wn_decay to true gradients"
+            self._refuse_loss_scale(reason, "put the LossScale outside")
         parts = [self._split(leaf, leaf.slots, call.hyper["wn_decay"]) for leaf in call.leaves]
         values, inner = self._inner_step(call, parts)
         slots = {}

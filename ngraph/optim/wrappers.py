@@ -1,6 +1,6 @@
 """Optimizers that wrap others. Their own `step` counts calls."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ from ngraph import Op
 from ngraph.op_graph.elementwise import widened
 from ngraph.op_graph.rows import Rows
 from ngraph.optim.hyper import average, times
-from ngraph.optim.leaves import Leaf, Slots
+from ngraph.optim.leaves import Leaf, Slots, on_values
 from ngraph.optim.optimizer import Optimizer, TrainState
 from ngraph.optim.rule import full
 from ngraph.optim.state import OptimizerState
@@ -62,11 +62,16 @@ class Wrapper(Optimizer):
         return values, state
 
     def _inner_step_if(
-        self, flag: Op, call: Call, leaves: Sequence[Leaf]
+        self, flag: Op, call: Call, leaves: Sequence[Leaf], scaled: Callable[[Op], Op]
     ) -> tuple[dict[str, Op], OptimizerState]:
+        """Gradients are `scaled` within the branch, where that fuses with the update."""
+
+        def stepped() -> tuple[dict[str, Op], OptimizerState]:
+            given = (replace(x, gradient=on_values(scaled, x.gradient)) for x in leaves)
+            return self._inner_step(call, given)
+
         old = {leaf.path: leaf.value for leaf in leaves}, call.state.inner[0]
-        new: tuple[dict[str, Op], OptimizerState]
-        new = ng.cond(flag, lambda: self._inner_step(call, leaves), lambda: old)
+        new: tuple[dict[str, Op], OptimizerState] = ng.cond(flag, stepped, lambda: old)
         return new
 
 
@@ -91,10 +96,10 @@ class Accumulate(Wrapper):
                 total = (
                     g.added_to(total) if isinstance(g, Rows) else total if g is None else total + g
                 )
-                leaf = replace(leaf, gradient=times(1 / every, total))
+                leaf = replace(leaf, gradient=total)
                 slots[leaf.path] = {"sum": ng.where(is_due, 0, total)}
             leaves.append(leaf)
-        values, inner = self._inner_step_if(is_due, call, leaves)
+        values, inner = self._inner_step_if(is_due, call, leaves, lambda x: times(1 / every, x))
         return Outcome(values, slots, (inner,))
 
 

@@ -54,3 +54,16 @@ def test_adam_takes_one_root_and_one_division_per_element():
     kinds = [op.kind.name for op in per_element]
     assert (kinds.count("sqrt"), kinds.count("divide"), kinds.count("power")) == (1, 1, 0)
     assert {op.dtype for op in per_element} == {np.dtype(np.float32)}
+
+
+def test_the_noise_of_sgld_begins_after_burn_in_and_differs_by_path_and_step(backend):
+    zeros = {path: np.zeros(10_000) for path in "ab"}
+    with backend.as_default():
+        trains = [ng.optim.SGLD(0.04, rho=1.0, burnin=0, eps_root=0).create(zeros)]
+        for _ in range(3):
+            trains.append(trains[-1].apply_gradient(zeros))
+    moves = np.diff([list(train.target.values()) for train in trains], axis=0)
+
+    assert not moves[0].any()
+    # Four standard errors.
+    np.testing.assert_allclose(np.cov(moves[1:].reshape(4, -1)) / 0.04, np.eye(4), atol=0.06)
