@@ -73,6 +73,8 @@ def find_fixed_points(
     """
     from ngraph import optim  # its natural gradient builds on the other solvers
 
+    if not callable(f):
+        raise ValueError(f"f must be a function of one state, not {f!r}")
     checks.one_of("discrete", "continuous")("kind", kind)
     checks.non_negative("tolerance", tolerance)
     max_steps = checks.count("max_steps", max_steps)
@@ -81,6 +83,7 @@ def find_fixed_points(
         optimizer = optim.Adam(optim.ExponentialDecay(0.2, 1, 0.9999))
     if not isinstance(optimizer, optim.Optimizer):
         raise ValueError(f"optimizer must be one from ngraph.optim, not {optimizer!r}")
+    optimizer._refuse_loss_scale("the search does not scale its loss", "give the wrapped optimizer")
     names = candidates.axes[1:] if isinstance(candidates, Op) else None
     points = np.array(as_array(candidates.value if names is not None else candidates, "candidates"))
     if not points.ndim or not points.size:

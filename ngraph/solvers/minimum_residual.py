@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 
 import ngraph as ng
 from ngraph import Op
-from ngraph.solvers.system import RUNNING, SolveResult, System, first_flag, setting, solving
+from ngraph.solvers.system import RUNNING, SolveResult, System, first_flag, solving
 from ngraph.solvers.vectors import Vector, ratio, scalar
-from ngraph.util import checks
 from ngraph.util.dtypes import BOOL, INT32
 
 
@@ -168,7 +167,13 @@ def _step(system: System, b_norm: Op, old: _Carry) -> _Carry:
 
     if "transfer_cond" in settings:
         is_long = lower.x_norm > settings["max_x_norm"]
-        is_singular = abs(lower.diagonal) <= eps * a_norm
+        # Growth along a null direction would pass for convergence, as the residual divides by it.
+        is_inflated = ng.logical_and(
+            upper.residual <= settings["rtol"] * a_norm * abs(lower.u),
+            upper.residual > old.upper.residual / 2,
+        )
+        floor = ng.where(is_inflated, scalar(eps**0.5), eps)
+        is_singular = abs(lower.diagonal) <= floor * a_norm
         drops = ng.logical_or(is_long, ng.logical_or(is_singular, is_least_squares))
         r_norm = _hypot(upper.residual, ng.where(drops, lower.side - lower.near * lower.u_1, 0))
         lower = lower._replace(u=ng.where(drops, 0, lower.u))
@@ -271,8 +276,7 @@ def minres_qlp(
     Without `x0` or `precond`, and at a tight `rtol`, it gives the shortest least-squares solution.
     QLP steps begin once the condition number reaches `transfer_cond`.
     """
-    limits = {"max_x_norm": max_x_norm, "max_cond": max_cond, "transfer_cond": transfer_cond}
-    settings = {name: setting(name, value, checks.limit) for name, value in limits.items()}
+    settings = {"max_x_norm": max_x_norm, "max_cond": max_cond, "transfer_cond": transfer_cond}
     settings |= {"x0": x0, "damp": damp, "precond": precond, "rtol": rtol, "maxiter": maxiter}
     result: SolveResult = solving(_solve, matvec, b, settings)
     return result

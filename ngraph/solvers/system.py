@@ -18,6 +18,15 @@ from ngraph.util.dtypes import INT32
 
 RUNNING = -2
 
+# The settings that are a number or a scalar op.
+_NUMBERS: Mapping[str, checks.Check] = {
+    "damp": checks.finite,
+    "rtol": checks.non_negative,
+    "maxiter": checks.optional(checks.count),
+    "max_kl": checks.positive,
+    **dict.fromkeys(["max_x_norm", "max_cond", "transfer_cond"], checks.limit),
+}
+
 
 class SolveResult(NamedTuple):
     """`flag` says why the solver stopped. `a_norm` and `a_cond` are estimates; NaN from `cg`."""
@@ -35,9 +44,9 @@ class SolveResult(NamedTuple):
         return self.flag <= 4
 
 
-def setting(name: str, value: Any, check: checks.Check) -> Any:
-    """A scalar op, or a number that passes `check`."""
-    return value if isinstance(value, Op) and value.is_scalar else check(name, value)
+def _checked(name: str, value: Any) -> Any:
+    is_scalar_op = isinstance(value, Op) and value.is_scalar
+    return value if is_scalar_op or name not in _NUMBERS else _NUMBERS[name](name, value)
 
 
 def first_flag(cases: Sequence[tuple[int, Any]]) -> Op:
@@ -116,10 +125,8 @@ def solving(method: Callable[[System], Any], matvec: Any, b: Any, settings: dict
     """Run `method`: on arrays at once, and on ops as part of their graph."""
     if not callable(matvec):
         raise ValueError(f"matvec must be a function, such as `lambda v: a @ v`, not {matvec!r}")
-    known = {
-        "damp": checks.finite,
-        "rtol": checks.non_negative,
-        "maxiter": checks.optional(checks.count),
-    }
-    settings = settings | {k: setting(k, settings[k], known[k]) for k in known if k in settings}
+    for x in trees.flatten(settings.get("precond"))[0]:
+        if isinstance(x, np.ndarray | np.number | int | float) and not np.all(x > 0):
+            raise ValueError(f"precond must be positive, but holds {np.min(x)}")
+    settings = {name: _checked(name, value) for name, value in settings.items()}
     return run(lambda b, settings: method(System(matvec, b, settings)), b, settings)

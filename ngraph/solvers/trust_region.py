@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import ngraph as ng
 from ngraph.solvers.conjugate_gradient import cg
 from ngraph.solvers.minimum_residual import minres, minres_qlp
-from ngraph.solvers.system import SolveResult, System, setting, solving
+from ngraph.solvers.system import SolveResult, System, solving
 from ngraph.util import checks
 
 SOLVERS: dict[str, Callable[..., SolveResult]] = {
@@ -39,19 +39,14 @@ def trust_region_step(
     method = SOLVERS[checks.one_of(*SOLVERS)("solver", solver)]
 
     def scaled(system: System) -> TrustRegionStep:
-        settings = system.settings
-        solve = method(
-            matvec, system.solution(system.b), damp=settings["damp"], **settings["options"]
-        )
+        settings = dict(system.settings)
+        limit = settings.pop("max_kl")
+        solve = method(matvec, system.solution(system.b), **settings)
         x = system.vector(solve.x, "x")
         curvature = x.dot(system.times(x))
-        scale = ng.where(curvature > 0, ng.sqrt(2 * settings["max_kl"] / curvature), 0)
+        scale = ng.where(curvature > 0, ng.sqrt(2 * limit / curvature), 0)
         return TrustRegionStep(system.solution(x.zeros().plus(x, scale)), scale, solve)
 
-    settings = {
-        "damp": damp,
-        "max_kl": setting("max_kl", max_kl, checks.positive),
-        "options": options,
-    }
+    settings = {"damp": damp, "max_kl": max_kl, **options}
     result: TrustRegionStep = solving(scaled, matvec, grads, settings)
     return result
