@@ -166,8 +166,11 @@ def update_slice(base: Node, update: Node, index: Sequence[Affine]) -> Node:
     if update.size == 0:
         return base
     index = compose(tuple(index), identity_index(update.shape))
-    if update.shape == base.shape and index == identity_index(base.shape):
-        return update
+    dims = {coordinate.plain_dim: dim for dim, coordinate in enumerate(index) if coordinate.terms}
+    if update.size == base.size and None not in dims:
+        # It only reorders dims.
+        inverse = [Affine.of(dims[d]) if d in dims else Affine() for d in range(len(update.shape))]
+        return view(update, base.shape, inverse)
     return node(ir.UpdateSlice(index), (base, update), base.shape, base.dtype)
 
 

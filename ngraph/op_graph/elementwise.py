@@ -227,6 +227,12 @@ SHORTCUT = Kind(
 )
 
 
+def can_bypass(op: Op) -> bool:
+    # Inside a body, nothing could tell that a derivative is by an op outside.
+    trace = building.trace
+    return trace is None or trace.parent is None or op.serial >= trace.start
+
+
 def shortcut(plain: Op, fused: Op, bypassed: Op) -> Op:
     """`fused`, a better way to `plain` around `bypassed`. Derivatives by that op follow `plain`."""
     bypassed.__dict__["_is_bypassed"] = True

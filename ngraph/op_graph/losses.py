@@ -7,8 +7,8 @@ from ngraph.op_graph.activations import log_sigmoid
 from ngraph.op_graph.alignment import aligned, as_operands, numbered_like, one_axis, opened_at
 from ngraph.op_graph.arithmetic import maximum, minimum
 from ngraph.op_graph.axes import Axes, AxesLike, UnmatchedAxesError
-from ngraph.op_graph.context import building
 from ngraph.op_graph.elementwise import (
+    can_bypass,
     cast,
     chain,
     combine,
@@ -22,11 +22,11 @@ from ngraph.op_graph.elementwise import (
     widened,
 )
 from ngraph.op_graph.errors import axes_error, explain
-from ngraph.op_graph.functions import SIGMOID, log, sigmoid
+from ngraph.op_graph.functions import SIGMOID, exp, log, sigmoid
 from ngraph.op_graph.indexing import arange, checked
 from ngraph.op_graph.logic import equal, isfinite, where
-from ngraph.op_graph.normalization import SOFTMAX, log_partition, log_probabilities
-from ngraph.op_graph.op import Kind, Op
+from ngraph.op_graph.normalization import SOFTMAX, log_probabilities
+from ngraph.op_graph.op import Op
 from ngraph.op_graph.promotion import promote
 from ngraph.op_graph.reductions import MAX, SUM, Reduction, fold, sum
 from ngraph.op_graph.rules import pass_error
@@ -79,12 +79,6 @@ def _prediction_and_target(verb: str, y: Any, t: Any) -> tuple[Op, Op, Any]:
     return y, widened(cast(t, dtype)), dtype
 
 
-def _can_bypass(y: Op, kind: Kind) -> bool:
-    # Inside a body, nothing could tell that a derivative is by an op outside.
-    trace = building.trace
-    return y.kind is kind and (trace is None or trace.parent is None or y.serial >= trace.start)
-
-
 def softmax_cross_entropy(logits: Any, labels: Any, over: Any = None, *, axis: Any = None) -> Op:
     """`-log_softmax(logits)` at the integer `labels`, with no cap.
 
@@ -129,7 +123,8 @@ def cross_entropy_multi(
     source, result = y.tensor, fold(SUM, terms, reduction.over)
     if (
         enable_softmax_opt
-        and _can_bypass(source, SOFTMAX)
+        and source.kind is SOFTMAX
+        and can_bypass(source)
         and reduction.over.is_super_set(source.params["over"])
     ):
         z, classes = cast(source.inputs[0], t.dtype), source.params["over"]
@@ -138,7 +133,7 @@ def cross_entropy_multi(
         peak = stop_gradient(fold(MAX, z, classes))
         peak = where(isfinite(peak), peak, 0)
         shifted, unlabelled = z - peak, 1 - fold(SUM, broadcast(t, t.axes | classes), classes)
-        exact = log_partition(shifted, classes) - fold(SUM, chain(shifted, t), classes)
+        exact = log(fold(SUM, exp(shifted), classes)) - fold(SUM, chain(shifted, t), classes)
         exact = exact + unlabelled * peak
         terms = minimum(exact, _CAP)
         terms = _with_slope_of(exact, terms) if enable_diff_opt else terms
@@ -156,7 +151,7 @@ def cross_entropy_binary_inner(
     y, t, dtype = _prediction_and_target("cross entropy", y, t)
     wide = cast(y, t.dtype)
     plain = -(safelog(wide) * t + safelog(1 - wide) * (1 - t))
-    if not (enable_sig_opt and _can_bypass(y.tensor, SIGMOID)):
+    if not (enable_sig_opt and y.tensor.kind is SIGMOID and can_bypass(y.tensor)):
         return cast(plain, dtype)
     z = cast(y.tensor.inputs[0], t.dtype)
     capped = maximum(z, -_CAP)

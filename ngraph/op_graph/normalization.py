@@ -7,7 +7,7 @@ from ngraph.compiler.ir import Node
 from ngraph.op_graph.arithmetic import square
 from ngraph.op_graph.axes import Axes
 from ngraph.op_graph.elementwise import cast, chain, stop_gradient, to_float, widened
-from ngraph.op_graph.functions import rsqrt
+from ngraph.op_graph.functions import exp, log, rsqrt
 from ngraph.op_graph.op import Kind, Op
 from ngraph.op_graph.reductions import MAX, SUM, Reduction, chosen_axes, fold
 from ngraph.op_graph.rules import dims_of, per_input, spread
@@ -102,7 +102,7 @@ def logsumexp(x: Any, over: Any = None, **kw: Any) -> Op:
 def log_probabilities(z: Op, over: Axes) -> Op:
     # Shifting first keeps small differences between large logits.
     shifted = z - stop_gradient(fold(MAX, z, over))
-    return broadcast(shifted - log_partition(shifted, over), z.axes)
+    return broadcast(shifted - log(fold(SUM, exp(shifted), over)), z.axes)
 
 
 def log_softmax(x: Any, over: Any = None, *, axis: Any = None) -> Op:

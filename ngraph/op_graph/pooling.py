@@ -1,19 +1,21 @@
 """Pooling: a reduction over sliding windows."""
 
+import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from ngraph.compiler import build
 from ngraph.compiler.ir import Node
 from ngraph.op_graph.alignment import numbered_like
-from ngraph.op_graph.arithmetic import maximum
+from ngraph.op_graph.arithmetic import ADD, MAXIMUM, MINIMUM, maximum
 from ngraph.op_graph.axes import Axes, AxesLike, DerivedAxis, make_axes
 from ngraph.op_graph.convolution import legacy_settings, require_five_axes, with_given_axes
-from ngraph.op_graph.elementwise import cast, to_float, widened
+from ngraph.op_graph.elementwise import can_bypass, cast, shortcut, to_float, widened
 from ngraph.op_graph.errors import axes_error
 from ngraph.op_graph.indexing import arange
 from ngraph.op_graph.logic import equal, where
 from ngraph.op_graph.op import Kind, Op, Tangents
+from ngraph.op_graph.positions import PositionalAxis
 from ngraph.op_graph.reductions import ARGMAX, MAX, SUM, chosen_axes, fold
 from ngraph.op_graph.rules import filled, linear, per_input
 from ngraph.op_graph.storage import operand
@@ -27,7 +29,7 @@ from ngraph.op_graph.windows import (
     in_phases,
     unfolded,
 )
-from ngraph.util.dtypes import INT32, DType, extremes
+from ngraph.util.dtypes import INT32, DType, extremes, is_float
 
 __all__ = ["avg_pool", "max_pool", "pooling"]
 
@@ -104,7 +106,7 @@ def _pooled(
     # The first maximum is the first in the order of `x`'s axes.
     ordered = [windows[spatial.index(axis)] for axis in x.axes & spatial]
     sources, taps = Axes(w.source for w in windows), Axes(w.tap for w in windows)
-    x = relabel(x, spatial, sources)
+    x, is_positional = relabel(x, spatial, sources), x.is_positional
     if is_max:
         x = _unfold(x, ordered, extremes(x.dtype)[0])
         y = Op(FIRST_MAX, [x], x.axes - taps, x.dtype, windows=tuple(ordered))
@@ -114,7 +116,40 @@ def _pooled(
         total = fold(SUM, _unfold(wide, ordered), taps)
         y = cast(broadcast(total / counts, total.axes), x.dtype)
     outs = [window.out for window in windows]
+    if is_positional:
+        return relabel(
+            y,
+            outs,
+            [
+                PositionalAxis(out.length, a.position)
+                for a, out in zip(spatial, outs)
+                if isinstance(a, PositionalAxis)
+            ],
+        )
     return relabel(y, outs, [DerivedAxis(name, [out]) for name, out in zip(spatial, outs)])
+
+
+def _rising_in(x: Op, spatial: Axes) -> int | None:
+    """The operand that alone varies within a window, if `x` never falls where it rises."""
+    if x.kind not in (ADD, MAXIMUM, MINIMUM) or not is_float(x.dtype) or not can_bypass(x):
+        return None
+    for position, (own, other) in enumerate([x.inputs, x.inputs[::-1]]):
+        is_level = (
+            not other.axes & spatial if x.kind is ADD else other.is_constant and not other.axes
+        )
+        if is_level and own.axes == x.axes and not own.is_constant:
+            return position
+    return None
+
+
+def _max_pooled(x: Op, spatial: Axes, *settings: Sequence[Any], most: int = 3) -> Op:
+    """Such a function, as a bias or a ReLU, is applied after pooling, to fewer elements."""
+    plain = _pooled(True, x, spatial, *settings)
+    if not most or (position := _rising_in(x, spatial)) is None:
+        return plain
+    inputs = list(x.inputs)
+    inputs[position] = _max_pooled(inputs[position], spatial, *settings, most=most - 1)
+    return shortcut(plain, x.rebuilt(inputs, inputs[position].axes), x)
 
 
 def _pool(is_max: bool, x: Op, window: Mapping[Any, int], stride: Any, padding: Any) -> Op:
@@ -124,7 +159,8 @@ def _pool(is_max: bool, x: Op, window: Mapping[Any, int], stride: Any, padding: 
     strides = for_each("stride", stride, x, spatial, None)
     strides = [size if given is None else given for size, given in zip(sizes, strides)]
     paddings = for_each("padding", padding, x, spatial, 0)
-    return numbered_like(_pooled(is_max, x, spatial, sizes, strides, paddings), x)
+    pooled = _max_pooled if is_max else functools.partial(_pooled, False)
+    return numbered_like(pooled(x, spatial, sizes, strides, paddings), x)
 
 
 def max_pool(x: Any, window: Mapping[Any, int], stride: Any = None, padding: Any = 0) -> Op:

@@ -205,3 +205,16 @@ def test_uniform_half_floats_stay_below_the_upper_end(run, dtype):
     ng.seed(0)
     draws = np.float32(run(ng.uniform(ng.zeros({"A": 30000}, dtype))))
     assert draws.min() >= 0 and 0.99 < draws.max() < 1
+
+
+def test_a_bias_and_a_relu_keep_their_derivatives_when_they_move_behind_max_pool(run):
+    x = ng.constant([[1, -5, -4, -3], [-1, 2, 7, 7]], {"C": 2, "W": 4})
+    bias = ng.constant([1, -3], {"C": 2})
+    shifted = x + bias
+    active = ng.relu(shifted)
+    pooled = ng.max_pool(active, {"W": 2})
+    cost = ng.sum(pooled)
+    values = run([pooled, *(ng.deriv(cost, by) for by in (x, bias, shifted, active))])
+    passed, chosen = [[1, 0, 0, 0], [0, 0, 1, 0]], [[1, 0, 1, 0], [1, 0, 1, 0]]
+    for value, expected in zip(values, [[[2, 0], [0, 4]], passed, [1, 1], passed, chosen]):
+        np.testing.assert_array_equal(value, expected)

@@ -165,6 +165,8 @@ class Builder:
         name = self.new_name(prefix)
         source = f"{name} = {expression}"
         self.execute(Statement(name, source))
+        if isinstance(self._namespace[name], ng.IndexedSlices):
+            return self.let(f"({expression}).to_dense()", prefix)
         value, stand_in = Value(name, self._namespace[name]), None
         if prefix == "v" and value.op.has_value:
             stand_in = f"{name} = {self._input_source('fed', value.axes, value.dtype)}"

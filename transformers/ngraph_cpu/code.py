@@ -276,6 +276,10 @@ class Code:
     def store(self, pointer: str, value: Value) -> None:
         self.emit(f"store {value}, ptr {pointer}, align {value.dtype.itemsize}")
 
+    def prefetch(self, pointer: str) -> None:
+        """Into the second-level cache. Any address is harmless."""
+        self.call("void", "llvm.prefetch.p0", [f"ptr {pointer}", "i32 0", "i32 2", "i32 1"])
+
     def _enter(self, block: str) -> None:
         self.emit(f"{block}:")
         self._block = block

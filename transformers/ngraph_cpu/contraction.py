@@ -1,204 +1,59 @@
-"""Contractions, in tiles that stay in registers.
+"""The code of one task of a contraction.
 
-Vectors lie along one dim of the result, the *columns*, which only one factor has. The other
-factor gives the *rows*. A task takes a block of columns and some row tiles. It packs its part of
-the first factor into narrow panels, sums each tile in registers, and runs the stage's stores on
-the sums while they are still in the first-level cache.
+A task packs its part of `b` into narrow panels, sums each tile in registers, and runs the stage's
+stores on the sums while they are still in the first-level cache.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ngraph.compiler.affine import Affine, row_major_strides
 from ngraph.compiler.kernels import Target
 from ngraph.compiler.kernels.ir import Buffer, Folded, Load, Stage, Store
 from ngraph.compiler.kernels.memory import aligned
-from ngraph.util.dtypes import DType
-from ngraph_cpu.code import Code, Module, Value
+from ngraph.util.dtypes import INT64
+from ngraph_cpu.blocking import CACHE_LINE, Blocking, ceil_div, size_of
+from ngraph_cpu.code import Code, Value
+from ngraph_cpu.microkernel import Microkernel, Term
 from ngraph_cpu.nests import Loops, emit_elementwise, nest
 from ngraph_cpu.point import Frame, Point
 
-# Multiply-adds cost about this much less than the operations that `Target.task_work` counts.
-_CHEAPER = 4
+
+class _Tile(NamedTuple):
+    """A short last tile overlaps the one before it, and does not store the first `skip` rows."""
+
+    corner: Point
+    sums: str
+    skip: Value
 
 
-def _ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def _even_part(length: int, most: int) -> int:
-    """The size of the fewest equal parts, of at most `most`, that cover `length`."""
-    return _ceil_div(length, _ceil_div(length, max(most, 1)))
-
-
-def _size(loops: Loops) -> int:
-    return math.prod(extent for _, extent in loops)
-
-
-def _register_tile(rows: int, vectors: int, registers: int) -> tuple[int, int]:
-    """The rows and vectors of the tile that covers a result in the fewest cycles."""
-
-    def cycles(tile: tuple[int, int]) -> float:
-        def step(width: int) -> float:
-            # Two multiply-adds or loads a cycle, and four cycles from one to the next.
-            return max(tile[0] * width / 2, (tile[0] + width) / 2, 4) + (tile[0] + 2 * width) / 16
-
-        panels, rest = divmod(vectors, tile[1])
-        return _ceil_div(rows, tile[0]) * (panels * step(tile[1]) + (step(rest) if rest else 0))
-
-    tiles = [
-        (height, width)
-        for width in range(1, min(vectors, 4) + 1)
-        for height in range(1, min(rows, 12, (registers - 1) // width - 1) + 1)
-    ]
-    return min(tiles, key=cycles)
-
-
-@dataclass(frozen=True)
-class _Microkernel:
-    """`sums (+)= a @ panel` for one tile. Strides are in elements."""
-
-    dtype: DType
-    lanes: int
-    rows: int
-    vectors: int
-    row_stride: int
-    # The extent of each loop of the sum, and its stride in `a`.
-    terms: tuple[tuple[int, int], ...]
-    sums_stride: int
-    adds: bool
-
-    def define(self, module: Module) -> str:
-        code, dtype = Code(module), self.dtype
-        panel_strides = row_major_strides([*(n for n, _ in self.terms), self.vectors * self.lanes])
-
-        def multiply(a: str, panel: str, level: int, sums: list[Value]) -> list[Value]:
-            if level < len(self.terms):
-                extent, stride = self.terms[level]
-
-                def body(k: Value, sums: list[Value]) -> list[Value]:
-                    inner = code.offset(panel, dtype, k * panel_strides[level])
-                    return multiply(code.offset(a, dtype, k * stride), inner, level + 1, sums)
-
-                return code.loop(0, extent, 1, body, sums)
-            columns = [
-                code.load(code.offset(panel, dtype, v * self.lanes), dtype, self.lanes)
-                for v in range(self.vectors)
-            ]
-            result: list[Value] = []
-            for row in range(self.rows):
-                factor = code.load(code.offset(a, dtype, row * self.row_stride), dtype).splat(
-                    self.lanes
-                )
-                result += [
-                    factor.multiply_add(x, total) for x, total in zip(columns, sums[len(result) :])
-                ]
-            return result
-
-        zeros = [code.constant(0, dtype, self.lanes)] * (self.rows * self.vectors)
-        for number, total in enumerate(multiply("%a", "%panel", 0, zeros)):
-            row, vector = divmod(number, self.vectors)
-            place = code.offset("%sums", dtype, row * self.sums_stride + vector * self.lanes)
-            code.store(place, code.load(place, dtype, self.lanes) + total if self.adds else total)
-        return module.define("tile", "ptr %a, ptr %panel, ptr %sums", code)
-
-
-class Contraction:
-    """The code of one task of a `Product` stage, given the task's number and its scratch memory."""
-
+class Contraction(Blocking):
     def __init__(
         self, code: Code, stage: Stage, pointers: Mapping[Buffer, str], target: Target
     ) -> None:
-        assert stage.core is not None
-        self.code, self.target, self.dtype = code, target, stage.core.dtype
-        self.frame = Frame(code, stage, pointers)
-        self.lanes = target.lanes(self.dtype)
-        self._name_dims(stage)
-        self._choose_blocks()
-
-    def _name_dims(self, stage: Stage) -> None:
-        assert stage.core is not None
-        frame = self.frame
-        loops = frame.merged((dim, stage.extents[dim]) for dim in stage.order if dim < stage.rank)
-        self.columns = loops.pop()
-        factors = [x for x in stage.core.args if isinstance(x, Load)]
-        self.a, self.b = sorted(factors, key=lambda x: self.columns[0] in frame.dims[x])
-        self.row_loops = [loop for loop in loops if loop[0] not in frame.dims[self.b]]
-        self.batch_loops = [loop for loop in loops if loop not in self.row_loops]
-        # Where windows cancel out, no dim may be left to this factor alone.
-        self.rows = max(
-            reversed(self.row_loops),
-            key=lambda loop: min(loop[1], 24),
-            default=(len(stage.extents), 1),
-        )
-        self.row_loops = [loop for loop in self.row_loops if loop != self.rows]
-        folded = sorted(
-            range(stage.rank, len(stage.extents)),
-            key=lambda d: -abs(frame.addresses[self.a].step(d)),
-        )
-        self.terms = frame.merged((dim, stage.extents[dim]) for dim in folded)
-
-    def _choose_blocks(self) -> None:
-        target, columns, itemsize = self.target, self.columns[1], self.dtype.itemsize
-        self.height, vectors = _register_tile(
-            self.rows[1], _ceil_div(columns, self.lanes), target.registers
-        )
-        self.panel = vectors * self.lanes
-        # One loop of the sum is cut into blocks. Those outside it take a block per position.
-        self.cut = next(
-            n
-            for n in range(len(self.terms))
-            if _size(self.terms[n + 1 :]) <= target.reduction_block
-        )
-        within = _size(self.terms[self.cut + 1 :])
-        self.cut_length = _even_part(self.terms[self.cut][1], target.reduction_block // within)
-        self.depth = self.cut_length * within
-        self.adds = self.depth < _size(self.terms)
-
-        batches, panels = _size(self.batch_loops), _ceil_div(columns, self.panel)
-        self.row_tiles = _size(self.row_loops) * _ceil_div(self.rows[1], self.height)
-        work = math.prod(self.frame.stage.extents) // _CHEAPER
-        wanted = min(work // target.task_work, 4 * target.threads) if target.threads > 1 else 1
-        wanted = _ceil_div(max(wanted, 1), batches)
-        fitting = target.cache_bytes // (self.depth * self.panel * itemsize)
-        # Cutting columns makes each task read all of `a`; cutting rows makes each pack all of `b`.
-        square = math.sqrt(panels * self.panel * self.row_tiles * self.height / wanted)
-        per_block = _even_part(
-            panels, min(fitting, max(round(square / self.panel), _ceil_div(panels, wanted)))
-        )
-        self.block = per_block * self.panel
-        self.column_blocks = _ceil_div(panels, per_block)
-        most_tiles = _ceil_div(self.row_tiles, _ceil_div(wanted, self.column_blocks))
-        if self.adds:
-            most_tiles = min(
-                most_tiles, 2 * target.cache_bytes // (self.height * self.block * itemsize)
-            )
-        self.tiles_per_task = _even_part(self.row_tiles, most_tiles)
-        self.row_blocks = _ceil_div(self.row_tiles, self.tiles_per_task)
-        self.tasks = batches * self.column_blocks * self.row_blocks
-        self.parallel = work >= 2 * target.task_work
-
-        # Terms that lie far apart would fall into few cache sets, so they are moved together first.
-        self.packs_rows = (
-            per_block > 1
-            and abs(self.frame.addresses[self.a].step(self.terms[-1][0])) * itemsize > 256
-        )
-        tile_sums = self.height * self.block
+        super().__init__(Frame(code, stage, pointers), target)
+        self.code = code
         sizes = [
-            self.depth * self.block,
-            self.depth * self.height,
-            tile_sums * (self.tiles_per_task if self.adds else 1),
+            self.depth * self.block * self.packs_b,
+            self.depth * self.height * self.packs_a,
+            self.height * self.block * (self.tiles_per_task if self.adds else 1),
         ]
-        self._scratch_sizes = [aligned(size * itemsize) for size in sizes]
-        self.scratch_bytes = sum(self._scratch_sizes)
+        self._scratch_sizes = [aligned(size * self.dtype.itemsize) for size in sizes]
+        # One address for each step of a tile's sums.
+        self._steps = self.depth * self.block // self.panel if self.prefetches else 0
+        self.scratch_bytes = sum(self._scratch_sizes) + aligned(8 * self._steps)
 
     def emit(self, task: Value, scratch: str) -> None:
         code = self.code
-        self.packed, self.packed_rows, self.sums = (
+        self.packed, self.packed_rows, self.sums, self.ahead = (
             code.assign(f"getelementptr i8, ptr {scratch}, i64 {sum(self._scratch_sizes[:n])}")
-            for n in range(3)
+            for n in range(4)
         )
+        if self._steps:
+            idle = Value(code, code.assign(f"ptrtoint ptr {self.sums} to i64"), INT64)
+            code.loop(
+                0, self._steps, 1, lambda i, _: code.store(code.offset(self.ahead, INT64, i), idle)
+            )
         *batch, column_block, row_block = _digits(
             task, [*(n for _, n in self.batch_loops), self.column_blocks, self.row_blocks]
         )
@@ -235,30 +90,24 @@ class Contraction:
         def block(p: Point, _: list[Value]) -> None:
             self._sum_block(Point(self.frame, p.position), [(dim, p.width), *inner], width)
 
-        nest(point, self.terms[: self.cut + 1], self.cut_length, block)
-        self._each_tile(
-            point, lambda corner, sums, skip: self._store_tile(corner, sums, skip, width)
-        )
+        nest(point, self.terms[: self.cut + 1], self.cut_length, block, splits=False)
+        self._each_tile(point, lambda tile: self._store_tile(tile, width))
 
-    def _each_tile(self, point: Point, body: Callable[[Point, str, Value], None]) -> None:
-        """Call `body(corner, sums, rows to skip)`. A short last tile overlaps the one before."""
+    def _each_tile(self, point: Point, body: Callable[[_Tile], None]) -> None:
         dim, extent = self.rows
 
         def tile(number: Value, _: list[Value]) -> None:
             *outer, along = _digits(
-                number, [*(n for _, n in self.row_loops), _ceil_div(extent, self.height)]
+                number, [*(n for _, n in self.row_loops), ceil_div(extent, self.height)]
             )
             start = along * self.height
             shifted = start.intrinsic("smin", extent - self.height)
-            corner = point
+            origin = point
             for (outer_dim, _extent), position in zip(self.row_loops, outer):
-                corner = corner.moved(outer_dim, position)
+                origin = origin.moved(outer_dim, position)
             place = (number - self.first_tile) * (self.height * self.block) if self.adds else 0
-            body(
-                corner.moved(dim, shifted),
-                self.code.offset(self.sums, self.dtype, place),
-                start - shifted,
-            )
+            sums = self.code.offset(self.sums, self.dtype, place)
+            body(_Tile(origin.moved(dim, shifted), sums, start - shifted))
 
         self.code.loop(self.first_tile, self.last_tile, 1, tile)
 
@@ -288,75 +137,104 @@ class Contraction:
         )
         emit_elementwise(Point(frame), [], frame.merged(enumerate(extents)), self.target)
 
-    def _sum_block(self, point: Point, terms: Loops, width: int) -> None:
-        code, dtype, depth = self.code, self.dtype, _size(terms)
-
-        def pack_panel(column: Value, columns: int) -> None:
-            pitch = _ceil_div(columns, self.lanes) * self.lanes
-            place = code.offset(self.packed, dtype, column * depth)
-            if columns < pitch:
-                # Stale values in the spare lanes could be subnormal, which is slow.
-                zeros = code.constant(0, dtype, self.lanes)
-                code.loop(
-                    pitch - self.lanes,
-                    depth * pitch,
-                    pitch,
-                    lambda i, _: code.store(code.offset(place, dtype, i), zeros),
-                )
-            self._pack(
-                point.moved(self.columns[0], column),
-                self.b,
-                [*terms, (self.columns[0], columns)],
+    def _pack_panel(self, point: Point, terms: Loops, column: Value, columns: int) -> None:
+        code, dtype, depth = self.code, self.dtype, size_of(terms)
+        pitch = ceil_div(columns, self.lanes) * self.lanes
+        place = code.offset(self.packed, dtype, column * depth)
+        if columns < pitch:
+            # Stale values in the spare lanes could be subnormal, which is slow.
+            zeros = code.constant(0, dtype, self.lanes)
+            code.loop(
+                pitch - self.lanes,
+                depth * pitch,
                 pitch,
-                place,
+                lambda i, _: code.store(code.offset(place, dtype, i), zeros),
             )
+        loops = [*terms, (self.columns[0], columns)]
+        self._pack(point.moved(self.columns[0], column), self.b, loops, pitch, place)
 
-        def sum_tile(corner: Point, sums: str, skip: Value) -> None:
-            address, a = self.frame.addresses[self.a], corner.pointer(self.a)
-            row_stride, strides = (
-                address.step(self.rows[0]),
-                tuple((n, address.step(dim)) for dim, n in terms),
+    def _rows_of(self, tile: _Tile, terms: Loops) -> tuple[str, int, Sequence[int]]:
+        """Where a tile's part of `a` is, its stride along the rows, and along each of `terms`."""
+        address, dim = self.frame.addresses[self.a], self.rows[0]
+        if not self.packs_a:
+            return (
+                tile.corner.pointer(self.a),
+                address.step(dim),
+                [address.step(d) for d, _ in terms],
             )
-            if self.packs_rows:
-                self._pack(
-                    corner,
-                    self.a,
-                    [*terms, (self.rows[0], self.height)],
-                    self.height,
-                    self.packed_rows,
-                )
-                a, row_stride, strides = self.packed_rows, 1, ((depth, self.height),)
+        loops = [*terms, (dim, self.height)]
+        self._pack(tile.corner, self.a, loops, self.height, self.packed_rows)
+        return self.packed_rows, 1, row_major_strides([n for _, n in loops])
+
+    def _list_ahead(self, corner: Point, depth: int, width: int) -> None:
+        """List the cache lines to prefetch during one tile, spread over its steps."""
+        code, steps = self.code, depth * ceil_div(width, self.panel)
+        runs = [(x, 0, width) for x in self.listed] + [(self.a, self.height, depth)] * self.lists_a
+        lines = [ceil_div(length * x.dtype.itemsize, CACHE_LINE) for x, _, length in runs]
+        rows = min(self.height, steps // sum(lines))
+        pitch = steps // (sum(lines) * rows or 1)
+
+        def run(start: str, entries: str, count: int) -> None:
+            address = Value(code, code.assign(f"ptrtoint ptr {start} to i64"), INT64)
+
+            def line(n: Value, _: list[Value]) -> None:
+                code.store(code.offset(entries, INT64, n * pitch), address + n * CACHE_LINE)
+
+            code.loop(0, count, 1, line)
+
+        def row(number: Value, _: list[Value]) -> None:
+            first = code.offset(self.ahead, INT64, number * (sum(lines) * pitch))
+            for n, (access, later, _length) in enumerate(runs):
+                start = corner.moved(self.rows[0], number + later).pointer(access)
+                run(start, code.offset(first, INT64, sum(lines[:n]) * pitch), lines[n])
+
+        if rows:
+            code.loop(0, rows, 1, row)
+
+    def _sum_block(self, point: Point, terms: Loops, width: int) -> None:
+        code, dtype, depth = self.code, self.dtype, size_of(terms)
+
+        def sum_tile(tile: _Tile) -> None:
+            a, row_stride, a_strides = self._rows_of(tile, terms)
+            if self.prefetches:
+                self._list_ahead(tile.corner, depth, width)
 
             def sum_panel(column: Value, columns: int) -> None:
-                vectors = _ceil_div(columns, self.lanes)
-                kernel = _Microkernel(
+                vectors = ceil_div(columns, self.lanes)
+                if self.packs_b:
+                    b = code.offset(self.packed, dtype, column * depth)
+                    b_strides = row_major_strides([*(n for _, n in terms), vectors * self.lanes])
+                else:
+                    b = point.moved(self.columns[0], column).pointer(self.b)
+                    b_strides = tuple(self.frame.addresses[self.b].step(dim) for dim, _ in terms)
+                loops = _joined(list(map(Term, (n for _, n in terms), a_strides, b_strides)))
+                kernel = Microkernel(
                     dtype,
                     self.lanes,
                     self.height,
                     vectors,
                     row_stride,
-                    strides,
+                    loops,
                     self.block,
                     self.adds,
+                    self.prefetches,
                 )
-                pointers = (
-                    a,
-                    code.offset(self.packed, dtype, column * depth),
-                    code.offset(sums, dtype, column),
-                )
-                code.call(
-                    "void", kernel.define(code.module), [f"ptr {pointer}" for pointer in pointers]
-                )
+                panel = column.binary("udiv", self.panel)
+                ahead = code.offset(self.ahead, INT64, panel * depth)
+                pointers = a, b, code.offset(tile.sums, dtype, column), ahead
+                code.call("void", kernel.define(code.module), [f"ptr {x}" for x in pointers])
 
             self._each_panel(width, sum_panel)
             if not self.adds:
-                self._store_tile(corner, sums, skip, width)
+                self._store_tile(tile, width)
 
-        self._each_panel(width, pack_panel)
+        if self.packs_b:
+            self._each_panel(width, lambda *panel: self._pack_panel(point, terms, *panel))
         self._each_tile(point, sum_tile)
 
-    def _store_tile(self, corner: Point, sums: str, skip: Value, width: int) -> None:
+    def _store_tile(self, tile: _Tile, width: int) -> None:
         code, stage, dim = self.code, self.frame.stage, self.columns[0]
+        corner, sums = tile.corner, tile.sums
         results = [expr for expr in stage.expressions if isinstance(expr, Folded)]
 
         def row(number: Value, _: list[Value]) -> None:
@@ -373,7 +251,17 @@ class Contraction:
                 corner.moved(self.rows[0], number), [(dim, width)], self.lanes, store, stage.stores
             )
 
-        code.loop(skip, self.height, 1, row)
+        code.loop(tile.skip, self.height, 1, row)
+
+
+def _joined(terms: Sequence[Term]) -> tuple[Term, ...]:
+    """With neighbours merged where one longer loop does for both."""
+    result: list[Term] = []
+    for term in terms:
+        if result and result[-1][1:] == (term.a_stride * term.extent, term.b_stride * term.extent):
+            term = term._replace(extent=term.extent * result.pop().extent)
+        result.append(term)
+    return tuple(result)
 
 
 def _digits(number: Value, bases: Sequence[int]) -> list[Value]:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import itertools
+import os
 import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -83,7 +85,12 @@ class Machine:
         return _INSTRUCTION_SETS[self.isa][3]
 
     def target(self, threads: int) -> Target:
-        return Target(self.vector_bytes, _INSTRUCTION_SETS[self.isa][4], threads)
+        return Target(
+            self.vector_bytes,
+            _INSTRUCTION_SETS[self.isa][4],
+            threads,
+            cache_bytes=_second_level_cache() // 3,
+        )
 
     @property
     def function_attributes(self) -> str:
@@ -106,6 +113,14 @@ class Machine:
             module.verify()
             code: bytes = _target_machine(self).emit_object(module)
         return code
+
+
+@functools.cache
+def _second_level_cache() -> int:
+    """In bytes. Where the system does not say, the least that a current core has."""
+    path = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")
+    size = path.read_text().strip().removesuffix("K") if os.access(path, os.R_OK) else ""
+    return min(max(int(size) if size.isdecimal() else 0, 512), 2048) * 1024
 
 
 @functools.cache

@@ -13,6 +13,8 @@ from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Value
 from ngraph_cpu.point import Point
 
+_WIDEST_REGISTER = 16
+
 Loops = Sequence[tuple[int, int]]
 Body = Callable[[Point, list[Value]], Sequence[Value] | None]
 
@@ -24,8 +26,9 @@ def nest(
     body: Body,
     needs: Sequence[Expr] = (),
     carried: Sequence[Value] = (),
+    splits: bool = True,
 ) -> list[Value]:
-    """Run `body` over `(dim, extent)` loops, the last in vectors of `width` and one shorter one."""
+    """Run `body` over `(dim, extent)` loops, the last in vectors of `width` and shorter ones."""
     if not loops:
         return list(body(point, list(carried)) or ())
     (dim, extent), inner = loops[0], loops[1:]
@@ -35,7 +38,7 @@ def nest(
             0,
             extent,
             1,
-            lambda i, c: nest(point.moved(dim, i), inner, width, body, needs, c),
+            lambda i, c: nest(point.moved(dim, i), inner, width, body, needs, c, splits),
             carried,
         )
     point = point.moved(dim, 0)
@@ -45,8 +48,12 @@ def nest(
         carried = code.loop(
             0, whole, width, lambda i, c: body(point.moved(dim, i, width), c), carried
         )
-    if whole < extent:
-        carried = body(point.moved(dim, whole, extent - whole), list(carried)) or ()
+    while whole < extent:
+        # LLVM makes poor code for a vector of several registers unless its width is a power of 2.
+        rest = extent - whole
+        rest = 2 ** int(math.log2(rest)) if rest > _WIDEST_REGISTER and splits else rest
+        carried = body(point.moved(dim, whole, rest), list(carried)) or ()
+        whole += rest
     return list(carried)
 
 
@@ -136,6 +143,9 @@ def _emit_fold(point: Point, extents: Sequence[int], fold: Fold, target: Target)
     results = [expr for expr in stage.expressions if isinstance(expr, Folded)]
     # Several accumulators hide the latency of the fold, unless the operand already does.
     width = target.lanes(FLOAT32) * (2 if operation_count(stage.expressions) < 16 else 1)
+    if across_results and operation_count(stage.expressions) < 8:
+        # Rows are then read in long runs, which the hardware prefetches.
+        width = target.lanes(FLOAT32) * target.registers // 4
     if not across_results:
         width = min(width, 2 ** math.ceil(math.log2(inner[-1][1])))
 

@@ -83,6 +83,10 @@ class _Scheduler:
                 not free,
                 node not in self._urgent,
                 not is_elementwise(node),
+                # A scalar that came later would cut in two the large stage that needs it.
+                is_elementwise(node) and node.size > 1,
+                # A reduction follows its operand, which is then still in the cache.
+                not isinstance(node.primitive, ir.Reduce),
                 position,
             )
 
@@ -194,7 +198,9 @@ class _Scheduler:
                     self.write(buffer, x, place)
                     start += x.shape[dim]
             case ir.UpdateSlice(place):
-                self.write(self.write(buffer, inputs[0]), inputs[1], place)
+                if inputs[1].size < node.size:
+                    self.write(buffer, inputs[0])
+                self.write(buffer, inputs[1], place)
             case ir.Scatter(dims, adds):
                 base, indices, updates = inputs
                 self.write(buffer, base)

@@ -5,7 +5,7 @@ far, then fixes the free buffers that it touches to suit itself.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ngraph.compiler.kernels.ir import (
     Access,
@@ -27,7 +27,7 @@ from ngraph.compiler.scalar_functions import TRANSCENDENTAL
 from ngraph.util.dtypes import FLOAT32, is_float
 
 # Rough cycles for each element.
-_GATHER, _PACK, _TRANSPOSING_PACK = 1.5, 0.25, 0.5
+_GATHER, _PACK, _TRANSPOSING_PACK = 2.5, 0.25, 0.5
 _HORIZONTAL_FOLD = 10
 
 
@@ -50,14 +50,36 @@ def _is_fixed(buffer: Buffer) -> bool:
     return buffer.layout_owner.order is not None
 
 
+Readers = Mapping[Buffer, list[tuple[Stage, Access]]]
+
+
+def _wanted_inside(store: Store, readers: Readers) -> Iterator[int]:
+    """The dim that a later stage would have innermost, to match another tensor that it reads."""
+    if _is_fixed(store.buffer):
+        return
+    for stage, load in readers.get(store.buffer, [])[:2]:
+        for other in stage.accesses:
+            if _is_fixed(other.buffer) and _dims(other) == _dims(load):
+                inner = [dim for dim, step in other.address.terms if step == 1]
+                yield from (
+                    own.plain_dim
+                    for own, theirs in zip(store.index, load.index)
+                    if theirs.plain_dim in inner and own.plain_dim is not None
+                )
+                break
+
+
 class _Chooser:
-    def __init__(self, stage: Stage, target: Target, stepped: set[Buffer]) -> None:
+    def __init__(
+        self, stage: Stage, target: Target, stepped: set[Buffer], readers: Readers
+    ) -> None:
         self.stage = stage
         self.stepped = stepped
         self.lanes = target.lanes(stage.core.dtype if stage.core else FLOAT32)
         self.addresses = {x: x.address for x in stage.accesses if _is_fixed(x.buffer)}
         self.inner = subexpressions([stage.core]) if stage.core else []
         self.outer = subexpressions(stage.stores)
+        self.wanted = [dim for store in stage.stores for dim in _wanted_inside(store, readers)]
 
     def _base_order(self) -> list[int]:
         """Dims by falling stride, in the fixed buffers that have the most dims."""
@@ -91,12 +113,20 @@ class _Chooser:
     def _product_cost(self, dim: int, lanes: float) -> float:
         assert self.stage.core is not None
         extents = self.stage.extents
-        [packed] = [x for x in self.stage.core.args if isinstance(x, Access) and dim in _dims(x)]
-        rate = _PACK
-        if (address := self.addresses.get(packed)) and address.step(dim) != 1:
-            folded = range(self.stage.rank, len(extents))
-            rate = _TRANSPOSING_PACK if any(address.step(d) == 1 for d in folded) else _GATHER
-        return math.prod(extents) / lanes / 2 + rate * math.prod(extents[d] for d in _dims(packed))
+        folded = range(self.stage.rank, len(extents))
+        cost = math.prod(extents) / lanes / 2
+        for factor in self.stage.core.args:
+            assert isinstance(factor, Access)
+            address = self.addresses.get(factor)
+            lies_along_sum = address is None or any(address.step(d) == 1 for d in folded)
+            if dim not in _dims(factor):
+                rate = 0 if lies_along_sum else _PACK
+            elif address is None or address.step(dim) == 1:
+                rate = _PACK
+            else:
+                rate = _TRANSPOSING_PACK if lies_along_sum else _GATHER
+            cost += rate * math.prod(extents[d] for d in _dims(factor))
+        return cost
 
     def _cost(self, order: Sequence[int]) -> float:
         stage, dim = self.stage, order[-1]
@@ -107,6 +137,7 @@ class _Chooser:
             cost = outputs * self._cost_per_point(self.outer, dim, lanes)
         else:
             cost = outputs * (operation_count(self.outer) + _HORIZONTAL_FOLD)
+        cost += outputs * _GATHER * sum(dim != wanted for wanted in self.wanted)
         if isinstance(stage.core, Product):
             return cost + self._product_cost(dim, lanes)
         return cost + points * self._cost_per_point(self.inner, dim, lanes)
@@ -117,6 +148,10 @@ class _Chooser:
         if not stage.core:
             # A scatter's updates meet in row-major order, and whole rows are best moved at once.
             base = [*range(stage.rank, len(base)), *(dim for dim in base if dim < stage.rank)]
+        if isinstance(stage.core, Product):
+            # Each matrix of a batch is then in one piece.
+            left, right = (_dims(x) for x in stage.core.args if isinstance(x, Access))
+            base.sort(key=lambda dim: not (dim < stage.rank and dim in left & right))
         orders = [
             [*(d for d in base if d != dim), dim] for dim in reversed(base) if dim in candidates
         ]
@@ -177,9 +212,15 @@ def choose_layouts(steps: list[Step], borders: Sequence[Buffer], target: Target)
                 owner = owner.alias_of.layout_owner.pinned()
     # The dim that a loop steps through goes outermost, so that each step is contiguous.
     stepped = {x.step_of.memory for x in slices if x.step_of}
+    readers: dict[Buffer, list[tuple[Stage, Access]]] = {}
+    for step in flat:
+        if isinstance(step, Stage) and not isinstance(step.core, Product):
+            for load in step.accesses:
+                if not isinstance(load, Store):
+                    readers.setdefault(load.buffer, []).append((step, load))
     for step in flat:
         if isinstance(step, Stage):
-            _Chooser(step, target, stepped).choose(_vector_candidates(step))
+            _Chooser(step, target, stepped, readers).choose(_vector_candidates(step))
     for buffer in buffers:
         if not _is_fixed(buffer):
             buffer.layout_owner.pinned()

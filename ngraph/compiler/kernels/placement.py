@@ -7,11 +7,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ngraph.compiler import ir
+from ngraph.compiler.build import uniform_value
 from ngraph.compiler.ir import Function, Node
+from ngraph.compiler.scalar_functions import TRANSCENDENTAL
 from ngraph.util.walk import postorder
 
 # Bounds the depth of recursion over one expression.
 _LARGEST_EXPRESSION = 48
+_SLOW = TRANSCENDENTAL | {"div", "floordiv", "mod", "sqrt"}
 
 
 def is_elementwise(node: Node) -> bool:
@@ -44,6 +47,8 @@ def _needed_in_memory(node: Node) -> Iterable[Node]:
             return map(under_views, node.inputs)
         case ir.Gather():
             return [under_views(node.inputs[0])]
+        case ir.UpdateSlice() if uniform_value(node.inputs[0]) is not None:
+            return ()
         case ir.Scatter() | ir.UpdateSlice():
             # Then nothing reads the base while it is being updated in place.
             return map(under_views, node.inputs[1:])
@@ -90,10 +95,20 @@ class Placement:
                 continue
             shared = uses[node] > 1 and isinstance(node.primitive, ir.Map | ir.Gather)
             recomputed = shared and not (size == 1 and _is_free_to_repeat(node))
+            # A mask or an outer product is quicker to repeat than to read, and has no layout.
+            is_light = recomputed and size <= 4 and node.size >= 1024 and self._is_quick(node)
+            if is_light and all(8 * x.size <= node.size for x in self.sources[node]):
+                recomputed = False
             if recomputed or size > _LARGEST_EXPRESSION or not is_elementwise(node):
                 self.stored.add(node)
             elif node not in self.stored:
                 sizes[node] = size
+
+    def _is_quick(self, node: Node) -> bool:
+        if isinstance(node.primitive, ir.Map) and node.primitive.function in _SLOW:
+            return False
+        inlined = [x for x in node.inputs if x not in self.stored]
+        return not isinstance(node.primitive, ir.Gather) and all(map(self._is_quick, inlined))
 
     def _count_uses(self) -> Counter[Node]:
         """How often each element would be computed if its node were inlined, up to 2."""

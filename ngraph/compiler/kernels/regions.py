@@ -25,7 +25,7 @@ from ngraph.compiler.kernels.ir import (
 from ngraph.compiler.kernels.layout import operation_count
 from ngraph.compiler.kernels.target import Target
 
-_MOST_STAGES = 12
+_MOST_STAGES, _MOST_PASSED = 12, 4
 # As a multiple of the least work of a task. Nothing can interrupt one.
 _LONGEST_TASK = 2**12
 
@@ -55,6 +55,14 @@ class _Cut:
         return _Cut([*self.dims, dim], along, written)
 
 
+def _conflict(earlier: Stage, later: Stage) -> bool:
+    theirs = {(buffer.memory, writes) for buffer, writes in uses(earlier)}
+    return any(
+        (buffer.memory, True) in theirs or (writes and (buffer.memory, False) in theirs)
+        for buffer, writes in uses(later)
+    )
+
+
 def _work(stage: Stage) -> int:
     return math.prod(stage.extents) * operation_count(stage.expressions)
 
@@ -62,7 +70,9 @@ def _work(stage: Stage) -> int:
 def _cuts_with(cuts: list[_Cut], stages: list[Stage], stage: Stage) -> list[_Cut]:
     if len(stages) >= _MOST_STAGES or isinstance(stage.core, Product):
         return []
-    if not any(cut.written & {x.buffer.memory for x in stage.accesses} for cut in cuts):
+    if not any(
+        cut.along.keys() & {x.buffer.memory for x in stage.accesses if x.index} for cut in cuts
+    ):
         return []
     return [
         longer
@@ -81,22 +91,61 @@ class _Regions:
 
     def group(self, steps: list[Step]) -> list[Step]:
         grouped: list[Step] = []
-        stages: list[Stage] = []
-        cuts: list[_Cut] = []
-        for step in [*steps, None]:
-            longer = _cuts_with(cuts, stages, step) if isinstance(step, Stage) else []
-            if stages and not longer:
-                grouped.append(self._kernel(stages, cuts))
-                stages, cuts = [], []
+        pending = steps[::-1]
+        while pending:
+            step = pending.pop()
             if isinstance(step, Stage):
-                dims = () if longer or isinstance(step.core, Product) else range(step.rank)
-                cuts = longer or [c for d in dims if (c := _Cut([], {}, set()).extended(step, d))]
-                stages.append(step)
-            elif step is not None:
-                if isinstance(step, Nested):
-                    step.bodies = [self.group(body) for body in step.bodies]
-                grouped.append(step)
+                step = self._region_from(step, pending)
+            elif isinstance(step, Nested):
+                step.bodies = [self.group(body) for body in step.bodies]
+            grouped.append(step)
         return grouped
+
+    def _region_from(self, first: Stage, pending: list[Step]) -> Kernel:
+        """Takes the stages that can join `first` off `pending`, passing over a few that cannot."""
+        dims = () if isinstance(first.core, Product) else range(first.rank)
+        stages, cuts = [first], [c for d in dims if (c := _Cut([], {}, set()).extended(first, d))]
+        passed: list[Stage] = []
+        while (
+            cuts
+            and pending
+            and isinstance(stage := pending[-1], Stage)
+            and len(passed) < _MOST_PASSED
+        ):
+            pending.pop()
+            longer = _cuts_with(cuts, stages, stage)
+            if (
+                longer
+                and self._stays_as_good(stages, cuts, stage, longer)
+                and not any(_conflict(other, stage) for other in passed)
+            ):
+                stages, cuts = [*stages, stage], longer
+            else:
+                passed.append(stage)
+        pending += reversed(passed)
+        return self._kernel(stages, cuts)
+
+    def _pieces(self, stages: list[Stage], cut: _Cut) -> int:
+        return min(stages[0].extents[cut.dims[0]] // self._granule(stages, cut), 8)
+
+    def _stays_as_good(
+        self, stages: list[Stage], cuts: list[_Cut], stage: Stage, longer: list[_Cut]
+    ) -> bool:
+        if sum(map(_work, [*stages, stage])) < 2 * self.target.task_work:
+            return True
+
+        def quality(stages: list[Stage], cut: _Cut) -> tuple[int, bool]:
+            # A tile within outer loops is scattered over memory.
+            is_compact = all(
+                math.prod(s.extents[d] for d in s.order[: s.order.index(dim)]) <= 8
+                for s, dim in zip(stages, cut.dims)
+                if _work(s) >= self.target.task_work
+            )
+            return self._pieces(stages, cut), is_compact
+
+        pieces, is_compact = max(quality(stages, cut) for cut in cuts)
+        after = [quality([*stages, stage], cut) for cut in longer]
+        return any(own[0] >= pieces and own[1] >= is_compact for own in after)
 
     def _granule(self, stages: list[Stage], cut: _Cut) -> int:
         """Tiles along the vectors hold whole cache lines, even of booleans."""
@@ -110,8 +159,8 @@ class _Regions:
             return Kernel(stages, parallel=parallel)
 
         def merit(cut: _Cut) -> tuple[int, int]:
-            pieces = stages[0].extents[cut.dims[0]] // self._granule(stages, cut)
-            return min(pieces, 8), -sum(s.order.index(dim) for s, dim in zip(stages, cut.dims))
+            depth = sum(s.order.index(dim) for s, dim in zip(stages, cut.dims))
+            return self._pieces(stages, cut), -depth
 
         cut = max(cuts, key=merit)
         length, granule = stages[0].extents[cut.dims[0]], self._granule(stages, cut)
@@ -126,7 +175,7 @@ class _Regions:
         tiles = max(
             min(tiles, 64 * self.target.threads),
             tiles // _LONGEST_TASK,
-            -(-sum(x.nbytes for x in private) // self.target.cache_bytes),
+            -(-sum(x.nbytes for x in private) // (self.target.cache_bytes // 2)),
         )
         tile = _tile_length(length, granule, tiles)
         for buffer, dim in private.items():

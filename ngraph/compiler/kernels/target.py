@@ -13,7 +13,7 @@ class Target:
     # The scalar operations that make a task worth handing to another thread.
     task_work: int = 2**17
     # The most terms of a contraction that are summed in registers at a time.
-    reduction_block: int = 512
+    reduction_block: int = 1024
     # The cache that one task may fill with its working set.
     cache_bytes: int = 2**17
 

@@ -20,6 +20,15 @@ def _pick(nodes: Sequence[Node], positions: Sequence[int]) -> tuple[Node, ...]:
     return tuple(nodes[n] for n in positions)
 
 
+def _first_equal(owner: Node, position: int) -> int:
+    """A scan need not stack one value twice."""
+    scan = owner.primitive
+    if not isinstance(scan, ir.Scan) or position < scan.carry_count:
+        return position
+    outputs = scan.bodies[0].outputs
+    return outputs.index(outputs[position], scan.carry_count)
+
+
 def _narrow(control: ir.Control, needed: set[int]) -> _Narrowed:
     carries = control.carry_count if isinstance(control, ir.Scan) else 0
     if isinstance(control, ir.While):
@@ -56,7 +65,9 @@ def prune(function: Function) -> Function:
     for node in filter(live.__contains__, reversed(function.nodes)):
         inputs = node.inputs
         if isinstance(node.primitive, ir.Result):
-            picked.setdefault(inputs[0], set()).add(node.primitive.position)
+            picked.setdefault(inputs[0], set()).add(
+                _first_equal(inputs[0], node.primitive.position)
+            )
         elif isinstance(node.primitive, ir.Control):
             narrowed[node] = _narrow(node.primitive, picked[node])
             inputs = _pick(inputs, narrowed[node].inputs)
@@ -68,7 +79,8 @@ def prune(function: Function) -> Function:
         if node in narrowed:
             primitive, inputs = narrowed[node].primitive, _pick(inputs, narrowed[node].inputs)
         elif isinstance(primitive, ir.Result) and inputs[0] in narrowed:
-            primitive = ir.Result(narrowed[inputs[0]].results.index(primitive.position))
+            position = _first_equal(inputs[0], primitive.position)
+            primitive = ir.Result(narrowed[inputs[0]].results.index(position))
         inputs = tuple([new[x] for x in inputs])
         new[node] = (
             node.with_inputs(inputs)

@@ -1,5 +1,7 @@
 """Algebraic rewrites. Each holds for infinities and NaN too."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from ngraph.compiler import build, ir
@@ -11,6 +13,7 @@ from ngraph.compiler.scalar_functions import evaluate
 from ngraph.util.dtypes import BOOL, is_float
 
 RULES = Rules()
+_MOST_PARTS = 16
 
 
 def simplify(function: Function) -> Function:
@@ -36,6 +39,16 @@ def reshape_of_reshape(node: Node, _: ir.Reshape) -> Node | None:
     if (value := uniform_value(x)) is not None:
         return build.full(value, node.shape, node.dtype)
     return build.reshape(x.inputs[0], node.shape) if isinstance(x.primitive, ir.Reshape) else None
+
+
+@RULES.on(ir.Reduce)
+def reduction_of_one(node: Node, primitive: ir.Reduce) -> Node | None:
+    """A sum still starts from 0, which turns -0 into 0."""
+    [x] = node.inputs
+    if x.size != node.size:
+        return None
+    only = build.reshape(x, node.shape)
+    return build.apply("add", only, 0) if primitive.function == "add" else only
 
 
 @RULES.on(ir.Map)
@@ -159,3 +172,47 @@ def known_input(node: Node, control: ir.Control) -> Node | None:
     if bodies == control.bodies:
         return None
     return build.node(control.with_bodies(bodies), node.inputs, node.shape, node.dtype)
+
+
+def _parts(x: Node) -> tuple[int, list[tuple[range, Node]]] | None:
+    """If `x` is zeros but for some ranges of one dim: that dim, and what those ranges hold."""
+    if isinstance(x.primitive, ir.Concatenate):
+        dim = x.primitive.dim
+        ends = list(accumulate((part.shape[dim] for part in x.inputs), initial=0))
+        spans = zip(map(range, ends, ends[1:]), x.inputs)
+        return dim, [(span, part) for span, part in spans if not _is_plus_zero(part)]
+    if not (isinstance(x.primitive, ir.View) and x.inputs[1:] and _is_plus_zero(x.inputs[1])):
+        return None
+    pairs = zip(x.primitive.index, x.inputs[0].shape)
+    outside = [(i, length) for i, length in pairs if not i.stays_within(length, x.shape)]
+    if len(outside) != 1 or len(outside[0][0].terms) != 1 or outside[0][0].terms[0][1] != 1:
+        return None
+    [(coordinate, length)] = outside
+    [dim], start = coordinate.dims, -coordinate.offset
+    span = range(max(start, 0), min(start + length, x.shape[dim]))
+    return dim, [(span, build.narrow(x, dim, span))] if span else []
+
+
+def _is_plus_zero(x: Node) -> bool:
+    return (value := uniform_value(x)) is not None and not any(value.tobytes())
+
+
+@RULES.on("add")
+def sum_of_separate_parts(node: Node, _: ir.Map) -> Node | None:
+    """Such are the gradients of the slices of one tensor. Each part is then computed just once."""
+    x, y = map(_parts, node.inputs)
+    if x is None or y is None or x[0] != y[0] or len(x[1]) + len(y[1]) > _MOST_PARTS:
+        return None
+    dim, parts, end = x[0], [], 0
+    zeros = build.full(0, node.shape, node.dtype)
+    for span, part in sorted(x[1] + y[1], key=lambda pair: pair[0].start):
+        if span.start < end:
+            return None
+        # Adding 0 turns -0 into 0, as the sum did.
+        is_done = part.primitive == ir.Map("add") and _is_plus_zero(part.inputs[1])
+        parts += [
+            build.narrow(zeros, dim, range(end, span.start)),
+            part if is_done else build.apply("add", part, 0),
+        ]
+        end = span.stop
+    return build.concatenate([*parts, build.narrow(zeros, dim, range(end, node.shape[dim]))], dim)

@@ -1,0 +1,146 @@
+"""How a contraction is cut into tasks, blocks and tiles.
+
+Vectors lie along one dim of the result, the *columns*, which only the factor `b` has. The factor
+`a` gives the *rows*. A task takes a block of columns, in panels as wide as a tile, and some row
+tiles. How the sum is cut depends on its shape alone, so the bits do not depend on the threads.
+"""
+
+import math
+
+from ngraph.compiler.kernels import Target
+from ngraph.compiler.kernels.ir import Access, Load, subexpressions
+from ngraph_cpu.microkernel import register_tile
+from ngraph_cpu.nests import Loops
+from ngraph_cpu.point import Frame
+
+CACHE_LINE = 64
+# Multiply-adds cost about this much less than the operations that `Target.task_work` counts.
+_CHEAPER = 4
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def _even_part(length: int, most: int) -> int:
+    """The size of the fewest equal parts, of at most `most`, that cover `length`."""
+    return ceil_div(length, ceil_div(length, max(most, 1)))
+
+
+def size_of(loops: Loops) -> int:
+    return math.prod(extent for _, extent in loops)
+
+
+class Blocking:
+    def __init__(self, frame: Frame, target: Target) -> None:
+        assert frame.stage.core is not None
+        self.frame, self.target, self.dtype = frame, target, frame.stage.core.dtype
+        self.lanes = target.lanes(self.dtype)
+        self._name_dims()
+        _, self.height, vectors = self._tile_for(self.rows)
+        self.panel = vectors * self.lanes
+        self._cut_the_sum()
+        self._cut_the_result()
+        self._choose_copies()
+        self._choose_prefetches()
+
+    def _tile_for(self, rows: tuple[int, int]) -> tuple[float, int, int]:
+        return register_tile(rows[1], ceil_div(self.columns[1], self.lanes), self.target.registers)
+
+    def _cost_of_a_row(self, rows: tuple[int, int]) -> float:
+        # Rows on pages of their own share no cache lines, and compete for the same sets.
+        is_scattered = abs(self.frame.addresses[self.a].step(rows[0])) * self.dtype.itemsize >= 4096
+        return self._tile_for(rows)[0] / rows[1] * (1.3 if is_scattered else 1)
+
+    def _name_dims(self) -> None:
+        frame, stage = self.frame, self.frame.stage
+        assert stage.core is not None
+        loops = frame.merged((dim, stage.extents[dim]) for dim in stage.order if dim < stage.rank)
+        self.columns = loops.pop()
+        factors = [x for x in stage.core.args if isinstance(x, Load)]
+        self.a, self.b = sorted(factors, key=lambda x: self.columns[0] in frame.dims[x])
+        self.row_loops = [loop for loop in loops if loop[0] not in frame.dims[self.b]]
+        self.batch_loops = [loop for loop in loops if loop not in self.row_loops]
+        # Where windows cancel out, no dim may be left to this factor alone.
+        self.rows = min(
+            reversed(self.row_loops), key=self._cost_of_a_row, default=(len(stage.extents), 1)
+        )
+        self.row_loops = [loop for loop in self.row_loops if loop != self.rows]
+        folded = sorted(
+            range(stage.rank, len(stage.extents)),
+            key=lambda d: -abs(frame.addresses[self.a].step(d)),
+        )
+        self.terms = frame.merged((dim, stage.extents[dim]) for dim in folded)
+
+    def _cut_the_sum(self) -> None:
+        """One loop of the sum is cut into blocks. Those outside it take a block per position."""
+        terms, most = self.terms, self.target.reduction_block
+        if self._are_far_apart(self.a):
+            # The lines that one tile packs serve the next ones too, if they stay in the cache.
+            most = ceil_div(most, 16)
+        elif size_of(terms) > most:
+            most = ceil_div(most, 4)
+        self.cut = next(n for n in range(len(terms)) if size_of(terms[n + 1 :]) <= most)
+        within = size_of(terms[self.cut + 1 :])
+        self.cut_length = _even_part(terms[self.cut][1], most // within)
+        self.depth = self.cut_length * within
+        self.adds = self.depth < size_of(terms)
+
+    def _cut_the_result(self) -> None:
+        target, itemsize = self.target, self.dtype.itemsize
+        batches, panels = size_of(self.batch_loops), ceil_div(self.columns[1], self.panel)
+        self.row_tiles = size_of(self.row_loops) * ceil_div(self.rows[1], self.height)
+        work = math.prod(self.frame.stage.extents) // _CHEAPER
+        wanted = min(work // target.task_work, 4 * target.threads) if target.threads > 1 else 1
+        wanted = ceil_div(max(wanted, 1), batches)
+        fitting = target.cache_bytes // (self.depth * self.panel * itemsize)
+        # Cutting columns makes each task read all of `a`; cutting rows makes each pack all of `b`.
+        square = math.sqrt(panels * self.panel * self.row_tiles * self.height / wanted)
+        per_block = (
+            panels if wanted == 1 else max(round(square / self.panel), ceil_div(panels, wanted))
+        )
+        per_block = _even_part(panels, min(fitting, per_block))
+        self.block = per_block * self.panel
+        self.column_blocks = ceil_div(panels, per_block)
+        most_tiles = ceil_div(self.row_tiles, ceil_div(wanted, self.column_blocks))
+        if self.adds:
+            most_tiles = min(
+                most_tiles, target.cache_bytes // (self.height * self.block * itemsize)
+            )
+        self.tiles_per_task = _even_part(self.row_tiles, most_tiles)
+        self.row_blocks = ceil_div(self.row_tiles, self.tiles_per_task)
+        self.tasks = batches * self.column_blocks * self.row_blocks
+        self.parallel = work >= 2 * target.task_work
+
+    def _are_far_apart(self, factor: Load) -> bool:
+        """Whether successive terms would fall into few of the cache's sets."""
+        stride = self.frame.addresses[factor].step(self.terms[-1][0])
+        return abs(stride) * self.dtype.itemsize > 4 * CACHE_LINE
+
+    def _choose_copies(self) -> None:
+        addresses, column = self.frame.addresses, self.columns[0]
+        is_readable = addresses[self.b].step(column) == 1 and self.columns[1] % self.lanes == 0
+        self.packs_b = not is_readable or (self._are_far_apart(self.b) and self.tiles_per_task > 8)
+        self.packs_a = self._are_far_apart(self.a)
+
+    def _choose_prefetches(self) -> None:
+        """Only tensors that are too large to be in the cache already are prefetched."""
+        addresses, column, row = self.frame.addresses, self.columns[0], self.rows[0]
+
+        def is_far(x: Access) -> bool:
+            memory = x.buffer.memory
+            return (
+                memory.tile is None and (memory.step_of or memory).nbytes > self.target.cache_bytes
+            )
+
+        stores = {
+            (x.buffer.memory, addresses[x]): x
+            for x in subexpressions(self.frame.stage.stores)
+            if isinstance(x, Access) and len(x.args) == (not isinstance(x, Load))
+            if addresses[x].step(column) == 1 and addresses[x].step(row) and is_far(x)
+        }
+        # A tile prefetches what its own stores need, and the rows of `a` for the next tile.
+        self.listed = [] if self.adds else list(stores.values())
+        is_one_run = len(self.terms) == 1 and addresses[self.a].step(self.terms[0][0]) == 1
+        self.lists_a = is_one_run and is_far(self.a)
+        self.prefetches = bool(self.listed or self.lists_a)
