@@ -30,7 +30,7 @@ RECIPE = Recipe(
     CharLSTM,
     "text",
     sizes={"width": 256, "depth": 1, "dropout": 0.1, "context": 64},
-    epochs=3,
+    epochs=5,
     batch_size=32,
     learning_rate=6e-3,
     fewest_steps=150,

@@ -28,7 +28,7 @@ RECIPE = Recipe(
     ConvNet,
     "images",
     sizes={"width": 32, "depth": 2, "dropout": 0.2},
-    epochs=5,
+    epochs=7,
     batch_size=64,
     optimizer="AdamW",
     learning_rate=1.5e-3,

@@ -36,7 +36,7 @@ RECIPE = Recipe(
     GPT,
     "text",
     sizes={"width": 128, "depth": 2, "dropout": 0.0, "context": 64},
-    epochs=3,
+    epochs=5,
     batch_size=16,
     optimizer="AdamW(beta2=0.99)",
     learning_rate=3e-3,

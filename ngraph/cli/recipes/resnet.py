@@ -42,7 +42,7 @@ RECIPE = Recipe(
     ResNet,
     "images",
     sizes={"width": 32, "depth": 2, "dropout": 0.2},
-    epochs=5,
+    epochs=10,
     batch_size=64,
     optimizer="AdamW",
     learning_rate=3e-3,
