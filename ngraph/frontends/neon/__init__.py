@@ -1,6 +1,9 @@
 """Layers, optimizers and training loops over named axes."""
 
 # ruff: noqa: F403
+import inspect as _inspect
+import typing as _typing
+
 from ngraph.frontends.neon.activation import *
 from ngraph.frontends.neon.argparser import *
 from ngraph.frontends.neon.arrayiterator import *
@@ -16,3 +19,7 @@ from ngraph.frontends.neon.optimizer import *
 from ngraph.frontends.neon.saver import *
 from ngraph.frontends.neon.saverfile import *
 from ngraph.op_graph.axes import make_axes as make_axes
+
+if not _typing.TYPE_CHECKING:
+    # Without the submodules, as `import *` would replace the caller's `logging`.
+    __all__ = [k for k, x in list(globals().items()) if k[0] != "_" and not _inspect.ismodule(x)]

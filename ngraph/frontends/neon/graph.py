@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar, cast
 
 import ngraph as ng
@@ -117,9 +117,10 @@ class SubGraph(ComputationalGraph, ng.Module):
         @functools.wraps(method)
         def wrapper(self: SubGraph, /, *args: Any, **kwargs: Any) -> Any:
             # A method that `super()` or another method calls is being recorded already.
-            is_open = any(getattr(ops, "owner", None) is self for ops in building.collectors)
-            items = getattr(self, "metadata", None)
-            with nullcontext() if is_open else scope_ops(subgraph=self, metadata=items):
+            if any(getattr(ops, "owner", None) is self for ops in building.collectors):
+                return method(self, *args, **kwargs)
+            with _recording(self, self.name, getattr(self, "metadata", None) or {}) as ops:
+                ops.owner = self
                 return method(self, *args, **kwargs)
 
         return cast(F, wrapper)
@@ -189,7 +190,20 @@ class SubGraph(ComputationalGraph, ng.Module):
 
 
 class _Collected(list[Op]):
-    owner: SubGraph
+    # The object whose method is making the ops.
+    owner: SubGraph | None = None
+
+
+@contextmanager
+def _recording(subgraph: SubGraph, scope: str, items: Mapping[str, Any]) -> Iterator[_Collected]:
+    ops = _Collected()
+    with (
+        ng.name_scope(scope, reuse_scope=True),
+        ng.metadata(**items),
+        overriding(collectors=(*building.collectors, ops)),
+    ):
+        yield ops
+    subgraph._record(ops)
 
 
 @contextmanager
@@ -203,12 +217,5 @@ def scope_ops(
     if subgraph is None:
         subgraph = SubGraph(name=name, reuse_scope=name is not None)
     items = {**(metadata or {}), **({} if mode is None else {"mode": mode})}
-    ops = _Collected()
-    ops.owner = subgraph
-    with (
-        ng.name_scope(subgraph.name if name is None else name, reuse_scope=True),
-        ng.metadata(**items),
-        overriding(collectors=(*building.collectors, ops)),
-    ):
+    with _recording(subgraph, subgraph.name if name is None else name, items):
         yield subgraph
-    subgraph._record(ops)

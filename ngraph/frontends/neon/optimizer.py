@@ -13,7 +13,6 @@ from ngraph.frontends.neon.clipping import (
 )
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.stepping import LearningRateOptimizer, Optimizer
-from ngraph.op_graph.errors import explain
 from ngraph.op_graph.rows import as_rows
 from ngraph.optim.hyper import at_step, times
 from ngraph.optim.leaves import Leaf, as_gradient
@@ -43,8 +42,8 @@ class _Adapter(LearningRateOptimizer):
     # The slots that are stored with the opposite sign.
     _negated: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, learning_rate: Any, *clips: float | None, **kwargs: Any) -> None:
-        super().__init__(learning_rate, kwargs.pop("iteration", 0), *clips, **kwargs)  # type: ignore[arg-type]
+    def __init__(self, learning_rate: Any, *clips: Any, **kwargs: Any) -> None:
+        super().__init__(learning_rate, kwargs.pop("iteration", 0), *clips, **kwargs)
         self._slots: dict[Op, dict[str, Op]] = {}
         # This checks the hyper-parameters.
         self._rule()
@@ -71,9 +70,10 @@ class _Adapter(LearningRateOptimizer):
         return -slot if key in self._negated else slot
 
     @SubGraph.scope_op_creation
-    def variable_update(  # type: ignore[override]
+    def variable_update(
         self, variable: Op, grad: Op, scale_factor: Any, weight_clip_value: Any = None
     ) -> Op:
+        beginning = [] if self._is_stepping else self._begin_step()
         rule, value, n = self._rule(), ng.value_of(variable), self._updates_made()
         storage = self._storage(variable, rule._first(value))
         slots = {key: self._signed(key, ng.value_of(slot)) for key, slot in storage.items()}
@@ -94,7 +94,8 @@ class _Adapter(LearningRateOptimizer):
                 g = times(scale_factor, g)
         moved, new = rule._updated(leaf, g, step, decays)
         writes = [ng.assign(storage[key], self._signed(key, slot)) for key, slot in new.items()]
-        return ng.doall([*writes, ng.assign(variable, moved)])
+        update = ng.doall([*writes, ng.assign(variable, moved)])
+        return ng.sequential([*beginning, update]) if beginning else update
 
 
 class GradientDescentMomentum(_Adapter):
@@ -207,9 +208,6 @@ class Adam(_Adapter):
         return optim.Adam(eps=self.epsilon, fold_bias=True, clip_step=True, **betas)  # type: ignore[arg-type]
 
     def _updates_made(self) -> Op:
-        if self.t is None:
-            problem = "Adam's variable_update needs the count of updates"
-            raise ValueError(explain(problem, [], "call the optimizer on a cost, which keeps it"))
         return ng.cast(self.t - 1, FLOAT64)
 
     def _begin_step(self) -> list[Op]:
@@ -218,7 +216,7 @@ class Adam(_Adapter):
         advance = ng.assign(self.t, self.t + 1)
         step = Step(self._rule().hyper_params, self._updates_made(), "")
         self.ell = ng.cast(self.lrate * ng.sqrt(step.bias("beta2")) / step.bias("beta1"), FLOAT32)
-        return [advance]
+        return [advance, self.ell]
 
 
 class Adagrad(_Adapter):

@@ -53,6 +53,8 @@ class LearningRateOptimizer(Optimizer):
     `learning_rate` is a number, a scalar op, or a dict that names a policy of `iteration`.
     """
 
+    _is_stepping = False
+
     def __init__(
         self,
         learning_rate: Any,
@@ -109,7 +111,11 @@ class LearningRateOptimizer(Optimizer):
         scale = clip_gradient_norm(grads, self.gradient_clip_norm)
         limit = self.weight_clip_value
         beginning, extra = self._begin_step(), [limit] if self._hook_takes_clip() else []
-        updates = [self.variable_update(w, g, scale, *extra) for w, g in zip(trained, grads)]
+        self._is_stepping = True
+        try:
+            updates = [self.variable_update(w, g, scale, *extra) for w, g in zip(trained, grads)]
+        finally:
+            self._is_stepping = False
         if any(update is None for update in updates):
             problem = f"variable_update of {type(self).__name__} gave None"
             raise ValueError(explain(problem, [], "return the op that makes the update"))

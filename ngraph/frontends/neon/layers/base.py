@@ -51,7 +51,7 @@ class Layer(SubGraph, metaclass=_LayerType):
         if "__call__" in cls.__dict__:
             cls.__call__ = _noting_calls(cls.__dict__["__call__"])  # type: ignore[method-assign]
 
-    def __call__(self, in_obj: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define __call__")
 
     @property

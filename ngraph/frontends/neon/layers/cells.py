@@ -19,7 +19,7 @@ from ngraph.frontends.neon.layers.looping import (
 )
 from ngraph.op_graph.errors import axes_error
 from ngraph.util import checks
-from ngraph.util.dtypes import FLOAT32
+from ngraph.util.dtypes import DType, computed_in
 
 
 class BaseRNNCell(Layer):
@@ -33,7 +33,6 @@ class BaseRNNCell(Layer):
         """A dict for each state, with its `state_name`."""
         return [{"state_name": "h"}]
 
-    @SubGraph.scope_op_creation
     def initialize_states(self, batch_axis: Axis | None, reset_cells: bool = True) -> States:
         """Zeros for each state: constants, or without `reset_cells`, new persistent tensors."""
         axes = ng.make_axes(self.feature_axes) + batch_axis
@@ -42,11 +41,12 @@ class BaseRNNCell(Layer):
             return {name: ng.constant(0, axes, name=name) for name in names}
         return {name: ng.persistent_tensor(axes, initial_value=0, name=name) for name in names}
 
-    @SubGraph.scope_op_creation
-    def _carried_states(self, axes: Axes) -> States:
+    def _carried_states(self, axes: Axes, dtype: DType) -> States:
         known = self.__dict__.setdefault("carried_states", {})
         names = [info["state_name"] for info in self.state_info]
-        return {name: carried(known, name, axes, FLOAT32) for name in names}
+        # Recording these would make the cell `initialized` before it has made its weights.
+        with ng.name_scope(self.name, reuse_scope=True):
+            return {name: carried(known, name, axes, dtype) for name in names}
 
 
 class RNNCell(BaseRNNCell):
@@ -113,8 +113,10 @@ def unroll(
 
     batch = x.axes.batch_axis()
     axes = ng.make_axes(cell.feature_axes) + batch
-    if init_states is None:
-        init_states = cell.initialize_states(batch) if reset_cells else cell._carried_states(axes)
+    if init_states is None and reset_cells:
+        init_states = cell.initialize_states(batch)
+    elif init_states is None:
+        init_states = cell._carried_states(axes, computed_in(x.dtype))
 
     advance: Any = cell
     # Batch norm takes the statistics of each step apart, so it has to stay in the loop.

@@ -1,7 +1,7 @@
 """Convolution and deconvolution layers."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import ngraph as ng
 from ngraph import Axes, Axis, Op
@@ -89,7 +89,8 @@ class DeconvBase(ConvBase):
         return filters + taps + channel
 
     def _apply(self, x: Op) -> Op:
-        params, space = {}, Axes()
+        params: dict[str, Any] = {}
+        space = Axes()
         for axis, (letter, padding) in zip(x.axes[1:4], self._margins().items()):
             size, stride = self.filter_shape[letter], self.strides[letter]
             dilation, key = self.dilation[letter], letter.lower()
@@ -117,7 +118,7 @@ class Convolution(Layer):
     one value or a dict by letter. Padding is a count, a pair, "valid", "same", "full" or "causal".
     """
 
-    _operation = ConvBase
+    _operation: ClassVar[type[ConvBase]] = ConvBase
 
     def __init__(
         self,
@@ -134,7 +135,7 @@ class Convolution(Layer):
         super().__init__(name)
         shape, listed = spelt_out("filter_shape", filter_shape, "DHWK", 2)
         settings = (for_letters(setting, listed) for setting in (strides, padding, dilation))
-        self.conv = self._operation(shape, filter_init, *settings)
+        self.conv: Any = self._operation(shape, filter_init, *settings)
         self.batch_norm = batch_norm_for(batch_norm, bias_init)
         self.bias = None if bias_init is None else Bias(bias_init)
         self.activation = Activation(activation)
@@ -145,18 +146,8 @@ class Convolution(Layer):
     ) -> Op:
         y = self.conv(in_obj, channel_axes, spatial_axes)
         if (shift := self.batch_norm or self.bias) is not None:
-            y = _per_channel(shift, y, channel_axes)
+            y = ng.axes_with_order(shift(y), y.axes)
         return self.activation(y)
-
-
-def _per_channel(layer: Layer, y: Op, channel: str) -> Op:
-    """Apply a layer that knows channels as `C`, and keep the axes of `y`."""
-    own = y.axes.find_by_name(channel)
-    if own and channel != "C" and not y.axes.channel_axis():
-        result = ng.rename(layer(ng.rename(y, {channel: "C"})), {"C": channel})
-    else:
-        result = layer(y)
-    return ng.axes_with_order(result, y.axes)
 
 
 class Deconvolution(Convolution):
@@ -183,4 +174,4 @@ class Deconvolution(Convolution):
             lengths = tuple(checks.positive_count("deconv_out_shape", n) for n in deconv_out_shape)
             if len(lengths) != 3:
                 raise ValueError(f"deconv_out_shape must be (D, H, W), not {lengths}")
-            self.conv._out_shape = lengths  # type: ignore[attr-defined]
+            self.conv._out_shape = lengths
