@@ -1,6 +1,7 @@
 """An optimizer and its schedule, from the flags."""
 
 import ast
+import contextlib
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -30,12 +31,9 @@ _COMMON = ("weight_decay", "gradient_clip_norm", "gradient_clip_value", "weight_
 
 def parse(text: str) -> ast.expr:
     """An expression such as `sgd` or `EMA(SGD(momentum=0.9))`. It is never run as Python."""
-    try:
+    tree = None
+    with contextlib.suppress(SyntaxError):
         tree = ast.parse(text.strip(), mode="eval").body
-    except SyntaxError:
-        raise ValueError(
-            f"{text!r} is neither a name nor a call, as SGD(momentum=0.9) is"
-        ) from None
     if not isinstance(tree, ast.Name | ast.Call):
         raise ValueError(f"{text!r} is neither a name nor a call, as SGD(momentum=0.9) is")
     for node in ast.walk(tree):

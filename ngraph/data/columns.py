@@ -100,10 +100,7 @@ def load_table(
 ) -> Coded:
     """The examples of a table, with a fifth held out. `notes` gets what was left out or assumed."""
     table = read_table(path, [target] if target else [], format, notes)
-    if target is None:
-        header = listed(list(table.columns))
-        raise DataError(f"{path}: give the column to predict with --target; it has {header}")
-    target = table.find(target)
+    target = table.find(str(target))
     ignored, words = ({table.find(name) for name in names} for names in (ignore, categorical))
     names = [name for name in table.columns if name != target and name not in ignored]
     numbers = Numbers(table, format.decimal)

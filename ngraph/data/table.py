@@ -69,9 +69,12 @@ class Table:
             return name
         found = [other for other in self.columns if _loose(other) == _loose(name)]
         if len(found) != 1:
+            may_be_garbled = not name.isascii() and not "".join(self.columns).isascii()
             raise DataError(
                 f"{self.path}: line {self.header_line}: no column is named {shown(name)}; "
                 f"the header has {listed(list(self.columns))}"
+                + "; if that looks garbled, give --encoding"
+                * may_be_garbled
             )
         return found[0]
 
@@ -100,7 +103,7 @@ def _header(rows: list[_Row], wanted: set[str]) -> tuple[tuple[int, bool, int], 
 
     def rank(row: _Row) -> tuple[int, bool, bool]:
         # A title may be a column's name too, but it does not span the table.
-        matches = len(wanted.intersection(map(_loose, row.cells))) if wanted else 0
+        matches = len(wanted.intersection(map(_loose, row.cells)))
         return matches, row.extent >= usual, sum(map(bool, row.cells)) >= row.extent - 1
 
     header = max(rows, key=rank)
@@ -137,7 +140,7 @@ def _drop_footer(rows: list[_Row], width: int, path: Path, notes: list[str]) -> 
 
 
 def read_table(path: Path, wanted: Sequence[str], format: Format, notes: list[str]) -> Table:
-    """The table whose header has the most of the `wanted` names."""
+    """The table whose header has the `wanted` names."""
     text = unicodedata.normalize("NFC", read_text(path, format.encoding, notes))
     text = text.replace("\u200b", "").replace("\0", "")
     declared = re.match(r'"?sep=(.)"?\n', text)
@@ -145,6 +148,12 @@ def read_table(path: Path, wanted: Sequence[str], format: Format, notes: list[st
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     delimiter, header = _layout(text, path, delimiters, wanted)
     names, width = header.cells[: header.extent], header.extent
+    # A wrong header is the cause of whatever fails to fit it, so it is reported first.
+    heading = Table(path, delimiter, header.line, [], dict.fromkeys(filter(None, names), ()))
+    if not wanted:
+        raise DataError(f"{path}: give the column to predict with --target; it has {listed(names)}")
+    for name in wanted:
+        heading.find(name)
 
     # A title need not be valid CSV, so it is blanked rather than parsed.
     text = "\n" * (header.line - 1) + text.split("\n", header.line - 1)[-1]

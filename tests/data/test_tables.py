@@ -144,6 +144,8 @@ def test_another_code_page_is_noted_and_can_be_named(write):
     load(path, notes)
     assert "give --encoding" in notes[0]
     assert load(path, format=Format("cp1251")).coding.classes == ["high", "низ"]
+    with pytest.raises(DataError, match="garbled, give --encoding"):
+        load_table(write("x,класс\n1,a\n".encode("cp1251")), "класс", [], Format())
 
 
 def test_prediction_codes_columns_by_name_as_training_did(write):
