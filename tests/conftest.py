@@ -6,6 +6,7 @@ import ngraph as ng
 import ngraph.transformers as ngt
 
 os.environ["NGRAPH_VERIFY"] = "1"
+os.environ["NGRAPH_CACHE_DIR"] = ""
 
 
 @pytest.fixture(params=["numpy", "cpu"])

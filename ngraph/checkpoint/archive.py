@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from ngraph.util.atomic import replacing
-from ngraph.util.dtypes import BFLOAT16, FLOAT32, Array, DType, convert
+from ngraph.util.dtypes import FLOAT32, Array, DType, convert, dtype_named, is_bfloat16
 
 VERSION = 1
 MANIFEST = "__ngraph__"
@@ -39,7 +39,7 @@ def refusal(path: Path, cause: str) -> CheckpointError:
 
 def _as_stored(dtype: DType) -> DType:
     # NumPy's format has no bfloat16. float32 holds it exactly, and any reader gets true values.
-    return FLOAT32 if dtype == BFLOAT16 else dtype.newbyteorder("=")
+    return FLOAT32 if is_bfloat16(dtype) else dtype.newbyteorder("=")
 
 
 def _plain_number(x: Any) -> Any:
@@ -88,7 +88,7 @@ def write(
 
 
 def _dtype_name(array: Array) -> str:
-    return str(array.dtype.newbyteorder("=") if array.dtype != BFLOAT16 else BFLOAT16)
+    return array.dtype.name
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ class Archive:
             if key not in self.entries:
                 raise refusal(self.path, f"the entry {key!r} is in its manifest, but is missing")
             entry, axes = self.entries[key], tensor["axes"]
-            dtype = BFLOAT16 if tensor["dtype"] == "bfloat16" else np.dtype(str(tensor["dtype"]))
+            dtype = dtype_named(str(tensor["dtype"]))
             if _as_stored(dtype) != entry.dtype:
                 cause = f"{key!r} has dtype {entry.dtype}, but its manifest says {dtype}"
                 raise refusal(self.path, cause)

@@ -15,7 +15,7 @@ from ngraph.op_graph.random import FRESH_KEY
 from ngraph.tracing.module import _is_state
 from ngraph.transformers import Transformer
 from ngraph.util import trees
-from ngraph.util.dtypes import BFLOAT16, Array
+from ngraph.util.dtypes import Array, is_bfloat16
 from ngraph.util.source import warn
 
 # It may be followed by another, by the rest of a path, or by a slot's ending such as `_vel`.
@@ -38,7 +38,7 @@ class SaverFile:
     def write_values(self, tensors: Mapping[str, Any], compress: bool = False) -> None:
         """Replace the file, atomically."""
         arrays = {key: np.asarray(x) for key, x in tensors.items()}
-        needs_manifest = any(x.dtype == BFLOAT16 for x in arrays.values())
+        needs_manifest = any(is_bfloat16(x.dtype) for x in arrays.values())
         archive.write(self.name, arrays, {}, {} if needs_manifest else None, compress)
 
     def read_values(self) -> dict[str, Array]:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 from numpy.typing import DTypeLike
 
 from ngraph.compiler import build, ir
@@ -17,7 +16,7 @@ from ngraph.op_graph.positions import InternalAxis, has_named, positional_axes
 from ngraph.op_graph.rules import FILLED, filled, linear, shape_of, spread, tangent_dtype
 from ngraph.op_graph.storage import as_dtype, operand
 from ngraph.op_graph.views import broadcast, positional, regroup, relabel
-from ngraph.util.dtypes import BOOL, FLOAT32, INT32, INT64, computed_in, is_float
+from ngraph.util.dtypes import BOOL, FLOAT32, INT32, INT64, computed_in, is_float, precision
 
 __all__ = ["arange", "one_hot", "put", "take", "take_along_axis"]
 
@@ -31,8 +30,7 @@ def arange(axis: Axis | int, dtype: DTypeLike = INT32) -> Op:
 
 
 def _require_exact(indices: Op, axis: Axis) -> None:
-    finfo: Any = ml_dtypes.finfo
-    if is_float(indices.dtype) and (axis.length or 0) > 2 ** (finfo(indices.dtype).nmant + 1):
+    if is_float(indices.dtype) and (axis.length or 0) > 2 ** precision(indices.dtype):
         raise ValueError(
             explain(
                 f"{indices.dtype} indices cannot tell the positions of {axis} apart",

@@ -7,17 +7,17 @@ import numpy as np
 
 from ngraph.op_graph.op import Op
 from ngraph.util.dtypes import (
-    BFLOAT16,
     BOOL,
     FLOAT16,
     FLOAT32,
     FLOAT64,
-    HALF_FLOATS,
     INT32,
     INT64,
     DType,
     extremes,
+    is_bfloat16,
     is_float,
+    is_half,
     is_integer,
 )
 
@@ -44,7 +44,7 @@ def _split(operands: Sequence[Any]) -> tuple[list[DType], list[Any]]:
 
 def _widest_float(dtypes: Sequence[DType]) -> DType | None:
     floats = {dtype for dtype in dtypes if is_float(dtype)}
-    if floats >= HALF_FLOATS:
+    if sum(map(is_half, floats)) == 2:
         floats.add(FLOAT32)
     return max(floats, key=lambda dtype: dtype.itemsize, default=None)
 
@@ -56,7 +56,7 @@ def promote(operands: Sequence[Any], integers: str) -> DType:
     "quotient": floats, and on positional axes float64.
     """
     dtypes, numbers = _split(operands)
-    if is_positional(operands) and BFLOAT16 not in dtypes:
+    if is_positional(operands) and not any(map(is_bfloat16, dtypes)):
         dtype: DType = np.result_type(*dtypes, *numbers)
         if is_float(dtype) or integers in ("closed", "numpy"):
             return dtype

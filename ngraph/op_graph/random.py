@@ -4,7 +4,6 @@ import math
 import threading
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ngraph.compiler import build
@@ -28,6 +27,7 @@ from ngraph.util.dtypes import (
     computed_in,
     is_float,
     is_integer,
+    precision,
 )
 
 __all__ = ["key", "normal", "seed", "split_key", "uniform"]
@@ -205,8 +205,7 @@ def _like(kind: Kind, x: Any, shift: Any, scale: Any, key: Any) -> Op:
     drawn = draw(kind, x.axes, computed_in(dtype), key)
     if kind is UNIFORM and drawn.dtype != dtype:
         # Rounding to 16 bits must not reach 1.
-        finfo: Any = ml_dtypes.finfo
-        drawn = minimum(drawn, 1 - float(finfo(dtype).epsneg))
+        drawn = minimum(drawn, 1 - 2.0 ** -precision(dtype))
     return cast(drawn * scale + shift, dtype)
 
 

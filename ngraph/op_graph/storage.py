@@ -18,7 +18,8 @@ from ngraph.op_graph.errors import axes_error, explain
 from ngraph.op_graph.op import NONE, Kind, Op
 from ngraph.op_graph.positions import positional_axes
 from ngraph.op_graph.rules import pass_error, shape_of
-from ngraph.util.dtypes import FLOAT32, Array, DType, convert, is_supported
+from ngraph.util.alignment import aligned_zeros
+from ngraph.util.dtypes import FLOAT32, Array, DType, convert, dtype_named, is_supported
 
 __all__ = [
     "AssignableTensorOp",
@@ -37,7 +38,9 @@ def as_dtype(dtype: DTypeLike | None) -> DType:
     if dtype is None:
         return FLOAT32
     try:
-        result = np.dtype(dtype).newbyteorder("=")
+        result = (dtype_named(dtype) if isinstance(dtype, str) else np.dtype(dtype)).newbyteorder(
+            "="
+        )
     except TypeError as error:
         raise ValueError(explain(str(error), [], "give a NumPy dtype")) from None
     if not is_supported(result):
@@ -157,7 +160,7 @@ class AssignableTensorOp(Op):
         shape = shape_of(self)
         start = as_array(0 if self.initial_value is None else self.initial_value, "initial_value")
         try:
-            return np.array(np.broadcast_to(convert(start, self.dtype), shape), order="C")
+            np.broadcast_to(start, shape)
         except ValueError:
             raise axes_error(
                 f"the initial value of {self.name} has shape {start.shape}, "
@@ -165,6 +168,10 @@ class AssignableTensorOp(Op):
                 [self],
                 "give a number, or an array with the shape of the axes",
             ) from None
+        array = aligned_zeros(shape, self.dtype)
+        if self.initial_value is not None:
+            array[...] = start if start.dtype == self.dtype else convert(start, self.dtype)
+        return array
 
 
 _COPIED = {"metadata", "_is_frozen"} | {
@@ -209,7 +216,7 @@ def _storage(
                 )
             )
         initial_value = _values_by_name(initial_value, make_axes(axes))
-    start = None if initial_value is None else np.array(as_array(initial_value, "initial_value"))
+    start = None if initial_value is None else as_array(initial_value, "initial_value")
     positional = axes is ...
     if positional and start is None:
         raise ValueError(explain("storage needs axes or an initial value", [], "give `axes`"))

@@ -1,7 +1,7 @@
 """Refusing a computation that cannot fit, before anything is allocated."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ngraph.compiler.ir import Node
@@ -20,13 +20,13 @@ def host_memory() -> int | None:
     return min(limits, default=None)
 
 
-def require_memory(needed: int, tensors: Iterable[Node]) -> None:
+def require_memory(needed: int, tensors: Callable[[], Iterable[Node]]) -> None:
     """Raise `MemoryError`, naming the largest of `tensors`, if the host lacks `needed` bytes."""
     available = host_memory() if needed > 2**24 else None
     if available is None or needed <= available:
         return
     lines = [f"the computation needs {needed / 2**30:,.1f} GiB, of {available / 2**30:,.1f} GiB"]
-    for node in sorted(set(tensors), key=lambda node: -node.nbytes)[:5]:
+    for node in sorted(set(tensors()), key=lambda node: -node.nbytes)[:5]:
         where = node.source.quoted() if node.source else ""
         lines.append(f"  {node.nbytes / 2**30:,.1f} GiB  {node.dtype}{list(node.shape)}  {where}")
     raise MemoryError("\n".join([*lines, "Fix: shorten an axis of these, such as the batch."]))

@@ -2,7 +2,6 @@
 
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,16 +13,36 @@ INT32 = np.dtype(np.int32)
 INT64 = np.dtype(np.int64)
 UINT32 = np.dtype(np.uint32)
 FLOAT16 = np.dtype(np.float16)
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 
-HALF_FLOATS = frozenset({FLOAT16, BFLOAT16})
-FLOATS = HALF_FLOATS | {FLOAT32, FLOAT64}
+_FLOATS = frozenset({FLOAT16, FLOAT32, FLOAT64})
+
+
+def dtype_named(name: str) -> DType:
+    if name == "bfloat16":
+        import ml_dtypes  # takes up to a second to import
+
+        bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
+    return np.dtype(name)
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.kind == "V" and dtype.type.__name__ == "bfloat16"
+
+
+def is_half(dtype: DType) -> bool:
+    return dtype == FLOAT16 or is_bfloat16(dtype)
 
 
 def is_float(dtype: DType) -> bool:
-    return dtype in FLOATS
+    return dtype in _FLOATS or is_bfloat16(dtype)
+
+
+def precision(dtype: DType) -> int:
+    """The significant bits of a float."""
+    return 8 if is_bfloat16(dtype) else int(np.finfo(dtype).nmant) + 1
 
 
 def is_integer(dtype: DType) -> bool:
@@ -31,12 +50,12 @@ def is_integer(dtype: DType) -> bool:
 
 
 def is_supported(dtype: DType) -> bool:
-    return dtype.kind in "biu" or dtype in FLOATS
+    return dtype.kind in "biu" or is_float(dtype)
 
 
 def computed_in(dtype: DType) -> DType:
     """The type that arithmetic on `dtype` runs in."""
-    return FLOAT32 if dtype in HALF_FLOATS else dtype
+    return FLOAT32 if is_half(dtype) else dtype
 
 
 def extremes(dtype: DType) -> tuple[float, float]:

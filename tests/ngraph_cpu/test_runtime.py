@@ -11,7 +11,8 @@ import pytest
 import ngraph as ng
 import ngraph.transformers as ngt
 from ngraph import optim
-from ngraph_cpu.executable import CPUExecutable, Placements
+from ngraph_cpu.binding import Placements
+from ngraph_cpu.executable import CPUExecutable
 from ngraph_cpu.machine import Library, Machine
 
 N, F, H = ng.make_axis(67, "N"), ng.make_axis(301, "F"), ng.make_axis(259, "H")

@@ -4,7 +4,8 @@ import os
 
 from ngraph.compiler.ir import Program
 from ngraph.transformers import Transformer
-from ngraph_cpu.executable import CPUExecutable, Placements
+from ngraph_cpu.binding import Placements
+from ngraph_cpu.executable import CPUExecutable
 from ngraph_cpu.machine import Machine
 from ngraph_cpu.runtime import MOST_THREADS
 

@@ -7,24 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.compiler.kernels.ir import Buffer
-from ngraph.compiler.kernels.memory import ALIGNMENT
 from ngraph.util.dtypes import Array
+from ngraph_cpu.plan import Tensor
 
-_shifts = itertools.cycle(range(0, mmap.PAGESIZE, 5 * ALIGNMENT))
 _guarded_ends = itertools.cycle((True, True, False))
 
 
 def address_of(array: Array) -> int:
     return int(array.ctypes.data)
-
-
-def allocate(nbytes: int) -> Array:
-    """Aligned bytes. Large blocks start at varying places in a page, to spread over cache sets."""
-    shift = next(_shifts) if nbytes > 2**16 else 0
-    raw = np.empty(nbytes + shift + ALIGNMENT, np.uint8)
-    start = -address_of(raw) % ALIGNMENT + shift
-    return raw[start : start + nbytes]
 
 
 def allocate_guarded(nbytes: int) -> Array:
@@ -41,7 +31,7 @@ def allocate_guarded(nbytes: int) -> Array:
     return raw[start : start + nbytes]
 
 
-def as_tensor(memory: Any, buffer: Buffer) -> Array:
+def as_tensor(memory: Any, buffer: Tensor) -> Array:
     """Bytes as an array with the shape and layout of `buffer`."""
     strides = [stride * buffer.dtype.itemsize for stride in buffer.strides]
     return np.ndarray(
@@ -49,7 +39,7 @@ def as_tensor(memory: Any, buffer: Buffer) -> Array:
     )
 
 
-def tensor_at(address: int, buffer: Buffer) -> Array:
+def tensor_at(address: int, buffer: Tensor) -> Array:
     span = sum((length - 1) * stride for length, stride in zip(buffer.shape, buffer.strides)) + 1
     return as_tensor(
         (ctypes.c_char * (max(span, 0) * buffer.dtype.itemsize)).from_address(address), buffer

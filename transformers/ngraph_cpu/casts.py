@@ -1,6 +1,6 @@
 """Conversions between dtypes. 16-bit floats use integer operations, which need no runtime."""
 
-from ngraph.util.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, HALF_FLOATS, UINT32, DType
+from ngraph.util.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, UINT32, DType, is_bfloat16, is_half
 from ngraph_cpu.code import Value
 
 # From float16's exponent bias to float32's, in place in the bits of a float32.
@@ -10,12 +10,12 @@ _REBIAS = (127 - 15) << 23
 def cast(x: Value, dtype: DType) -> Value:
     if x.dtype == dtype:
         return x
-    if x.dtype in HALF_FLOATS:
+    if is_half(x.dtype):
         return cast(_from_half(x), dtype)
-    if dtype in HALF_FLOATS:
+    if is_half(dtype):
         exact = x.dtype == FLOAT32 or x.dtype.itemsize < 4
         single = cast(x, FLOAT32) if exact else _round_to_odd(cast(x, FLOAT64))
-        return _to_bfloat16(single) if dtype == BFLOAT16 else _to_float16(single)
+        return _to_bfloat16(single, dtype) if is_bfloat16(dtype) else _to_float16(single)
     if dtype == BOOL:
         return x.compare("ne", 0)
     if x.dtype == BOOL:
@@ -34,7 +34,7 @@ def cast(x: Value, dtype: DType) -> Value:
 
 def _from_half(x: Value) -> Value:
     bits = x.convert("zext", UINT32)
-    if x.dtype == BFLOAT16:
+    if is_bfloat16(x.dtype):
         return (bits << 16).convert("bitcast", FLOAT32)
     magnitude = bits & 0x7FFF
     normal = (magnitude << 13) + _REBIAS
@@ -49,9 +49,9 @@ def _drop_bits(bits: Value, count: int) -> Value:
     return (bits + ((bits >> count) & 1) + ((1 << count - 1) - 1)) >> count
 
 
-def _to_bfloat16(x: Value) -> Value:
+def _to_bfloat16(x: Value, dtype: DType) -> Value:
     rounded = _drop_bits(x.convert("bitcast", UINT32), 16)
-    return rounded.where(x.compare("ne", x), 0x7FC0).convert("trunc", BFLOAT16)
+    return rounded.where(x.compare("ne", x), 0x7FC0).convert("trunc", dtype)
 
 
 def _to_float16(x: Value) -> Value:

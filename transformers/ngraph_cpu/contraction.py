@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ngraph.compiler.affine import Affine, row_major_strides
 from ngraph.compiler.kernels import Target
 from ngraph.compiler.kernels.ir import Buffer, Folded, Load, Stage, Store
-from ngraph.compiler.kernels.memory import aligned
+from ngraph.util.alignment import aligned
 from ngraph.util.dtypes import INT64
 from ngraph_cpu.blocking import CACHE_LINE, Blocking, ceil_div, size_of
 from ngraph_cpu.code import Code, Value

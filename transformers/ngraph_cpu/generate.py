@@ -12,7 +12,7 @@ import numpy as np
 from ngraph.compiler.kernels import Schedule, Target, ir
 from ngraph.compiler.kernels.ir import Buffer, Kernel, Step
 from ngraph.compiler.kernels.layout import operation_count
-from ngraph.compiler.kernels.memory import aligned
+from ngraph.util.alignment import aligned
 from ngraph.util.dtypes import FLOAT64, INT32, INT64
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Code, Module, Value

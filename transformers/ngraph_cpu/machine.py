@@ -6,16 +6,17 @@ import functools
 import itertools
 import os
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
-from cachetools import LRUCache, cached
+from cachetools import LRUCache
 
-from ngraph.compiler.kernels import Target
-from ngraph.transformers import UnsupportedTransformerException
+from ngraph.compiler.target import Target
+from ngraph.transformers import UnsupportedTransformerException, cache
 from ngraph.util import forks
 
 # llvmlite holds this in every call, finalizers included.
@@ -101,7 +102,6 @@ class Machine:
             else ""
         )
 
-    @cached(LRUCache(2**25, getsizeof=lambda code: 20 * len(code)), lock=LLVM_LOCK)
     def compile(self, text: str) -> bytes:
         """The object code of a module. Its text is already optimized, so no passes run."""
         with (
@@ -115,6 +115,22 @@ class Machine:
         return code
 
 
+_recent: LRUCache[str, bytes] = LRUCache(2**24, getsizeof=len)
+
+
+def cached_code(parts: Sequence[object], make: Callable[[], bytes]) -> bytes:
+    """What `make` gives, which `parts` decide, from memory or from the disk if it is there."""
+    key = cache.key_of(llvmlite.__version__, *parts)
+    with LLVM_LOCK:
+        data = _recent.get(key)
+    if data is None and (data := cache.fetch(key)) is None:
+        cache.store(key, data := make())
+    if len(data) <= _recent.maxsize:
+        with LLVM_LOCK:
+            _recent[key] = data
+    return data
+
+
 @functools.cache
 def _second_level_cache() -> int:
     """In bytes. Where the system does not say, the least that a current core has."""
@@ -125,8 +141,7 @@ def _second_level_cache() -> int:
 
 @functools.cache
 def _target_machine(machine: Machine) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    _initialize()
     target = llvm.Target.from_triple(machine.triple)
     return target.create_target_machine(
         machine.cpu, machine.features, opt=2, reloc="pic", codemodel="small"
@@ -134,7 +149,14 @@ def _target_machine(machine: Machine) -> Any:
 
 
 @functools.cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+@functools.cache
 def _linker() -> Any:
+    _initialize()
     # JITLink keeps the sections of an object together. The older linker maps each by itself, and
     # aborts the process when a fragmented address space puts two more than 2 GiB apart.
     return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)

@@ -5,11 +5,11 @@ import functools
 import os
 import threading
 import time
-from importlib.resources import files
+from pathlib import Path
 from typing import NoReturn
 
 from ngraph.util.dtypes import Array
-from ngraph_cpu.machine import LLVM_LOCK, Library, Machine
+from ngraph_cpu.machine import LLVM_LOCK, Library, Machine, cached_code
 
 # The first slots of a computation's table, as runtime.ll uses them. Slot 3 meters a loop's work.
 SCRATCH_SLOT, SCRATCH_PITCH_SLOT, HOST_SLOT = 0, 1, 2
@@ -30,12 +30,11 @@ class Runtime:
             if machine.is_x86
             else "call void @llvm.aarch64.hint(i32 1)"
         )
-        text = (
-            files(__package__).joinpath("runtime.ll").read_text().replace("  RELAX", f"  {relax}")
-        )
+        text = Path(__file__).with_suffix(".ll").read_text().replace("  RELAX", f"  {relax}")
         text = text.replace("i32 MONOTONIC", f"i32 {time.CLOCK_MONOTONIC}")
         library = Library(
-            machine.compile(text), [*_ENTRIES, "ngraph_work", "ngraph_forget_workers"]
+            cached_code([machine, text], lambda: machine.compile(text)),
+            [*_ENTRIES, "ngraph_work", "ngraph_forget_workers"],
         )
         # Workers run this code until the process ends, so not even shutdown may free it.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))

@@ -17,7 +17,8 @@ class NumPyExecutable:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._interpreter = Interpreter(program.function)
-        require_memory(*self._interpreter.peak_memory())
+        needed, tensors = self._interpreter.peak_memory()
+        require_memory(needed, lambda: tensors)
 
     def bind(self, state: Sequence[Cell]) -> Callable[..., Sequence[Array]]:
         count, written = self._program.result_count, [state[n] for n in self._program.written]

@@ -8,10 +8,10 @@ from ngraph.compiler.kernels.ir import Buffer, Schedule
 from ngraph.compiler.kernels.layout import choose_layouts
 from ngraph.compiler.kernels.memory import plan_memory
 from ngraph.compiler.kernels.regions import form_regions
-from ngraph.compiler.kernels.target import Target
 from ngraph.compiler.passes import run_passes
 from ngraph.compiler.passes.padding import pad_before_windows
 from ngraph.compiler.passes.split import split_long_folds
+from ngraph.compiler.target import Target
 
 __all__ = ["Schedule", "Target", "make_schedule"]
 

@@ -181,10 +181,15 @@ class Stage:
     order: tuple[int, ...] = ()
     # The lines of the user's program that it computes.
     sources: set[Source] = field(default_factory=set)
+    _walked: tuple[Sequence[Expr], list[Expr]] = field(default_factory=lambda: ((), []))
 
     @property
     def expressions(self) -> list[Expr]:
-        return subexpressions([self.core, *self.stores] if self.core else self.stores)
+        # Passes ask often, and change only the core and the list of stores.
+        roots = [self.core, *self.stores] if self.core else list(self.stores)
+        if roots != self._walked[0]:
+            self._walked = roots, subexpressions(roots)
+        return self._walked[1]
 
     @property
     def accesses(self) -> list[Access]:
@@ -212,6 +217,11 @@ class Check:
     indices: Buffer
     # What nothing may write before this check has passed.
     protected: Sequence[Buffer] = ()
+    outputs: Sequence[Buffer] = ()
+
+    @property
+    def inputs(self) -> Sequence[Buffer]:
+        return [self.indices]
 
 
 @dataclass(eq=False)

@@ -22,8 +22,8 @@ from ngraph.compiler.kernels.ir import (
     subexpressions,
     uses,
 )
-from ngraph.compiler.kernels.target import Target
 from ngraph.compiler.scalar_functions import TRANSCENDENTAL
+from ngraph.compiler.target import Target
 from ngraph.util.dtypes import FLOAT32, is_float
 
 # Rough cycles for each element.

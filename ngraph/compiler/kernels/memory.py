@@ -4,12 +4,7 @@ import bisect
 from collections.abc import Set
 
 from ngraph.compiler.kernels.ir import Buffer, Nested, Step, uses
-
-ALIGNMENT = 64
-
-
-def aligned(nbytes: int) -> int:
-    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+from ngraph.util.alignment import aligned
 
 
 def _timeline(steps: list[Step]) -> list[list[Buffer]]:

@@ -23,7 +23,7 @@ from ngraph.compiler.kernels.ir import (
     uses,
 )
 from ngraph.compiler.kernels.layout import operation_count
-from ngraph.compiler.kernels.target import Target
+from ngraph.compiler.target import Target
 
 _MOST_STAGES, _MOST_PASSED = 12, 4
 # As a multiple of the least work of a task. Nothing can interrupt one.

@@ -4,7 +4,7 @@ from ngraph.compiler import ir
 from ngraph.compiler.affine import Index
 from ngraph.compiler.ir import Function, Node
 from ngraph.compiler.scalar_functions import COMPARISONS, NUMPY_FORMS
-from ngraph.util.dtypes import BOOL, HALF_FLOATS, INT64
+from ngraph.util.dtypes import BOOL, INT64, is_half
 
 
 class MalformedIR(AssertionError):
@@ -24,7 +24,7 @@ def _map_is_valid(node: Node, function: str) -> bool:
     if function == "select":
         return dtypes == [BOOL, node.dtype, node.dtype]
     result = BOOL if function in COMPARISONS else dtypes[0]
-    uniform = len(set(dtypes)) == 1 and dtypes[0] not in HALF_FLOATS
+    uniform = len(set(dtypes)) == 1 and not is_half(dtypes[0])
     return function in NUMPY_FORMS and uniform and node.dtype == result
 
 
