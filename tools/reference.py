@@ -13,7 +13,10 @@ from typing import Any
 import numpy as np
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
-SUBMODULES = ["checkpoint", "linalg", "transformers", "optim", "solvers", "data", "testing"]
+SUBMODULES = [
+    *("checkpoint", "linalg", "transformers", "optim", "solvers"),
+    *("frontends.neon", "data", "testing"),
+]
 INTRODUCTION = """\
 # Reference
 

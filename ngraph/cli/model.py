@@ -4,20 +4,14 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 import ngraph as ng
 from ngraph.cli.recipe import Recipe
 from ngraph.data.coding import Coding
-from ngraph.util.dtypes import Array
+from ngraph.util.dtypes import Array, dtype_named
 
-DTYPES = {
-    "float32": np.float32,
-    "float64": np.float64,
-    "float16": np.float16,
-    "bfloat16": ml_dtypes.bfloat16,
-}
+DTYPES = ("float32", "float64", "float16", "bfloat16")
 _INFERENCE_BATCH = 128
 
 
@@ -26,7 +20,7 @@ class Model:
 
     def __init__(self, recipe: Recipe, settings: Mapping[str, Any], coding: Coding) -> None:
         self.recipe, self.coding = recipe, coding
-        self.dtype = np.dtype(DTYPES[settings["dtype"]])
+        self.dtype = dtype_named(settings["dtype"])
         self.outputs = ng.make_axis(len(coding.classes) if coding.classes else 1, "Y")
         names = [*recipe.sizes, "dtype"] if recipe.inputs == "text" else recipe.sizes
         self.network = recipe.build(self.outputs, **{name: settings[name] for name in names})
