@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -42,6 +43,20 @@ def test_a_step_lowers_the_loss_of_its_batch(backend, name, odd):
 
     assert type(before) is float
     assert 0 < after < before
+
+
+@pytest.mark.parametrize("name", ["attention", "convnet", "lstm"])
+def test_layers_train_the_same_model(name):
+    workload = workloads.load(name)
+    problem = workload.problem(odd=True)
+    turned = [workload.batch_last(*batch) for batch in problem.batches]
+    plain, layered = (
+        workload.with_ngraph(problem),
+        workload.with_layers(replace(problem, batches=turned)),
+    )
+
+    for n in (0, 1, 0):
+        assert layered(*turned[n]) == pytest.approx(plain(*problem.batches[n]), rel=1e-4)
 
 
 def test_missing_and_crashing_contestants_are_reported(tmp_path, monkeypatch):

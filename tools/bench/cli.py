@@ -14,7 +14,8 @@ from tools.bench.contestants import CONTESTANTS, OURS
 DESCRIPTION = """\
 Times a training step in ngraph and its peers. "ratio" is the median step over that of the fastest
 peer. "cold" and "warm" run from building the model to its first loss, with an empty and a filled
-cache. The exit status is 1 if ngraph did not finish or any losses disagree."""
+cache. "peak" is the growth of the resident memory after the imports and one trivial compilation.
+The exit status is 1 if ngraph failed or any losses disagree."""
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -61,7 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         entries = hold(workload, options.contestants, settings)
         results[workload] = [dataclasses.asdict(entry) for entry in entries]
         sound &= not any(
-            e.status == "disagrees" or (e.name == OURS and e.status != "ok") for e in entries
+            e.status == "disagrees" or (e.name in OURS and e.status == "failed") for e in entries
         )
         if not options.json:
             title = f"{workload}{', odd sizes' * settings.odd} (ngraph on {settings.backend})"

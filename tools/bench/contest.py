@@ -62,7 +62,7 @@ def dissenters(losses: Mapping[str, Sequence[float]]) -> list[str]:
 
 def set_ratios(entries: Sequence[Entry]) -> None:
     steps = {e.name: e.step_seconds for e in entries if e.status == "ok" and e.step_seconds}
-    peers = [seconds for name, seconds in steps.items() if name != OURS]
+    peers = [seconds for name, seconds in steps.items() if name not in OURS]
     for entry in entries:
         if peers and entry.name in steps:
             entry.ratio = steps[entry.name] / min(peers)
@@ -78,16 +78,21 @@ def _turn(entry: Entry, settings: Settings) -> Iterator[None]:
 
 
 def _start(entry: Entry, workload: str, settings: Settings, stack: ExitStack) -> Worker:
-    """Start with an empty cache, and again with the cache that this left."""
+    """Start with an empty cache, with the cache that this left, and then to be timed."""
     cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ngraph-bench-")))
     variables = environment(entry.name, settings.backend, cache)
-    with closing(Worker(workload, entry.name, settings.odd, variables)) as cold:
-        entry.cold_seconds = cold.answer()["seconds"]
-    warm = stack.enter_context(closing(Worker(workload, entry.name, settings.odd, variables)))
-    first = warm.answer()
-    entry.warm_seconds, entry.version = first["seconds"], first["version"]
+    seconds = []
+    for _ in range(2):
+        with closing(Worker(workload, entry.name, settings.odd, variables)) as worker:
+            seconds.append(worker.answer()["seconds"])
+    entry.cold_seconds, entry.warm_seconds = seconds
+    # Our peak memory includes compiling.
+    variables["NGRAPH_CACHE_DIR"] = ""
+    timed = Worker(workload, entry.name, settings.odd, variables, is_timed=True)
+    first = stack.enter_context(closing(timed)).answer()
+    entry.version = first["version"]
     entry.losses = [first["loss"]]
-    return warm
+    return timed
 
 
 def _time(running: Sequence[tuple[Entry, Worker]], steps: int, settings: Settings) -> None:

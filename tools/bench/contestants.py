@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-OURS = "ngraph"
+OURS = ("ngraph", "ngraph-layers")
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,8 @@ class Contestant:
 
 
 CONTESTANTS = {
-    OURS: Contestant("ngraph", ("ngraph", "ngraph.optim")),
+    "ngraph": Contestant("ngraph", ("ngraph", "ngraph.optim")),
+    "ngraph-layers": Contestant("layers", ("ngraph", "ngraph.frontends.neon")),
     "jax": Contestant("jax", ("jax", "optax")),
     # An optimizer imports torch._dynamo when it is first made.
     "torch": Contestant("torch", ("torch", "torch._dynamo"), {"compiled": False}),

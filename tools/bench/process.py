@@ -23,10 +23,17 @@ class Dropout(Exception):
 
 
 class Worker:
-    def __init__(self, workload: str, name: str, odd: bool, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        workload: str,
+        name: str,
+        odd: bool,
+        environment: Mapping[str, str],
+        is_timed: bool = False,
+    ) -> None:
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-m", "tools.bench.worker", workload, name, "odd" if odd else "usual"],
+            [sys.executable, "-m", "tools.bench.worker", workload, name, str(odd), str(is_timed)],
             cwd=ROOT,
             env=environment,
             stdin=subprocess.PIPE,

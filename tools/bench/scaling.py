@@ -1,7 +1,11 @@
 """How ngraph's own costs grow. Each check is a ratio of two measurements in one process."""
 
+import itertools
 import statistics
+import subprocess
+import sys
 import time
+import timeit
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,17 +13,23 @@ import numpy as np
 
 import ngraph as ng
 from ngraph.optim import Adam
+from tools.bench import workloads
+from tools.bench.worker import memory_bytes
 from tools.bench.workloads import embedding, lazy_adam
+
+NETWORKS = ("mlp", "convnet", "lstm", "attention")
 
 
 class Growth(NamedTuple):
     title: str
-    seconds: float
-    base_seconds: float
+    # In seconds or gigabytes, which are shown in thousandths.
+    amount: float
+    base: float
+    shown_unit: str = "ms"
 
     def __str__(self) -> str:
-        times = f"{self.seconds * 1e3:.4g} ms / {self.base_seconds * 1e3:.4g} ms"
-        return f"{self.seconds / self.base_seconds:5.2f}  {self.title}  ({times})"
+        parts = " / ".join(f"{x * 1e3:.4g} {self.shown_unit}" for x in (self.amount, self.base))
+        return f"{self.amount / self.base:5.2f}  {self.title}  ({parts})"
 
 
 def _compared(title: str, work: Callable[[], Any], base: Callable[[], Any], rounds: int) -> Growth:
@@ -74,6 +84,45 @@ def _dense_adam(size: int) -> tuple[Callable[[], Any], Callable[[], Any]]:
     return update, one_pass
 
 
+def _beside_a_busy_process(name: str) -> Growth:
+    workload = workloads.load(name)
+    problem = workload.problem(False)
+    step = workload.with_ngraph(problem)
+
+    def seconds() -> float:
+        return timeit.timeit(lambda: [step(*batch) for batch in problem.batches], number=5)
+
+    pairs = []
+    for _ in range(5):
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+            try:
+                beside = seconds()
+            finally:
+                busy.kill()
+        pairs.append((beside, seconds()))
+    title = f"40 steps of {name} beside a busy process, over alone"
+    return Growth(title, *map(statistics.median, zip(*pairs)))
+
+
+def _memory_over(name: str, steps: int) -> Growth:
+    workload = workloads.load(name)
+    problem = workload.problem(False)
+    step, sizes = workload.with_ngraph(problem), []
+    for count in (len(problem.batches), steps):
+        for batch in itertools.islice(itertools.cycle(problem.batches), count):
+            step(*batch)
+        sizes.append(memory_bytes("VmRSS") / 1e9)
+    return Growth(f"memory after {steps:,} steps of {name}, over before", sizes[1], sizes[0], "MB")
+
+
+def _idle() -> Growth:
+    start = time.process_time()
+    time.sleep(1)
+    return Growth(
+        "processor time while idle, over the time that passed", time.process_time() - start, 1
+    )
+
+
 def measure() -> list[Growth]:
     _recurrence(5)
     return [
@@ -100,4 +149,8 @@ def measure() -> list[Growth]:
             *_dense_adam(2**25),
             15,
         ),
+        *map(_beside_a_busy_process, NETWORKS),
+        _idle(),
+        _memory_over("logreg", 100_000),
+        *(_memory_over(name, 1000) for name in (*NETWORKS, "embedding")),
     ]

@@ -1,5 +1,7 @@
 """One contestant's process. It reads a number of steps on each line, and answers in JSON."""
 
+import contextlib
+import dataclasses
 import importlib
 import itertools
 import json
@@ -11,18 +13,30 @@ from pathlib import Path
 from typing import Any
 
 from tools.bench import workloads
-from tools.bench.contestants import CONTESTANTS
+from tools.bench.contestants import CONTESTANTS, Contestant
 
 
-def peak_bytes() -> int:
+def memory_bytes(field: str) -> int:
+    """VmRSS or VmHWM. Other systems than Linux tell only the second."""
     if sys.platform == "linux":
         # Here ru_maxrss starts from the parent's size.
         status = Path("/proc/self/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def serve(workload_name: str, name: str, odd: bool) -> None:
+def _memory_after_a_trivial_step(contestant: Contestant) -> int:
+    trivial = workloads.load("logreg")
+    build = getattr(trivial, f"with_{contestant.library}", trivial.with_ngraph)
+    problem = trivial.sized(2, 2)
+    build(problem, **contestant.options)(*problem.batches[0])
+    with contextlib.suppress(OSError):
+        # This resets the peak.
+        Path("/proc/self/clear_refs").write_text("5")
+    return memory_bytes("VmRSS")
+
+
+def serve(workload_name: str, name: str, odd: bool, is_timed: bool) -> None:
     # Whatever a library prints must not mix with the answers.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
@@ -39,6 +53,10 @@ def serve(workload_name: str, name: str, odd: bool) -> None:
     except ModuleNotFoundError as error:
         return answer(missing=f"{error}; install the extra `bench`")
     problem = workload.problem(odd)
+    if contestant.library == "layers":
+        converted = [workload.batch_last(*batch) for batch in problem.batches]
+        problem = dataclasses.replace(problem, batches=converted)
+    memory = _memory_after_a_trivial_step(contestant) if is_timed else 0
     batches, clock = itertools.cycle(problem.batches), time.perf_counter
     start = clock()
     step = build(problem, **contestant.options)
@@ -51,9 +69,9 @@ def serve(workload_name: str, name: str, odd: bool) -> None:
             loss = step(*batch)
             seconds.append(clock() - start)
             losses.append(loss)
-        answer(seconds=seconds, losses=losses, peak_bytes=peak_bytes())
+        answer(seconds=seconds, losses=losses, peak_bytes=memory_bytes("VmHWM") - memory)
     return None
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], sys.argv[2], sys.argv[3] == "odd")
+    serve(sys.argv[1], sys.argv[2], *(flag == "True" for flag in sys.argv[3:]))

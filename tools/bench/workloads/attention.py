@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tools.bench import peers
-from tools.bench.workloads import BATCHES, Problem, Step, normal
+from tools.bench.workloads import BATCHES, Array, Problem, Step, normal
 
 RATE, EPS = 1e-3, 1e-5
 
@@ -50,6 +50,28 @@ def with_ngraph(problem: Problem) -> Step:
     h = h + ng.dot(ng.gelu(ng.dot(normalized(h, gain2, shift2), up) + up_bias), down) + down_bias
     loss = ng.mean(ng.square(h - target), out_axes=())
     train = ng.transformers.make_transformer().computation([loss, Adam(RATE)(loss)], x, target)
+    return lambda x, target: float(train(x, target)[0])
+
+
+def batch_last(x: Array, target: Array) -> tuple[Array, Array]:
+    return x.T.copy(), target.T.copy()
+
+
+def with_layers(problem: Problem) -> Step:
+    import ngraph as ng
+    from ngraph.frontends import neon
+
+    _, _, wq, wk, wv, wo, _, _, up, _, down, _ = problem.weights
+    starts = iter(
+        [*(np.moveaxis(w, 0, 2) for w in (wq, wk, wv)), np.moveaxis(wo, 2, 0), up.T, down.T]
+    )
+    x, target = (ng.placeholder(dict(zip(["F", "REC", "N"], a.shape))) for a in problem.batches[0])
+    block = neon.TransformerBlock(wq.shape[1], init=lambda axes: next(starts), causal=True)
+    loss = ng.mean(ng.square(block(x) - target), out_axes=())
+    # The other contestants' attention has no biases, so these stay 0.
+    trained = [w for w in loss.variables() if w not in set(block.attention.b.values())]
+    step = neon.Adam(RATE)(loss, variables=trained)
+    train = ng.transformers.make_transformer().computation([loss, step], x, target)
     return lambda x, target: float(train(x, target)[0])
 
 

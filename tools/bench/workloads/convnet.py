@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tools.bench import peers
-from tools.bench.workloads import BATCHES, Problem, Step, normal
+from tools.bench.workloads import BATCHES, Array, Problem, Step, normal
 
 RATE, MOMENTUM = 1e-3, 0.9
 
@@ -42,6 +42,34 @@ def with_ngraph(problem: Problem) -> Step:
     logits = ng.dot(h, variable(dense, "HWCY")) + variable(bias, "Y")
     loss = ng.mean(ng.softmax_cross_entropy(logits, labels, "Y"), over="N")
     step = SGD(RATE, MOMENTUM)(loss)
+    train = ng.transformers.make_transformer().computation([loss, step], x, labels)
+    return lambda x, labels: float(train(x, labels)[0])
+
+
+def batch_last(x: Array, labels: Array) -> tuple[Array, Array]:
+    return x.transpose(3, 1, 2, 0).copy(), labels
+
+
+def with_layers(problem: Problem) -> Step:
+    import ngraph as ng
+    from ngraph.frontends import neon
+
+    x = ng.placeholder(dict(zip("CHWN", problem.batches[0][0].shape)))
+    labels = ng.placeholder(x.axes[3], np.int64)
+    *filters, dense, bias = problem.weights
+    classes, layers = ng.make_axis(len(bias), "Y"), []
+    for w, b in zip(filters[::2], filters[1::2]):
+        start = w.transpose(2, 0, 1, 3)[:, None]
+        layers += [
+            neon.Convolution((3, 3, len(b)), start, 1, 1, bias_init=b, activation=neon.Rectlin()),
+            neon.Pooling((2, 2), strides=2),
+        ]
+    layers.append(
+        neon.Affine(dense.transpose(3, 2, 0, 1), None, bias, neon.Softmax(), axes=classes)
+    )
+    losses = ng.cross_entropy_multi(neon.Sequential(layers)(x), ng.one_hot(labels, classes))
+    step = neon.GradientDescentMomentum(RATE, MOMENTUM)(losses)
+    loss = ng.mean(losses, out_axes=())
     train = ng.transformers.make_transformer().computation([loss, step], x, labels)
     return lambda x, labels: float(train(x, labels)[0])
 

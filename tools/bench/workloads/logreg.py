@@ -11,7 +11,10 @@ RATE = 0.1
 
 
 def problem(odd: bool) -> Problem:
-    batch, features = (37, 23) if odd else (32, 20)
+    return sized(37, 23) if odd else sized(32, 20)
+
+
+def sized(batch: int, features: int) -> Problem:
     rng = np.random.default_rng(0)
     weights: list[Array] = [
         rng.standard_normal(features, np.float32) / 10,

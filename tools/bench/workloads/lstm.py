@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tools.bench import peers
-from tools.bench.workloads import BATCHES, Problem, Step, normal
+from tools.bench.workloads import BATCHES, Array, Problem, Step, normal
 
 RATE = 1e-3
 
@@ -47,6 +47,29 @@ def with_ngraph(problem: Problem) -> Step:
     _, hs = ng.scan(cell, (zeros, zeros), ng.dot(x, w_input) + bias, axis="T")
     loss = ng.mean(ng.softmax_cross_entropy(ng.dot(hs, w_out) + bias_out, labels, "Y"), out_axes=())
     train = ng.transformers.make_transformer().computation([loss, Adam(RATE)(loss)], x, labels)
+    return lambda x, labels: float(train(x, labels)[0])
+
+
+def batch_last(x: Array, labels: Array) -> tuple[Array, Array]:
+    return x.transpose(2, 0, 1).copy(), labels
+
+
+def with_layers(problem: Problem) -> Step:
+    import ngraph as ng
+    from ngraph.frontends import neon
+
+    w_input, w_hidden, _, w_out, bias_out = problem.weights
+    x = ng.placeholder(dict(zip(["F", "REC", "N"], problem.batches[0][0].shape)))
+    labels, classes = ng.placeholder(x.axes[1:], np.int64), ng.make_axis(len(bias_out), "Y")
+
+    def by_gate(w: Array) -> Any:
+        gates = (w[:, "ifgo".index(gate)].T for gate in neon.LSTM.metadata["gates"])
+        return lambda axes: next(gates)
+
+    h = neon.LSTM(len(w_out), by_gate(w_input), by_gate(w_hidden), neon.Tanh(), neon.Logistic())(x)
+    y = neon.Affine(w_out.T, None, bias_out, neon.Softmax(), axes=classes)(h)
+    loss = ng.mean(ng.cross_entropy_multi(y, ng.one_hot(labels, classes)), out_axes=())
+    train = ng.transformers.make_transformer().computation([loss, neon.Adam(RATE)(loss)], x, labels)
     return lambda x, labels: float(train(x, labels)[0])
 
 

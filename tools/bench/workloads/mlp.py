@@ -12,7 +12,10 @@ RATE = 1e-3
 
 
 def problem(odd: bool) -> Problem:
-    batch, widths = (113, [701, 487, 251, 13]) if odd else (128, [784, 512, 256, 10])
+    return sized(113, [701, 487, 251, 13]) if odd else sized(128, [784, 512, 256, 10])
+
+
+def sized(batch: int, widths: list[int]) -> Problem:
     rng = np.random.default_rng(0)
     weights: list[Array] = []
     for fan_in, fan_out in pairwise(widths):
