@@ -5,6 +5,9 @@ left make `T` an upper triangle `R`, and MINRES moves along the columns of `V / 
 the right make `R` a lower triangle `L`, whose last diagonal element shows a singular matrix. QLP
 steps move along the reflected basis, where they can leave that one direction out.
 
+If `b` is outside the range of a singular matrix, rounding lets `x` come only so near a solution in
+least squares. After that it drifts along a null direction, so the nearest iterate is kept.
+
 In names, `_1` and `_2` mean one and two columns before the last.
 """
 
@@ -17,6 +20,9 @@ from ngraph import Op
 from ngraph.solvers.system import RUNNING, SolveResult, System, first_flag, solving
 from ngraph.solvers.vectors import Vector, ratio, scalar
 from ngraph.util.dtypes import BOOL, INT32
+
+# Rounding turns an eigenvalue of 0 into one of up to this many `eps * a_norm`.
+_ROUNDED_ZERO = 2
 
 
 def _hypot(*sides: Op) -> Op:
@@ -137,6 +143,24 @@ class _Iterate(NamedTuple):
         return self.x.plus(self.w_1, parts[0]).plus(self.w, parts[1])
 
 
+class _Nearest(NamedTuple):
+    """The iterate of least `norm(A r) / norm(r)`, among those of about the latest `norm(r)`."""
+
+    x: Vector
+    slope: Op
+    r_norm: Op
+    x_norm: Op
+
+    def or_better(self, other: "_Nearest") -> "_Nearest":
+        is_better = ng.logical_or(other.slope < self.slope, other.r_norm <= self.r_norm / 2)
+        choose = functools.partial(ng.where, is_better)
+        return _Nearest(other.x.map(choose, self.x), *map(choose, other[1:], self[1:]))
+
+    def is_outgrown(self, r_norm: Op, x_norm: Op) -> Op:
+        """Whether an iterate with these norms is much longer, and little better."""
+        return ng.logical_and(x_norm > 2 * self.x_norm, r_norm > self.r_norm / 2)
+
+
 class _Carry(NamedTuple):
     flag: Op
     count: Op  # type: ignore[assignment]
@@ -148,10 +172,13 @@ class _Carry(NamedTuple):
     upper: _Upper
     lower: _Lower
     iterate: _Iterate
+    nearest: _Nearest
+    goes_back: Op
 
 
 def _step(system: System, b_norm: Op, old: _Carry) -> _Carry:
     settings, eps, count = system.settings, system.eps, old.count + 1
+    tolerance = ng.maximum(settings["rtol"], scalar(eps))
     lanczos, alpha = old.lanczos.advanced(system)
     upper, slope = old.upper.extended(alpha, lanczos.beta)
     lower, first, second, u_2 = old.lower.extended(upper)
@@ -162,18 +189,20 @@ def _step(system: System, b_norm: Op, old: _Carry) -> _Carry:
     least = ng.minimum(old.least, abs(lower.diagonal))
     a_cond = ng.where(least, a_norm / least, float("inf"))
     # Where the last residual is already that of a least-squares solution, this column is noise.
-    is_least_squares = slope <= ng.maximum(settings["rtol"], scalar(eps)) * a_norm
+    is_least_squares = slope <= tolerance * a_norm
+    before = old.iterate.whole(old.lower, old.is_qlp)
+    nearest = old.nearest.or_better(_Nearest(before, slope, old.upper.residual, old.lower.x_norm))
+    is_singular = abs(lower.diagonal) <= _ROUNDED_ZERO * eps * a_norm
+    # Drift would pass for convergence, as the residual divides by the length of `x`. Only further
+    # steps tell it from the approach to a long solution, in which `norm(r)` falls.
+    is_inflated = ng.logical_and(
+        abs(lower.diagonal) <= eps**0.5 * a_norm, nearest.is_outgrown(upper.residual, lower.x_norm)
+    )
+    is_adrift = ng.where(is_least_squares, False, ng.logical_or(is_inflated, is_singular))
     limits, v = [], old.lanczos.v
 
     if "transfer_cond" in settings:
         is_long = lower.x_norm > settings["max_x_norm"]
-        # Growth along a null direction would pass for convergence, as the residual divides by it.
-        is_inflated = ng.logical_and(
-            upper.residual <= settings["rtol"] * a_norm * abs(lower.u),
-            upper.residual > old.upper.residual / 2,
-        )
-        floor = ng.where(is_inflated, scalar(eps**0.5), eps)
-        is_singular = abs(lower.diagonal) <= floor * a_norm
         drops = ng.logical_or(is_long, ng.logical_or(is_singular, is_least_squares))
         r_norm = _hypot(upper.residual, ng.where(drops, lower.side - lower.near * lower.u_1, 0))
         lower = lower._replace(u=ng.where(drops, 0, lower.u))
@@ -191,7 +220,7 @@ def _step(system: System, b_norm: Op, old: _Carry) -> _Carry:
         limits = [(6, is_long), (7, a_cond > settings["max_cond"])]
         x_norm = lower.x_norm
     else:
-        is_qlp, is_singular = old.is_qlp, ng.equal(upper.diagonal, 0)
+        is_qlp = old.is_qlp
         iterate = old.iterate.minres_step(v, upper, ng.logical_not(is_least_squares))
         r_norm = ng.where(is_least_squares, old.upper.residual, upper.residual)
         x_norm = ng.where(is_least_squares, old.lower.x_norm, lower.x_norm)
@@ -200,20 +229,36 @@ def _step(system: System, b_norm: Op, old: _Carry) -> _Carry:
         measured = system.norm_of_solution(iterate.whole(lower, is_qlp))
         x_norm = x_norm if measured is None else measured
     residual = ratio(r_norm, a_norm * x_norm + b_norm)
+    trusted = ng.where(is_adrift, float("inf"), residual)
     flag = first_flag(
         [
             (-1, ng.logical_and(ng.equal(count, 1), lanczos.beta < 10 * eps * abs(alpha))),
-            (1, residual <= settings["rtol"]),
+            (1, trusted <= settings["rtol"]),
             (2, slope <= settings["rtol"] * a_norm),
-            (3, residual <= eps),
+            (3, trusted <= eps),
             (4, slope <= eps * a_norm),
-            (5, a_norm * x_norm * eps >= b_norm),
+            (5, ng.where(is_adrift, 0, a_norm * x_norm * eps) >= b_norm),
             *limits,
             (8, count >= system.maxiter),
             (9, ng.logical_or(is_singular, ng.isnan(residual))),
         ]
     )
-    return _Carry(flag, count, residual, a_norm, least, is_qlp, lanczos, upper, lower, iterate)
+    # An iterate that merely ran out of steps, and claims nothing, is returned as it is.
+    is_cut_short = ng.logical_and(ng.equal(flag, 8), residual > tolerance)
+    goes_back = ng.cast(ng.where(is_cut_short, is_singular, is_adrift), BOOL)
+    parts = lanczos, upper, lower, iterate, nearest
+    return _Carry(flag, count, residual, a_norm, least, is_qlp, *parts, goes_back)
+
+
+def _before_drift(system: System, b_norm: Op, first: Vector, end: _Carry) -> tuple[Vector, Op]:
+    """The nearest iterate and its residual. QLP takes out what it gained along the drift."""
+    x, drift = end.nearest.x, end.iterate.w
+    if "transfer_cond" in system.settings:
+        gauge = system.weighted(drift)
+        x = x.plus(drift, -ratio(gauge.dot(x - first), gauge.dot(drift)))
+    measured = system.norm_of_solution(x)
+    x_norm = end.nearest.x_norm if measured is None else measured
+    return x, ratio(end.nearest.r_norm, end.a_norm * x_norm + b_norm)
 
 
 def _solve(system: System) -> SolveResult:
@@ -231,12 +276,18 @@ def _solve(system: System) -> SolveResult:
         _Upper(_Reflection(scalar(-1.0), zero), zero, zero, zero, zero, zero, zero, lanczos.beta),
         _Lower(*[zero] * 8),
         _Iterate(x, x.zeros(), x.zeros()),
+        _Nearest(x, scalar(float("inf")), lanczos.beta, zero),
+        ng.cast(False, BOOL),
     )
     step = functools.partial(_step, system, b_norm)
     end: _Carry = ng.while_loop(lambda carry: ng.equal(carry.flag, RUNNING), step, start)
-    x = end.iterate.whole(end.lower, end.is_qlp)
+    x, residual = ng.cond(
+        end.goes_back,
+        functools.partial(_before_drift, system, b_norm, x, end),
+        lambda: (end.iterate.whole(end.lower, end.is_qlp), end.residual),
+    )
     a_cond = ng.where(end.least, ng.maximum(end.a_norm / end.least, 1), float("inf"))
-    return SolveResult(system.solution(x), end.flag, end.count, end.residual, end.a_norm, a_cond)
+    return SolveResult(system.solution(x), end.flag, end.count, residual, end.a_norm, a_cond)
 
 
 def minres(

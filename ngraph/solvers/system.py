@@ -105,11 +105,13 @@ class System:
             return r
         return self.vector(self._precond(self.tree(r)), "the result of precond")
 
+    def weighted(self, x: Vector) -> Vector:
+        """`M x` if `M` is a diagonal, else `x`."""
+        return x if self._diagonal is None else x.map(ng.multiply, self._diagonal)
+
     def norm_of_solution(self, x: Vector) -> Op | None:
         """In the norm of `M`, unless only its inverse is known."""
-        if self._diagonal is not None:
-            return ng.sqrt(x.dot(x.map(ng.multiply, self._diagonal)))
-        return x.norm() if self._precond is None else None
+        return None if callable(self._precond) else ng.sqrt(x.dot(self.weighted(x)))
 
     def start(self) -> tuple[Vector, Vector]:
         """The first `x` and its residual."""

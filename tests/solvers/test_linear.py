@@ -71,7 +71,13 @@ def test_each_iterate_is_that_of_scipy(default, solver):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "rtol", "tolerance"), [(np.float64, 1e-12, 1e-6), (np.float32, 1e-4, 1e-2)]
+    ("dtype", "rtol", "tolerance"),
+    [
+        (np.float64, 1e-12, 1e-7),
+        (np.float32, 1e-4, 1e-2),
+        (np.float32, 1e-6, 1e-3),
+        (np.float32, 0, 1e-3),
+    ],
 )
 @pytest.mark.parametrize("kind", ["singular", "singular indefinite", "singular consistent"])
 def test_qlp_finds_the_shortest_least_squares_solution(default, kind, dtype, rtol, tolerance):
@@ -95,6 +101,43 @@ def test_minres_finds_a_least_squares_solution(default):
         result = solve(a, b)
         assert result.converged
         assert_near(a @ result.x, a @ np.linalg.pinv(a, 1e-10) @ b, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "rtol", "tolerance"), [(np.float64, 1e-14, 1e-7), (np.float32, 1e-6, 1e-3)]
+)
+def test_minres_returns_from_a_drift_along_a_null_direction(default, dtype, rtol, tolerance):
+    solve = compiled(minres, rtol=rtol)
+    for a, b in [*systems("singular", 6), *systems("singular indefinite", 6)]:
+        result, shortest = solve(a.astype(dtype), b.astype(dtype)), np.linalg.pinv(a, 1e-10) @ b
+        x_norm, r_norm, b_norm = map(np.linalg.norm, (result.x, b - a @ result.x, b))
+
+        assert result.flag in (2, 9)
+        assert_near(a @ result.x, a @ shortest, tolerance)
+        assert x_norm < 100 * np.linalg.norm(shortest)
+        assert_allclose(result.residual, r_norm / (result.a_norm * x_norm + b_norm), rtol=1e-3)
+
+
+def test_qlp_moves_least_from_x0_in_the_norm_of_a_diagonal_preconditioner(default):
+    solve, x0, diagonal = compiled(minres_qlp), np.cos(np.arange(SIZE)), np.linspace(1, 4, SIZE)
+    half = np.diag(diagonal**-0.5)
+    for a, b in systems("singular", 6):
+        result = solve(np.float32(a), np.float32(b), x0=x0, precond=diagonal)
+        inverse = half @ np.linalg.pinv(half @ a @ half, 1e-10) @ half
+        assert_near(result.x, x0 + inverse @ (b - a @ x0), 1e-3)
+
+
+@pytest.mark.parametrize("solver", [minres, minres_qlp])
+@pytest.mark.parametrize(("least", "rtol"), [(5e-4, 1e-5), (5e-5, 1e-6)])
+def test_a_small_eigenvalue_is_not_taken_for_zero(default, solver, least, rtol):
+    solve = compiled(solver, rtol=rtol)
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        diagonal, b = np.append(least, rng.uniform(0.5, 5, 59)), rng.uniform(1, 2, 60)
+        result = solve(np.float32(np.diag(diagonal)), np.float32(b))
+
+        assert result.flag == 1
+        assert_near(result.x, b / diagonal, rtol * 5 / least)
 
 
 def test_transfer_cond_does_not_change_the_iterates_and_estimates_are_bounds(default):
