@@ -17,6 +17,7 @@ from ngraph.optim.optimizer import Optimizer
 from ngraph.optim.stepping import Call, Outcome
 from ngraph.optim.wrappers import Wrapper, an_optimizer
 from ngraph.util import checks, trees
+from ngraph.util.dtypes import is_float
 
 
 class _Columns:
@@ -67,7 +68,7 @@ class WeightNorm(Wrapper):
         self._configure(locals())
 
     def _columns(self, leaf: Leaf) -> _Columns | None:
-        if leaf.value.ndim < 2 or leaf.is_idle:
+        if leaf.value.ndim < 2 or leaf.is_idle or not is_float(leaf.value.dtype):
             return None
         columns = _Columns(leaf.value, self._hyper["out_axis"])
         return columns if columns.rest.size > 1 else None

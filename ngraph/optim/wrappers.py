@@ -16,6 +16,7 @@ from ngraph.optim.state import OptimizerState
 from ngraph.optim.stepping import Call, Outcome, Stepper
 from ngraph.tracing.selectors import checked_selector, selected
 from ngraph.util import checks, trees
+from ngraph.util.dtypes import is_float
 
 
 def an_optimizer(name: str, value: Any) -> Optimizer:
@@ -116,8 +117,13 @@ class EMA(Wrapper):
 
     def _step(self, call: Call) -> Outcome:
         values, inner = self._inner_step(call, call.leaves)
+
+        def followed(ema: Op, p: Op) -> Op:
+            # A frozen leaf may hold integers, which have no average of their own dtype.
+            return average(ema, widened(p), call.hyper["decay"]) if is_float(p.dtype) else p
+
         slots = {
-            x.path: {"ema": average(x.slots["ema"], widened(values[x.path]), call.hyper["decay"])}
+            x.path: {"ema": followed(x.slots["ema"], values[x.path])}
             for x in call.leaves
             if x.slots
         }

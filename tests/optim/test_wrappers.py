@@ -80,6 +80,15 @@ def test_weight_norm_follows_the_gradients_of_direction_and_scale(default):
         assert_allclose(train.apply_gradient(turn(g)).target, turn(expected), rtol=1e-12)
 
 
+def test_wrappers_leave_frozen_integers_as_they_are(default):
+    params = {"w": np.ones(2), "counts": np.array([[3, 1], [7, 9]])}
+    opt = o.EMA(o.WeightNorm(o.MultiOptimizer([("w", o.SGD(0.5))])), decay=0.5)
+    train = opt.create(params).apply_gradient({"w": np.ones(2), "counts": np.zeros((2, 2), int)})
+
+    for tree, w in ((train.target, 0.5), (opt.averaged(train), 0.75)):
+        assert tree["counts"].tolist() == [[3, 1], [7, 9]] and tree["w"].tolist() == [w, w]
+
+
 def test_frozen_variables_are_left_out_by_default(default):
     model = ng.Module()
     model.a, model.b = ng.variable([]), ng.variable([])
