@@ -70,7 +70,7 @@ def cholesky(a: Any) -> Op:
 
 def solve(a: Any, b: Any) -> Op:
     """The `x` for which `a @ x` is `b`. By name, `b` has the rows' axis and `x` the columns'."""
-    a, b = as_operands(a, b)
+    a, b = as_operands("solve", a, b)
     refuse_mixing("solve", [a, b])
     dtype = promotion.promote([_matrix("solve", a), b], "quotient")
     a, b = widened(cast(a, dtype)), widened(cast(b, dtype))

@@ -16,11 +16,11 @@ from ngraph.op_graph.views import positional, regroup, relabel
 from ngraph.util.dtypes import FLOAT32, INT64
 
 
-def as_operands(*given: Any) -> list[Op]:
+def as_operands(verb: str, *given: Any) -> list[Op]:
     """Each as an op. A raw array beside a positional op is positional too."""
     return [
         x if isinstance(x, Op) else typed(x, FLOAT32 if isinstance(x, float) else INT64)
-        for x in operands_of("use", *given)
+        for x in operands_of(verb, *given)
     ]
 
 

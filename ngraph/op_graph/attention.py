@@ -35,7 +35,7 @@ def attention(
     `scale` defaults to the inverse root of the length of `feature_axis`. A query with no key to
     attend to gives zeros. Positional ops need no axes: each ends in positions, then features.
     """
-    q, k, v, *masks = as_operands(q, k, v, *([] if mask is None else [mask]))
+    q, k, v, *masks = as_operands("attend", q, k, v, *([] if mask is None else [mask]))
     refuse_mixing("attend", [q, k, v, *masks])
     dtype = promotion.promote([q, k, v], "never")
     if q.is_positional:

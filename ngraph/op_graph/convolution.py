@@ -101,7 +101,7 @@ def conv(
     `(filters, channels of a group, *taps)`. There a tuple with an item for each spatial axis gives
     each its own setting, padding too.
     """
-    x, w = _as_floats(*as_operands(x, w))
+    x, w = _as_floats(*as_operands("convolve", x, w))
     refuse_mixing("convolve", [x, w])
 
     def settings(spatial: Axes) -> list[list[Any]]:

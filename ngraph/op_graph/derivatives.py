@@ -52,13 +52,10 @@ def _differentiable(op: Op, by: Container[Op]) -> slice:
 
 def _jvp_of(op: Op, tangents: Sequence[Any]) -> Any:
     if op.kind.jvp is None:
-        raise MissingDerivative(
-            explain(
-                f"{op.kind.name} has no {'forward-mode ' * bool(op.kind.vjp)}derivative",
-                op.inputs,
-                "wrap its operand in ng.stop_gradient, or give one with ng.custom_gradient",
-            )
-        )
+        problem = f"{op.kind.name} has no {'forward-mode ' * bool(op.kind.vjp)}derivative"
+        way_out = "use ng.vjp or ng.grad" if op.kind.vjp else "give one with ng.custom_gradient"
+        fix = f"wrap its operand in ng.stop_gradient, or {way_out}"
+        raise MissingDerivative(explain(problem, op.inputs, fix))
     return fit(op.kind.jvp(op, tangents), op)
 
 
@@ -160,7 +157,8 @@ def as_seed(error: Any, y: Op, role: str = "the error") -> Op:
     elif not isinstance(error, Op) and np.shape(error) == y.axes.lengths:
         error = constant(error, y.axes, tangent_dtype(y))
     error = operand(error)
-    if not error.axes.is_equal_set(y.axes):
+    has_other_shape = y.is_positional and error.axes.lengths != y.axes.lengths
+    if has_other_shape or not error.axes.is_equal_set(y.axes):
         raise axes_error(
             f"{role} must have the axes of the op that it belongs to",
             {"op": y, "given": error},

@@ -86,7 +86,8 @@ def _locate(target: Op) -> tuple[Op, list[Op], list[Op]]:
                 explain(
                     f"cannot assign to {'a constant' if place.is_constant else place.kind.name}",
                     {"target": target},
-                    "assign to a variable, a persistent tensor, a placeholder or a slice of one",
+                    "assign to a variable, a persistent tensor, a placeholder or a slice of one. "
+                    "For computed positions, assign the result of ng.put",
                 )
             )
         place = place.inputs[-1]

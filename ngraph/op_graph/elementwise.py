@@ -58,11 +58,13 @@ def operands_of(verb: str, *given: Any) -> list[Any]:
     numpy_rules = promotion.is_positional(ops) or (
         building.trace is not None and not any(x.axes for x in ops)
     )
+    # Beside a scalar that came from named axes, a NumPy number is a number, as outside a trace.
+    keeps_dtype = numpy_rules and (not ops or promotion.is_positional(ops))
     operands: list[Any] = []
     for x in given:
         if isinstance(x, Op):
             operands.append(operand(x))
-        elif is_number(x) and not (numpy_rules and isinstance(x, np.generic | np.ndarray)):
+        elif is_number(x) and not (keeps_dtype and isinstance(x, np.generic | np.ndarray)):
             operands.append(
                 as_array(x, "an operand").item() if isinstance(x, np.generic | np.ndarray) else x
             )

@@ -184,7 +184,7 @@ def take(x: Any, axis: Any, indices: Any) -> Op:
 
     On a positional op, `axis` is a position and negative indices count from the end.
     """
-    x, indices = as_operands(x, indices)
+    x, indices = as_operands("take", x, indices)
     own, indices, stand_ins = _positions("take", x, axis, indices)
     result = gathered(x, own, indices)
     if x.is_positional:
@@ -194,7 +194,7 @@ def take(x: Any, axis: Any, indices: Any) -> Op:
 
 def put(x: Any, axis: Any, indices: Any, values: Any) -> Op:
     """`x` with `values` where `take` would read. Of repeated indices, the last wins."""
-    x, indices = as_operands(x, indices)
+    x, indices = as_operands("put", x, indices)
     values = typed(operands_of("put", x, values)[1], x.dtype)
     own, indices, stand_ins = _positions("put", x, axis, indices)
     axes = _taken_axes(x, own, indices)

@@ -38,6 +38,9 @@ def lookuptable(
         fix = "give the table's axes, with that of the indices in place of the indexed one"
         raise axes_error(f"{axes} does not tell which axis is looked up", operands, fix)
     indexed = lut.axes[places[0]]
+    if axes[1 - places[0]] == indexed:
+        problem = f"cannot look up into {axes}, which has the table's {indexed.name!r} out of place"
+        raise axes_error(problem, operands, "keep the order of the table's axes")
     indices = cast_axes(checked(idx, indexed, "lookuptable"), InternalAxis(idx.axes[0]))
     rows = gathered(lut, indexed, indices)
     if not update:

@@ -84,7 +84,7 @@ def softmax_cross_entropy(logits: Any, labels: Any, over: Any = None, *, axis: A
 
     On a positional op the classes are by default the last axis.
     """
-    logits, labels = map(operand, as_operands(logits, labels))
+    logits, labels = map(operand, as_operands("take a cross entropy", logits, labels))
     z = to_float(logits)
     classes = one_axis("softmax_cross_entropy", z, over, axis, -1)
     if z.is_positional:

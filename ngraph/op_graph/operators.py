@@ -99,6 +99,12 @@ class Operators:
             raise TypeError(f"{self!r} has no axis to give a length")
         return len(self.axes[0])
 
+    def __setitem__(self, item: Any, value: Any) -> NoReturn:
+        raise TypeError(
+            f"the items of {self!r} cannot be set\nFix: write a slice of storage with "
+            "ng.assign(x[item], value), or make a changed copy with ng.put or ng.where."
+        )
+
     def __pos__(self: Any) -> Op:
         return _function("storage.mention")(self)
 

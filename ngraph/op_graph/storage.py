@@ -151,9 +151,30 @@ class AssignableTensorOp(Op):
     def __imul__(self, other: Any) -> Op:
         return self._update(self * other)
 
+    def _update_in_trace(self, value: Op) -> Op:
+        # Legacy programs rely on only `+=`, `-=` and `*=` writing.
+        return value if building.trace is None else self._update(value)
+
     def __itruediv__(self, other: Any) -> Op:
-        # Legacy programs rely on `/=` not writing.
-        return self / other if building.trace is None else self._update(self / other)
+        return self._update_in_trace(self / other)
+
+    def __ifloordiv__(self, other: Any) -> Op:
+        return self._update_in_trace(self // other)
+
+    def __imod__(self, other: Any) -> Op:
+        return self._update_in_trace(self % other)
+
+    def __ipow__(self, other: Any) -> Op:
+        return self._update_in_trace(self**other)
+
+    def __imatmul__(self, other: Any) -> Op:
+        return self._update_in_trace(self @ other)
+
+    def __iand__(self, other: Any) -> Op:
+        return self._update_in_trace(self & other)
+
+    def __ior__(self, other: Any) -> Op:
+        return self._update_in_trace(self | other)
 
     def initial_array(self) -> Array:
         """A new array of the value that this storage starts with."""

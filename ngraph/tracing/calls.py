@@ -66,7 +66,7 @@ def cond(
 
 
 @transform
-def remat(f: Callable[..., Any]) -> Callable[..., Any]:
+def remat(f: Callable[..., Any], *, dyn_vars: Any = None) -> Callable[..., Any]:
     """`f`, run again in the backward pass, so that its intermediates need not be kept."""
 
     def traced(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -170,7 +170,9 @@ def _jacobian_of(value: Any, wrt: Any) -> Any:
 
 
 @transform
-def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
+def jacobian(
+    f: Callable[..., Any], argnums: Argnums = 0, *, dyn_vars: Any = None
+) -> Callable[..., Any]:
     """The derivative of each element of `f`'s result by each of an argument, in reverse mode.
 
     It has the result's axes and then the argument's. A name that both have gets a `'` added.
@@ -183,6 +185,8 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     return wrapping(f, lambda *args, **kwargs: run(traced, args, kwargs))
 
 
-def hessian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
+def hessian(
+    f: Callable[..., Any], argnums: Argnums = 0, *, dyn_vars: Any = None
+) -> Callable[..., Any]:
     """The `jacobian` of the `jacobian`."""
     return jacobian(jacobian(f, argnums), argnums)

@@ -77,6 +77,9 @@ class Module:
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        if cls.__dict__.get("__slots__"):
+            problem = f"{cls.__name__} has __slots__, where a module would not find its storage"
+            raise TypeError(explain(problem, [], "use ordinary attributes"))
         for name, member in list(cls.__dict__.items()):
             if isinstance(member, FunctionType) and (name == "__call__" or name[0] != "_"):
                 setattr(cls, name, in_own_mode(member))
@@ -130,12 +133,15 @@ class Module:
 
     def vars(self) -> dict[str, AssignableTensorOp]:
         """All storage by its path, such as `layers/0/w`. What is shared appears once."""
-        members = dict(_members("", self, {}))
-        for path, member in members.items():
+        found: dict[str, AssignableTensorOp] = {}
+        for path, member in list(_members("", self, {})):
             watch(member)
             if isinstance(member, Module):
                 member._require_storage(path)
-        return {path: x for path, x in members.items() if isinstance(x, AssignableTensorOp)}
+            elif found.setdefault(path, member) is not member:
+                problem = f"two tensors have the path {path!r}"
+                raise ValueError(explain(problem, [found[path], member], "change a dict's key"))
+        return found
 
     def train_vars(self) -> dict[str, AssignableTensorOp]:
         """The variables that are not frozen."""

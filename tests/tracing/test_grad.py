@@ -254,7 +254,7 @@ def test_a_custom_gradient_refuses_what_it_does_not_define():
     w = variable(1.0)
     closed = ng.custom_gradient(lambda x: (x * w, lambda error: error))
 
-    with pytest.raises(NotImplementedError, match="forward-mode"):
+    with pytest.raises(NotImplementedError, match=r"(?s)forward-mode.*use ng\.vjp"):
         ng.jit(lambda x: ng.jvp(clipped(x), x, 1.0))(1.0)
     with pytest.raises(NotImplementedError, match="not its argument"):
         ng.grad(closed, w)(1.0)

@@ -264,7 +264,18 @@ def test_threads_share_a_jitted_function(default):
     assert_close(total.value, 120)
 
 
-def test_dyn_vars_is_ignored():
+@pytest.mark.parametrize(
+    ("transform", "expected"),
+    [(ng.jit, 12), (ng.remat, 12), (ng.grad, 12), (ng.jacobian, 12), (ng.hessian, 6)],
+)
+def test_dyn_vars_is_ignored(transform, expected):
     w = variable(3.0)
 
-    assert_close(ng.jit(lambda x: x * w, dyn_vars={})(2.0), 6)
+    assert_close(transform(lambda x: x * x * w, dyn_vars={})(2.0), expected)
+
+
+@pytest.mark.parametrize(("axes", "dtype"), [(["A"], np.float32), (None, np.float64)])
+def test_a_numpy_number_promotes_a_scalar_as_it_does_the_tensor_that_was_reduced(axes, dtype):
+    scaled = ng.jit(lambda x: (x * np.sqrt(2), ng.sum(x) * np.sqrt(2)), axes=axes)
+
+    assert [y.dtype for y in scaled(np.ones(3, np.float32))] == [dtype, dtype]

@@ -264,3 +264,21 @@ def test_storage_and_code_are_freed_with_the_module(default, monkeypatch, use):
     gc.collect()
 
     assert [ref() for ref in references] == [None] * 7
+
+
+@pytest.mark.parametrize(
+    "holding", [lambda a, b: {"a/b": a, "a": {"b": b}}, lambda a, b: {1: a, "1": b}]
+)
+def test_two_variables_at_one_path_are_refused(holding):
+    model = ng.Module()
+    model.parts = holding(variable(1.0), variable(2.0))
+
+    with pytest.raises(ValueError, match="two tensors have the path 'parts/"):
+        model.vars()
+
+
+def test_slots_are_refused_as_they_would_hide_storage():
+    with pytest.raises(TypeError, match="Slotted has __slots__"):
+
+        class Slotted(ng.Module):
+            __slots__ = ("w",)

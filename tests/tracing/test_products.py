@@ -189,3 +189,9 @@ def test_misuse_is_named():
         ng.jvp(x * x, {"x": x}, {})
     with pytest.raises(ValueError, match="scalar"):
         ng.hvp(x * x, x, x)
+
+
+@pytest.mark.parametrize(("product", "role"), [(ng.jvp, "tangent"), (ng.vjp, "error")])
+def test_a_vector_of_another_length_is_named_with_both_shapes(product, role):
+    with pytest.raises(ValueError, match=rf"(?s)the {role} must have the axes.*\[3\].*\[2\]"):
+        ng.jit(lambda w, v: product(w * w, w, v))(np.ones(3), np.ones(2))

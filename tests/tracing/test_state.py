@@ -1,6 +1,7 @@
 """Reading and writing storage, inside traces and outside them."""
 
 import gc
+import operator
 import threading
 import weakref
 
@@ -112,6 +113,38 @@ def test_augmented_assignment_writes_and_evaluates_to_the_storage(default):
 
     assert f() is True
     assert w.value == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [(name, float) for name in ("ifloordiv", "imod", "ipow", "imatmul")]
+    + [("iand", bool), ("ior", bool)],
+)
+def test_every_augmented_assignment_writes_in_a_trace_only(default, name, dtype):
+    update = getattr(operator, name)
+    start, other = np.array([[0, 5], [7, 9]], dtype), np.array([[2, 3], [4, 2]], dtype)
+    if dtype is bool:
+        other[1, 1] = False
+    w = ng.variable(initial_value=start, dtype=dtype)
+
+    assert update(w, other).has_value
+    assert ng.jit(lambda x: update(w, x) is w)(other) is True
+    assert_close(w.value, update(start, other))
+
+
+@pytest.mark.parametrize(
+    ("write", "error"),
+    [
+        (lambda w, i: operator.setitem(w, 0, 1), TypeError),
+        (lambda w, i: operator.setitem(w * 2, i, 1), TypeError),
+        (lambda w, i: ng.assign(w[i], 1), ValueError),
+    ],
+)
+def test_a_write_to_an_item_suggests_what_works(default, write, error):
+    w = variable([1.0, 2.0])
+
+    with pytest.raises(error, match=r"ng\.put"):
+        ng.jit(lambda i: write(w, i))(1)
 
 
 def test_a_swap_through_values_needs_no_copy(default):
