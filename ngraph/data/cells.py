@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -125,6 +125,11 @@ class Numbers:
             except ValueError as error:
                 cause = f"{shown(cell)} in column {shown(name)} {error}"
                 raise self._table.error(cells.index(cell), cause) from None
+        for cell in values if unit == "%" else ():
+            # Below 1, a bare number is taken for the same share without its sign.
+            if abs(values[cell]) > 1 and not cast(_Number, _parse(cell)).unit:
+                cause = f"{shown(cell)} in column {shown(name)} lacks the '%' of the rest; add it"
+                raise self._table.error(cells.index(cell), cause)
         self.units[name] = unit
         return np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))
 

@@ -1,5 +1,6 @@
 """A table's columns as features and targets, for training and again for prediction."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -18,6 +19,8 @@ from ngraph.util.dtypes import Array
 
 # A bound on the features of a column keeps memory linear in the rows.
 _MOST_CATEGORIES = 256
+# Digits that a float would not give back as they are written.
+_CODE = re.compile(r"0[0-9]+|[0-9]{16,}")
 _ROW_NAMES = re.compile(r"(?i:(.*[ _.])?id|index|unnamed: 0)|.*[a-z]I[dD]")
 
 
@@ -74,6 +77,28 @@ def _fit(name: str, values: Array, unit: str) -> _Column | str:
     return _Column(name, None, *mean_and_spread(known), unit, known.size < values.size)
 
 
+def _note_rare_cells(
+    table: Table, name: str, rows: Array, features: Array, notes: list[str]
+) -> None:
+    """Say which of these rows of a column of categories have none of them."""
+    if (rare := rows[~features.any(axis=1)]).size:
+        is_full = features.shape[1] == _MOST_CATEGORIES
+        cause = f"not among the {_MOST_CATEGORIES} commonest" if is_full else "rare or absent"
+        notes.append(
+            f"{table.path}: line {table.lines[rare[0]]}: {shown(table.columns[name][rare[0]])} "
+            f"in column {shown(name)} was {cause} in training; "
+            f"such cells, {rare.size:,} in all, count as no category"
+        )
+
+
+def _require_no_total(table: Table, name: str, amounts: Array) -> None:
+    """A row of totals without a label would pass for a huge example."""
+    last, rest = amounts[-1], np.nan_to_num(amounts[:-1])
+    if abs(last) > 2 * np.abs(rest).max(initial=0) and math.isclose(last, rest.sum(), rel_tol=1e-6):
+        cause = f"{shown(name)} is the sum of the rows above; remove this row, or move it up"
+        raise table.error(-1, cause)
+
+
 def _word_targets(table: Table, name: str, task: str | None, notes: list[str]) -> Array:
     """Each cell in the commonest spelling of its class, or empty if it is missing."""
     cells, spellings = table.columns[name], dict[str, str]({"": ""})
@@ -86,7 +111,12 @@ def _word_targets(table: Table, name: str, task: str | None, notes: list[str]) -
             f"{len(spellings) - 1} different texts in {len(cells)} rows; if these are classes, "
             "give --task classification"
         )
-    return np.array([spellings[key] for key in _categories(cells)], object)
+    targets = [spellings[key] for key in _categories(cells)]
+    # It is likely to be a slip, or a second row of the header.
+    if lone := [target for target, count in Counter(targets).items() if target and count == 1]:
+        line = table.lines[targets.index(lone[0])]
+        notes.append(f"{table.path}: line {line}: classes that have one row only: {listed(lone)}")
+    return np.array(targets, object)
 
 
 def load_table(
@@ -111,11 +141,14 @@ def load_table(
 
     if task == "regression" or (numbers.is_numeric(target) and target not in words):
         targets = numbers.read(target, fix(target))
+        _require_no_total(table, target, targets)
         is_known = ~np.isnan(targets)
         if task is None:
             is_classes = looks_like_classes(targets[is_known])
             task, other = ("classification", "regression")[:: 1 if is_classes else -1]
             notes.append(f"{path}: {task} on {shown(target)}; --task {other} changes that")
+        if task == "classification" and any(map(_CODE.fullmatch, set(table.columns[target]))):
+            targets = _word_targets(table, target, task, notes)
     else:
         targets = _word_targets(table, target, task, notes)
         is_known = targets != ""
@@ -138,6 +171,8 @@ def load_table(
         else:
             columns.append(asdict(column))
             blocks.append(column.features(values))
+            if not is_numeric:
+                _note_rare_cells(table, name, np.flatnonzero(is_known), blocks[-1], notes)
     for reason, dropped in useless.items():
         notes.append(f"{path}: ignored what {reason}: {listed(dropped)}")
     if not columns:
@@ -163,10 +198,9 @@ def table_features(path: Path, how: dict[str, Any], format: Format, notes: list[
             blocks.append(column.features(numbers.read(name, "correct it", column.unit)))
             continue
         blocks.append(column.features(_categories(table.columns[name])))
-        if (unseen := np.flatnonzero(~blocks[-1].any(axis=1))).size:
-            notes.append(
-                f"{path}: line {table.lines[unseen[0]]}: {shown(table.columns[name][unseen[0]])} "
-                f"in column {shown(name)} was rare or absent in training; "
-                f"such cells, {unseen.size:,} in all, count as no category"
-            )
+        _note_rare_cells(table, name, np.arange(len(table.lines)), blocks[-1], notes)
+    if (line := table.first_gap()) is not None:
+        notes.append(
+            f"{path}: line {line}: skipped, so later predictions are not level with their rows"
+        )
     return np.hstack(blocks)

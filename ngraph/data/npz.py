@@ -106,6 +106,8 @@ def load_npz(path: Path, target: str | None, task: str | None, notes: list[str])
         x, y = np.concatenate([x, test[0]]), np.concatenate([y, test[1]])
     else:
         held_out = hold_out(path, y)
+        for name in filter(None, (archive.find(_FEATURES, part) for part in _TESTS)):
+            notes.append(f"{path}: {name!r} has no targets, so a fifth of the rest is held out")
 
     if y.dtype.kind in "Ub":
         if task == "regression":
@@ -117,6 +119,8 @@ def load_npz(path: Path, target: str | None, task: str | None, notes: list[str])
         is_classes = looks_like_classes(y) or (counts_up and len(values) <= len(y) / 2)
         task, other = ("classification", "regression")[:: 1 if is_classes else -1]
         notes.append(f"{path}: {task}; --task {other} changes that")
+    if task != "regression" and test and not np.isin(y[held_out], y[~held_out]).any():
+        raise DataError(f"{path}: none of its test labels occurs in training")
     return coded(path, x, y, held_out, task != "regression", **feature_scaling(x[~held_out]))
 
 

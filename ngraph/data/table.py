@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from ngraph.data.files import read_text
 
 _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 200
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,15 @@ class Table:
 
     def error(self, row: int, cause: str) -> DataError:
         return DataError(f"{self.path}: line {self.lines[row]}: {cause}")
+
+    def first_gap(self) -> int | None:
+        """The first line between two rows that belongs to neither."""
+        for row, (line, following) in enumerate(pairwise(self.lines)):
+            if following > line + 1:
+                end = line + 1 + sum(cells[row].count("\n") for cells in self.columns.values())
+                if following > end:
+                    return end
+        return None
 
     def find(self, name: str) -> str:
         """The header's spelling of `name`, which may differ in case, spaces and punctuation."""
@@ -157,12 +166,14 @@ def read_table(path: Path, wanted: Sequence[str], format: Format, notes: list[st
 
     # A title need not be valid CSV, so it is blanked rather than parsed.
     text = "\n" * (header.line - 1) + text.split("\n", header.line - 1)[-1]
-    rows = [
-        row
-        for row in _rows(text, delimiter, path, strict=True)
-        # Files that were joined repeat the header.
-        if row.cells != header.cells and not (row.cells[0][:1] == "#" and len(row.cells) < width)
-    ]
+    # Files that were joined repeat the header.
+    rows = [x for x in _rows(text, delimiter, path, strict=True) if x.cells != header.cells]
+    if comments := {x.line for x in rows if x.cells[0][:1] == "#" and len(x.cells) < width}:
+        notes.append(
+            f"{path}: line {min(comments)}: skipped the short rows that start with '#', "
+            f"{len(comments):,} in all"
+        )
+        rows = [row for row in rows if row.line not in comments]
     _drop_footer(rows, width, path, notes)
     if not rows:
         raise DataError(f"{path}: line {header.line}: there are no rows below the header")

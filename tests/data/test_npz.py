@@ -50,6 +50,7 @@ def test_targets_of_every_form(tmp_path, targets, classes):
         ({"x": np.where(X == 6, np.nan, X), "y": Y}, r"x\[3\] is NaN"),
         ({"x": X, "y": X}, "not one target"),
         ({"x": X, "y": Y, "x_test": X[:, :1], "y_test": Y}, "differ in shape"),
+        ({"x": X, "y": Y, "x_test": X, "y_test": Y + 2}, "none of its test labels"),
         ({"x": X, "y": Y}, None),
     ],
 )
@@ -59,3 +60,9 @@ def test_a_wrong_archive_names_the_cause(tmp_path, arrays, cause):
         path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(DataError, match=f"data.npz: .*{cause or 'truncated'}"):
         load_npz(path, None, None, [])
+
+
+def test_test_features_without_targets_get_a_note(tmp_path):
+    found = load_npz(saved(tmp_path, x_train=X, y_train=Y, x_test=X), None, None, notes := [])
+    assert len(found.data.test) == 2
+    assert "'x_test' has no targets" in notes[0]

@@ -1,5 +1,7 @@
 import gzip
 import re
+import time
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -65,6 +67,8 @@ SAVED = {
     "brackets": re.sub(r"-([\d.]+)", r"(\1)", CLEAN),
     "joined": CLEAN.replace(ROWS[9], "net price,city,rate,kind\n" + ROWS[9]),
     "totals and remarks": CLEAN + "Total,,3,\n\nSource: a survey\n",
+    "averages": CLEAN + "Average,,0.5,\n",
+    "comments": CLEAN.replace("high\n", "high\n# checked\n"),
     "index": each_line(lambda n, line: f"{n or ''},{line}"),
     "ids and names": each_line(lambda n, line: f"{n or 'Id'},{line},name{n}"),
 }
@@ -100,7 +104,8 @@ def numbers(path, decimal=None):
         ("x;y\n1.234;1", ",", [1234]),
         ("x,y\n1.234,1", None, [1.234]),
         ("x;y\n1\xa0234,5;1\n1'000;1\n1,5E-2;1\n5-;1", None, [1234.5, 1000, 0.015, -5]),
-        ("x,y\n12%,1\n.5,1\n+2.,1", None, [0.12, 0.5, 2]),
+        ("x,y\n12%,1\n.5,1", None, [0.12, 0.5]),
+        ("x,y\n+2.,1", None, [2]),
         ("x,y\n3 kg,1\nn/a,1\n,1\n-,1", None, [3, np.nan, np.nan, np.nan]),
     ],
 )
@@ -117,6 +122,7 @@ def test_numbers_have_their_values(write, contents, decimal, expected):
         ("a,kind\n", "line 1: there are no rows"),
         ("a,kind\n1,x\n2,y\n", "too few examples"),
         ("a,kind\n" + "1,x\n2,x\n" * 4, "always 'x'"),
+        ("a,kind\n" + "1,2\n3,5\n" * 4 + "\n16,28\n", "line 11: 'kind' is the sum of the rows"),
         ("a;kind\n" + "1.234;x\n2.345;y\n" * 4, "line 2: '1.234' .* 1.234 or 1234; give --decimal"),
         ("Title\n\n" + CLEAN.replace("kind", "sort"), "line 3: no column is named 'kind'.*'sort'"),
         (CLEAN.replace("rate", "city"), "line 1: two columns are named 'city'"),
@@ -127,6 +133,7 @@ def test_numbers_have_their_values(write, contents, decimal, expected):
         (CLEAN.replace("1014.5", "inf"), "line 4: 'inf' .* infinite"),
         (GERMAN.replace("1014,5", "1014.5"), "line 4: '1014.5' .* decimal mark ','"),
         (CLEAN.replace("1000.5", "1 kg").replace("1014.5", "2 lb"), "line 4: '2 lb' .* in 'kg'"),
+        (CLEAN.replace("1000.5", "9%"), "line 3: '1007.5' .* lacks the '%'"),
         (CLEAN.replace("New York", '"New\nYork"').replace("1014.5", "x"), "line 5: 'x'"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
@@ -194,4 +201,59 @@ def test_columns_can_be_ignored_or_read_as_categories(write):
 
 def test_features_do_not_grow_with_the_rows(write):
     rows = "".join(f"word{n // 4},{'ab'[n % 2]}\n" for n in range(4000))
-    assert load(write("name,kind\n" + rows)).coding.shape == [256]
+    notes = []
+    coded = load(write("name,kind\n" + rows), notes)
+    assert coded.coding.shape == [256]
+    [note] = notes
+    assert "'name' was not among the 256 commonest" in note
+    assert f"{4000 - 256 * 4:,} in all" in note
+
+
+@pytest.mark.parametrize(
+    ("contents", "note"),
+    [
+        (CLEAN.replace("Paris", "Lyon", 1), "line 5: 'Lyon' in column 'city' was rare.* 1 in all"),
+        (CLEAN.replace("high", "hgih", 1), "line 3: classes that have one row only: 'hgih'"),
+        (CLEAN + "#7,Paris\n", "line 22: skipped the short rows that start with '#', 1 in all"),
+    ],
+    ids=["rare category", "lone class", "comment"],
+)
+def test_what_is_left_out_or_doubtful_gets_a_note(write, contents, note):
+    load(write(contents), notes := [])
+    [found] = notes
+    assert re.search(note, found)
+
+
+def test_prediction_notes_a_skipped_row_but_not_a_cell_of_two_lines(write):
+    how = load(write(CLEAN)).coding.table
+    table_features(write(CLEAN.replace("New York", '"New\nYork"')), how, Format(), notes := [])
+    assert not notes
+    table_features(write(CLEAN.replace(ROWS[2], ",,,")), how, Format(), notes)
+    assert "line 4: skipped" in notes[0]
+
+
+@pytest.mark.parametrize("codes", [["007", "010"], [str(2**53), str(2**53 + 1), str(2**53 + 2)]])
+def test_classes_that_are_codes_keep_their_digits(write, codes):
+    path = write("x,kind\n" + "".join(f"{n},{codes[n % len(codes)]}\n" for n in range(30)))
+    assert load(path).coding.classes == codes
+
+
+def test_ten_times_the_rows_take_about_ten_times_the_time_and_memory(write):
+    def cost(count):
+        rows = (f"{n};{n},5;wört{n % 90};n{n};{'ab'[n % 2]}\n\n" for n in range(count))
+        path = write(("Title\nid;size;word;name;kind\n" + "".join(rows)).encode("cp1252"))
+        seconds = []
+        for _ in range(3):
+            start = time.process_time()
+            load(path)
+            seconds.append(time.process_time() - start)
+        tracemalloc.start()
+        try:
+            load(path)
+            return min(seconds), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    time_ratio, memory_ratio = np.divide(cost(10_000), cost(1000))
+    assert time_ratio < 25
+    assert memory_ratio < 12
