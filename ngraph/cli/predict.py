@@ -14,6 +14,7 @@ from ngraph.cli.model import log_softmax
 from ngraph.cli.output import require_writable, show_notes
 from ngraph.cli.problem import load_features
 from ngraph.cli.recipe import Recipe
+from ngraph.util.atomic import replacing
 
 # A spreadsheet that splits at semicolons or tabs starts a cell after each of them too.
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[-=+@\uff1d\uff0b\uff0d\uff20])')
@@ -50,8 +51,11 @@ def predict(options: Namespace, recipes: Sequence[Recipe]) -> None:
     if options.output is None:
         sys.stdout.write(text)
         return
+    path = options.output
+    is_stream = path.exists() and not path.is_file()
     try:
-        # Without a byte-order mark, Excel does not read a file as UTF-8.
-        options.output.write_text(text, "utf-8" if text.isascii() else "utf-8-sig")
+        with path.open("wb") if is_stream else replacing(path) as file:
+            # Without a byte-order mark, Excel does not read a file as UTF-8.
+            file.write(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
     except OSError as error:
-        raise ValueError(f"{options.output}: {error.strerror}") from None
+        raise ValueError(f"{path}: {error.strerror or error}") from None

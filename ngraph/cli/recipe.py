@@ -28,4 +28,7 @@ class Recipe:
     # The share of the steps over which the rate rises from 0.
     warmup: float = 0.0
     weight_decay: float | None = None
+    # Instead of `weight_decay`: its product with the peak rate and the number of steps. Short runs,
+    # which are those on few examples, then get a strong decay.
+    total_decay: float | None = None
     gradient_clip_norm: float | None = None

@@ -14,7 +14,8 @@ from typing import Any
 from tqdm import tqdm
 
 import ngraph as ng
-from ngraph.cli import checkpoints, plot
+from ngraph import optim
+from ngraph.cli import checkpoints, optimizers, plot
 from ngraph.cli.arguments import FORMAT, SETTINGS, SIZES
 from ngraph.cli.output import require_writable, show_notes
 from ngraph.cli.problem import load_problem
@@ -64,11 +65,30 @@ def _fill_in_defaults(recipe: Recipe, options: Namespace) -> None:
     for name in SIZES:
         if name not in recipe.sizes and getattr(options, name) is not None:
             raise ValueError(f"{recipe.name} has no --{name}")
-    own = ("batch_size", "optimizer", "warmup", "weight_decay", "gradient_clip_norm")
+    own = ("batch_size", "optimizer", "warmup", "gradient_clip_norm")
     defaults = {name: getattr(recipe, name) for name in own} | dict(recipe.sizes)
-    for name, value in (defaults | {"seed": 0, "schedule": "cosine", "dtype": "float32"}).items():
+    defaults |= {"seed": 0, "schedule": "cosine", "dtype": "float32"}
+    if optim.Ftrl in optimizers.kinds(options.optimizer or recipe.optimizer):
+        # Its weights are proportional to its rate, so they would fall to 0 with it.
+        defaults |= {"schedule": "constant", "warmup": 0.0}
+    for name, value in defaults.items():
         if getattr(options, name) is None:
             setattr(options, name, value)
+
+
+def _fit_to_data(recipe: Recipe, options: Namespace, examples: int) -> None:
+    """Fill in the defaults that depend on the number of training examples."""
+    steps_per_epoch = math.ceil(examples / options.batch_size)
+    if options.epochs is None:
+        enough = recipe.fewest_steps // steps_per_epoch
+        options.epochs = max(recipe.epochs, min(enough, _MOST_ADDED_EPOCHS))
+    # Each rule defines decay in its own way, so the recipe's suits no other.
+    if options.weight_decay is None and optimizers.uses_recipes_rule(recipe, options.optimizer):
+        options.weight_decay = recipe.weight_decay
+        if recipe.total_decay is not None:
+            steps = max(options.epochs * steps_per_epoch, recipe.fewest_steps)
+            rate = options.learning_rate or recipe.learning_rate
+            options.weight_decay = recipe.total_decay / (rate * steps)
 
 
 @contextlib.contextmanager
@@ -146,9 +166,8 @@ def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
     problem = load_problem(recipe, options, notes)
     if earlier and earlier.fingerprint != problem.fingerprint:
         raise ValueError(f"{earlier.path}: its run had other data; give the same --data to resume")
-    if options.epochs is None:
-        enough = recipe.fewest_steps // math.ceil(len(problem.data.train) / options.batch_size)
-        options.epochs = max(recipe.epochs, min(enough, _MOST_ADDED_EPOCHS))
+    if earlier is None:
+        _fit_to_data(recipe, options, len(problem.data.train))
     training = Training(recipe, {name: getattr(options, name) for name in SETTINGS}, problem)
     if earlier:
         earlier.resume(training)

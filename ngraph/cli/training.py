@@ -64,7 +64,8 @@ class Training:
         np.random.seed(np.random.SeedSequence(settings["seed"]).generate_state(4))
         ng.seed(settings["seed"])
         self.model = Model(recipe, settings, problem.coding)
-        self.optimizer = make_optimizer(recipe, settings, self.steps, examples)
+        has_classes = problem.coding.classes is not None
+        self.optimizer = make_optimizer(recipe, settings, self.steps, examples, has_classes)
         # A short last batch gets a computation of its own, on the same variables.
         sizes = sorted({min(size, examples), examples % size or size})
         self._computations = {size: self._computation(size) for size in sizes}

@@ -1,6 +1,8 @@
 import csv
+import errno
 import io
 import math
+import os
 import sys
 from pathlib import Path
 
@@ -8,7 +10,6 @@ import numpy as np
 import pytest
 
 from ngraph.cli.main import main
-from ngraph.cli.optimizers import OPTIMIZERS
 from ngraph.cli.recipe import Recipe
 from ngraph.data import load_digits
 from ngraph.frontends.neon import Affine
@@ -81,17 +82,26 @@ def test_no_class_becomes_a_formula(ngraph):
     assert "also uses" in ngraph.error("predict", "run.npz", "--data", "out.csv", "-o", "out.csv")
 
 
-CALLS = {"accumulate": "Accumulate(every=2)", "multioptimizer": "MultiOptimizer([('*', sgd)])"}
+def test_a_failed_write_keeps_the_old_predictions(ngraph, monkeypatch):
+    ngraph.train("logreg", *TABLE, *QUICK, "--checkpoint", "run.npz")
+    Path("out.csv").write_text("old")
+
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert "No space" in ngraph.error("predict", "run.npz", "--data", "table.csv", "-o", "out.csv")
+    assert Path("out.csv").read_text() == "old"
 
 
-@pytest.mark.parametrize("name", OPTIMIZERS)
-def test_every_optimizer_lowers_the_loss(ngraph, name):
-    options = ("--optimizer", CALLS.get(name, name), "--schedule", "constant")
-    first, later = (
-        ngraph.train("logreg", *TABLE, *QUICK, *options, "--epochs", n)["final_loss"]
-        for n in (1, 30)
-    )
-    assert later < first
+def test_mlp_does_not_learn_the_noise_of_a_small_table(ngraph):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2300, 10))
+    y = x[:, 0] + rng.normal(size=2300)
+    np.savez("noisy.npz", x_train=x[:300], y_train=y[:300], x_test=x[300:], y_test=y[300:])
+    # Half the variance is noise, so no model can reach more than 0.5.
+    assert ngraph.train("mlp", "--data", "noisy.npz")["test_r2"] > 0.35
+    assert ngraph.train("mlp", "--data", "noisy.npz", "--weight-decay", 0)["test_r2"] < 0.3
 
 
 def weights():

@@ -82,3 +82,11 @@ def test_other_files_are_not_taken_for_checkpoints(ngraph):
     assert "not written by ngraph train" in ngraph.error("predict", "plain.npz")
     for name in ("table.csv", "images.npz", "absent"):
         assert name in ngraph.error("generate", name)
+
+
+def test_a_run_of_format_version_1_predicts(ngraph):
+    # It is logreg on table.csv, in which the price is 3 * n, and 100 more for the letter b.
+    saved = Path(__file__).with_name("version-1-run.npz")
+    Path("new.csv").write_text("n,letter\n10,b\n2,a\n")
+    found = ngraph("predict", saved, "--data", "new.csv").split()[1:]
+    assert list(map(float, found)) == pytest.approx([130, 6], abs=0.1)

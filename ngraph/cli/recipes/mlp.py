@@ -27,5 +27,7 @@ RECIPE = Recipe(
     sizes={"width": 256, "depth": 2, "dropout": 0.0},
     epochs=20,
     batch_size=64,
+    optimizer="AdamW",
     learning_rate=2e-3,
+    total_decay=2.0,
 )
