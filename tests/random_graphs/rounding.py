@@ -116,7 +116,11 @@ class Noise:
         error += terms * float(limits.smallest_subnormal) * (magnitude > 0)
         if all(_is_coarse(x).all() for x in inputs if is_float(x.dtype)):
             error = np.where(magnitude * 32**2 * float(limits.eps) < 1, 0, error)
-        return self._anything(np.isinf(magnitude), self._any_zero(self._moved(value, error)))
+        moved = self._moved(value, error)
+        if self.rng.random() < 0.25:
+            # In another order, terms that nearly cancel do so exactly, and `sign` can tell.
+            moved = np.where(np.abs(value) < error, value.dtype.type(0), moved)
+        return self._anything(np.isinf(magnitude), self._any_zero(moved))
 
     def _factor(self, value):
         """LAPACK's errors are relative to a whole matrix, and grow with its side."""

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ngraph as ng
+from tests.random_graphs.rounding import Spread
 
 
 @pytest.mark.parametrize(("reverse", "expected"), [(False, 2349), (True, 4329)])
@@ -28,3 +29,15 @@ def test_a_derivative_by_a_constant_passes_through_a_body(backend, name):
     y = PRODUCTS[name](c, x)
 
     assert list(backend.computation([y, ng.deriv(y, c), ng.jvp(y, c, 1.0)], x)(3)) == [6, 3, 3]
+
+
+def test_a_sum_may_lose_a_tiny_term_between_two_that_cancel():
+    terms = ng.placeholder({"A": 3}, np.float64)
+    transformer = ng.transformers.allocate_transformer("numpy", passes=False)
+    is_nonzero = transformer.computation(ng.absolute(ng.sign(ng.sum(terms))), terms)
+
+    spread = Spread(lambda: [np.asarray(is_nonzero([0.125, -0.125, 1e-300]))])
+    *_, [tolerance] = spread.tolerances()
+
+    assert spread.expected == [1]
+    assert tolerance >= 1
