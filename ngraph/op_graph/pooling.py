@@ -19,7 +19,7 @@ from ngraph.op_graph.positions import PositionalAxis
 from ngraph.op_graph.reductions import ARGMAX, MAX, SUM, chosen_axes, fold
 from ngraph.op_graph.rules import filled, linear, per_input
 from ngraph.op_graph.storage import operand
-from ngraph.op_graph.views import broadcast, regroup, relabel
+from ngraph.op_graph.views import BROADCAST, REGROUP, broadcast, regroup, relabel
 from ngraph.op_graph.windows import (
     Labelled,
     Phase,
@@ -32,6 +32,8 @@ from ngraph.op_graph.windows import (
 from ngraph.util.dtypes import INT32, DType, extremes, is_float
 
 __all__ = ["avg_pool", "max_pool", "pooling"]
+
+_RISING = (ADD, MAXIMUM, MINIMUM)
 
 
 def _require_elements(op: Op, windows: Sequence[Window]) -> None:
@@ -131,7 +133,7 @@ def _pooled(
 
 def _rising_in(x: Op, spatial: Axes) -> int | None:
     """The operand that alone varies within a window, if `x` never falls where it rises."""
-    if x.kind not in (ADD, MAXIMUM, MINIMUM) or not is_float(x.dtype) or not can_bypass(x):
+    if x.kind not in _RISING or not is_float(x.dtype) or not can_bypass(x):
         return None
     for position, (own, other) in enumerate([x.inputs, x.inputs[::-1]]):
         is_level = (
@@ -142,14 +144,35 @@ def _rising_in(x: Op, spatial: Axes) -> int | None:
     return None
 
 
+def _with_views_inside(x: Op, most: int = 3) -> tuple[Op, list[Op]]:
+    """`x`, with a function on top that views of it had hidden; and the ops that this bypasses."""
+    is_view = x.kind is BROADCAST or (x.kind is REGROUP and x.params["pairwise"])
+    if not (most and is_view and can_bypass(x)) or x.is_positional or x.inputs[0].is_positional:
+        return x, []
+    inner, bypassed = _with_views_inside(x.inputs[0], most - 1)
+    if inner.kind not in _RISING or not can_bypass(inner):
+        return x, []
+
+    def viewed(y: Op) -> Op:
+        if x.kind is BROADCAST:
+            return broadcast(y, x.axes) if y.axes == inner.axes else y
+        return relabel(y, y.axes, [x.axes[inner.axes.index(a)] for a in y.axes]) if y.axes else y
+
+    return inner.rebuilt(list(map(viewed, inner.inputs)), x.axes), [x.inputs[0], *bypassed]
+
+
 def _max_pooled(x: Op, spatial: Axes, *settings: Sequence[Any], most: int = 3) -> Op:
     """Such a function, as a bias or a ReLU, is applied after pooling, to fewer elements."""
     plain = _pooled(True, x, spatial, *settings)
-    if not most or (position := _rising_in(x, spatial)) is None:
+    top, bypassed = _with_views_inside(x)
+    if not most or (position := _rising_in(top, spatial)) is None:
         return plain
-    inputs = list(x.inputs)
+    inputs = list(top.inputs)
     inputs[position] = _max_pooled(inputs[position], spatial, *settings, most=most - 1)
-    return shortcut(plain, x.rebuilt(inputs, inputs[position].axes), x)
+    fused = top.rebuilt(inputs, inputs[position].axes)
+    for op in (*bypassed, x):
+        fused = shortcut(plain, fused, op)
+    return fused
 
 
 def _pool(is_max: bool, x: Op, window: Mapping[Any, int], stride: Any, padding: Any) -> Op:

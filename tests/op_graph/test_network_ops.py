@@ -207,12 +207,18 @@ def test_uniform_half_floats_stay_below_the_upper_end(run, dtype):
     assert draws.min() >= 0 and 0.99 < draws.max() < 1
 
 
-def test_a_bias_and_a_relu_keep_their_derivatives_when_they_move_behind_max_pool(run):
+@pytest.mark.parametrize("is_renamed", [False, True])
+def test_a_bias_and_a_relu_keep_their_derivatives_behind_max_pool(run, is_renamed):
     x = ng.constant([[1, -5, -4, -3], [-1, 2, 7, 7]], {"C": 2, "W": 4})
     bias = ng.constant([1, -3], {"C": 2})
     shifted = x + bias
     active = ng.relu(shifted)
-    pooled = ng.max_pool(active, {"W": 2})
+    if is_renamed:
+        # The names change places, which a bias has to follow.
+        turned = ng.cast_axes(ng.axes_with_order(active, active.axes[::-1]), {"C": 4, "W": 2})
+        pooled = ng.axes_with_order(ng.max_pool(turned, {"C": 2}), {"W": 2, "C": 2})
+    else:
+        pooled = ng.max_pool(active, {"W": 2})
     cost = ng.sum(pooled)
     values = run([pooled, *(ng.deriv(cost, by) for by in (x, bias, shifted, active))])
     passed, chosen = [[1, 0, 0, 0], [0, 0, 1, 0]], [[1, 0, 1, 0], [1, 0, 1, 0]]

@@ -157,7 +157,8 @@ class Builder:
         if not isinstance(error, MissingDerivative):
             return False
         if "custom_gradient has no forward-mode" in str(error):
-            return bool(FORWARD_MODE.search(source))
+            lines = [source, *(s.source for s in needed(self._history, source))]
+            return any(map(FORWARD_MODE.search, lines))
         return "needs max_steps" in str(error) and not self.smooth
 
     def let(self, expression, prefix="v"):

@@ -41,3 +41,11 @@ def test_a_sum_may_lose_a_tiny_term_between_two_that_cancel():
 
     assert spread.expected == [1]
     assert tolerance >= 1
+
+
+def test_forward_mode_in_a_branch_names_a_custom_gradient_outside_it():
+    x = ng.placeholder([])
+    y = ng.custom_gradient(lambda a: (ng.sin(a), lambda e: e * ng.cos(a)))(x)
+
+    with pytest.raises(NotImplementedError, match="custom_gradient has no forward-mode"):
+        ng.cond(x > 0, lambda: ng.hvp(y * y, x, 1.0), lambda: x)

@@ -6,14 +6,16 @@ tiles. How the sum is cut depends on its shape alone, so the bits do not depend 
 """
 
 import math
+from collections.abc import Sequence
 
+from ngraph.compiler.affine import row_major_strides
 from ngraph.compiler.kernels import Target
 from ngraph.compiler.kernels.ir import Access, Load, subexpressions
 from ngraph_cpu.microkernel import register_tile
 from ngraph_cpu.nests import Loops
 from ngraph_cpu.point import Frame
+from ngraph_cpu.prefetch import CACHE_LINE, is_far
 
-CACHE_LINE = 64
 # Multiply-adds cost about this much less than the operations that `Target.task_work` counts.
 _CHEAPER = 4
 
@@ -32,8 +34,9 @@ def size_of(loops: Loops) -> int:
 
 
 class Blocking:
-    def __init__(self, frame: Frame, target: Target) -> None:
+    def __init__(self, frame: Frame, extents: Sequence[int], target: Target) -> None:
         assert frame.stage.core is not None
+        self.extents = extents
         self.frame, self.target, self.dtype = frame, target, frame.stage.core.dtype
         self.lanes = target.lanes(self.dtype)
         self._name_dims()
@@ -55,7 +58,7 @@ class Blocking:
     def _name_dims(self) -> None:
         frame, stage = self.frame, self.frame.stage
         assert stage.core is not None
-        loops = frame.merged((dim, stage.extents[dim]) for dim in stage.order if dim < stage.rank)
+        loops = frame.merged((dim, self.extents[dim]) for dim in stage.order if dim < stage.rank)
         self.columns = loops.pop()
         factors = [x for x in stage.core.args if isinstance(x, Load)]
         self.a, self.b = sorted(factors, key=lambda x: self.columns[0] in frame.dims[x])
@@ -70,7 +73,8 @@ class Blocking:
             range(stage.rank, len(stage.extents)),
             key=lambda d: -abs(frame.addresses[self.a].step(d)),
         )
-        self.terms = frame.merged((dim, stage.extents[dim]) for dim in folded)
+        # These are not merged, or the layout of `b` would decide where the sum is cut.
+        self.terms = [(dim, stage.extents[dim]) for dim in folded]
 
     def _cut_the_sum(self) -> None:
         """One loop of the sum is cut into blocks. Those outside it take a block per position."""
@@ -90,7 +94,7 @@ class Blocking:
         target, itemsize = self.target, self.dtype.itemsize
         batches, panels = size_of(self.batch_loops), ceil_div(self.columns[1], self.panel)
         self.row_tiles = size_of(self.row_loops) * ceil_div(self.rows[1], self.height)
-        work = math.prod(self.frame.stage.extents) // _CHEAPER
+        work = math.prod(self.extents) // _CHEAPER
         wanted = min(work // target.task_work, 4 * target.threads) if target.threads > 1 else 1
         wanted = ceil_div(max(wanted, 1), batches)
         fitting = target.cache_bytes // (self.depth * self.panel * itemsize)
@@ -119,28 +123,31 @@ class Blocking:
 
     def _choose_copies(self) -> None:
         addresses, column = self.frame.addresses, self.columns[0]
-        is_readable = addresses[self.b].step(column) == 1 and self.columns[1] % self.lanes == 0
+        is_whole = self.b.buffer.is_copy or self.columns[1] % self.lanes == 0
+        is_readable = addresses[self.b].step(column) == 1 and is_whole
         self.packs_b = not is_readable or (self._are_far_apart(self.b) and self.tiles_per_task > 8)
         self.packs_a = self._are_far_apart(self.a)
 
     def _choose_prefetches(self) -> None:
-        """Only tensors that are too large to be in the cache already are prefetched."""
         addresses, column, row = self.frame.addresses, self.columns[0], self.rows[0]
-
-        def is_far(x: Access) -> bool:
-            memory = x.buffer.memory
-            return (
-                memory.tile is None and (memory.step_of or memory).nbytes > self.target.cache_bytes
-            )
 
         stores = {
             (x.buffer.memory, addresses[x]): x
             for x in subexpressions(self.frame.stage.stores)
             if isinstance(x, Access) and len(x.args) == (not isinstance(x, Load))
-            if addresses[x].step(column) == 1 and addresses[x].step(row) and is_far(x)
+            if addresses[x].step(column) == 1 and addresses[x].step(row)
+            if is_far(x.buffer.memory, self.target)
         }
         # A tile prefetches what its own stores need, and the rows of `a` for the next tile.
         self.listed = [] if self.adds else list(stores.values())
-        is_one_run = len(self.terms) == 1 and addresses[self.a].step(self.terms[0][0]) == 1
-        self.lists_a = is_one_run and is_far(self.a)
-        self.prefetches = bool(self.listed or self.lists_a)
+        strides = tuple(addresses[self.a].step(dim) for dim, _ in self.terms)
+        is_one_run = strides == row_major_strides([extent for _, extent in self.terms])
+        self.lists_a = is_one_run and is_far(self.a.buffer.memory, self.target)
+        # The tiles of one block of the sum share out the prefetches for the next block.
+        task_rows = min(self.tiles_per_task * self.height, size_of([*self.row_loops, self.rows]))
+        self.next_block = [
+            (factor, length)
+            for factor, dim, length in ((self.b, column, self.block), (self.a, row, task_rows))
+            if self.adds and addresses[factor].step(dim) == 1 and self._are_far_apart(factor)
+            if is_far(factor.buffer.memory, self.target)
+        ]

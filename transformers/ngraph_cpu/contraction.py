@@ -4,35 +4,44 @@ A task packs its part of `b` into narrow panels, sums each tile in registers, an
 stores on the sums while they are still in the first-level cache.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ngraph.compiler.affine import Affine, row_major_strides
 from ngraph.compiler.kernels import Target
-from ngraph.compiler.kernels.ir import Buffer, Folded, Load, Stage, Store
+from ngraph.compiler.kernels.ir import Access, Buffer, Folded, Load, Stage, Store
 from ngraph.util.alignment import aligned
 from ngraph.util.dtypes import INT64
-from ngraph_cpu.blocking import CACHE_LINE, Blocking, ceil_div, size_of
-from ngraph_cpu.code import Code, Value
+from ngraph_cpu.blocking import Blocking, ceil_div, size_of
+from ngraph_cpu.code import Value
 from ngraph_cpu.microkernel import Microkernel, Term
 from ngraph_cpu.nests import Loops, emit_elementwise, nest
 from ngraph_cpu.point import Frame, Point
+from ngraph_cpu.prefetch import Runs, list_lines, share_of
 
 
 class _Tile(NamedTuple):
     """A short last tile overlaps the one before it, and does not store the first `skip` rows."""
 
+    number: Value
     corner: Point
     sums: str
     skip: Value
 
 
 class Contraction(Blocking):
+    """The part of a stage that covers `extents` from `origin` on.
+
+    Meanwhile it prefetches `later`, the memory that the stages after it need.
+    """
+
     def __init__(
-        self, code: Code, stage: Stage, pointers: Mapping[Buffer, str], target: Target
+        self, origin: Point, extents: Sequence[int], target: Target, later: Sequence[Runs] = ()
     ) -> None:
-        super().__init__(Frame(code, stage, pointers), target)
-        self.code = code
+        super().__init__(origin.frame, extents, target)
+        self.code, self.origin = origin.frame.code, origin
+        self.later = later
+        self.prefetches = bool(self.listed or self.lists_a or self.next_block or later)
         sizes = [
             self.depth * self.block * self.packs_b,
             self.depth * self.height * self.packs_a,
@@ -44,7 +53,7 @@ class Contraction(Blocking):
         self.scratch_bytes = sum(self._scratch_sizes) + aligned(8 * self._steps)
 
     def emit(self, task: Value, scratch: str) -> None:
-        code = self.code
+        code, self.task = self.code, task
         self.packed, self.packed_rows, self.sums, self.ahead = (
             code.assign(f"getelementptr i8, ptr {scratch}, i64 {sum(self._scratch_sizes[:n])}")
             for n in range(4)
@@ -57,7 +66,7 @@ class Contraction(Blocking):
         *batch, column_block, row_block = _digits(
             task, [*(n for _, n in self.batch_loops), self.column_blocks, self.row_blocks]
         )
-        point = Point(self.frame).moved(self.columns[0], column_block * self.block)
+        point = self.origin.moved(self.columns[0], column_block * self.block)
         for (dim, _), position in zip(self.batch_loops, batch):
             point = point.moved(dim, position)
         self.first_tile = row_block * self.tiles_per_task
@@ -93,23 +102,25 @@ class Contraction(Blocking):
         nest(point, self.terms[: self.cut + 1], self.cut_length, block, splits=False)
         self._each_tile(point, lambda tile: self._store_tile(tile, width))
 
-    def _each_tile(self, point: Point, body: Callable[[_Tile], None]) -> None:
+    def _tile_at(self, point: Point, number: Value) -> _Tile:
         dim, extent = self.rows
+        *outer, along = _digits(
+            number, [*(n for _, n in self.row_loops), ceil_div(extent, self.height)]
+        )
+        start = along * self.height
+        shifted = start.intrinsic("smin", extent - self.height)
+        for (outer_dim, _), position in zip(self.row_loops, outer):
+            point = point.moved(outer_dim, position)
+        within = number - self.first_tile
+        sums = self.code.offset(
+            self.sums, self.dtype, within * (self.height * self.block) if self.adds else 0
+        )
+        return _Tile(within, point.moved(dim, shifted), sums, start - shifted)
 
-        def tile(number: Value, _: list[Value]) -> None:
-            *outer, along = _digits(
-                number, [*(n for _, n in self.row_loops), ceil_div(extent, self.height)]
-            )
-            start = along * self.height
-            shifted = start.intrinsic("smin", extent - self.height)
-            origin = point
-            for (outer_dim, _extent), position in zip(self.row_loops, outer):
-                origin = origin.moved(outer_dim, position)
-            place = (number - self.first_tile) * (self.height * self.block) if self.adds else 0
-            sums = self.code.offset(self.sums, self.dtype, place)
-            body(_Tile(origin.moved(dim, shifted), sums, start - shifted))
-
-        self.code.loop(self.first_tile, self.last_tile, 1, tile)
+    def _each_tile(self, point: Point, body: Callable[[_Tile], None]) -> None:
+        self.code.loop(
+            self.first_tile, self.last_tile, 1, lambda n, _: body(self._tile_at(point, n))
+        )
 
     def _each_panel(self, width: int, body: Callable[[Value, int], None]) -> None:
         """Call `body(first column, columns)`."""
@@ -166,30 +177,33 @@ class Contraction(Blocking):
         self._pack(tile.corner, self.a, loops, self.height, self.packed_rows)
         return self.packed_rows, 1, row_major_strides([n for _, n in loops])
 
-    def _list_ahead(self, corner: Point, depth: int, width: int) -> None:
-        """List the cache lines to prefetch during one tile, spread over its steps."""
-        code, steps = self.code, depth * ceil_div(width, self.panel)
-        runs = [(x, 0, width) for x in self.listed] + [(self.a, self.height, depth)] * self.lists_a
-        lines = [ceil_div(length * x.dtype.itemsize, CACHE_LINE) for x, _, length in runs]
-        rows = min(self.height, steps // sum(lines))
-        pitch = steps // (sum(lines) * rows or 1)
+    def _ahead_of(self, tile: _Tile, block: Point, terms: Loops, width: int) -> list[Runs]:
+        """What to prefetch during one tile, the most urgent first."""
 
-        def run(start: str, entries: str, count: int) -> None:
-            address = Value(code, code.assign(f"ptrtoint ptr {start} to i64"), INT64)
+        def rows(access: Access, first: int, length: int) -> Runs:
+            return Runs(
+                lambda n: tile.corner.moved(self.rows[0], n + first).pointer(access),
+                self.height,
+                length * access.dtype.itemsize,
+            )
 
-            def line(n: Value, _: list[Value]) -> None:
-                code.store(code.offset(entries, INT64, n * pitch), address + n * CACHE_LINE)
+        def next_block(factor: Load, length: int) -> Runs:
+            def start(number: Value) -> str:
+                point = self._tile_at(block, self.first_tile).corner if factor is self.a else block
+                for (dim, _), position in zip(terms, _digits(number, [n for _, n in terms])):
+                    point = point.moved(dim, position)
+                return point.moved(*terms[0]).pointer(factor)
 
-            code.loop(0, count, 1, line)
+            runs = Runs(start, size_of(terms), length * factor.dtype.itemsize)
+            return share_of(runs, tile.number, self.tiles_per_task)
 
-        def row(number: Value, _: list[Value]) -> None:
-            first = code.offset(self.ahead, INT64, number * (sum(lines) * pitch))
-            for n, (access, later, _length) in enumerate(runs):
-                start = corner.moved(self.rows[0], number + later).pointer(access)
-                run(start, code.offset(first, INT64, sum(lines[:n]) * pitch), lines[n])
-
-        if rows:
-            code.loop(0, rows, 1, row)
+        overall = self.task * self.tiles_per_task + tile.number
+        return [
+            *(rows(access, 0, width) for access in self.listed),
+            *[rows(self.a, self.height, size_of(terms))] * self.lists_a,
+            *(next_block(factor, length) for factor, length in self.next_block),
+            *(share_of(runs, overall, self.tasks * self.tiles_per_task) for runs in self.later),
+        ]
 
     def _sum_block(self, point: Point, terms: Loops, width: int) -> None:
         code, dtype, depth = self.code, self.dtype, size_of(terms)
@@ -197,7 +211,8 @@ class Contraction(Blocking):
         def sum_tile(tile: _Tile) -> None:
             a, row_stride, a_strides = self._rows_of(tile, terms)
             if self.prefetches:
-                self._list_ahead(tile.corner, depth, width)
+                steps = depth * ceil_div(width, self.panel)
+                list_lines(code, self.ahead, steps, self._ahead_of(tile, point, terms, width))
 
             def sum_panel(column: Value, columns: int) -> None:
                 vectors = ceil_div(columns, self.lanes)

@@ -11,29 +11,16 @@ import numpy as np
 
 from ngraph.compiler.kernels import Schedule, Target, ir
 from ngraph.compiler.kernels.ir import Buffer, Kernel, Step
-from ngraph.compiler.kernels.layout import operation_count
-from ngraph.util.alignment import aligned
+from ngraph.compiler.kernels.layout import work_of
 from ngraph.util.dtypes import FLOAT64, INT32, INT64
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Code, Module, Value
-from ngraph_cpu.contraction import Contraction
-from ngraph_cpu.nests import emit_stage
-from ngraph_cpu.point import Frame, Point
+from ngraph_cpu.kernel import KernelFunction, step_position
 from ngraph_cpu.runtime import COUNTERS_SLOT, FIRST_BUFFER_SLOT, RAISED, SCRATCH_SLOT
 
 _BYTE = np.dtype(np.uint8)
-_KERNEL_PARAMETERS = "ptr %table, ptr %slots, i64 %task, ptr %scratch"
 # The scalar operations, some tenths of a second's worth, that a thread does without a poll.
 _PATIENCE = 2**31
-
-
-def _cost(kernel: Kernel) -> int:
-    return sum(
-        math.prod(stage.extents) // 4
-        if isinstance(stage.core, ir.Product)
-        else math.prod(stage.extents) * operation_count(stage.expressions)
-        for stage in kernel.stages
-    )
 
 
 class Generator:
@@ -76,10 +63,10 @@ class Generator:
         code = self._code
         for step in steps:
             match step:
-                case Kernel() if step in self._counters:
-                    self._launch_timed(step)
                 case Kernel():
-                    self._launch(step)
+                    self._run(step, None)
+                case ir.Repeat([[Kernel(spans_steps=True) as kernel]]):
+                    self._run(kernel, step)
                 case ir.Check():
                     self._check(step)
                 case ir.HostCall():
@@ -133,7 +120,7 @@ class Generator:
         code = self._code
 
         def body(count: Value, _: list[Value]) -> None:
-            position = code.integer(step.count - 1) - count if step.reverse else count
+            position = step_position(step, count)
             for part in step.slices:
                 assert part.step_of is not None
                 address = code.offset(
@@ -146,51 +133,32 @@ class Generator:
 
         code.loop(0, step.count, 1, body)
 
-    def _launch_timed(self, kernel: Kernel) -> None:
+    def _run(self, kernel: Kernel, loop: ir.Repeat | None) -> None:
+        if kernel not in self._counters:
+            self._launch(kernel, loop)
+            return
         code = self._code
         start = Value(code, code.call("i64", "ngraph_nanoseconds", []), INT64)
-        self._launch(kernel)
+        self._launch(kernel, loop)
         elapsed = Value(code, code.call("i64", "ngraph_nanoseconds", []), INT64) - start
         counters = code.assign(f"load ptr, ptr {code.offset('%table', INT64, COUNTERS_SLOT)}")
-        for n, amount in enumerate((elapsed, code.integer(1)), self._counters[kernel]):
+        for n, amount in enumerate(
+            (elapsed, code.integer(loop.count if loop else 1)), self._counters[kernel]
+        ):
             place = code.offset(counters, INT64, n)
             code.store(place, code.load(place, INT64) + amount)
 
-    def _launch(self, kernel: Kernel) -> None:
-        code = Code(self._module)
-        buffers = list(dict.fromkeys(buffer.memory for buffer, _ in ir.uses(kernel)))
-        shared = [buffer for buffer in buffers if buffer.tile is None]
-        pointers = {}
-        for number, buffer in enumerate(shared):
-            slot = cast(code.load(code.offset("%slots", INT32, number), INT32), INT64)
-            pointers[buffer] = code.assign(f"load ptr, ptr {code.offset('%table', INT64, slot)}")
-        task = Value(code, "%task", INT64)
-        if isinstance(kernel.stages[0].core, ir.Product):
-            contraction = Contraction(code, kernel.stages[0], pointers, self._target)
-            contraction.emit(task, "%scratch")
-            tasks, parallel, scratch = (
-                contraction.tasks,
-                contraction.parallel,
-                contraction.scratch_bytes,
-            )
-        else:
-            parallel, scratch = kernel.parallel, 0
-            for buffer in buffers:
-                if buffer.tile is not None:
-                    # Moved back, so that positions in the whole buffer land in this tile.
-                    back = task * (-kernel.tile * buffer.strides[buffer.tile[0]])
-                    pointers[buffer] = code.offset(
-                        code.offset("%scratch", _BYTE, scratch), buffer.dtype, back
-                    )
-                    scratch += aligned(buffer.nbytes)
-            tasks = self._tiles(code, kernel, pointers, task)
-        function = self._module.define("kernel", _KERNEL_PARAMETERS, code)
-        self.scratch_bytes = max(self.scratch_bytes, scratch)
-        listed = ", ".join(f"i32 {self._slot(buffer)}" for buffer in shared)
-        slots = f"ptr {self._module.constant(f'[{len(shared)} x i32] [{listed}]')}"
-        threads = min(self._target.threads, tasks) if parallel else 1
+    def _launch(self, kernel: Kernel, loop: ir.Repeat | None) -> None:
+        function = KernelFunction(self._module, kernel, self._target, loop)
+        self.scratch_bytes = max(self.scratch_bytes, function.scratch_bytes)
+        listed = ", ".join(f"i32 {self._slot(buffer)}" for buffer in function.buffers)
+        slots = f"ptr {self._module.constant(f'[{len(function.buffers)} x i32] [{listed}]')}"
+        threads = min(self._target.threads, function.tasks) if function.parallel else 1
         self.is_parallel |= threads > 1
-        self._run_tasks(function, slots, tasks, threads, _cost(kernel))
+        cost = sum(map(work_of, kernel.stages)) * (loop.count if loop else 1)
+        self._run_tasks(function.name, slots, function.tasks, threads, cost)
+        if loop:
+            self._call_runtime("ngraph_poll", cost)
 
     def _run_tasks(self, function: str, slots: str, tasks: int, threads: int, cost: int) -> None:
         code = self._code
@@ -216,22 +184,3 @@ class Generator:
         if self._unpolled > _PATIENCE * self._target.threads:
             self._unpolled = 0
             self._call_runtime("ngraph_poll", _PATIENCE)
-
-    def _tiles(self, code: Code, kernel: Kernel, pointers: dict[Buffer, str], task: Value) -> int:
-        """Emit the stages for the tile numbered `task`, and return the number of tiles."""
-        length = kernel.stages[0].extents[kernel.dims[0]] if kernel.dims else 1
-        whole, rest = divmod(length, kernel.tile or 1)
-
-        def tile(extent: int) -> None:
-            for number, stage in enumerate(kernel.stages):
-                point, extents = Point(Frame(code, stage, pointers)), list(stage.extents)
-                if extent < length:
-                    point = point.moved(kernel.dims[number], task * kernel.tile)
-                    extents[kernel.dims[number]] = extent
-                emit_stage(point, extents, self._target)
-
-        if rest:
-            code.branch(task < whole, lambda: tile(kernel.tile), lambda: tile(rest))
-        else:
-            tile(length // whole)
-        return whole + bool(rest)

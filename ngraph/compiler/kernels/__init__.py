@@ -8,6 +8,7 @@ from ngraph.compiler.kernels.ir import Buffer, Schedule
 from ngraph.compiler.kernels.layout import choose_layouts
 from ngraph.compiler.kernels.memory import plan_memory
 from ngraph.compiler.kernels.regions import form_regions
+from ngraph.compiler.kernels.relayout import put_features_last
 from ngraph.compiler.passes import run_passes
 from ngraph.compiler.passes.padding import pad_before_windows
 from ngraph.compiler.passes.split import split_long_folds
@@ -26,6 +27,7 @@ def make_schedule(program: Program, target: Target) -> Schedule:
     results = [Buffer.like(node).pinned() for node in program.results]
     targets = [*results, *(state[n] for n in program.written)]
     steps = schedule_function(program.function, arguments + state, targets, program.early_checks())
+    steps = put_features_last(steps, arguments, target)
     choose_layouts(steps, [*arguments, *state, *results], target)
     steps = form_regions(steps, {*arguments, *state, *results}, target)
     offsets, arena_bytes = plan_memory(steps, {*arguments, *state, *results})

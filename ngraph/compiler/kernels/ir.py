@@ -37,6 +37,8 @@ class Buffer:
     step_of: Buffer | None = None
     # The dim that is cut down to a tile, and to what length, if a region keeps this to itself.
     tile: tuple[int, int] | None = None
+    # Whether a stage fills this with the node's elements in another arrangement.
+    is_copy: bool = False
 
     @staticmethod
     def like(node: Node) -> Buffer:
@@ -58,7 +60,7 @@ class Buffer:
     @property
     def data(self) -> Array | None:
         is_constant = isinstance(self.node.primitive, ir.Constant) and self.step_of is None
-        return self.node.array if is_constant else None
+        return self.node.array if is_constant and not self.is_copy else None
 
     @property
     def stored_shape(self) -> Shape:
@@ -134,6 +136,10 @@ class Access(Expr):
         """The distance from the buffer's start, in elements."""
         return Affine.combine(zip(self.index, self.buffer.strides))
 
+    @property
+    def dims(self) -> set[int]:
+        return {dim for coordinate in self.index for dim in coordinate.dims}
+
 
 @dataclass(eq=False)
 class Load(Access):
@@ -160,6 +166,10 @@ class Fold(Expr):
 @dataclass(eq=False)
 class Product(Expr):
     """Sums the product of two plain loads over the folded dims."""
+
+    @property
+    def factors(self) -> list[Load]:
+        return [x for x in self.args if isinstance(x, Load)]
 
 
 def subexpressions(roots: Iterable[Expr]) -> list[Expr]:
@@ -200,15 +210,18 @@ class Stage:
 class Kernel:
     """A parallel region. A worker takes one tile through all the stages.
 
-    A tile is `tile` consecutive positions of one dim of each stage, given by `dims`. Without
-    `dims` there is one tile, or the stage is a `Product`, which the back end tiles itself.
+    One dim of each stage, given by `dims`, is cut into `length` equal parts, and a tile is `tile`
+    of those. Without `dims` there is one tile, or one `Product`, which the back end tiles itself.
     """
 
     stages: list[Stage]
     dims: list[int] = field(default_factory=list)
-    tile: int = 0
+    length: int = 1
+    tile: int = 1
     # Whether there is enough work for several threads.
     parallel: bool = False
+    # Whether this is all the body of a `Repeat`, and a tile can go through all its steps alone.
+    spans_steps: bool = False
 
 
 @dataclass(eq=False)

@@ -5,7 +5,7 @@ far, then fixes the free buffers that it touches to suit itself.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
 from ngraph.compiler.kernels.ir import (
     Access,
@@ -13,8 +13,11 @@ from ngraph.compiler.kernels.ir import (
     Buffer,
     Expr,
     Fold,
+    Literal,
+    Load,
     Product,
     Repeat,
+    RepeatWhile,
     Stage,
     Step,
     Store,
@@ -22,6 +25,7 @@ from ngraph.compiler.kernels.ir import (
     subexpressions,
     uses,
 )
+from ngraph.compiler.kernels.relayout import invariants_of
 from ngraph.compiler.scalar_functions import TRANSCENDENTAL
 from ngraph.compiler.target import Target
 from ngraph.util.dtypes import FLOAT32, is_float
@@ -38,6 +42,15 @@ def operation_count(expressions: Iterable[Expr]) -> int:
         else bool(x.args or isinstance(x, Access))
         for x in expressions
     )
+
+
+def work_of(stage: Stage) -> int:
+    """In scalar operations, of which a product's multiply-add costs a fraction."""
+    points = math.prod(stage.extents)
+    if isinstance(stage.core, Product):
+        results = math.prod(stage.extents[: stage.rank])
+        return points // 4 + results * operation_count(subexpressions(stage.stores))
+    return points * operation_count(stage.expressions)
 
 
 def _fix(buffer: Buffer, order: Sequence[int]) -> None:
@@ -59,7 +72,7 @@ def _wanted_inside(store: Store, readers: Readers) -> Iterator[int]:
         return
     for stage, load in readers.get(store.buffer, [])[:2]:
         for other in stage.accesses:
-            if _is_fixed(other.buffer) and _dims(other) == _dims(load):
+            if _is_fixed(other.buffer) and other.dims == load.dims:
                 inner = [dim for dim, step in other.address.terms if step == 1]
                 yield from (
                     own.plain_dim
@@ -71,10 +84,15 @@ def _wanted_inside(store: Store, readers: Readers) -> Iterator[int]:
 
 class _Chooser:
     def __init__(
-        self, stage: Stage, target: Target, stepped: set[Buffer], readers: Readers
+        self,
+        stage: Stage,
+        target: Target,
+        stepped: set[Buffer],
+        readers: Readers,
+        invariants: Set[Buffer],
     ) -> None:
         self.stage = stage
-        self.stepped = stepped
+        self.stepped, self.invariants = stepped, invariants
         self.lanes = target.lanes(stage.core.dtype if stage.core else FLOAT32)
         self.addresses = {x: x.address for x in stage.accesses if _is_fixed(x.buffer)}
         self.inner = subexpressions([stage.core]) if stage.core else []
@@ -119,13 +137,16 @@ class _Chooser:
             assert isinstance(factor, Access)
             address = self.addresses.get(factor)
             lies_along_sum = address is None or any(address.step(d) == 1 for d in folded)
-            if dim not in _dims(factor):
+            if dim not in factor.dims:
                 rate = 0 if lies_along_sum else _PACK
+            elif factor.buffer.memory in self.invariants:
+                # It is packed once, before the loop.
+                rate = 0
             elif address is None or address.step(dim) == 1:
                 rate = _PACK
             else:
                 rate = _TRANSPOSING_PACK if lies_along_sum else _GATHER
-            cost += rate * math.prod(extents[d] for d in _dims(factor))
+            cost += rate * math.prod(extents[d] for d in factor.dims)
         return cost
 
     def _cost(self, order: Sequence[int]) -> float:
@@ -150,7 +171,7 @@ class _Chooser:
             base = [*range(stage.rank, len(base)), *(dim for dim in base if dim < stage.rank)]
         if isinstance(stage.core, Product):
             # Each matrix of a batch is then in one piece.
-            left, right = (_dims(x) for x in stage.core.args if isinstance(x, Access))
+            left, right = (x.dims for x in stage.core.args if isinstance(x, Access))
             base.sort(key=lambda dim: not (dim < stage.rank and dim in left & right))
         orders = [
             [*(d for d in base if d != dim), dim] for dim in reversed(base) if dim in candidates
@@ -171,7 +192,7 @@ class _Chooser:
         elif (
             not isinstance(access, Store)
             and stage.order[-1:]
-            and stage.order[-1] not in _dims(access)
+            and stage.order[-1] not in access.dims
         ):
             return
 
@@ -183,21 +204,23 @@ class _Chooser:
         _fix(access.buffer, sorted(range(len(access.index)), key=depth))
 
 
-def _dims(access: Access) -> set[int]:
-    return {dim for coordinate in access.index for dim in coordinate.dims}
-
-
 def _vector_candidates(stage: Stage) -> Sequence[int]:
     core = stage.core
     if isinstance(core, Product):
-        left, right = (
-            _dims(x) & set(range(stage.rank)) for x in core.args if isinstance(x, Access)
-        )
+        left, right = (x.dims & set(range(stage.rank)) for x in core.args if isinstance(x, Access))
         if left - right and right - left and is_float(core.dtype) and stage.extents[stage.rank :]:
             return sorted(left ^ right)
         # Without rows and columns nothing is reused, so there is nothing to tile for.
         core = stage.core = Fold(core.dtype, (Apply(core.dtype, core.args, "mul"),), "add")
     return range(len(stage.extents) if core and not core.running else stage.rank)
+
+
+def _is_free_move(store: Store) -> bool:
+    value = store.args[0]
+    is_free = isinstance(value, Literal) or (
+        isinstance(value, Load) and not _is_fixed(value.buffer)
+    )
+    return is_free and not _is_fixed(store.buffer)
 
 
 def choose_layouts(steps: list[Step], borders: Sequence[Buffer], target: Target) -> None:
@@ -206,7 +229,8 @@ def choose_layouts(steps: list[Step], borders: Sequence[Buffer], target: Target)
     buffers = dict.fromkeys([*borders, *slices, *(x for step in flat for x, _ in uses(step))])
     for buffer in buffers:
         owner = buffer.layout_owner
-        if buffer.order is not None or sum(length > 1 for length in owner.shape) < 2:
+        is_row_major = buffer.order == tuple(range(len(buffer.shape)))
+        if is_row_major or sum(length > 1 for length in owner.shape) < 2:
             owner.pinned()
             while owner.alias_of is not None:
                 owner = owner.alias_of.layout_owner.pinned()
@@ -218,9 +242,33 @@ def choose_layouts(steps: list[Step], borders: Sequence[Buffer], target: Target)
             for load in step.accesses:
                 if not isinstance(load, Store):
                     readers.setdefault(load.buffer, []).append((step, load))
+    invariants: dict[Step, Set[Buffer]] = {}
     for step in flat:
-        if isinstance(step, Stage):
-            _Chooser(step, target, stepped, readers).choose(_vector_candidates(step))
+        if isinstance(step, Repeat | RepeatWhile):
+            invariants |= dict.fromkeys(step.bodies[0], invariants_of(step))
+
+    # A fill, or a copy between free buffers, suits any layout, so it waits until one is fixed.
+    waiting: dict[Buffer, list[Stage]] = {}
+
+    def choose(first: Stage) -> None:
+        ready = [first]
+        while ready:
+            stage = ready.pop()
+            if not stage.order:
+                chooser = _Chooser(stage, target, stepped, readers, invariants.get(stage, set()))
+                chooser.choose(_vector_candidates(stage))
+                owners = [x.buffer.layout_owner for x in stage.accesses if _is_fixed(x.buffer)]
+                ready += [other for owner in owners for other in waiting.pop(owner, ())]
+
+    stages = [step for step in flat if isinstance(step, Stage)]
+    for stage in stages:
+        if stage.core or not all(map(_is_free_move, stage.stores)):
+            choose(stage)
+        else:
+            for access in stage.accesses:
+                waiting.setdefault(access.buffer.layout_owner, []).append(stage)
+    for stage in stages:
+        choose(stage)
     for buffer in buffers:
         if not _is_fixed(buffer):
             buffer.layout_owner.pinned()

@@ -1,58 +1,37 @@
 """Grouping stages into parallel regions.
 
 Consecutive stages share a region if they can be cut into the same tiles, each of which depends
-only on itself. A softmax is then one kernel, and its intermediates stay in a worker's cache.
+only on itself. A softmax is then one kernel, and its intermediates stay in a worker's cache. So do
+a convolution and its pooling, or all the steps of a recurrence for a slice of the batch.
 """
 
-from __future__ import annotations
-
+import functools
 import math
 from collections import Counter
 from collections.abc import Set
-from dataclasses import dataclass
 
+from ngraph.compiler.kernels.cuts import Cut
 from ngraph.compiler.kernels.ir import (
     Buffer,
     Kernel,
     Nested,
     Product,
+    Repeat,
+    RepeatWhile,
     Stage,
     Step,
-    Store,
     all_steps,
     uses,
 )
-from ngraph.compiler.kernels.layout import operation_count
+from ngraph.compiler.kernels.layout import work_of
+from ngraph.compiler.kernels.relayout import copy_repeated_factors
 from ngraph.compiler.target import Target
 
-_MOST_STAGES, _MOST_PASSED = 12, 4
+_MOST_STAGES, _MOST_IN_A_LOOP, _MOST_PASSED, _MOST_CUTS = 16, 48, 4, 4
 # As a multiple of the least work of a task. Nothing can interrupt one.
-_LONGEST_TASK = 2**12
-
-
-@dataclass
-class _Cut:
-    """One way to tile some stages."""
-
-    dims: list[int]
-    # For each piece of memory: its dim that follows the tile in every access, if there is one.
-    along: dict[Buffer, int | None]
-    written: set[Buffer]
-
-    def extended(self, stage: Stage, dim: int) -> _Cut | None:
-        along, written = dict(self.along), set(self.written)
-        for access in stage.accesses:
-            memory = access.buffer.memory
-            own = next((d for d, i in enumerate(access.index) if i.plain_dim == dim), None)
-            if access.buffer.shape != memory.shape or along.get(memory, own) != own:
-                own = None
-            along[memory] = own
-            if isinstance(access, Store):
-                written.add(memory)
-        shared = {access.buffer.memory for access in stage.accesses} & self.along.keys()
-        if any(along[memory] is None for memory in shared & written):
-            return None
-        return _Cut([*self.dims, dim], along, written)
+_LONGEST_TASK, _LONGEST_LOOP = 2**12, 2**14
+# The rows of a product that make it worth reading the other factor again for each tile.
+_ROWS, _ROWS_IN_A_LOOP = 96, 8
 
 
 def _conflict(earlier: Stage, later: Stage) -> bool:
@@ -63,24 +42,8 @@ def _conflict(earlier: Stage, later: Stage) -> bool:
     )
 
 
-def _work(stage: Stage) -> int:
-    return math.prod(stage.extents) * operation_count(stage.expressions)
-
-
-def _cuts_with(cuts: list[_Cut], stages: list[Stage], stage: Stage) -> list[_Cut]:
-    if len(stages) >= _MOST_STAGES or isinstance(stage.core, Product):
-        return []
-    if not any(
-        cut.along.keys() & {x.buffer.memory for x in stage.accesses if x.index} for cut in cuts
-    ):
-        return []
-    return [
-        longer
-        for cut in cuts
-        for dim in range(stage.rank)
-        if stage.extents[dim] == stages[0].extents[cut.dims[0]]
-        and (longer := cut.extended(stage, dim))
-    ][:4]
+def _is_product(stage: Stage) -> bool:
+    return isinstance(stage.core, Product)
 
 
 class _Regions:
@@ -88,99 +51,185 @@ class _Regions:
         self.target = target
         self.borders = borders
         self.use_counts = Counter(x.memory for step in all_steps(steps) for x, _ in uses(step))
+        self.work = functools.cache(work_of)
 
     def group(self, steps: list[Step]) -> list[Step]:
         grouped: list[Step] = []
         pending = steps[::-1]
         while pending:
             step = pending.pop()
+            copies: list[Stage] = []
             if isinstance(step, Stage):
                 step = self._region_from(step, pending)
+                copies = copy_repeated_factors(step, self.target)
             elif isinstance(step, Nested):
-                step.bodies = [self.group(body) for body in step.bodies]
-            grouped.append(step)
+                if isinstance(step, Repeat | RepeatWhile):
+                    copies = copy_repeated_factors(step, self.target)
+                whole = self._whole_loop(step) if isinstance(step, Repeat) else None
+                step.bodies = [[whole]] if whole else [self.group(body) for body in step.bodies]
+            grouped += [*(self._region_from(copy, []) for copy in copies), step]
         return grouped
 
     def _region_from(self, first: Stage, pending: list[Step]) -> Kernel:
         """Takes the stages that can join `first` off `pending`, passing over a few that cannot."""
-        dims = () if isinstance(first.core, Product) else range(first.rank)
-        stages, cuts = [first], [c for d in dims if (c := _Cut([], {}, set()).extended(first, d))]
+        cuts = list(Cut().extensions(first)) if self._may_share(first) else []
         passed: list[Stage] = []
         while (
             cuts
             and pending
             and isinstance(stage := pending[-1], Stage)
             and len(passed) < _MOST_PASSED
+            and len(cuts[0].stages) < _MOST_STAGES
         ):
             pending.pop()
-            longer = _cuts_with(cuts, stages, stage)
-            if (
-                longer
-                and self._stays_as_good(stages, cuts, stage, longer)
-                and not any(_conflict(other, stage) for other in passed)
-            ):
-                stages, cuts = [*stages, stage], longer
+            longer = self._good_cuts_with(cuts, stage)
+            if longer and not any(_conflict(other, stage) for other in passed):
+                cuts = longer
             else:
                 passed.append(stage)
         pending += reversed(passed)
-        return self._kernel(stages, cuts)
+        if not cuts or (_is_product(first) and len(cuts[0].stages) == 1):
+            return Kernel([first], parallel=self._is_large([first]))
+        cut = max(cuts, key=self._merit)
+        tiles = max(sum(map(self.work, cut.stages)) // self.target.task_work, 1)
+        tiles = max(min(tiles, 64 * self.target.threads), tiles // _LONGEST_TASK)
+        return self._kernel(cut, tiles, _ROWS, self._is_large(cut.stages))
 
-    def _pieces(self, stages: list[Stage], cut: _Cut) -> int:
-        return min(stages[0].extents[cut.dims[0]] // self._granule(stages, cut), 8)
+    def _is_large(self, stages: list[Stage]) -> bool:
+        return sum(map(self.work, stages)) >= 2 * self.target.task_work
 
-    def _stays_as_good(
-        self, stages: list[Stage], cuts: list[_Cut], stage: Stage, longer: list[_Cut]
-    ) -> bool:
-        if sum(map(_work, [*stages, stage])) < 2 * self.target.task_work:
-            return True
+    def _may_share(self, stage: Stage) -> bool:
+        # Small products gain nothing from tiles, and alone their code is often the same.
+        return not _is_product(stage) or self._is_large([stage])
 
-        def quality(stages: list[Stage], cut: _Cut) -> tuple[int, bool]:
-            # A tile within outer loops is scattered over memory.
-            is_compact = all(
-                math.prod(s.extents[d] for d in s.order[: s.order.index(dim)]) <= 8
-                for s, dim in zip(stages, cut.dims)
-                if _work(s) >= self.target.task_work
-            )
-            return self._pieces(stages, cut), is_compact
+    def _good_cuts_with(self, cuts: list[Cut], stage: Stage) -> list[Cut]:
+        touched = {x.buffer.memory for x in stage.accesses if x.index}
+        if not self._may_share(stage) or touched.isdisjoint(cuts[0].spans):
+            return []
+        longer = [own for cut in cuts for own in cut.extensions(stage)]
+        stages = [*cuts[0].stages, stage]
+        if any(map(_is_product, stages)):
+            return list(filter(self._suits_products, longer))[:_MOST_CUTS]
+        if longer and self._is_large(stages):
+            pieces, is_compact = max(map(self._quality, cuts))
+            if self.work(stage) >= 16 * self.target.task_work:
+                pieces = max(pieces, *(self._quality(own)[0] for own in Cut().extensions(stage)))
+            after = map(self._quality, longer[:_MOST_CUTS])
+            if not any(own[0] >= pieces and own[1] >= is_compact for own in after):
+                return []
+        return longer[:_MOST_CUTS]
 
-        pieces, is_compact = max(quality(stages, cut) for cut in cuts)
-        after = [quality([*stages, stage], cut) for cut in longer]
-        return any(own[0] >= pieces and own[1] >= is_compact for own in after)
-
-    def _granule(self, stages: list[Stage], cut: _Cut) -> int:
-        """Tiles along the vectors hold whole cache lines, even of booleans."""
-        along_vectors = any(stage.order[-1] == dim for stage, dim in zip(stages, cut.dims))
-        return min(self.target.vector_bytes, self.target.task_work) if along_vectors else 1
-
-    def _kernel(self, stages: list[Stage], cuts: list[_Cut]) -> Kernel:
-        work = sum(map(_work, stages))
-        parallel = work >= 2 * self.target.task_work
-        if not cuts:
-            return Kernel(stages, parallel=parallel)
-
-        def merit(cut: _Cut) -> tuple[int, int]:
-            depth = sum(s.order.index(dim) for s, dim in zip(stages, cut.dims))
-            return self._pieces(stages, cut), -depth
-
-        cut = max(cuts, key=merit)
-        length, granule = stages[0].extents[cut.dims[0]], self._granule(stages, cut)
-        inside = Counter(x.memory for stage in stages for x, _ in uses(stage))
-        private = {
-            x: dim
-            for x, dim in cut.along.items()
-            if dim is not None and x in cut.written and x not in self.borders and x.step_of is None
-            if inside[x] == self.use_counts[x] and x.shape[dim] == length
-        }
-        tiles = max(work // self.target.task_work, 1)
-        tiles = max(
-            min(tiles, 64 * self.target.threads),
-            tiles // _LONGEST_TASK,
-            -(-sum(x.nbytes for x in private) // (self.target.cache_bytes // 2)),
+    def _suits_products(self, cut: Cut) -> bool:
+        # Threads seldom run equally fast, so each needs several tiles.
+        pieces, cache = self._pieces(cut, _ROWS), self.target.cache_bytes
+        return (
+            pieces >= 6 * self.target.threads
+            and self._is_compact(cut)
+            and all(x.nbytes <= cache * (pieces if span else 1) for x, span in cut.spans.items())
         )
-        tile = _tile_length(length, granule, tiles)
+
+    def _whole_loop(self, loop: Repeat) -> Kernel | None:
+        """One kernel whose tiles each go through all steps, so that threads never wait."""
+        [body], target = loop.bodies, self.target
+        stages = [step for step in body if isinstance(step, Stage)]
+        step_work = sum(map(self.work, stages))
+        if not len(stages) == len(body) <= _MOST_IN_A_LOOP or target.threads == 1:
+            return None
+        if step_work * loop.count < 2 * target.task_work:
+            return None
+        cuts = [Cut()]
+        for stage in stages:
+            cuts = [own for cut in cuts for own in cut.extensions(stage)][: 2 * _MOST_CUTS]
+        cuts = [cut for cut in cuts if all(map(cut.spans.get, cut.written))]
+        if not cuts:
+            return None
+        cut = max(cuts, key=lambda cut: self._merit(cut, _ROWS_IN_A_LOOP))
+        shared = sum(x.nbytes for x, span in cut.spans.items() if span is None)
+        rows = _ROWS_IN_A_LOOP if shared <= 2 * target.cache_bytes else _ROWS // 2
+        tiles = min(self._pieces(cut, rows), target.threads)
+        # With fewer tiles than threads, a large step is better shared out by itself.
+        wanted = min(max(step_work // (8 * target.task_work), 2), target.threads)
+        if tiles < wanted or step_work * loop.count > tiles * _LONGEST_LOOP * target.task_work:
+            return None
+        return self._kernel(cut, tiles, rows, is_large=True, in_loop=True)
+
+    def _quality(self, cut: Cut) -> tuple[int, bool]:
+        return min(self._pieces(cut, _ROWS), 8), self._is_compact(cut)
+
+    def _merit(self, cut: Cut, rows: int = _ROWS) -> tuple[int, int]:
+        depth = sum(stage.order.index(dim) for stage, dim in zip(cut.stages, cut.dims))
+        return min(self._pieces(cut, rows), 8), -depth
+
+    def _is_compact(self, cut: Cut) -> bool:
+        """A tile within many outer loops is scattered over memory."""
+        return all(
+            math.prod(
+                stage.extents[d]
+                for d in stage.order[: stage.order.index(dim)]
+                if d < stage.rank or not _is_product(stage)
+            )
+            <= 8
+            for stage, dim in zip(cut.stages, cut.dims)
+            if self.work(stage) >= self.target.task_work
+        )
+
+    def _granule(self, cut: Cut) -> int:
+        """Tiles along the vectors hold whole cache lines, even of booleans."""
+        line = min(self.target.vector_bytes, self.target.task_work)
+        return max(
+            line // math.gcd(line, stage.extents[dim] // cut.length)
+            if stage.order[-1] == dim
+            else 1
+            for stage, dim in zip(cut.stages, cut.dims)
+        )
+
+    def _pieces(self, cut: Cut, rows: int) -> int:
+        """The most tiles that still run well."""
+        least, rows = self._granule(cut), min(rows, self.target.task_work // 2)
+        for stage, dim in zip(cut.stages, cut.dims):
+            if isinstance(stage.core, Product):
+                left, right = (x.dims for x in stage.core.factors)
+                if own := next((x for x in (left - right, right - left) if dim in x), None):
+                    count = math.prod(stage.extents[d] for d in own if d < stage.rank)
+                    least = max(least, -(-rows * cut.length // count))
+        return cut.length // least
+
+    def _private(self, cut: Cut) -> dict[Buffer, int]:
+        """The buffers that need to exist only for one tile at a time, with the dims to cut."""
+        inside = Counter(x.memory for stage in cut.stages for x, _ in uses(stage))
+        factors = {
+            x.buffer.memory
+            for stage in cut.stages
+            if isinstance(stage.core, Product)
+            for x in stage.core.factors
+        }
+        return {
+            x: span.dim
+            for x, span in cut.spans.items()
+            if span and x in cut.written and x not in self.borders and x.step_of is None
+            if inside[x] == self.use_counts[x] and x.shape[span.dim] == span.length
+            if span.length % cut.length == 0
+            # A factor's strides decide how its sum is cut, so tiles must leave them alone.
+            if x not in factors or x.strides[span.dim] * span.length == math.prod(x.shape)
+        }
+
+    def _kernel(
+        self, cut: Cut, tiles: int, rows: int, is_large: bool, in_loop: bool = False
+    ) -> Kernel:
+        private, granule = self._private(cut), self._granule(cut)
+        fitting = -(-sum(x.nbytes for x in private) // (self.target.cache_bytes // 2))
+        if in_loop:
+            tiles = min(tiles * max(fitting // tiles, 1), self._pieces(cut, rows))
+            tile = -(-cut.length // (tiles * granule)) * granule
+        else:
+            tile = _tile_length(
+                cut.length, granule, min(max(tiles, fitting), max(self._pieces(cut, rows), 1))
+            )
         for buffer, dim in private.items():
-            buffer.tile = (dim, tile)
-        return Kernel(stages, cut.dims, tile, parallel and tile < length)
+            buffer.tile = (dim, tile * (buffer.shape[dim] // cut.length))
+        return Kernel(
+            cut.stages, cut.dims, cut.length, tile, is_large and tile < cut.length, in_loop
+        )
 
 
 def _tile_length(length: int, granule: int, tiles: int) -> int:

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from ngraph.util.dtypes import is_float
 from tests.random_graphs.program import Definition
 from tests.random_graphs.recipes.effects import assign, assign_to_slice
 
@@ -37,7 +36,7 @@ def _end(body, like, parameters, storage):
     x = unused[-1] if unused else body.one_of(*body.values[-4:])
     x.uses += 1
     end = body.conformed(x, like)
-    if is_float(like.dtype):
+    if "float" in like.dtype:
         if (own := alike(parameters)) and body.chance(0.6):
             end = f"{end} {body.one_of('*', '+ 0.5 *')} {body.one_of(*own)}"
         if storage and body.chance(0.7):

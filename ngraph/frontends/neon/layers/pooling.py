@@ -42,7 +42,10 @@ class PoolBase(Layer):
     def _apply(self, x: Op) -> Op:
         pool = ng.max_pool if self.pool_type == "max" else ng.avg_pool
         padding = {a: margins(self.padding[a], size) for a, size in self.pool_shape.items()}
-        return pool(x, self.pool_shape, self.strides, padding)
+        # Left out, an idle window over the channels lets a bias move behind the pooling.
+        is_idle = self.pool_shape["C"] == self.strides["C"] == 1 and padding["C"] in (0, (0, 0))
+        settings = self.pool_shape, self.strides, padding
+        return pool(x, *({a: own[a] for a in "CDHW"[is_idle:]} for own in settings))
 
     @SubGraph.scope_op_creation
     def __call__(

@@ -1,0 +1,70 @@
+"""Lists of cache lines for a contraction to fetch while it multiplies.
+
+A burst of prefetches would stall as loads do. So each step of a tile takes one from a list.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ngraph.compiler.kernels import Target
+from ngraph.compiler.kernels.ir import Buffer
+from ngraph.util.dtypes import INT64
+from ngraph_cpu.code import Code, Value
+
+CACHE_LINE = 64
+
+
+class Runs(NamedTuple):
+    """`count` runs of `nbytes` each. `start` gives the address of one, by its number."""
+
+    start: Callable[[Value], str]
+    count: int
+    nbytes: int
+
+    @property
+    def lines(self) -> int:
+        return -(-self.nbytes // CACHE_LINE)
+
+
+def is_far(memory: Buffer, target: Target) -> bool:
+    """Whether it is too large to be in the cache already."""
+    return memory.tile is None and (memory.step_of or memory).nbytes > target.cache_bytes
+
+
+def share_of(runs: Runs, part: Value, parts: int) -> Runs:
+    """One of `parts` equal shares. The last may reach beyond the end, which is harmless."""
+    if runs.count >= parts:
+        count = -(-runs.count // parts)
+        return Runs(lambda n: runs.start(part * count + n), count, runs.nbytes)
+    per_run = parts // runs.count
+    nbytes = -(-runs.lines // per_run) * CACHE_LINE
+
+    def start(_: Value) -> str:
+        skipped = part.binary("urem", per_run) * (nbytes // 8)
+        return part.code.offset(runs.start(part.binary("udiv", per_run)), INT64, skipped)
+
+    return Runs(start, 1, nbytes)
+
+
+def list_lines(code: Code, entries: str, steps: int, wanted: Sequence[Runs]) -> None:
+    """Spread the lines over a list of `steps` addresses. Those that do not fit are left out."""
+    pitch, used = max(steps // max(sum(x.count * x.lines for x in wanted), 1), 1), 0
+    for runs in wanted:
+        lines = min(runs.lines, steps - used)
+        if count := min(runs.count, (steps - used) // max(lines, 1)):
+            first = code.offset(entries, INT64, used * pitch)
+            _list_runs(code, first, pitch, Runs(runs.start, count, lines * CACHE_LINE))
+            used += count * lines
+
+
+def _list_runs(code: Code, entries: str, pitch: int, runs: Runs) -> None:
+    def run(number: Value, _: list[Value]) -> None:
+        address = Value(code, code.assign(f"ptrtoint ptr {runs.start(number)} to i64"), INT64)
+        first = code.offset(entries, INT64, number * (runs.lines * pitch))
+
+        def line(n: Value, _: list[Value]) -> None:
+            code.store(code.offset(first, INT64, n * pitch), address + n * CACHE_LINE)
+
+        code.loop(0, runs.lines, 1, line)
+
+    code.loop(0, runs.count, 1, run)
