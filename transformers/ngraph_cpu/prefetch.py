@@ -4,7 +4,7 @@ A burst of prefetches would stall as loads do. So each step of a tile takes one 
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ngraph.compiler.kernels import Target
 from ngraph.compiler.kernels.ir import Buffer
@@ -14,7 +14,8 @@ from ngraph_cpu.code import Code, Value
 CACHE_LINE = 64
 
 
-class Runs(NamedTuple):
+@dataclass(frozen=True)
+class Runs:
     """`count` runs of `nbytes` each. `start` gives the address of one, by its number."""
 
     start: Callable[[Value], str]

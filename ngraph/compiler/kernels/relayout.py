@@ -11,6 +11,7 @@ from ngraph.compiler.affine import Affine
 from ngraph.compiler.kernels.ir import (
     Access,
     Buffer,
+    Expr,
     Kernel,
     Literal,
     Load,
@@ -63,7 +64,7 @@ def copy_repeated_factors(step: Kernel | Nested, target: Target) -> list[Stage]:
         )
         copy.pinned()
         own = [index[dims.index(d)] if d in dims else Affine() for d in range(len(stage.extents))]
-        fills = [
+        fills: list[tuple[tuple[int, ...], Expr]] = [
             (extents, dataclasses.replace(factor, index=tuple(i.at(own) for i in factor.index)))
         ]
         if shape != extents:
