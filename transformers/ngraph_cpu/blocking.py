@@ -79,11 +79,9 @@ class Blocking:
     def _cut_the_sum(self) -> None:
         """One loop of the sum is cut into blocks. Those outside it take a block per position."""
         terms, most = self.terms, self.target.reduction_block
-        if self._are_far_apart(self.a):
-            # The lines that one tile packs serve the next ones too, if they stay in the cache.
-            most = ceil_div(most, 16)
-        elif size_of(terms) > most:
-            most = ceil_div(most, 4)
+        if self._lines_between_terms(self.a) > 1:
+            # The lines that one tile reads serve the next ones too, if they stay in the cache.
+            most = ceil_div(most, 8)
         self.cut = next(n for n in range(len(terms)) if size_of(terms[n + 1 :]) <= most)
         within = size_of(terms[self.cut + 1 :])
         self.cut_length = _even_part(terms[self.cut][1], most // within)
@@ -116,17 +114,21 @@ class Blocking:
         self.tasks = batches * self.column_blocks * self.row_blocks
         self.parallel = work >= 2 * target.task_work
 
+    def _lines_between_terms(self, factor: Load) -> float:
+        stride = self.frame.addresses[factor].step(self.terms[-1][0])
+        return abs(stride) * self.dtype.itemsize / CACHE_LINE
+
     def _are_far_apart(self, factor: Load) -> bool:
         """Whether successive terms would fall into few of the cache's sets."""
-        stride = self.frame.addresses[factor].step(self.terms[-1][0])
-        return abs(stride) * self.dtype.itemsize > 4 * CACHE_LINE
+        return self._lines_between_terms(factor) > 4
 
     def _choose_copies(self) -> None:
         addresses, column = self.frame.addresses, self.columns[0]
         is_whole = self.b.buffer.is_copy or self.columns[1] % self.lanes == 0
         is_readable = addresses[self.b].step(column) == 1 and is_whole
         self.packs_b = not is_readable or (self._are_far_apart(self.b) and self.tiles_per_task > 8)
-        self.packs_a = self._are_far_apart(self.a)
+        is_reused = self.block > self.panel and self._lines_between_terms(self.a) > 1
+        self.packs_a = is_reused or self._are_far_apart(self.a)
 
     def _choose_prefetches(self) -> None:
         addresses, column, row = self.frame.addresses, self.columns[0], self.rows[0]
@@ -143,11 +145,3 @@ class Blocking:
         strides = tuple(addresses[self.a].step(dim) for dim, _ in self.terms)
         is_one_run = strides == row_major_strides([extent for _, extent in self.terms])
         self.lists_a = is_one_run and is_far(self.a.buffer.memory, self.target)
-        # The tiles of one block of the sum share out the prefetches for the next block.
-        task_rows = min(self.tiles_per_task * self.height, size_of([*self.row_loops, self.rows]))
-        self.next_block = [
-            (factor, length)
-            for factor, dim, length in ((self.b, column, self.block), (self.a, row, task_rows))
-            if self.adds and addresses[factor].step(dim) == 1 and self._are_far_apart(factor)
-            if is_far(factor.buffer.memory, self.target)
-        ]

@@ -41,7 +41,7 @@ class Contraction(Blocking):
         super().__init__(origin.frame, extents, target)
         self.code, self.origin = origin.frame.code, origin
         self.later = later
-        self.prefetches = bool(self.listed or self.lists_a or self.next_block or later)
+        self.prefetches = bool(self.listed or self.lists_a or later)
         sizes = [
             self.depth * self.block * self.packs_b,
             self.depth * self.height * self.packs_a,
@@ -177,7 +177,7 @@ class Contraction(Blocking):
         self._pack(tile.corner, self.a, loops, self.height, self.packed_rows)
         return self.packed_rows, 1, row_major_strides([n for _, n in loops])
 
-    def _ahead_of(self, tile: _Tile, block: Point, terms: Loops, width: int) -> list[Runs]:
+    def _ahead_of(self, tile: _Tile, terms: Loops, width: int) -> list[Runs]:
         """What to prefetch during one tile, the most urgent first."""
 
         def rows(access: Access, first: int, length: int) -> Runs:
@@ -187,21 +187,10 @@ class Contraction(Blocking):
                 length * access.dtype.itemsize,
             )
 
-        def next_block(factor: Load, length: int) -> Runs:
-            def start(number: Value) -> str:
-                point = self._tile_at(block, self.first_tile).corner if factor is self.a else block
-                for (dim, _), position in zip(terms, _digits(number, [n for _, n in terms])):
-                    point = point.moved(dim, position)
-                return point.moved(*terms[0]).pointer(factor)
-
-            runs = Runs(start, size_of(terms), length * factor.dtype.itemsize)
-            return share_of(runs, tile.number, self.tiles_per_task)
-
         overall = self.task * self.tiles_per_task + tile.number
         return [
             *(rows(access, 0, width) for access in self.listed),
             *[rows(self.a, self.height, size_of(terms))] * self.lists_a,
-            *(next_block(factor, length) for factor, length in self.next_block),
             *(share_of(runs, overall, self.tasks * self.tiles_per_task) for runs in self.later),
         ]
 
@@ -212,7 +201,7 @@ class Contraction(Blocking):
             a, row_stride, a_strides = self._rows_of(tile, terms)
             if self.prefetches:
                 steps = depth * ceil_div(width, self.panel)
-                list_lines(code, self.ahead, steps, self._ahead_of(tile, point, terms, width))
+                list_lines(code, self.ahead, steps, self._ahead_of(tile, terms, width))
 
             def sum_panel(column: Value, columns: int) -> None:
                 vectors = ceil_div(columns, self.lanes)

@@ -138,7 +138,7 @@ class _Chooser:
             address = self.addresses.get(factor)
             lies_along_sum = address is None or any(address.step(d) == 1 for d in folded)
             if dim not in factor.dims:
-                rate = 0 if lies_along_sum else _PACK
+                rate = 0 if lies_along_sum else _TRANSPOSING_PACK
             elif factor.buffer.memory in self.invariants:
                 # It is packed once, before the loop.
                 rate = 0
