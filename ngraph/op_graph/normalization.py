@@ -37,7 +37,8 @@ def _lower_softmax(op: Op, node: Node) -> Node:
     if op.params["may_be_empty"]:
         # The sum is below 1 only where all are minus infinity.
         total = build.apply("max", total, 1)
-    result = build.apply("div", exponentials, spread(total, x.axes - op.params["over"], x))
+    scale = build.apply("div", build.full(1, total.shape, total.dtype), total)
+    result = build.apply("mul", exponentials, spread(scale, x.axes - op.params["over"], x))
     return spread(build.cast(result, op.dtype), x.axes, op)
 
 

@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import compileall
 import dataclasses
 import json
 import os
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from tools.bench import report, workloads
 from tools.bench.contest import Settings, hold
 from tools.bench.contestants import CONTESTANTS, OURS
+from tools.bench.process import ROOT
 
 DESCRIPTION = """\
 Times a training step in ngraph and its peers. "ratio" is the median step over that of the fastest
@@ -55,6 +57,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             json.dumps([x._asdict() for x in found]) if options.json else "\n".join(map(str, found))
         )
         return 0
+    # The peers' bytecode was written when they were installed. That of a checkout may not be there.
+    for folder in ("ngraph", "transformers"):
+        compileall.compile_dir(ROOT / folder, quiet=2)
     settings = Settings(options.backend, options.odd, options.rounds, options.seconds)
     machine = {"system": platform.platform(), "cores": os.cpu_count(), "load": os.getloadavg()[0]}
     results, sound = {}, True

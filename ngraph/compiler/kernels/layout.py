@@ -188,7 +188,13 @@ class _Chooser:
         loops = list(stage.order)
         if isinstance(stage.core, Product) and access in stage.core.args:
             # A factor is read along the vectors if it has their dim, and else along the sum.
-            loops.sort(key=lambda dim: (dim == stage.order[-1], dim >= stage.rank))
+            columns = {stage.order[-1]}
+            if columns <= access.dims and stage.extents[stage.order[-1]] < 4 * self.lanes:
+                # Too short for a tile by itself, it can merge with the factor's other own dims.
+                columns = access.dims.difference(
+                    *(x.dims for x in stage.core.factors if x is not access)
+                )
+            loops.sort(key=lambda dim: (dim in columns, dim >= stage.rank))
         elif (
             not isinstance(access, Store)
             and stage.order[-1:]
