@@ -1,5 +1,6 @@
 import os
 
+import ml_dtypes  # noqa: F401  (tests give NumPy the name "bfloat16")
 import pytest
 
 import ngraph as ng

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,8 +14,10 @@ from ngraph.util.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
 
 _FLOAT_TYPES = {FLOAT32: "float", FLOAT64: "double"}
 _FLOAT_TESTS = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
+_PURE = "nounwind willreturn memory(none)"
 
 
+@functools.cache
 def element_type(dtype: DType) -> str:
     """16-bit floats are held as their bits."""
     return "i1" if dtype == BOOL else _FLOAT_TYPES.get(dtype) or f"i{8 * dtype.itemsize}"
@@ -185,6 +188,8 @@ class Module:
         self.declarations: dict[str, str] = {}
         self._functions: dict[tuple[str, str], str] = {}
         self._constants: dict[str, str] = {}
+        # The names of functions, by what they were made from.
+        self.made: dict[object, str] = {}
 
     def define(self, hint: str, parameters: str, code: Code) -> str:
         """Add a function that returns nothing, and give its name."""
@@ -215,8 +220,8 @@ class Module:
 class Code:
     """The body of one function. Pointers are plain names."""
 
-    def __init__(self, module: Module) -> None:
-        self.module = module
+    def __init__(self, module: Module, is_hot: bool = False) -> None:
+        self.module, self._is_hot = module, is_hot
         self._lines = ["start:"]
         self._block = "start"
         self._count = 0
@@ -303,6 +308,9 @@ class Code:
         place = len(self._lines)
         results = list(body(phis[0], phis[1:]) or ())
         counter = phis[0].binary("add nsw", self.integer(step))
+        if not self._is_hot:
+            # Hidden from LLVM's strength reduction, which would take a third of its time.
+            counter = counter.derive(f'call i64 asm "", "=r,0"({counter}) {_PURE}')
         self._lines[place:place] = [
             f"{phi.name} = phi {phi.type} [{a.name}, %{before}], [{b.name}, %{self._block}]"
             for phi, a, b in zip(phis, first, [counter, *results], strict=True)

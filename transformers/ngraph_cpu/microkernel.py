@@ -1,5 +1,6 @@
 """The innermost loops of a contraction: one tile of sums, held in registers."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from ngraph.util.dtypes import INT64, DType
 from ngraph_cpu.code import Code, Module, Value
 
 
+@functools.lru_cache(1024)
 def register_tile(rows: int, vectors: int, registers: int) -> tuple[float, int, int]:
     """The fewest cycles that cover a result, and the rows and vectors of the tile that does it."""
 
@@ -54,7 +56,12 @@ class Microkernel:
     prefetches: bool
 
     def define(self, module: Module) -> str:
-        code, dtype = Code(module), self.dtype
+        if self not in module.made:
+            module.made[self] = self._written(module)
+        return module.made[self]
+
+    def _written(self, module: Module) -> str:
+        code, dtype = Code(module, is_hot=True), self.dtype
 
         def multiply(a: str, b: str, done: Value, level: int, sums: list[Value]) -> list[Value]:
             if level == len(self.terms):
