@@ -190,7 +190,8 @@ class AssignableTensorOp(Op):
                 "give a number, or an array with the shape of the axes",
             ) from None
         array = aligned_zeros(shape, self.dtype)
-        if self.initial_value is not None:
+        # Zeros that nothing has written take up no memory yet.
+        if start.ndim or any(start.tobytes()):
             array[...] = start if start.dtype == self.dtype else convert(start, self.dtype)
         return array
 
