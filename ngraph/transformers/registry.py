@@ -1,6 +1,5 @@
 """Finding back ends by name. They are imported only when asked for."""
 
-import importlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,8 +8,6 @@ from typing import Any
 from ngraph.transformers.base import Transformer, UnsupportedTransformerException
 
 _ENTRY_POINT_GROUP = "ngraph.transformers"
-# These have entry points too, but looking for those takes longer than loading cached code.
-_BUNDLED = {"cpu": "ngraph_cpu", "numpy": "ngraph_numpy"}
 
 
 def _entry_points() -> Any:
@@ -21,11 +18,11 @@ def _entry_points() -> Any:
 
 def transformer_choices() -> list[str]:
     """The names of the installed back ends, sorted."""
-    return sorted({*Transformer.registered, *_BUNDLED, *_entry_points().names})
+    return sorted({*Transformer.registered, *_entry_points().names})
 
 
 def _require_known(name: str) -> None:
-    if name not in {*Transformer.registered, *_BUNDLED} and name not in transformer_choices():
+    if name not in Transformer.registered and name not in transformer_choices():
         raise ValueError(
             f"there is no back end {name!r}; the choices are {', '.join(transformer_choices())}"
         )
@@ -33,13 +30,11 @@ def _require_known(name: str) -> None:
 
 def allocate_transformer(name: str, **kw: Any) -> Transformer:
     """A new transformer of the back end `name`, with the options `kw`."""
-    _require_known(name)
     if name not in Transformer.registered:
+        if name not in (installed := _entry_points()).names:
+            _require_known(name)
         try:
-            if name in _BUNDLED:
-                importlib.import_module(_BUNDLED[name])
-            else:
-                Transformer.registered[name] = _entry_points()[name].load()
+            Transformer.registered[name] = installed[name].load()
         except (ImportError, OSError) as error:
             raise UnsupportedTransformerException(
                 f"the back end {name!r} cannot start: {error}\n"
