@@ -5,12 +5,26 @@ import pytest
 
 import ngraph as ng
 import ngraph.transformers as ngt
+from tests.variants import BACKENDS
 
 os.environ["NGRAPH_VERIFY"] = "1"
-os.environ["NGRAPH_CACHE_DIR"] = ""
+# The emulator has a cache of its own, which a run in the other order of threads can use.
+if "EMULATED_TWINS" not in os.environ:
+    os.environ["NGRAPH_CACHE_DIR"] = ""
 
 
-@pytest.fixture(params=["numpy", "cpu"])
+def pytest_collection_modifyitems(config, items):
+    """A run on chosen back ends leaves out the tests that do not depend on those."""
+    if "NGRAPH_TEST_BACKENDS" in os.environ:
+        items[:] = [
+            item
+            for item in items
+            if "backend" in item.fixturenames
+            or item.path.parent.name in ("device", "random_graphs")
+        ]
+
+
+@pytest.fixture(params=BACKENDS)
 def backend(request):
     """A new transformer of each back end, which is also the process default during the test."""
     ngt.set_transformer_factory(ngt.make_transformer_factory(request.param))

@@ -6,16 +6,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ngraph as ng
 import ngraph.transformers as ngt
-from tests.cpu_variants import stressed
+from tests.variants import BACKENDS, stressed
 
 
-@pytest.fixture(
-    params=[("numpy", {}), ("numpy", {"passes": False}), ("cpu", {})],
-    ids=["numpy", "numpy_as_lowered", "cpu"],
-)
+@pytest.fixture(params=BACKENDS + ["numpy_as_lowered"] * ("numpy" in BACKENDS))
 def backend(request):
-    name, options = request.param
-    return ngt.allocate_transformer(name, **options)
+    if request.param == "numpy_as_lowered":
+        return ngt.allocate_transformer("numpy", passes=False)
+    return ngt.allocate_transformer(request.param)
 
 
 def vector(length, dtype=None):

@@ -16,6 +16,10 @@ class Target:
     reduction_block: int = 1024
     # The cache that one task may fill with its working set.
     cache_bytes: int = 2**17
+    # The most parts that a long sum is cut into for threads to share.
+    most_parts: int = 16
+    # Whether state stays row-major, so that it never has to move.
+    pins_state: bool = False
 
     def lanes(self, dtype: DType) -> int:
         """The elements in a vector. Narrow types are computed beside 32-bit ones."""

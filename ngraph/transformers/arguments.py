@@ -18,10 +18,10 @@ class Parameter:
         self.shape = shape_of(op)
         self.dtype = op.dtype
         self._axis_names = op.axes.names
-        self._label = f"{op.name} ({op.signature}, made at {op.source})"
+        self.label = f"{op.name} ({op.signature}, made at {op.source})"
 
     def coerce(self, value: Any) -> Array:
-        array = as_array(value, f"the value for {self._label}")
+        array = as_array(value, f"the value for {self.label}")
         if isinstance(getattr(value, "dims", None), tuple):
             array = self._by_name(array, value.dims)
         if array.dtype != self.dtype:
@@ -34,12 +34,12 @@ class Parameter:
             low, high = extremes(self.dtype)
             least, most = (x.item() for x in (array.min(), array.max()))
             if not low - 1 < least <= most < high + 1:
-                warn(f"{most if least >= low else least} does not fit in {self._label}")
+                warn(f"{most if least >= low else least} does not fit in {self.label}")
 
     def _by_name(self, array: Array, dims: tuple[Any, ...]) -> Array:
         if not set(dims) <= set(self._axis_names):
             raise ValueError(
-                f"the value for {self._label} has the dimensions {dims}\n"
+                f"the value for {self.label} has the dimensions {dims}\n"
                 f"Fix: name them after the axes, {self._axis_names}."
             )
         ordered = array.transpose([dims.index(name) for name in self._axis_names if name in dims])
@@ -53,7 +53,7 @@ class Parameter:
         except ValueError:
             transposed = sorted(array.shape) == sorted(self.shape)
             raise ValueError(
-                f"{self._label} expects shape {self.shape}, but was given {array.shape}\nFix: "
+                f"{self.label} expects shape {self.shape}, but was given {array.shape}\nFix: "
                 + (
                     f"the two are a transpose apart, so transpose the array to {self._axis_names}."
                     if transposed
@@ -62,5 +62,5 @@ class Parameter:
             ) from None
         for name, given, length in zip(self._axis_names[::-1], array.shape[::-1], self.shape[::-1]):
             if name == "N" and given == 1 < length:
-                warn(f"a batch of 1 is stretched over the {length} examples of {self._label}")
+                warn(f"a batch of 1 is stretched over the {length} examples of {self.label}")
         return full

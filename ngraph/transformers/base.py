@@ -51,7 +51,8 @@ class Executable(Protocol):
         It is called under the transformer's lock, with arrays of the exact shapes and dtypes.
         """
 
-    # It may also have `profile(state, arguments, repeats)`, which returns a `Profile`.
+    # It may also have `profile(state, arguments, repeats)`, which returns a `Profile`, and
+    # `coerce(parameter, value)`, to take arguments that are not on the host.
 
 
 class _Chosen(threading.local):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +41,7 @@ class Computation:
         self._cells, self._lock = cells, lock
         self._note_writes: Callable[[], None] | None = note_writes
         self._parameters = [Parameter(op) for op in computation.parameters]
+        self._coerce = getattr(executable, "coerce", Parameter.coerce)
         self._key_count = program.argument_count - len(self._parameters)
         self._call = self._generate_call(executable.bind(cells), self._key_count, lock)
 
@@ -51,7 +53,10 @@ class Computation:
         names = [f"x{n}" for n in range(len(self._parameters))]
         lines = [f"def call({', '.join(names)}):"]
         for x, parameter in zip(names, self._parameters):
-            scope |= {f"{x}_dtype": parameter.dtype, f"coerce_{x}": parameter.coerce}
+            scope |= {
+                f"{x}_dtype": parameter.dtype,
+                f"coerce_{x}": partial(self._coerce, parameter),
+            }
             lines += [
                 f" if type({x}) is not ndarray or {x}.dtype is not {x}_dtype"
                 f" or {x}.shape != {tuple(map(int, parameter.shape))}: {x} = coerce_{x}({x})"
@@ -99,7 +104,7 @@ class Computation:
             args = tuple(rng.random(p.shape) * is_float(p.dtype) for p in self._parameters)
         elif len(args) != len(self._parameters):
             self._in_order(args, None)
-        arguments = [p.coerce(x) for p, x in zip(self._parameters, args)]
+        arguments = [self._coerce(p, x) for p, x in zip(self._parameters, args)]
         arguments += [np.asarray(n, KEY) for n in range(self._key_count)]
         with self._lock:
             cells = [type(cell)(cell.array.copy()) for cell in self._cells]

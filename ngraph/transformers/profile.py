@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ngraph.util.source import Source
+
+if TYPE_CHECKING:
+    from ngraph.compiler.kernels.ir import Kernel
 
 
 class KernelTime(NamedTuple):
@@ -17,6 +20,16 @@ class KernelTime(NamedTuple):
     # The sizes of the tensors that it reads and writes, from whichever level of memory.
     bytes: int
     sources: tuple[Source, ...]
+
+    @staticmethod
+    def of(kernel: "Kernel", calls: float, seconds: float) -> "KernelTime":
+        from ngraph.compiler.kernels import summary  # not needed for cached code
+
+        calls = int(calls)
+        flops, traffic = calls * summary.flops(kernel), calls * summary.traffic(kernel)
+        return KernelTime(
+            summary.title(kernel), calls, seconds, flops, traffic, summary.sources(kernel)
+        )
 
 
 def _lines(sources: Iterable[Source]) -> str:

@@ -6,7 +6,7 @@ import pytest
 import ngraph as ng
 import ngraph.transformers as ngt
 from ngraph.compiler.kernels.ir import Product
-from tests.cpu_variants import stressed
+from tests.variants import stressed
 
 
 def weight(axes):

@@ -7,7 +7,7 @@ import pytest
 
 import ngraph as ng
 import ngraph.transformers as ngt
-from tests.cpu_variants import stressed
+from tests.variants import stressed
 
 SIZES = [(131, 1031, 67), (5, 70, 3001), (257, 19, 523), (2, 300_007, 3)]
 

@@ -103,7 +103,7 @@ def test_the_outer_metadata_block_wins():
 
 def test_with_op_metadata_uses_the_class():
     class Layer:
-        metadata = {"kind": "dense"}  # noqa: RUF012
+        metadata = {"kind": "dense"}
 
         @ng.with_op_metadata
         def __call__(self, x):

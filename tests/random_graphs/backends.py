@@ -5,7 +5,7 @@ import platform
 from functools import partial
 
 import ngraph.transformers as ngt
-from tests.cpu_variants import stressed
+from tests.variants import stressed, stressed_gpu
 
 reference = partial(ngt.allocate_transformer, "numpy", passes=False)
 
@@ -20,12 +20,15 @@ BACKENDS = {
 if platform.machine().lower() in ("x86_64", "amd64"):
     BACKENDS["avx2"] = partial(stressed, isa="avx2")
 
+USUAL = list(BACKENDS)
+BACKENDS |= {"gpu": partial(ngt.allocate_transformer, "gpu"), "small_gpu": stressed_gpu}
+
 BIT_IDENTICAL = ("threads1", "threads2", "threads5")
 
 
 def chosen():
     given = os.environ.get("NGRAPH_RANDOM_BACKENDS")
-    names = [name.strip() for name in given.split(",")] if given else list(BACKENDS)
+    names = [name.strip() for name in given.split(",")] if given else USUAL
     if unknown := [name for name in names if name not in BACKENDS]:
         raise ValueError(f"NGRAPH_RANDOM_BACKENDS names {unknown}; choose from {list(BACKENDS)}")
     return names

@@ -5,6 +5,7 @@ import pytest
 
 import ngraph as ng
 from tests.random_graphs.rounding import Spread
+from tests.variants import stressed
 
 
 @pytest.mark.parametrize(("reverse", "expected"), [(False, 2349), (True, 4329)])
@@ -49,3 +50,10 @@ def test_forward_mode_in_a_branch_names_a_custom_gradient_outside_it():
 
     with pytest.raises(NotImplementedError, match="custom_gradient has no forward-mode"):
         ng.cond(x > 0, lambda: ng.hvp(y * y, x, 1.0), lambda: x)
+
+
+def test_an_argument_of_one_element_has_no_order_to_change():
+    x, w = ng.placeholder({"A": 1, "B": 1}), ng.variable({"R": 3, "S": 3, "K": 2}, initial_value=2)
+    y = ng.conv(x, w, over=[], window={"A": "R", "B": "S"}, padding=2)
+
+    assert stressed().computation(y, x)(3).tolist() == [[[6, 6]] * 3] * 3

@@ -33,6 +33,8 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     add("--backend", default=usual.backend, help="ngraph's back end (%(default)s)")
     add("--odd", action="store_true", help="use sizes that no vector width divides")
+    add("--batch-scale", type=int, default=1, help="multiply the batch by this")
+    add("--steps-only", action="store_true", help="do not time the first result")
     add("--rounds", type=int, default=usual.rounds, help="turns for each contestant (%(default)s)")
     add("--seconds", type=float, default=usual.round_seconds, help="the longest turn (%(default)s)")
     add("--scaling", action="store_true", help="instead, show how ngraph's own costs grow")
@@ -41,8 +43,8 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     for given, choices in ((options.workloads, known), (options.contestants, CONTESTANTS)):
         if unknown := [name for name in given if name not in choices]:
             parser.error(f"there is no {unknown[0]!r}; choose from {', '.join(choices)}")
-    if options.rounds < 1 or not 0 < options.seconds < float("inf"):
-        parser.error("--rounds and --seconds must be above 0")
+    if min(options.rounds, options.batch_scale) < 1 or not 0 < options.seconds < float("inf"):
+        parser.error("--rounds, --seconds and --batch-scale must be above 0")
     return options
 
 
@@ -60,7 +62,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # The peers' bytecode was written when they were installed. That of a checkout may not be there.
     for folder in ("ngraph", "transformers"):
         compileall.compile_dir(ROOT / folder, quiet=2)
-    settings = Settings(options.backend, options.odd, options.rounds, options.seconds)
+    settings = Settings(
+        options.backend,
+        options.odd,
+        options.rounds,
+        options.seconds,
+        options.batch_scale,
+        not options.steps_only,
+    )
     machine = {"system": platform.platform(), "cores": os.cpu_count(), "load": os.getloadavg()[0]}
     results, sound = {}, True
     for workload in options.workloads:

@@ -25,13 +25,15 @@ class Settings:
     odd: bool = False
     rounds: int = 10
     round_seconds: float = 0.5
+    batch_scale: int = 1
+    times_starts: bool = True
     # Idle threads of OpenMP and OpenBLAS spin for up to 0.2 s before they sleep.
     pause_seconds: float = 0.3
 
 
 @dataclass
 class Entry:
-    """What became of one contestant. `status` is "ok", "missing", "failed" or "disagrees"."""
+    """What became of one contestant. `status` is "ok", "disagrees", or that of a `Dropout`."""
 
     name: str
     status: str = "ok"
@@ -81,14 +83,14 @@ def _start(entry: Entry, workload: str, settings: Settings, stack: ExitStack) ->
     """Start with an empty cache, with the cache that this left, and then to be timed."""
     cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ngraph-bench-")))
     variables = environment(entry.name, settings.backend, cache)
-    seconds = []
-    for _ in range(2):
-        with closing(Worker(workload, entry.name, settings.odd, variables)) as worker:
+    seconds, task = [], (workload, entry.name, settings.odd, settings.batch_scale)
+    for _ in range(2 * settings.times_starts):
+        with closing(Worker([*task, False], variables)) as worker:
             seconds.append(worker.answer()["seconds"])
-    entry.cold_seconds, entry.warm_seconds = seconds
+    entry.cold_seconds, entry.warm_seconds = seconds or (None, None)
     # Our peak memory includes compiling.
     variables["NGRAPH_CACHE_DIR"] = ""
-    timed = Worker(workload, entry.name, settings.odd, variables, is_timed=True)
+    timed = Worker([*task, True], variables)
     first = stack.enter_context(closing(timed)).answer()
     entry.version = first["version"]
     entry.losses = [first["loss"]]

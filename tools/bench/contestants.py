@@ -34,6 +34,7 @@ CONTESTANTS = {
 def environment(name: str, backend: str, cache: Path) -> dict[str, str]:
     """The variables of a contestant's process. All its compiled code goes to `cache`."""
     flags = ["floatX=float32", f"base_compiledir={cache}", CONTESTANTS[name].pytensor_flags]
+    device = "cuda" if backend in ("gpu", "cuda") else "cpu"
     # OpenBLAS should pick its own kernels, and the verifier is for tests.
     unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "NGRAPH_VERIFY")
     return {key: value for key, value in os.environ.items() if key not in unset} | {
@@ -42,7 +43,10 @@ def environment(name: str, backend: str, cache: Path) -> dict[str, str]:
         "MALLOC_TRIM_THRESHOLD_": str(2**32),
         "NGRAPH_BACKEND": backend,
         "NGRAPH_CACHE_DIR": str(cache),
-        "JAX_PLATFORMS": "cpu",
+        "BENCH_DEVICE": device,
+        "JAX_PLATFORMS": device,
+        "JAX_DEFAULT_MATMUL_PRECISION": "highest",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "JAX_COMPILATION_CACHE_DIR": str(cache),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "TORCHINDUCTOR_CACHE_DIR": str(cache),

@@ -1,11 +1,14 @@
 """The fastest way to run a training step in each peer, whatever the model."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tools.bench.workloads import Array, Step
+
+TORCH_DEVICE = os.environ.get("BENCH_DEVICE", "cpu")
 
 
 def jax_step(loss: Callable[..., Any], weights: Sequence[Array], optimizer: Any) -> Step:
@@ -37,17 +40,22 @@ def jax_step(loss: Callable[..., Any], weights: Sequence[Array], optimizer: Any)
 def torch_parameters(weights: Sequence[Array]) -> list[Any]:
     import torch
 
-    return [torch.from_numpy(w.copy()).requires_grad_() for w in weights]
+    return [torch.from_numpy(w.copy()).to(TORCH_DEVICE).requires_grad_() for w in weights]
 
 
 def torch_step(loss: Callable[..., Any], optimizer: Any, compiled: bool) -> Step:
     import torch
 
-    forward = torch.compile(loss, fullgraph=True, dynamic=False) if compiled else loss
+    on_gpu = TORCH_DEVICE != "cpu"
+    # Everybody multiplies in full float32.
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
+    mode = "reduce-overhead" if on_gpu else None
+    forward = torch.compile(loss, fullgraph=True, dynamic=False, mode=mode) if compiled else loss
+    given = (lambda x: torch.from_numpy(x).to(TORCH_DEVICE)) if on_gpu else torch.from_numpy
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
 
     def step(*batch: Array) -> float:
-        value = forward(*map(torch.from_numpy, batch))
+        value = forward(*map(given, batch))
         value.backward()
         optimizer.step()
         # This is `zero_grad` without its profiling hooks.

@@ -6,7 +6,7 @@ import select
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ PATIENCE_SECONDS = 900
 
 
 class Dropout(Exception):
-    """A contestant cannot go on. `status` is "missing" or "failed"."""
+    """A contestant cannot go on. `status` is "missing", "unwritten" or "failed"."""
 
     def __init__(self, status: str, reason: str) -> None:
         super().__init__(reason)
@@ -23,17 +23,12 @@ class Dropout(Exception):
 
 
 class Worker:
-    def __init__(
-        self,
-        workload: str,
-        name: str,
-        odd: bool,
-        environment: Mapping[str, str],
-        is_timed: bool = False,
-    ) -> None:
+    """`arguments` are those of `worker.serve`."""
+
+    def __init__(self, arguments: Sequence[object], environment: Mapping[str, str]) -> None:
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-m", "tools.bench.worker", workload, name, str(odd), str(is_timed)],
+            [sys.executable, "-m", "tools.bench.worker", json.dumps(arguments)],
             cwd=ROOT,
             env=environment,
             stdin=subprocess.PIPE,
@@ -53,8 +48,8 @@ class Worker:
             ending = "\n".join(self._log.read().strip().splitlines()[-8:])
             raise Dropout("failed", f"exit status {code}\n{ending}")
         fields: dict[str, Any] = json.loads(line)
-        if "missing" in fields:
-            raise Dropout("missing", fields["missing"])
+        for status in {"missing", "unwritten"} & fields.keys():
+            raise Dropout(status, fields[status])
         return fields
 
     def run(self, steps: int) -> dict[str, Any]:

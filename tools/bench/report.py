@@ -28,6 +28,7 @@ def _row(entry: Entry) -> tuple[str, ...]:
 
 
 def table(title: str, entries: Sequence[Entry]) -> str:
+    entries = [entry for entry in entries if entry.status != "unwritten"]
     rows = [HEADINGS, *map(_row, entries)]
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = [

@@ -71,7 +71,7 @@ def _chain(ops: int) -> None:
 
 
 def _lazy_steps(rows: int) -> Callable[[], Any]:
-    problem = embedding.problem(False, rows)
+    problem = embedding.problem(False, rows=rows)
     step = lazy_adam.with_ngraph(problem)
     return lambda: [step(*batch) for batch in problem.batches]
 
@@ -126,6 +126,9 @@ def _idle() -> Growth:
 def measure() -> list[Growth]:
     _recurrence(5)
     return [
+        # These come first, as a heap that has been larger could hide a leak.
+        _memory_over("logreg", 100_000),
+        *(_memory_over(name, 1000) for name in (*NETWORKS, "embedding")),
         _compared(
             "compiling a scan and its gradient: 10,000 steps over 10",
             lambda: _recurrence(10_000),
@@ -151,6 +154,4 @@ def measure() -> list[Growth]:
         ),
         *map(_beside_a_busy_process, NETWORKS),
         _idle(),
-        _memory_over("logreg", 100_000),
-        *(_memory_over(name, 1000) for name in (*NETWORKS, "embedding")),
     ]

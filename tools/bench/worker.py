@@ -36,7 +36,7 @@ def _memory_after_a_trivial_step(contestant: Contestant) -> int:
     return memory_bytes("VmRSS")
 
 
-def serve(workload_name: str, name: str, odd: bool, is_timed: bool) -> None:
+def serve(workload_name: str, name: str, odd: bool, scale: int, is_timed: bool) -> None:
     # Whatever a library prints must not mix with the answers.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
@@ -47,12 +47,12 @@ def serve(workload_name: str, name: str, odd: bool, is_timed: bool) -> None:
     contestant, workload = CONTESTANTS[name], workloads.load(workload_name)
     build = getattr(workload, f"with_{contestant.library}", None)
     if build is None:
-        return answer(missing=f"{workload_name} is not written for {contestant.library}")
+        return answer(unwritten=f"{workload_name} is not written for {contestant.library}")
     try:
         modules = [importlib.import_module(module) for module in contestant.modules]
     except ModuleNotFoundError as error:
         return answer(missing=f"{error}; install the extra `bench`")
-    problem = workload.problem(odd)
+    problem = workload.problem(odd, scale)
     if contestant.library == "layers":
         converted = [workload.batch_last(*batch) for batch in problem.batches]
         problem = dataclasses.replace(problem, batches=converted)
@@ -74,4 +74,4 @@ def serve(workload_name: str, name: str, odd: bool, is_timed: bool) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], sys.argv[2], *(flag == "True" for flag in sys.argv[3:]))
+    serve(*json.loads(sys.argv[1]))

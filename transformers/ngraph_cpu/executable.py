@@ -94,8 +94,6 @@ class CPUExecutable:
         ).generate_call()
 
     def profile(self, state: Sequence[Cell], arguments: Sequence[Array], repeats: int) -> Profile:
-        from ngraph.compiler.kernels import summary
-
         binding = Binding(self._compiled(True), self._fingerprint.bound, state, Placements())
         kernels = self.schedule.kernels
         call, counters = binding.generate_call(), np.zeros((repeats + 1, len(kernels), 2), np.int64)
@@ -105,13 +103,6 @@ class CPUExecutable:
         # The first step warms the caches.
         typical = np.quantile(counters[1:], 0.5, axis=0, method="lower").tolist()
         return Profile(
-            KernelTime(
-                summary.title(kernel),
-                calls,
-                nanoseconds / 1e9,
-                calls * summary.flops(kernel),
-                calls * summary.traffic(kernel),
-                summary.sources(kernel),
-            )
+            KernelTime.of(kernel, calls, nanoseconds / 1e9)
             for kernel, (nanoseconds, calls) in zip(kernels, typical)
         )

@@ -54,7 +54,8 @@ class KernelFunction:
         self._private_bytes = 0
         for buffer in used:
             if buffer.tile is not None:
-                self._place_in_scratch(buffer, *buffer.tile)
+                [(dim, length)] = buffer.tile.items()
+                self._place_in_scratch(buffer, dim, length)
         self.scratch_bytes, self.tasks, self.parallel = self._private_bytes, 1, kernel.parallel
         [first, *_] = kernel.stages
         if isinstance(first.core, ir.Product) and not kernel.dims:

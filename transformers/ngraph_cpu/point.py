@@ -9,6 +9,7 @@ import numpy as np
 
 from ngraph.compiler.affine import Affine
 from ngraph.compiler.kernels import ir
+from ngraph.compiler.kernels.geometry import Geometry
 from ngraph.compiler.kernels.ir import INDIRECT, Buffer, Expr, Guards, Stage, subexpressions
 from ngraph.util.dtypes import BOOL, INT32, INT64, DType
 from ngraph_cpu import scalar
@@ -22,36 +23,12 @@ def _in_memory(dtype: DType) -> DType:
     return _BYTE if dtype == BOOL else dtype
 
 
-class Frame:
+class Frame(Geometry):
     """A stage, and where its buffers are."""
 
     def __init__(self, code: Code, stage: Stage, pointers: Mapping[Buffer, str]) -> None:
-        self.code = code
-        self.stage = stage
-        self.pointers = pointers
-        self.addresses = {access: access.address for access in stage.accesses}
-        # Every affine function of the loops that the stage uses, and the dims each value varies in.
-        self.affines: list[Affine] = []
-        self.dims: dict[Expr, set[int]] = {}
-        for expr in stage.expressions:
-            own = [coordinate for coordinate, _ in getattr(expr, "guards", ())]
-            own += [self.addresses[expr]] if isinstance(expr, ir.Access) else []
-            own += [expr.value] if isinstance(expr, ir.Coordinate) else []
-            self.affines += own
-            self.dims[expr] = {dim for affine in own for dim in affine.dims}
-            self.dims[expr].update(*(self.dims[x] for x in expr.args))
-            if isinstance(expr, ir.Folded):
-                self.dims[expr].update(range(len(stage.extents)))
-
-    def merged(self, loops: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-        """`(dim, extent)` loops, merging neighbours where one longer loop does for both."""
-        result: list[tuple[int, int]] = []
-        for dim, extent in loops:
-            if result and all(x.step(result[-1][0]) == x.step(dim) * extent for x in self.affines):
-                extent *= result.pop()[1]
-            if extent > 1:
-                result.append((dim, extent))
-        return result
+        super().__init__(stage)
+        self.code, self.pointers = code, pointers
 
 
 @dataclass(frozen=True)

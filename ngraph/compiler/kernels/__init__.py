@@ -1,10 +1,11 @@
 """From the tensor IR to the kernel IR: fusion, in-place updates, layouts, regions and memory."""
 
 import functools
+from collections.abc import Callable, Set
 
 from ngraph.compiler.ir import Program
 from ngraph.compiler.kernels.fusion import schedule_function
-from ngraph.compiler.kernels.ir import Buffer, Schedule
+from ngraph.compiler.kernels.ir import Buffer, Schedule, Step
 from ngraph.compiler.kernels.layout import choose_layouts
 from ngraph.compiler.kernels.memory import plan_memory
 from ngraph.compiler.kernels.regions import form_regions
@@ -17,18 +18,22 @@ from ngraph.compiler.target import Target
 __all__ = ["Schedule", "Target", "make_schedule"]
 
 
-def make_schedule(program: Program, target: Target) -> Schedule:
-    split = functools.partial(split_long_folds, task_work=target.task_work)
+Grouping = Callable[[list[Step], Set[Buffer], Target], list[Step]]
+
+
+def make_schedule(program: Program, target: Target, group: Grouping = form_regions) -> Schedule:
+    """`group` puts the stages into kernels, given the buffers that outlive the step."""
+    split = functools.partial(split_long_folds, target=target)
     program = run_passes(
         program, [functools.update_wrapper(split, split_long_folds), pad_before_windows]
     )
     arguments = [Buffer.like(node).pinned() for node in program.arguments]
-    state = [Buffer.like(node) for node in program.state]
+    state = [x.pinned() if target.pins_state else x for x in map(Buffer.like, program.state)]
     results = [Buffer.like(node).pinned() for node in program.results]
     targets = [*results, *(state[n] for n in program.written)]
     steps = schedule_function(program.function, arguments + state, targets, program.early_checks())
     steps = put_features_last(steps, arguments, target)
     choose_layouts(steps, [*arguments, *state, *results], target)
-    steps = form_regions(steps, {*arguments, *state, *results}, target)
+    steps = group(steps, {*arguments, *state, *results}, target)
     offsets, arena_bytes = plan_memory(steps, {*arguments, *state, *results})
     return Schedule(steps, arguments, state, results, offsets, arena_bytes)

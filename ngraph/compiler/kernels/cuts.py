@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ngraph.compiler.kernels.ir import Access, Buffer, Product, Stage, Store
+from ngraph.compiler.kernels.ir import Access, Buffer, Product, Stage, Step, Store, all_steps, uses
+
+_MOST_TAKEN, _MOST_PASSED = 15, 4
 
 
 class Span(NamedTuple):
@@ -38,6 +42,15 @@ class Cut:
     spans: dict[Buffer, Span | None] = field(default_factory=dict)
     written: set[Buffer] = field(default_factory=set)
 
+    def granule(self, least: int) -> int:
+        """The parts that a tile is a multiple of, for `least` positions along any vectors."""
+        return max(
+            least // math.gcd(least, stage.extents[dim] // self.length)
+            if stage.order[-1] == dim
+            else 1
+            for stage, dim in zip(self.stages, self.dims)
+        )
+
     def extensions(self, stage: Stage) -> Iterator[Cut]:
         for dim in range(stage.rank):
             # A product's columns stay whole, so that its bits do not depend on the tiles.
@@ -63,3 +76,48 @@ class Cut:
         if self.length not in (0, extent) and not any(map(spans.get, shared)):
             return None
         return Cut([*self.stages, stage], [*self.dims, dim], length, spans, written)
+
+
+def conflict(earlier: Step, later: Step) -> bool:
+    theirs = {(buffer.memory, writes) for buffer, writes in uses(earlier)}
+    return any(
+        (buffer.memory, True) in theirs or (writes and (buffer.memory, False) in theirs)
+        for buffer, writes in uses(later)
+    )
+
+
+def take_stages(pending: list[Step], join: Callable[[Stage], bool]) -> None:
+    """Take the stages that `join` accepts off the end of `pending`, passing over a few others."""
+    passed: list[Stage] = []
+    taken = 0
+    while (
+        pending
+        and isinstance(stage := pending[-1], Stage)
+        and len(passed) < _MOST_PASSED
+        and taken < _MOST_TAKEN
+    ):
+        pending.pop()
+        if not any(conflict(other, stage) for other in passed) and join(stage):
+            taken += 1
+        else:
+            passed.append(stage)
+    pending += reversed(passed)
+
+
+class Uses:
+    """How often a schedule touches each piece of memory."""
+
+    def __init__(self, steps: list[Step], borders: Set[Buffer]) -> None:
+        self._borders = borders
+        self._counts = Counter(x.memory for step in all_steps(steps) for x, _ in uses(step))
+
+    def private(self, cut: Cut) -> dict[Buffer, int]:
+        """The buffers that need to exist only for one tile at a time, with the dims to cut."""
+        inside = Counter(x.memory for stage in cut.stages for x, _ in uses(stage))
+        return {
+            x: span.dim
+            for x, span in cut.spans.items()
+            if span and x in cut.written and x not in self._borders and x.step_of is None
+            if inside[x] == self._counts[x] and x.shape[span.dim] == span.length
+            if span.length % cut.length == 0
+        }

@@ -35,8 +35,8 @@ class Buffer:
     alias_of: Buffer | None = None
     # A buffer of which this one is one position of dim 0, that of the current step of a `Repeat`.
     step_of: Buffer | None = None
-    # The dim that is cut down to a tile, and to what length, if a region keeps this to itself.
-    tile: tuple[int, int] | None = None
+    # The dims that are cut down to a tile, and to what lengths, if a region keeps this to itself.
+    tile: dict[int, int] | None = None
     # Whether a stage fills this with the node's elements in another arrangement.
     is_copy: bool = False
 
@@ -64,8 +64,9 @@ class Buffer:
 
     @property
     def stored_shape(self) -> Shape:
-        dim, length = self.tile or (None, 0)
-        return tuple(length if d == dim else n for d, n in enumerate(self.shape))
+        if self.tile is None:
+            return self.shape
+        return tuple(self.tile.get(dim, length) for dim, length in enumerate(self.shape))
 
     @property
     def layout_owner(self) -> Buffer:

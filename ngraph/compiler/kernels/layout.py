@@ -210,6 +210,10 @@ class _Chooser:
         _fix(access.buffer, sorted(range(len(access.index)), key=depth))
 
 
+def as_fold(product: Product) -> Fold:
+    return Fold(product.dtype, (Apply(product.dtype, product.args, "mul"),), "add")
+
+
 def _vector_candidates(stage: Stage) -> Sequence[int]:
     core = stage.core
     if isinstance(core, Product):
@@ -217,7 +221,7 @@ def _vector_candidates(stage: Stage) -> Sequence[int]:
         if left - right and right - left and is_float(core.dtype) and stage.extents[stage.rank :]:
             return sorted(left ^ right)
         # Without rows and columns nothing is reused, so there is nothing to tile for.
-        core = stage.core = Fold(core.dtype, (Apply(core.dtype, core.args, "mul"),), "add")
+        core = stage.core = as_fold(core)
     return range(len(stage.extents) if core and not core.running else stage.rank)
 
 

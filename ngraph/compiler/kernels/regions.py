@@ -7,10 +7,9 @@ a convolution and its pooling, or all the steps of a recurrence for a slice of t
 
 import functools
 import math
-from collections import Counter
 from collections.abc import Set
 
-from ngraph.compiler.kernels.cuts import Cut
+from ngraph.compiler.kernels.cuts import Cut, Uses, take_stages
 from ngraph.compiler.kernels.ir import (
     Buffer,
     Kernel,
@@ -20,26 +19,16 @@ from ngraph.compiler.kernels.ir import (
     RepeatWhile,
     Stage,
     Step,
-    all_steps,
-    uses,
 )
 from ngraph.compiler.kernels.layout import work_of
 from ngraph.compiler.kernels.relayout import copy_repeated_factors
 from ngraph.compiler.target import Target
 
-_MOST_STAGES, _MOST_IN_A_LOOP, _MOST_PASSED, _MOST_CUTS = 16, 48, 4, 4
+_MOST_IN_A_LOOP, _MOST_CUTS = 48, 4
 # As a multiple of the least work of a task. Nothing can interrupt one.
 _LONGEST_TASK, _LONGEST_LOOP = 2**12, 2**14
 # The rows of a product that make it worth reading the other factor again for each tile.
 _ROWS, _ROWS_IN_A_LOOP = 96, 8
-
-
-def _conflict(earlier: Stage, later: Stage) -> bool:
-    theirs = {(buffer.memory, writes) for buffer, writes in uses(earlier)}
-    return any(
-        (buffer.memory, True) in theirs or (writes and (buffer.memory, False) in theirs)
-        for buffer, writes in uses(later)
-    )
 
 
 def _is_product(stage: Stage) -> bool:
@@ -49,8 +38,7 @@ def _is_product(stage: Stage) -> bool:
 class _Regions:
     def __init__(self, steps: list[Step], borders: Set[Buffer], target: Target) -> None:
         self.target = target
-        self.borders = borders
-        self.use_counts = Counter(x.memory for step in all_steps(steps) for x, _ in uses(step))
+        self.uses = Uses(steps, borders)
         self.work = functools.cache(work_of)
 
     def group(self, steps: list[Step]) -> list[Step]:
@@ -71,23 +59,15 @@ class _Regions:
         return grouped
 
     def _region_from(self, first: Stage, pending: list[Step]) -> Kernel:
-        """Takes the stages that can join `first` off `pending`, passing over a few that cannot."""
         cuts = list(Cut().extensions(first)) if self._may_share(first) else []
-        passed: list[Stage] = []
-        while (
-            cuts
-            and pending
-            and isinstance(stage := pending[-1], Stage)
-            and len(passed) < _MOST_PASSED
-            and len(cuts[0].stages) < _MOST_STAGES
-        ):
-            pending.pop()
+
+        def join(stage: Stage) -> bool:
             longer = self._good_cuts_with(cuts, stage)
-            if longer and not any(_conflict(other, stage) for other in passed):
-                cuts = longer
-            else:
-                passed.append(stage)
-        pending += reversed(passed)
+            cuts[:] = longer or cuts
+            return bool(longer)
+
+        if cuts:
+            take_stages(pending, join)
         if not cuts or (_is_product(first) and len(cuts[0].stages) == 1):
             return Kernel([first], parallel=self._is_large([first]))
         cut = max(cuts, key=self._merit)
@@ -175,13 +155,7 @@ class _Regions:
 
     def _granule(self, cut: Cut) -> int:
         """Tiles along the vectors hold whole cache lines, even of booleans."""
-        line = min(self.target.vector_bytes, self.target.task_work)
-        return max(
-            line // math.gcd(line, stage.extents[dim] // cut.length)
-            if stage.order[-1] == dim
-            else 1
-            for stage, dim in zip(cut.stages, cut.dims)
-        )
+        return cut.granule(min(self.target.vector_bytes, self.target.task_work))
 
     def _pieces(self, cut: Cut, rows: int) -> int:
         """The most tiles that still run well."""
@@ -195,8 +169,6 @@ class _Regions:
         return cut.length // least
 
     def _private(self, cut: Cut) -> dict[Buffer, int]:
-        """The buffers that need to exist only for one tile at a time, with the dims to cut."""
-        inside = Counter(x.memory for stage in cut.stages for x, _ in uses(stage))
         factors = {
             x.buffer.memory
             for stage in cut.stages
@@ -204,13 +176,10 @@ class _Regions:
             for x in stage.core.factors
         }
         return {
-            x: span.dim
-            for x, span in cut.spans.items()
-            if span and x in cut.written and x not in self.borders and x.step_of is None
-            if inside[x] == self.use_counts[x] and x.shape[span.dim] == span.length
-            if span.length % cut.length == 0
+            x: dim
+            for x, dim in self.uses.private(cut).items()
             # A factor's strides decide how its sum is cut, so tiles must leave them alone.
-            if x not in factors or x.strides[span.dim] * span.length == math.prod(x.shape)
+            if x not in factors or x.strides[dim] * x.shape[dim] == math.prod(x.shape)
         }
 
     def _kernel(
@@ -226,7 +195,7 @@ class _Regions:
                 cut.length, granule, min(max(tiles, fitting), max(self._pieces(cut, rows), 1))
             )
         for buffer, dim in private.items():
-            buffer.tile = (dim, tile * (buffer.shape[dim] // cut.length))
+            buffer.tile = {dim: tile * (buffer.shape[dim] // cut.length)}
         return Kernel(
             cut.stages, cut.dims, cut.length, tile, is_large and tile < cut.length, in_loop
         )

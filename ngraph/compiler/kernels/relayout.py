@@ -117,7 +117,7 @@ def put_features_last(steps: list[Step], arguments: Sequence[Buffer], target: Ta
     Layouts spread from the arguments, and with the batch outermost tiles can stay in the cache.
     """
     large = [
-        x for x in arguments if len(x.shape) > 1 and math.prod(x.shape) >= target.task_work // 8
+        x for x in arguments if len(x.shape) > 1 and math.prod(x.shape) > target.task_work // 8 + 1
     ]
     stages = [step for step in steps if isinstance(step, Stage)]
     summed = _summed_against_weights(steps, arguments) if large else {}

@@ -10,29 +10,37 @@ from ngraph.compiler.affine import Affine
 from ngraph.compiler.ir import Function, Node
 from ngraph.compiler.passes.rewrite import transform
 from ngraph.compiler.scalar_functions import neutral_element
+from ngraph.compiler.target import Target
 from ngraph.util.dtypes import FLOAT64, is_float
 
-_PARTS = 16
 # With more results than these, threads can share those instead.
-_FEW_SUMS, _FEW_PRODUCTS = 64, 2**15
+_FEW_SUMS, _FEW_COLUMNS, _FEW_PRODUCTS = 64, 2**11, 2**15
+_MOST_PARTIAL_SUMS = 2**21
 # float32 partial sums of a contraction stay accurate up to this many terms.
 _LONGEST_PRODUCT = 2**17
 
 
-def split_long_folds(function: Function, task_work: int) -> Function:
+def split_long_folds(function: Function, target: Target) -> Function:
     def visit(node: Node) -> Node:
         match node.primitive:
             case ir.Reduce() as primitive if node.size <= _FEW_SUMS:
-                tasks = node.inputs[0].size // task_work
-                # Beyond _PARTS, more only keep each short enough for Ctrl-C to act in time.
+                tasks = node.inputs[0].size // target.task_work
+                # Further parts only keep each short enough for Ctrl-C to act in time.
                 return _split_reduce(
-                    node, primitive, max(min(tasks, _PARTS), min(tasks >> 7, 2**14))
+                    node, primitive, max(min(tasks, target.most_parts), min(tasks >> 7, 2**14))
                 )
+            case ir.Reduce() as primitive if node.size <= _FEW_COLUMNS:
+                [x] = node.inputs
+                # Sums down the columns of a matrix: each part then reads whole rows.
+                if x.size >= 2**10 * node.size and len(x.shape) - 1 not in primitive.dims:
+                    return _split_reduce(
+                        node, primitive, min(x.size // target.task_work, target.most_parts)
+                    )
             case ir.Contract() as primitive:
-                return _split_contract(node, primitive, task_work)
+                return _split_contract(node, primitive, target)
         return node
 
-    return transform(function, visit, nested=lambda body: split_long_folds(body, task_work))
+    return transform(function, visit, nested=lambda body: split_long_folds(body, target))
 
 
 def _choose(lengths: dict[int, int], parts: int) -> tuple[int, int]:
@@ -65,14 +73,15 @@ def _split_reduce(node: Node, primitive: ir.Reduce, parts: int) -> Node:
     return build.cast(build.reduce(function, partial, [0]), node.dtype)
 
 
-def _split_contract(node: Node, primitive: ir.Contract, task_work: int) -> Node:
+def _split_contract(node: Node, primitive: ir.Contract, target: Target) -> Node:
     x, y = node.inputs
     left, right, rank = primitive.left, primitive.right, len(node.shape)
     lengths = {label: n for label, n in zip(left, x.shape) if label >= rank}
     terms = math.prod(lengths.values())
     parts = terms // _LONGEST_PRODUCT
     if node.size <= _FEW_PRODUCTS:
-        parts = max(parts, min(terms * 128 // task_work, terms // 2, _PARTS))
+        most = min(target.most_parts, _MOST_PARTIAL_SUMS // node.size)
+        parts = max(parts, min(terms * 128 // target.task_work, terms // 2, most))
     if parts < 2:
         return node
     label, parts = _choose(lengths, parts)

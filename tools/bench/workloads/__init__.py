@@ -1,8 +1,8 @@
 """Each module here is a workload.
 
-It defines `problem(odd)`, and for each library that can run it a function that makes a `Step`:
-`with_ngraph(problem)`, `with_jax(problem)`, `with_torch(problem, compiled)` and
-`with_pytensor(problem)`. Each imports its own library, as no process may load another's.
+It defines `problem(odd, scale)`, where `scale` multiplies the batch. For each library that can run
+it, a function makes a `Step`: `with_ngraph(problem)`, `with_jax(problem)`, `with_pytensor(problem)`
+and `with_torch(problem, compiled)`. Each imports its own library, as no process may load another's.
 
 `with_layers(problem)` builds the model from neon's layers. It takes batches as neon's iterators
 give them, with features first and the batch last, which is what `batch_last(*batch)` makes.

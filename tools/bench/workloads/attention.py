@@ -10,8 +10,9 @@ from tools.bench.workloads import BATCHES, Array, Problem, Step, normal
 RATE, EPS = 1e-3, 1e-5
 
 
-def problem(odd: bool) -> Problem:
+def problem(odd: bool, scale: int = 1) -> Problem:
     batch, tokens, heads, size = (7, 123, 5, 27) if odd else (8, 128, 4, 32)
+    batch *= scale
     rng, width = np.random.default_rng(0), heads * size
     ones, zeros = np.ones(width, np.float32), np.zeros(width, np.float32)
     weights = [

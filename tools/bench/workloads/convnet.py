@@ -10,8 +10,9 @@ from tools.bench.workloads import BATCHES, Array, Problem, Step, normal
 RATE, MOMENTUM = 1e-3, 0.9
 
 
-def problem(odd: bool) -> Problem:
+def problem(odd: bool, scale: int = 1) -> Problem:
     batch, side, first, second, classes = (59, 27, 29, 61, 13) if odd else (64, 28, 32, 64, 10)
+    batch *= scale
     rng, last = np.random.default_rng(0), side // 4
     weights = [
         normal(rng, 3, 3, 1, first, fan_in=9),
@@ -98,7 +99,7 @@ def with_torch(problem: Problem, compiled: bool) -> Step:
     from torch.nn.functional import conv2d, cross_entropy, linear, max_pool2d
 
     *given, dense, bias = problem.weights
-    filters = [torch.from_numpy(w.copy()) for w in given]
+    filters = [torch.from_numpy(w.copy()).to(peers.TORCH_DEVICE) for w in given]
     filters[::2] = [
         w.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last) for w in filters[::2]
     ]

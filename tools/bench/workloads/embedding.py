@@ -10,9 +10,9 @@ from tools.bench.workloads import BATCHES, Array, Problem, Step, normal
 RATE = 100.0
 
 
-def problem(odd: bool, rows: int = 1_000_000) -> Problem:
+def problem(odd: bool, scale: int = 1, rows: int = 1_000_000) -> Problem:
     lookups, rows, width = (4001, rows + 3, 29) if odd else (4096, rows, 32)
-    rng = np.random.default_rng(0)
+    rng, lookups = np.random.default_rng(0), lookups * scale
     ids = [rng.integers(rows, size=lookups) for _ in range(BATCHES // 2)]
     # Each row meets two targets, so its gradient never dies down to subnormal numbers.
     return Problem([normal(rng, rows, width)], [(i, normal(rng, lookups, width)) for i in ids * 2])

@@ -10,8 +10,8 @@ from tools.bench.workloads import BATCHES, Array, Problem, Step
 RATE = 0.1
 
 
-def problem(odd: bool) -> Problem:
-    return sized(37, 23) if odd else sized(32, 20)
+def problem(odd: bool, scale: int = 1) -> Problem:
+    return sized(37 * scale, 23) if odd else sized(32 * scale, 20)
 
 
 def sized(batch: int, features: int) -> Problem:

@@ -10,9 +10,9 @@ from tools.bench.workloads import BATCHES, Array, Problem, Step, normal
 RATE = 1e-3
 
 
-def problem(odd: bool) -> Problem:
+def problem(odd: bool, scale: int = 1) -> Problem:
     batch, steps, inputs, hidden, classes = (29, 61, 59, 123, 67) if odd else (32, 64, 64, 128, 64)
-    rng = np.random.default_rng(0)
+    rng, batch = np.random.default_rng(0), batch * scale
     weights = [
         normal(rng, inputs, 4, hidden, fan_in=inputs),
         normal(rng, hidden, 4, hidden, fan_in=hidden),
@@ -102,7 +102,7 @@ def with_torch(problem: Problem, compiled: bool) -> Step:
     from torch.nn.functional import cross_entropy, linear
 
     w_input, w_hidden, bias, w_out, bias_out = problem.weights
-    cell = torch.nn.LSTM(len(w_input), len(w_hidden))
+    cell = torch.nn.LSTM(len(w_input), len(w_hidden), device=peers.TORCH_DEVICE)
     starts = [
         *(w.reshape(len(w), -1).T for w in (w_input, w_hidden)),
         bias.ravel(),

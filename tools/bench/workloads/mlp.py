@@ -11,8 +11,9 @@ from tools.bench.workloads import BATCHES, Array, Problem, Step
 RATE = 1e-3
 
 
-def problem(odd: bool) -> Problem:
-    return sized(113, [701, 487, 251, 13]) if odd else sized(128, [784, 512, 256, 10])
+def problem(odd: bool, scale: int = 1) -> Problem:
+    batch, widths = (113, [701, 487, 251, 13]) if odd else (128, [784, 512, 256, 10])
+    return sized(batch * scale, widths)
 
 
 def sized(batch: int, widths: list[int]) -> Problem:

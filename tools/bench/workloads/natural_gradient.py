@@ -12,13 +12,13 @@ RATE, DAMP, ITERATIONS = 0.01, 1e-2, 40
 DIGITS = Path(__file__).parents[3] / "ngraph" / "data" / "digits.csv.gz"
 
 
-def problem(odd: bool) -> Problem:
+def problem(odd: bool, scale: int = 1) -> Problem:
     batch, hidden = (251, 61) if odd else (256, 64)
     table = np.loadtxt(gzip.decompress(DIGITS.read_bytes()).splitlines(), int, delimiter=",")
     rng = np.random.default_rng(0)
     weights = [normal(rng, 64, hidden, fan_in=64), np.zeros(hidden, np.float32)]
     weights += [normal(rng, hidden, 10, fan_in=hidden), np.zeros(10, np.float32)]
-    picks = [rng.permutation(table)[:batch] for _ in range(BATCHES)]
+    picks = [rng.permutation(np.tile(table, (scale, 1)))[: batch * scale] for _ in range(BATCHES)]
     return Problem(
         weights, [(rows[:, :-1].astype(np.float32) / 16, rows[:, -1].copy()) for rows in picks]
     )

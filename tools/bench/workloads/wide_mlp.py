@@ -6,5 +6,6 @@ with_ngraph, with_jax, with_torch = mlp.with_ngraph, mlp.with_jax, mlp.with_torc
 with_pytensor = mlp.with_pytensor
 
 
-def problem(odd: bool) -> Problem:
-    return mlp.sized(1021, [701, 2039, 2027, 13]) if odd else mlp.sized(1024, [784, 2048, 2048, 10])
+def problem(odd: bool, scale: int = 1) -> Problem:
+    batch, widths = (1021, [701, 2039, 2027, 13]) if odd else (1024, [784, 2048, 2048, 10])
+    return mlp.sized(batch * scale, widths)

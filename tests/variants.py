@@ -1,8 +1,11 @@
-"""`cpu` transformers set up to reach code that small tensors would otherwise never run."""
+"""Transformers set up to reach code that small tensors would otherwise never run."""
 
 import dataclasses
+import os
 
 import ngraph.transformers as ngt
+
+BACKENDS = os.environ.get("NGRAPH_TEST_BACKENDS", "numpy,cpu").split(",")
 
 
 def stressed(threads=2, isa=None, vector_bytes=None):
@@ -19,4 +22,12 @@ def stressed(threads=2, isa=None, vector_bytes=None):
         reduction_block=5,
         cache_bytes=512,
     )
+    return transformer
+
+
+def stressed_gpu():
+    """Blocks, split sums and cuBLAS for any amount of work, and no arena."""
+    transformer = ngt.allocate_transformer("gpu")
+    transformer.guard_pages = True
+    transformer.target = dataclasses.replace(transformer.target, task_work=16, cache_bytes=512)
     return transformer

@@ -1,0 +1,153 @@
+"""Each family of kernels against NumPy, at sizes that fill several blocks and leave a rest."""
+
+import itertools
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ngraph as ng
+import ngraph.transformers as ngt
+from ngraph.op_graph.positions import positional_axes
+from ngraph_cuda.schedule import Bundle, LibraryCall
+from tests.variants import stressed_gpu
+
+rng = np.random.default_rng(0)
+
+
+def compiled(transformer, f, *arrays):
+    given = [ng.placeholder(positional_axes(x.shape), x.dtype) for x in arrays]
+    return transformer.computation(f(*given), *given)
+
+
+def kernels(computation):
+    return computation.executable.schedule.kernels
+
+
+def normal(*shape, dtype=np.float32):
+    return rng.normal(size=shape).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, ml_dtypes.bfloat16, np.int8])
+def test_elementwise_kernels_move_whole_packs(gpu, dtype):
+    x, row = (normal(*shape) * 5 for shape in [(37, 48), (48,)])
+    x, row = x.astype(dtype), row.astype(dtype)
+    step = compiled(gpu, lambda x, row: (x + row)[::-1] * x, x, row)
+
+    assert_array_equal(step(x, row), (x + row)[::-1] * x)
+    assert "Pack<" in step.executable.source.partition("__global__")[2]
+
+
+def test_shifted_and_padded_views_are_read_unaligned(gpu):
+    x = normal(9, 33)
+    step = compiled(gpu, lambda x: [x[:, 1:] - x[:, :-1], ng.pad(x, [(1, 2), (3, 0)])], x)
+
+    differences, padded = step(x)
+
+    assert_array_equal(differences, np.diff(x))
+    assert_array_equal(padded, np.pad(x, [(1, 2), (3, 0)]))
+
+
+@pytest.mark.parametrize("shape", [(3, 70_001), (2100, 5), (67, 1031), (301, 300), (8, 9, 129)])
+def test_folds_along_each_axis(gpu, shape):
+    x, axes = normal(*shape), [None, *range(len(shape))]
+    results = compiled(gpu, lambda x: [f(x, axis=a) for a in axes for f in (ng.sum, ng.max)], x)(x)
+
+    for axis, total, largest in zip(axes, results[::2], results[1::2]):
+        assert_allclose(total, x.sum(axis, np.float64), rtol=2e-7)
+        assert_array_equal(largest, x.max(axis))
+
+
+@pytest.mark.parametrize("shape", [(131, 10), (130, 1000), (70, 77)])
+def test_softmax_and_normalisation_are_one_kernel_each(gpu, shape):
+    x = normal(*shape)
+    softmax, norm = compiled(gpu, ng.softmax, x), compiled(gpu, ng.layer_norm, x)
+
+    assert_allclose(softmax(x), np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-5)
+    spread = np.sqrt(x.var(1, keepdims=True) + 1e-5)
+    assert_allclose(norm(x), (x - x.mean(1, keepdims=True)) / spread, atol=1e-5)
+    assert len(kernels(softmax)) == len(kernels(norm)) == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("batch", ["", "b"])
+def test_cublas_takes_every_transposition(dtype, batch):
+    lengths = {"b": 2, "m": 19, "n": 23, "k": 3}
+    forms = itertools.product(["mk", "km"], ["kn", "nk"], ["mn", "nm"])
+    for a, b, result in ([batch + part for part in form] for form in forms):
+        x, y = (normal(*map(lengths.get, own), dtype=dtype) for own in (a, b))
+        formula = f"{a},{b}->{result}"
+        step = compiled(stressed_gpu(), lambda x, y: ng.einsum(formula, x, y), x, y)  # noqa: B023
+
+        assert_allclose(step(x, y), np.einsum(formula, x, y), atol=50 * np.finfo(dtype).eps)
+        assert isinstance(kernels(step)[0], LibraryCall)
+
+
+def test_tf32_is_used_only_when_asked_for(gpu):
+    x = np.eye(256, dtype=np.float32) * np.float32(1 + 2**-15)
+    fast = ngt.allocate_transformer("gpu", tf32=True)
+
+    exact, rounded = (compiled(t, ng.matmul, x, x)(x, x)[0, 0] for t in (gpu, fast))
+
+    assert (exact, rounded) == (x[0, 0] ** 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(70, 50, 33), (1031, 1040, 2), (5, 300, 17), (9000, 28, 3)]
+)
+def test_generated_products_with_an_epilogue(gpu, m, n, k):
+    x, w, bias = normal(m, k), normal(k, n), normal(n)
+    step = compiled(gpu, lambda x, w, bias: ng.relu(x @ w + bias), x, w, bias)
+
+    assert_allclose(step(x, w, bias), np.maximum(x @ w + bias, 0), atol=2e-5)
+    assert len(kernels(step)) == 1
+
+
+def test_convolution_and_its_gradients(gpu):
+    def with_gradients(x, w):
+        y = ng.conv(x, w, stride=2, padding=1)
+        return [y, *(ng.deriv(ng.sum(y * y), by) for by in (x, w))]
+
+    x, w = normal(5, 7, 19, 21), normal(18, 7, 3, 3)
+    expected = compiled(ngt.allocate_transformer("numpy"), with_gradients, x, w)(x, w)
+
+    for got, wanted in zip(compiled(gpu, with_gradients, x, w)(x, w), expected, strict=True):
+        assert_allclose(got, wanted, atol=1e-5 * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("row", [(), (5,), (70,)])
+def test_a_scatter_adds_in_the_order_of_its_updates(gpu, row):
+    table, updates = normal(50, *row), normal(777, *row) * 1000
+    ids = rng.integers(50, size=777)
+    expected = table.copy()
+    np.add.at(expected, ids, updates)
+
+    def add_and_gather(table, ids, updates):
+        write = ng.scatter_add(table, ng.IndexedSlices(updates, ids, table.shape))
+        return ng.sequential([write, table]), ng.sequential([write, table[ids]])
+
+    step = compiled(gpu, add_and_gather, table, ids, updates)
+
+    added, gathered = step(table, ids, updates)
+
+    assert_array_equal(added, expected)
+    assert_array_equal(gathered, expected[ids])
+
+
+def test_a_large_update_reads_only_old_values(gpu):
+    x = ng.variable(positional_axes((100_001,)), initial_value=np.arange(100_001))
+
+    gpu.computation(ng.assign(x, x + x[::-1]))()
+
+    assert (gpu.get(x) == 100_000).all()
+
+
+def test_many_small_updates_share_a_launch(gpu):
+    weights = [ng.variable(positional_axes((3000 + n,)), initial_value=n) for n in range(20)]
+    step = gpu.computation(ng.optim.SGD(0.5).apply_gradients([(w, w) for w in weights]))
+
+    step()
+
+    assert [set(gpu.get(w)) for w in weights] == [{n / 2} for n in range(20)]
+    assert [type(kernel) for kernel in kernels(step)] == [Bundle]

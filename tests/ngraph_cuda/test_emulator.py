@@ -1,0 +1,48 @@
+"""The emulator catches the faults that it is there for."""
+
+import pytest
+
+RUN = '''
+import numpy as np
+from ngraph_cuda import nvrtc
+from ngraph_cuda.arrays import DeviceArray
+from ngraph_cuda.drivers import driver_for
+
+source = """extern "C" __global__ void planted(float* x) {
+    __shared__ float s[64];
+    unsigned t = threadIdx.x;
+    struct __align__(16) Four { float at[4]; };
+    %s
+}"""
+with driver_for("cuda-bindings", 0) as driver:
+    x = DeviceArray(driver, np.ones(64, np.float32))
+    find = driver.load(nvrtc.cached_cubin(source, driver.capability))
+    driver.launch(find("planted"), 1, 64, [x.address])
+    print(x.copy().sum())
+'''
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("if (t < 32) __syncthreads();", "only part of a block"),
+        ("if (t % 2) x[t] = __shfl_xor_sync(~0u, x[t], 1);", "only part of a warp"),
+        ("*(Four*)(x + 1) = *(Four*)(x + 8);", "misaligned"),
+        ("s[t + 1] = 1; __syncthreads(); x[t] = s[t];", "beyond a shared array"),
+        ("x[t + 1] = 0;", "outside device memory"),
+    ],
+)
+def test_a_fault_ruins_the_context(emulated, code, cause):
+    outcome = emulated(RUN % code)
+
+    assert cause in outcome.stderr
+    assert "DeviceError" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("barrier", "sums"), [("", ["64.0", "nan"]), ("__syncthreads();", ["64.0"] * 2)]
+)
+def test_a_missing_barrier_shows_in_one_order(emulated, barrier, sums):
+    code = RUN % f"s[t] = x[t]; {barrier} x[t] = s[0];"
+
+    assert [emulated(code, "--order", x).stdout.strip() for x in ("forward", "reverse")] == sums

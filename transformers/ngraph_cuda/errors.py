@@ -1,0 +1,38 @@
+"""What goes wrong with a GPU, in words that name the cause and the fix."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ngraph.transformers import UnsupportedTransformerException
+
+
+class DeviceError(RuntimeError):
+    """A call of the driver or of a library has failed."""
+
+
+def cannot_start(cause: str, fix: str) -> UnsupportedTransformerException:
+    return UnsupportedTransformerException(
+        f"the gpu back end cannot start: {cause}\nFix: {fix}, or choose the cpu back end."
+    )
+
+
+def no_driver(error: Exception) -> UnsupportedTransformerException:
+    return cannot_start(
+        f"the NVIDIA driver cannot be loaded ({error})", "install version 580 or later"
+    )
+
+
+def no_device(error: Exception) -> UnsupportedTransformerException:
+    return cannot_start(
+        f"the NVIDIA driver finds no usable device ({error})",
+        "check nvidia-smi and CUDA_VISIBLE_DEVICES",
+    )
+
+
+@contextmanager
+def needing_extra(what: str, extra: str) -> Iterator[None]:
+    try:
+        yield
+    except (ImportError, OSError, RuntimeError) as error:
+        cause = f"{what} cannot be loaded ({str(error).strip().partition(chr(10))[0]})"
+        raise cannot_start(cause, f"pip install 'ngraph-compiler[{extra}]'") from error

@@ -1,0 +1,116 @@
+"""Recognising the products that cuBLAS can do: plain or batched, over strided matrices."""
+
+import dataclasses
+from typing import NamedTuple
+
+from ngraph.compiler.affine import Affine
+from ngraph.compiler.kernels.geometry import Geometry
+from ngraph.compiler.kernels.ir import (
+    Access,
+    Buffer,
+    Expr,
+    Folded,
+    Load,
+    Product,
+    Stage,
+    Store,
+    subexpressions,
+)
+
+
+class Matrix(NamedTuple):
+    """In cuBLAS's terms, where columns are contiguous. Distances are in elements."""
+
+    buffer: Buffer
+    offset: int
+    is_transposed: bool
+    pitch: int
+    batch_stride: int
+
+
+class Gemm(NamedTuple):
+    """`result[m, n] = left[m, k] @ right[k, n]`, for each of `count`."""
+
+    left: Matrix
+    right: Matrix
+    result: Matrix
+    m: int
+    n: int
+    k: int
+    count: int  # type: ignore[assignment]
+
+
+def _roles(stage: Stage) -> tuple[Load, Load, list[list[int]]]:
+    """The factors, and the dims of the batch, the rows, the columns and the sum."""
+    assert isinstance(stage.core, Product)
+    a, b = sorted(stage.core.factors, key=lambda x: stage.order[-1] in x.dims)
+    kept, folded = set(range(stage.rank)), set(range(stage.rank, len(stage.extents)))
+    groups = [
+        (kept & a.dims & b.dims, a),
+        (kept - b.dims, a),
+        ((kept & b.dims) - a.dims, b),
+        (folded, a),
+    ]
+    return a, b, [sorted(dims, key=lambda d: -abs(x.address.step(d))) for dims, x in groups]
+
+
+def _matrix(
+    x: Access, down: tuple[int, int], across: tuple[int, int], batch: int | None
+) -> Matrix | None:
+    address = x.address
+    batch_stride = 0 if batch is None else address.step(batch)
+    for is_transposed, (inner, outer) in enumerate([(down, across), (across, down)]):
+        pitch = address.step(outer[0])
+        if address.step(inner[0]) == 1 and inner[1] <= pitch < 2**31 and batch_stride >= 0:
+            return Matrix(x.buffer, address.offset, bool(is_transposed), pitch, batch_stride)
+    return None
+
+
+def as_gemm(stage: Stage) -> Gemm | None:
+    [store, *others] = stage.stores
+    if others or not isinstance(store.args[0], Folded):
+        return None
+    a, b, groups = _roles(stage)
+    geometry = Geometry(stage)
+    batch, *loops = (geometry.merged((dim, stage.extents[dim]) for dim in dims) for dims in groups)
+    if len(batch) > 1 or any(len(own) != 1 or own[0][1] >= 2**31 for own in loops):
+        return None
+    [rows], [columns], [terms] = loops
+    which, count = batch[0] if batch else (None, 1)
+    for (x, m), (y, n) in [((b, columns), (a, rows)), ((a, rows), (b, columns))]:
+        left, right, result = (
+            _matrix(*given, which) for given in [(x, m, terms), (y, terms, n), (store, m, n)]
+        )
+        if left and right and result and not result.is_transposed and count < 2**16:
+            return Gemm(left, right, result, m[1], n[1], terms[1], count)
+    return None
+
+
+def without_epilogue(stage: Stage) -> tuple[Stage, Stage]:
+    """A product that only stores its sums, and the stage that does the rest."""
+    assert stage.core is not None
+    dtype, extents = stage.core.dtype, stage.extents[: stage.rank]
+    order = tuple(dim for dims in _roles(stage)[2][:3] for dim in dims)
+    sums = Buffer(stage.stores[0].buffer.node, extents, dtype, order, is_copy=True)
+    index = tuple(map(Affine.of, range(stage.rank)))
+    load = Load(dtype, (), sums, index)
+    rebuilt: dict[Expr, Expr] = {}
+    for x in subexpressions(stage.stores):
+        rebuilt[x] = (
+            load
+            if isinstance(x, Folded)
+            else dataclasses.replace(x, args=tuple(rebuilt[y] for y in x.args))
+        )
+    stores = [y for x in stage.stores if isinstance(y := rebuilt[x], Store)]
+    store = Store(dtype, (Folded(dtype, ()),), sums, index)
+    return (
+        Stage(stage.extents, stage.rank, stage.core, [store], stage.order, stage.sources),
+        Stage(
+            extents,
+            stage.rank,
+            None,
+            stores,
+            tuple(d for d in stage.order if d < stage.rank),
+            stage.sources,
+        ),
+    )

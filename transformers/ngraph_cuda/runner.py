@@ -1,0 +1,180 @@
+"""Running the steps of a schedule.
+
+A run of steps that needs nothing from the host is a segment. It is launched kernel by kernel the
+first time, which also lets cuBLAS set itself up, and is a CUDA graph from then on.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ngraph.compiler.kernels import ir
+from ngraph.compiler.kernels.ir import Buffer, Kernel, Step
+from ngraph.util.dtypes import BOOL, Array
+from ngraph_cuda import arrays
+from ngraph_cuda.binding import Binding
+from ngraph_cuda.cublas import Cublas
+from ngraph_cuda.drivers import Driver
+from ngraph_cuda.drivers.base import Work
+from ngraph_cuda.generate import Generator
+from ngraph_cuda.nvrtc import cached_cubin
+from ngraph_cuda.schedule import LibraryCall
+from ngraph_cuda.source import THREADS
+
+# A graph holds every launch of a loop. A longer loop is driven by the host.
+_MOST_CAPTURED = 2**16
+
+_cublas = functools.cache(Cublas)
+
+
+def _launch_count(step: Step) -> float:
+    """Infinite if the host has to take part."""
+    if isinstance(step, ir.Repeat):
+        return step.count * sum(map(_launch_count, step.bodies[0]))
+    return 1 if isinstance(step, Kernel | ir.Check) else np.inf
+
+
+def _in_turn(works: Sequence[Work]) -> Work:
+    def run() -> None:
+        for work in works:
+            work()
+
+    return works[0] if len(works) == 1 else run
+
+
+class _Segment:
+    def __init__(self, driver: Driver, work: Work) -> None:
+        self._driver, self._work, self._runs = driver, work, 0
+
+    def __call__(self) -> None:
+        if self._runs == 1:
+            self._work = self._driver.capture(self._work)
+        self._runs += 1
+        self._work()
+
+
+class Runner:
+    """`watch` may wrap the launch of each kernel, in which case nothing is captured."""
+
+    def __init__(
+        self,
+        driver: Driver,
+        steps: list[Step],
+        generator: Generator,
+        binding: Binding,
+        tf32: bool,
+        watch: Callable[[Kernel, Work], Work] | None = None,
+    ) -> None:
+        self._driver, self._generator, self._binding = driver, generator, binding
+        self._addresses, self._tf32, self._watch = binding.addresses, tf32, watch
+        if generator.launches:
+            self._find = driver.load(cached_cubin(generator.source, driver.capability))
+        self._run = self._sequence(steps, may_capture=watch is None)
+
+    def __call__(self, *arguments: Array) -> list[Array]:
+        with self._driver:
+            try:
+                self._binding.send(arguments)
+                self._run()
+            except BaseException:
+                # What was launched still uses this call's memory.
+                self._driver.synchronize()
+                raise
+            results = self._binding.receive()
+            self._raise_failed_check()
+        return results
+
+    def _raise_failed_check(self) -> None:
+        status = self._binding.status
+        if status[:8].any():
+            check = self._generator.checks[int(status[:8].view(np.uint64)[0]) - 1]
+            check.primitive.enforce(status[8:].view(check.indices.dtype)[:1].copy())
+            raise AssertionError("an index check failed on the device, but not on the host")
+
+    def _sequence(self, steps: Sequence[Step], may_capture: bool) -> Work:
+        works: list[Work] = []
+        for is_static, run in itertools.groupby(
+            steps, lambda x: _launch_count(x) <= _MOST_CAPTURED
+        ):
+            own = [self._step(step, may_capture) for step in run]
+            works += [_Segment(self._driver, _in_turn(own))] if is_static and may_capture else own
+        return _in_turn(works)
+
+    def _step(self, step: Step, may_capture: bool) -> Work:
+        match step:
+            case Kernel():
+                work = self._launch(step)
+                return self._watch(step, work) if self._watch else work
+            case ir.Check():
+                return self._launch(step) if step.indices.nbytes else lambda: None
+            case ir.HostCall():
+                return functools.partial(self._call_host, step)
+            case ir.Repeat([body]):
+                # Its addresses change with every step, so the body is no graph of its own.
+                return functools.partial(self._repeat, step, self._sequence(body, False))
+            case ir.RepeatWhile([body]):
+                return functools.partial(
+                    self._repeat_while, step, self._sequence(body, may_capture)
+                )
+            case ir.Branch(bodies):
+                if_true, if_false = (self._sequence(body, may_capture) for body in bodies)
+                return lambda: (if_true if self._flag(step.inputs[0]) else if_false)()
+        raise AssertionError(f"{step} was not scheduled")
+
+    def _launch(self, step: Step) -> Work:
+        driver, addresses = self._driver, self._addresses
+        if isinstance(step, LibraryCall):
+            return functools.partial(_cublas(driver).multiply, step.gemm, addresses, self._tf32)
+        name, blocks, buffers = self._generator.launches[step]
+        kernel, status = self._find(name), self._binding.status_address
+        return lambda: driver.launch(
+            kernel, blocks, THREADS, [status, *(addresses[x] for x in buffers)]
+        )
+
+    def _repeat(self, loop: ir.Repeat, body: Work) -> None:
+        steps = [
+            (x, self._addresses[whole.memory], whole.strides[0] * x.dtype.itemsize)
+            for x in loop.slices
+            if (whole := x.step_of)
+        ]
+        for position in range(loop.count)[:: -1 if loop.reverse else 1]:
+            for part, start, stride in steps:
+                self._addresses[part] = start + position * stride
+            body()
+
+    def _repeat_while(self, loop: ir.RepeatWhile, body: Work) -> None:
+        while self._flag(loop.outputs[0]):
+            body()
+
+    def _read(self, buffers: Sequence[Buffer]) -> list[Array]:
+        """After a failed check these would hold nothing, so that is raised instead."""
+        self._driver.download(self._binding.status, self._binding.status_address)
+        found = [
+            arrays.read(self._driver, self._addresses[x.memory], x.shape, x.dtype) for x in buffers
+        ]
+        self._driver.synchronize()
+        self._raise_failed_check()
+        return found
+
+    def _flag(self, buffer: Buffer) -> bool:
+        assert buffer.dtype == BOOL
+        return bool(self._read([buffer])[0].view(np.uint8))
+
+    def _call_host(self, call: ir.HostCall) -> None:
+        def stored_order(x: Buffer) -> list[int]:
+            return sorted(range(len(x.shape)), key=lambda dim: -x.strides[dim])
+
+        inputs = [
+            np.ndarray(
+                x.shape, x.dtype, data, strides=[n * x.dtype.itemsize for n in x.strides]
+            ).copy()
+            if data.size
+            else data
+            for x, data in zip(call.inputs, self._read(call.inputs))
+        ]
+        for x, value in zip(call.outputs, call.primitive.function(*inputs), strict=True):
+            array = np.empty(x.shape, x.dtype)
+            array[...] = value
+            arrays.write(self._driver, self._addresses[x.memory], array.transpose(stored_order(x)))

@@ -1,0 +1,222 @@
+"""Grouping stages into launches.
+
+Stages that can be cut into the same tiles share a kernel, with a block for each tile and their
+intermediates in shared memory. Small kernels that do not depend on each other share a launch.
+"""
+
+import math
+from collections.abc import Set
+from dataclasses import dataclass, field
+
+from ngraph.compiler import ir as tensors
+from ngraph.compiler.kernels import Target
+from ngraph.compiler.kernels.cuts import Cut, Uses, conflict, take_stages
+from ngraph.compiler.kernels.ir import Buffer, Kernel, Nested, Product, Stage, Step, uses
+from ngraph.compiler.kernels.layout import as_fold, operation_count
+from ngraph_cuda.gemm import Gemm, as_gemm, without_epilogue
+from ngraph_cuda.source import THREADS, WARP
+from ngraph_cuda.stages import BUSY_BLOCKS
+
+TARGET = Target(
+    vector_bytes=128,
+    registers=255,
+    task_work=2**14,
+    cache_bytes=2**15,
+    most_parts=512,
+    pins_state=True,
+)
+# Keeps the addresses of a launch within the 4 KB that its parameters may take.
+_MOST_BUFFERS = 448
+_MOST_PARTS, _MOST_CUTS = 32, 12
+# A product repeats the code of its epilogue for each sum that a thread holds.
+_LARGEST_EPILOGUE = 64
+
+
+@dataclass(eq=False)
+class LibraryCall(Kernel):
+    gemm: Gemm = field(kw_only=True)
+
+
+@dataclass(eq=False)
+class Region(Kernel):
+    """A block takes a tile through all the stages. Without cuts, there is one block."""
+
+    # Each with the parts that a tile has of it. Only the last may leave a rest.
+    cuts: list[tuple[Cut, int]] = field(kw_only=True)
+
+
+@dataclass(eq=False)
+class Bundle(Kernel):
+    """Kernels that run side by side, each on its own blocks."""
+
+    parts: list[Kernel] = field(kw_only=True)
+
+
+def _points(stage: Stage) -> int:
+    return math.prod(stage.extents)
+
+
+def _buffers(steps: list[Kernel]) -> set[Buffer]:
+    return {x.memory for step in steps for x, _ in uses(step)}
+
+
+def _granule(cut: Cut) -> int:
+    """Tiles along the dim that neighbouring threads read must not be too narrow."""
+    return cut.granule(WARP)
+
+
+def _most_tiles(cut: Cut) -> int:
+    return -(-cut.length // _granule(cut))
+
+
+def _crossing(cuts: list[Cut]) -> list[Cut]:
+    """Cuts along different dims, which can all be made at once, from the outermost in."""
+    chosen: list[Cut] = []
+    for cut in sorted(cuts, key=_most_tiles, reverse=True):
+        is_new = all(a != b for other in chosen for a, b in zip(cut.dims, other.dims))
+        if is_new and (_granule(cut) == 1 or all(_granule(other) == 1 for other in chosen)):
+            chosen.append(cut)
+    return sorted(chosen, key=lambda cut: (_granule(cut), cut.stages[0].order.index(cut.dims[0])))
+
+
+class _Launches:
+    def __init__(self, steps: list[Step], borders: Set[Buffer], target: Target) -> None:
+        self._target, self._borders = target, borders
+        self._uses = Uses(steps, borders)
+        # The points that one block gets through in about the time that a launch takes.
+        self._tiny = target.task_work // 8
+
+    def group(self, steps: list[Step]) -> list[Step]:
+        grouped: list[Step] = []
+        pending = steps[::-1]
+        while pending:
+            step = pending.pop()
+            if (
+                isinstance(step, Stage)
+                and isinstance(step.core, Product)
+                and _points(step) > self._tiny
+            ):
+                step = self._product(step, pending)
+            elif isinstance(step, Stage):
+                step = self._region_from(step, pending)
+            elif isinstance(step, Nested):
+                step.bodies = [self.group(body) for body in step.bodies]
+            grouped.append(step)
+        return self._bundled(grouped)
+
+    def _is_state(self, buffer: Buffer) -> bool:
+        memory = buffer.memory
+        if memory.step_of is not None:
+            return self._is_state(memory.step_of)
+        return memory in self._borders and isinstance(memory.node.primitive, tensors.Input)
+
+    def _product(self, stage: Stage, pending: list[Step]) -> Kernel:
+        """A product whose sums go straight to memory leaves its epilogue in `pending`."""
+        is_large = _points(stage) >= self._target.task_work**2 // 64
+        # cuBLAS runs even after an index check has failed, so it must not write state.
+        if is_large and (gemm := as_gemm(stage)) and not self._is_state(gemm.result.buffer):
+            return LibraryCall([stage], gemm=gemm)
+        bare, epilogue = without_epilogue(stage)
+        gemm = as_gemm(bare) if is_large else None
+        if gemm is None and operation_count(epilogue.expressions) <= _LARGEST_EPILOGUE:
+            return Kernel([stage])
+        pending.append(epilogue)
+        return LibraryCall([bare], gemm=gemm) if gemm else Kernel([bare])
+
+    def _is_tiny(self, stage: Stage) -> bool:
+        return _points(stage) <= self._tiny
+
+    def _region_from(self, first: Stage, pending: list[Step]) -> Kernel:
+        stages, cuts = [first], self._cuts_with([Cut()], first)
+
+        def join(stage: Stage) -> bool:
+            nonlocal cuts
+            longer = self._cuts_with(cuts, stage)
+            is_linked = any(x.memory in cut.spans for cut in cuts[:1] for x, _ in uses(stage))
+            # One block can run any tiny stages, one after another.
+            fits = (bool(longer) and is_linked) or all(map(self._is_tiny, (*stages, stage)))
+            if not fits or len(_buffers([Kernel([*stages, stage])])) > _MOST_BUFFERS:
+                return False
+            stages.append(stage)
+            cuts = longer
+            return True
+
+        if cuts or self._is_tiny(first):
+            take_stages(pending, join)
+        for stage in stages:
+            if isinstance(stage.core, Product):
+                stage.core = as_fold(stage.core)
+        return Region(stages, cuts=self._tiles(cuts)) if stages[1:] else Kernel(stages)
+
+    def _cuts_with(self, cuts: list[Cut], stage: Stage) -> list[Cut]:
+        """None are left if a block would have too much to do."""
+        is_scatter = not stage.core and stage.rank < len(stage.extents)
+        if is_scatter or (isinstance(stage.core, Product) and not self._is_tiny(stage)):
+            return []
+        longer = [own for cut in cuts for own in cut.extensions(stage)][:_MOST_CUTS]
+        if not longer:
+            return []
+        stages, blocks = longer[0].stages, math.prod(map(_most_tiles, _crossing(longer)))
+        # A stage by itself could do no better than a block for each result of a fold.
+        is_by_rows = all(math.prod(x.extents[: x.rank]) <= blocks for x in stages if x.core)
+        enough = BUSY_BLOCKS // 4 if is_by_rows and any(x.core for x in stages) else 4 * BUSY_BLOCKS
+        return (
+            longer
+            if max(map(_points, stages)) <= 4 * self._tiny * blocks or blocks >= enough
+            else []
+        )
+
+    def _tiles(self, cuts: list[Cut]) -> list[tuple[Cut, int]]:
+        tiles: list[tuple[Cut, int]] = []
+        points = max(map(_points, cuts[0].stages)) if cuts else 0
+        wanted = min(max(points // BUSY_BLOCKS, THREADS), self._tiny)
+        for cut in _crossing(cuts):
+            if points > wanted:
+                granule, points = _granule(cut), points // cut.length
+                tiles.append((cut, min(granule * max(wanted // (points * granule), 1), cut.length)))
+                if tiles[-1][1] > 1:
+                    break
+        private, room = [self._uses.private(cut) for cut, _ in tiles], self._target.cache_bytes
+        for buffer in private[0] if private else ():
+            if all(buffer in own for own in private):
+                buffer.tile = {
+                    own[buffer]: buffer.shape[own[buffer]] // cut.length * tile
+                    for own, (cut, tile) in zip(private, tiles)
+                }
+                if buffer.nbytes + 16 <= room:
+                    room -= buffer.nbytes + 16
+                else:
+                    buffer.tile = None
+        return tiles
+
+    def _bundled(self, steps: list[Step]) -> list[Step]:
+        """Small kernels wait until they are needed, and all that are needed then go together."""
+        result: list[Step] = []
+        waiting: list[Kernel] = []
+
+        def launch(parts: list[Kernel]) -> None:
+            stages = [stage for part in parts for stage in part.stages]
+            result.extend([Bundle(stages, parts=parts)] if parts[1:] else parts)
+            waiting[:] = [x for x in waiting if x not in parts]
+
+        for step in steps:
+            launch([x for x in waiting if not isinstance(step, Kernel) or conflict(x, step)])
+            if isinstance(step, Kernel) and self._is_small(step):
+                buffers = _buffers([*waiting, step])
+                shared = sum(x.nbytes + 16 for x in buffers if x.tile)
+                is_full = len(buffers) > _MOST_BUFFERS or shared > self._target.cache_bytes
+                if is_full or len(waiting) == _MOST_PARTS:
+                    launch(list(waiting))
+                waiting.append(step)
+            else:
+                result.append(step)
+        launch(list(waiting))
+        return result
+
+    def _is_small(self, kernel: Kernel) -> bool:
+        most = 16 * self._target.task_work
+        return all(_points(x) <= most and not isinstance(x.core, Product) for x in kernel.stages)
+
+
+def form_launches(steps: list[Step], borders: Set[Buffer], target: Target) -> list[Step]:
+    return _Launches(steps, borders, target).group(steps)
