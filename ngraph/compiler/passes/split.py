@@ -80,7 +80,7 @@ def _split_contract(node: Node, primitive: ir.Contract, target: Target) -> Node:
     terms = math.prod(lengths.values())
     parts = terms // _LONGEST_PRODUCT
     if node.size <= _FEW_PRODUCTS:
-        most = min(target.most_parts, _MOST_PARTIAL_SUMS // node.size)
+        most = min(target.most_parts, _MOST_PARTIAL_SUMS // max(node.size, 1))
         parts = max(parts, min(terms * 128 // target.task_work, terms // 2, most))
     if parts < 2:
         return node
