@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tools.bench import workloads
-from tools.bench.contestants import CONTESTANTS, Contestant
+from tools.bench.contestants import CONTESTANTS, OURS, Contestant
 
 
 def memory_bytes(field: str) -> int:
@@ -52,6 +52,9 @@ def serve(workload_name: str, name: str, odd: bool, scale: int, is_timed: bool) 
         modules = [importlib.import_module(module) for module in contestant.modules]
     except ModuleNotFoundError as error:
         return answer(missing=f"{error}; install the extra `bench`")
+    if name in OURS and os.environ["BENCH_DEVICE"] == "cuda":
+        # A GPU machine runs from a checkout, where only an import registers a back end.
+        importlib.import_module("ngraph_cuda")
     problem = workload.problem(odd, scale)
     if contestant.library == "layers":
         converted = [workload.batch_last(*batch) for batch in problem.batches]

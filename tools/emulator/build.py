@@ -21,7 +21,9 @@ _TWIN_FLAGS = (
 
 def folder() -> Path:
     """Where all that is built goes. Any edit to the stand-in gives a new one."""
-    files = sorted(path for path in HERE.iterdir() if path.is_file())
+    files = sorted(
+        path for path in HERE.iterdir() if path.suffix in (".h", ".cpp") or path.name == "build.py"
+    )
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
     return HERE.parents[1] / "build" / "emulator" / digest[:12]
 

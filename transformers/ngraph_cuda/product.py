@@ -4,6 +4,7 @@ A block sums one tile of the result. It moves a slab of each factor into shared 
 the next slabs into registers while it multiplies these.
 """
 
+import itertools
 from typing import NamedTuple
 
 from ngraph.compiler.kernels.ir import Load, Product
@@ -13,6 +14,8 @@ from ngraph_cuda.stages import BUSY_BLOCKS
 
 # The threads of a block form a square with this side, and a slab has as many terms.
 _SIDE = 16
+# A long sum is made in runs of so many terms, which keeps its rounding error small.
+_RUN = 256
 
 
 class _Factor(NamedTuple):
@@ -88,7 +91,11 @@ class ProductCode:
 
     def _sum(self) -> None:
         body, (a, b) = self._body, self._factors
-        body.add(f"{self._type} {self._sums}[{a.per_thread}][{b.per_thread}] = {{}};")
+        is_long = size_of(self._terms) > 2 * _RUN
+        running = body.fresh() if is_long else self._sums
+        for name in dict.fromkeys([self._sums, running]):
+            body.add(f"{self._type} {name}[{a.per_thread}][{b.per_thread}] = {{}};")
+        places = [f"[{m}][{n}]" for m in range(a.per_thread) for n in range(b.per_thread)]
         # The spare elements spread a column over the banks of shared memory.
         slabs = [body.shared(x.load.dtype, _SIDE, x.tile + 4) for x in self._factors]
         registers = [
@@ -106,11 +113,14 @@ class ProductCode:
                     self._read(x, f"{slab}[{term}]", start)
                     for x, slab, start in zip(self._factors, slabs, self._own)
                 )
-                for m, x in enumerate(left):
-                    for n, y in enumerate(right):
-                        total = f"{self._sums}[{m}][{n}]"
-                        body.add(f"{total} = multiply_add({x}, {y}, {total});")
+                for at, (x, y) in zip(places, itertools.product(left, right)):
+                    body.add(f"{running}{at} = multiply_add({x}, {y}, {running}{at});")
             body.add("__syncthreads();")
+            if is_long:
+                end = f"{first_term} + {_SIDE}"
+                with body.block(f"if (({end}) % {_RUN} == 0 || {end} >= {size_of(self._terms)})"):
+                    for at in places:
+                        body.add(f"{self._sums}{at} += {running}{at}, {running}{at} = 0;")
 
     def _read(self, factor: _Factor, row: str, start: str) -> list[str]:
         length = min(factor.per_thread, 16 // factor.load.dtype.itemsize)

@@ -110,14 +110,18 @@ class _Launches:
             return self._is_state(memory.step_of)
         return memory in self._borders and isinstance(memory.node.primitive, tensors.Input)
 
+    def _for_cublas(self, stage: Stage) -> Gemm | None:
+        """A small or narrow product gains more from keeping its epilogue."""
+        gemm = as_gemm(stage) if _points(stage) >= self._target.task_work**2 // 64 else None
+        return gemm if gemm and min(gemm.m, gemm.n) >= min(self._tiny, 16) else None
+
     def _product(self, stage: Stage, pending: list[Step]) -> Kernel:
         """A product whose sums go straight to memory leaves its epilogue in `pending`."""
-        is_large = _points(stage) >= self._target.task_work**2 // 64
         # cuBLAS runs even after an index check has failed, so it must not write state.
-        if is_large and (gemm := as_gemm(stage)) and not self._is_state(gemm.result.buffer):
+        if (gemm := self._for_cublas(stage)) and not self._is_state(gemm.result.buffer):
             return LibraryCall([stage], gemm=gemm)
         bare, epilogue = without_epilogue(stage)
-        gemm = as_gemm(bare) if is_large else None
+        gemm = self._for_cublas(bare)
         if gemm is None and operation_count(epilogue.expressions) <= _LARGEST_EPILOGUE:
             return Kernel([stage])
         pending.append(epilogue)

@@ -76,7 +76,7 @@ class BindingsDriver(Driver):
 
     def pinned(self, nbytes: int) -> Array:
         address = int(_checked(cuda.cuMemHostAlloc(nbytes, 0)))
-        memory = (ctypes.c_char * nbytes).from_address(address)
+        memory: Any = (ctypes.c_char * nbytes).from_address(address)
         return np.frombuffer(self.owned_by(memory, lambda: cuda.cuMemFreeHost(address)), np.uint8)
 
     def upload(self, address: int, data: Array) -> None:
