@@ -2,13 +2,30 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-pycuda test-gpu-all lint bench
+
+GPU_TESTS := tests/ngraph_cuda/device tests/test_pitfalls.py tests/op_graph/test_effects.py \
+	tests/tracing/test_control_flow.py tests/transformers/test_calls.py \
+	tests/random_graphs/test_random_graphs.py::test_back_ends_agree
+# Runs pytest on the emulated GPU, in both orders of threads.
+emulated = for order in forward reverse; do \
+	NGRAPH_TEST_BACKENDS=gpu NGRAPH_RANDOM_BACKENDS=gpu,small_gpu NGRAPH_RANDOM_GRAPHS=16 \
+	$(BIN)/python tools/emulate_gpu.py --order $$order pytest -n auto $(1) || exit; done
 
 demo: $(VENV)/installed
 	$(BIN)/ngraph train mlp
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto
+ifeq ($(shell uname -sm),Linux x86_64)
+	$(call emulated,$(GPU_TESTS))
+endif
+
+test-pycuda: $(VENV)/installed-dev $(VENV)/built-pycuda
+	export NGRAPH_CUDA_DRIVER=pycuda; $(call emulated,$(GPU_TESTS))
+
+test-gpu-all: $(VENV)/installed-dev
+	$(call emulated,--ignore tests/tools)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -29,4 +46,8 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+$(VENV)/built-pycuda: | $(VENV)/installed-dev
+	$(BIN)/python -m tools.emulator.pycuda
 	touch $@

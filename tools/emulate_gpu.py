@@ -50,11 +50,12 @@ def main() -> None:
     # A cubin from the usual cache would have no twin.
     os.environ["NGRAPH_CACHE_DIR"] = str(library.parent / "cache")
     # Commands are looked for beside this Python first, as its environment may not be active.
-    program = shutil.which(options.command[0], path=os.path.dirname(sys.executable))
+    program, *arguments = options.command
+    program = shutil.which(program, path=os.path.dirname(sys.executable)) or program
     try:
-        os.execvp(program or options.command[0], options.command)
+        os.execvp(program, [program, *arguments])
     except OSError as error:
-        sys.exit(f"cannot run {options.command[0]}: {error.strerror}")
+        sys.exit(f"cannot run {program}: {error.strerror}")
 
 
 if __name__ == "__main__":

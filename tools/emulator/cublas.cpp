@@ -29,17 +29,21 @@ struct Matrix {
   }
 };
 
-float to_tf32(float x) { return __builtin_bit_cast(float, __builtin_bit_cast(unsigned, x) & ~0x1FFFu); }
+float to_tf32(float x) {
+  return __builtin_bit_cast(float, __builtin_bit_cast(unsigned, x) & ~0x1FFFu);
+}
 
 template <class T>
-Work product(Matrix a, Matrix b, Matrix c, int batches, const void* alpha, const void* beta, bool tf32) {
+Work product(Matrix a, Matrix b, Matrix c, int batches, const void* alpha, const void* beta,
+             bool tf32) {
   return [=, alpha = *(T*)alpha, beta = *(T*)beta] {
     for (int batch = 0; batch < batches; ++batch)
       for (int column = 0; column < c.columns; ++column)
         for (int row = 0; row < c.rows; ++row) {
           T total = 0, &result = ((T*)c.start)[c.at(batch, row, column)];
           for (int term = 0; term < a.columns; ++term) {
-            T x = ((T*)a.start)[a.at(batch, row, term)], y = ((T*)b.start)[b.at(batch, term, column)];
+            T x = ((T*)a.start)[a.at(batch, row, term)],
+              y = ((T*)b.start)[b.at(batch, term, column)];
             total += tf32 ? to_tf32(x) * to_tf32(y) : x * y;
           }
           result = beta ? alpha * total + beta * result : alpha * total;
@@ -52,28 +56,36 @@ Work product(Matrix a, Matrix b, Matrix c, int batches, const void* alpha, const
 extern "C" {
 
 Status cublasCreate_v2(Handle** handle) { return *handle = new Handle{}, SUCCESS; }
-Status cublasSetStream_v2(Handle* handle, CUstream stream) { return *handle = {stream, false}, SUCCESS; }
+Status cublasSetStream_v2(Handle* handle, CUstream stream) {
+  return *handle = {stream, false}, SUCCESS;
+}
 
 Status cublasSetWorkspace_v2(Handle* handle, void* start, size_t nbytes) {
   if (uintptr_t(start) % 256 || !is_on_device(CUdeviceptr(start), nbytes)) return INVALID_VALUE;
   return handle->has_workspace = true, SUCCESS;
 }
 
-Status cublasGemmStridedBatchedEx(Handle* handle, int turns_a, int turns_b, int m, int n, int k, const void* alpha,
-                                  void* a, int type_a, int pitch_a, long long stride_a,
-                                  void* b, int type_b, int pitch_b, long long stride_b, const void* beta,
-                                  void* c, int type_c, int pitch_c, long long stride_c,
-                                  int batches, int compute, int algorithm) {
+Status cublasGemmStridedBatchedEx(Handle* handle, int turns_a, int turns_b, int m, int n, int k,
+                                  const void* alpha, void* a, int type_a, int pitch_a,
+                                  long long stride_a, void* b, int type_b, int pitch_b,
+                                  long long stride_b, const void* beta, void* c, int type_c,
+                                  int pitch_c, long long stride_c, int batches, int compute,
+                                  int algorithm) {
   bool is_double = type_c == R_64F;
-  bool suits = is_double ? compute == COMPUTE_64F : type_c == R_32F && (compute == COMPUTE_32F || compute == COMPUTE_TF32);
+  bool suits = is_double ? compute == COMPUTE_64F
+                         : type_c == R_32F && (compute == COMPUTE_32F || compute == COMPUTE_TF32);
   // Without a workspace, the real library may allocate during a capture.
-  if (!suits || type_a != type_c || type_b != type_c || algorithm != -1 || !handle->has_workspace) return NOT_SUPPORTED;
-  Matrix x{a, turns_a, m, k, pitch_a, stride_a}, y{b, turns_b, k, n, pitch_b, stride_b}, z{c, 0, m, n, pitch_c, stride_c};
+  if (!suits || type_a != type_c || type_b != type_c || algorithm != -1 || !handle->has_workspace)
+    return NOT_SUPPORTED;
+  Matrix x{a, turns_a, m, k, pitch_a, stride_a}, y{b, turns_b, k, n, pitch_b, stride_b},
+      z{c, 0, m, n, pitch_c, stride_c};
   for (const Matrix& own : {x, y, z})
     if (!own.is_valid(batches, is_double ? 8 : 4)) return INVALID_VALUE;
   count("cuBLAS calls");
   auto make = is_double ? product<double> : product<float>;
-  return enqueue(handle->stream, make(x, y, z, batches, alpha, beta, compute == COMPUTE_TF32)) ? EXECUTION_FAILED : SUCCESS;
+  return enqueue(handle->stream, make(x, y, z, batches, alpha, beta, compute == COMPUTE_TF32))
+             ? EXECUTION_FAILED
+             : SUCCESS;
 }
 
 }  // extern "C"

@@ -21,10 +21,20 @@ struct CUstream_st {
   std::vector<Work> queue, captured;
   enum { OPEN, CAPTURING, INVALIDATED } mode = OPEN;
 };
-struct CUgraph_st { std::vector<Work> works; };
-struct CUgraphExec_st { std::shared_ptr<std::vector<Work>> works; };
-struct CUevent_st { std::chrono::steady_clock::time_point time; bool is_done; };
-struct CUmod_st { void* twin; std::map<std::string, CUfunc_st> kernels; };
+struct CUgraph_st {
+  std::vector<Work> works;
+};
+struct CUgraphExec_st {
+  std::shared_ptr<std::vector<Work>> works;
+};
+struct CUevent_st {
+  std::chrono::steady_clock::time_point time;
+  bool is_done;
+};
+struct CUmod_st {
+  void* twin;
+  std::map<std::string, CUfunc_st> kernels;
+};
 struct CUctx_st {};
 
 namespace {
@@ -56,12 +66,14 @@ size_t rounded(size_t n, size_t unit) { return (n + unit - 1) / unit * unit; }
 
 bool holds(const Allocations& allocations, uintptr_t start, size_t nbytes) {
   auto next = allocations.upper_bound(start);
-  return next != allocations.begin() && start + nbytes <= std::prev(next)->first + std::prev(next)->second;
+  return next != allocations.begin() &&
+         start + nbytes <= std::prev(next)->first + std::prev(next)->second;
 }
 
 uintptr_t allocate(Allocations& allocations, size_t nbytes) {
   size_t inner = rounded(nbytes, PAGE);
-  char* start = (char*)mmap(nullptr, inner + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + PAGE;
+  char* start =
+      (char*)mmap(nullptr, inner + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + PAGE;
   mprotect(start, inner, PROT_READ | PROT_WRITE);
   memset(start, 0xFF, inner);
   // A device aligns to 256 bytes. Kernels rely on 16, and this leaves an overrun less room.
@@ -103,16 +115,26 @@ std::string twin_of(const void* cubin) {
     crc ^= bytes[n];
     for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc & 1 ? 0xEDB88320 : 0);
   }
-  return std::string(getenv("EMULATED_TWINS")) + "/" + std::to_string(length) + "-" + std::to_string(~crc) + ".so";
+  return std::string(getenv("EMULATED_TWINS")) + "/" + std::to_string(length) + "-" +
+         std::to_string(~crc) + ".so";
 }
 
 }  // namespace
 
-#define REQUIRE(condition, error) if (!(condition)) return CUDA_ERROR_##error
-#define TRY(call) if (CUresult status = call) return status
-#define INITIALIZED std::lock_guard held(mutex); REQUIRE(is_initialized, NOT_INITIALIZED)
-#define IN_CONTEXT INITIALIZED; REQUIRE(context_depth, INVALID_CONTEXT); TRY(sticky_error)
-#define NOT_CAPTURED IN_CONTEXT; TRY(refuse_capture())
+#define REQUIRE(condition, error) \
+  if (!(condition)) return CUDA_ERROR_##error
+#define TRY(call) \
+  if (CUresult status = call) return status
+#define INITIALIZED            \
+  std::lock_guard held(mutex); \
+  REQUIRE(is_initialized, NOT_INITIALIZED)
+#define IN_CONTEXT                         \
+  INITIALIZED;                             \
+  REQUIRE(context_depth, INVALID_CONTEXT); \
+  TRY(sticky_error)
+#define NOT_CAPTURED \
+  IN_CONTEXT;        \
+  TRY(refuse_capture())
 
 bool is_on_device(CUdeviceptr start, size_t nbytes) {
   std::lock_guard held(mutex);
@@ -146,11 +168,13 @@ long long emulated_count(const char* event) {
   return counts[event];
 }
 
-CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t, CUdriverProcAddressQueryResult* result) {
+CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t,
+                          CUdriverProcAddressQueryResult* result) {
   static void* self = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
   *function = dlsym(self, (std::string(name) + "_v2").c_str());
   if (!*function) *function = dlsym(self, name);
-  if (result) *result = *function ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+  if (result)
+    *result = *function ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   return CUDA_SUCCESS;
 }
 
@@ -171,8 +195,13 @@ CUresult cuInit(unsigned) {
 }
 
 CUresult cuDriverGetVersion(int* version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
-CUresult cuDeviceGetCount(int* devices) { INITIALIZED; return *devices = 1, CUDA_SUCCESS; }
-CUresult cuDeviceTotalMem(size_t* nbytes, CUdevice) { return *nbytes = total_bytes(), CUDA_SUCCESS; }
+CUresult cuDeviceGetCount(int* devices) {
+  INITIALIZED;
+  return *devices = 1, CUDA_SUCCESS;
+}
+CUresult cuDeviceTotalMem(size_t* nbytes, CUdevice) {
+  return *nbytes = total_bytes(), CUDA_SUCCESS;
+}
 
 CUresult cuDeviceGet(CUdevice* device, int number) {
   INITIALIZED;
@@ -184,12 +213,19 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice) {
   return snprintf(name, length, "the emulated GPU"), CUDA_SUCCESS;
 }
 
-CUresult cuDeviceComputeCapability(int* major, int* minor, CUdevice) { return *major = 9, *minor = 0, CUDA_SUCCESS; }
+CUresult cuDeviceComputeCapability(int* major, int* minor, CUdevice) {
+  return *major = 9, *minor = 0, CUDA_SUCCESS;
+}
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   static const std::map<int, int> known = {
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 48 * 1024},
+      {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, 65536},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
+      {CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
   };
   REQUIRE(known.count(attribute), NOT_SUPPORTED);
   return *value = known.at(attribute), CUDA_SUCCESS;
@@ -197,11 +233,23 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 
 // Contexts
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { INITIALIZED; return *context = &primary, CUDA_SUCCESS; }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
+  INITIALIZED;
+  return *context = &primary, CUDA_SUCCESS;
+}
 CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
-CUresult cuCtxGetDevice(CUdevice* device) { IN_CONTEXT; return *device = 0, CUDA_SUCCESS; }
-CUresult cuCtxGetCurrent(CUcontext* context) { return *context = context_depth ? &primary : nullptr, CUDA_SUCCESS; }
-CUresult cuCtxSynchronize() { NOT_CAPTURED; return drain_all(), sticky_error; }
+CUresult cuCtxDetach(CUcontext) { return CUDA_SUCCESS; }
+CUresult cuCtxGetDevice(CUdevice* device) {
+  IN_CONTEXT;
+  return *device = 0, CUDA_SUCCESS;
+}
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return *context = context_depth ? &primary : nullptr, CUDA_SUCCESS;
+}
+CUresult cuCtxSynchronize() {
+  NOT_CAPTURED;
+  return drain_all(), sticky_error;
+}
 
 CUresult cuCtxPushCurrent(CUcontext context) {
   REQUIRE(context == &primary, INVALID_CONTEXT);
@@ -240,7 +288,10 @@ CUresult cuMemHostAlloc(void** address, size_t nbytes, unsigned) {
   return *address = (void*)allocate(pinned_memory, nbytes), CUDA_SUCCESS;
 }
 
-CUresult cuMemFreeHost(void* address) { NOT_CAPTURED; return release(pinned_memory, uintptr_t(address)); }
+CUresult cuMemFreeHost(void* address) {
+  NOT_CAPTURED;
+  return release(pinned_memory, uintptr_t(address));
+}
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr target, const void* source, size_t nbytes, CUstream stream) {
   IN_CONTEXT;
@@ -249,7 +300,9 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr target, const void* source, size_t nbytes
   if (holds(pinned_memory, uintptr_t(source), nbytes))
     return enqueue(stream, [=] { memcpy((void*)target, source, nbytes); });
   // Other memory is staged before the call returns.
-  return enqueue(stream, [=, staged = std::string((const char*)source, nbytes)] { memcpy((void*)target, staged.data(), nbytes); });
+  return enqueue(stream, [=, staged = std::string((const char*)source, nbytes)] {
+    memcpy((void*)target, staged.data(), nbytes);
+  });
 }
 
 CUresult cuMemcpyDtoHAsync(void* target, CUdeviceptr source, size_t nbytes, CUstream stream) {
@@ -264,8 +317,12 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr target, CUdeviceptr source, size_t nbytes
   return enqueue(stream, [=] { memcpy((void*)target, (void*)source, nbytes); });
 }
 
-CUresult cuMemcpyHtoD(CUdeviceptr target, const void* source, size_t nbytes) { return cuMemcpyHtoDAsync(target, source, nbytes, nullptr); }
-CUresult cuMemcpyDtoH(void* target, CUdeviceptr source, size_t nbytes) { return cuMemcpyDtoHAsync(target, source, nbytes, nullptr); }
+CUresult cuMemcpyHtoD(CUdeviceptr target, const void* source, size_t nbytes) {
+  return cuMemcpyHtoDAsync(target, source, nbytes, nullptr);
+}
+CUresult cuMemcpyDtoH(void* target, CUdeviceptr source, size_t nbytes) {
+  return cuMemcpyDtoHAsync(target, source, nbytes, nullptr);
+}
 
 // Streams, events and graphs
 
@@ -286,8 +343,14 @@ CUresult cuStreamDestroy(CUstream stream) {
   return streams.erase(stream), delete stream, CUDA_SUCCESS;
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned) { IN_CONTEXT; return *event = new CUevent_st{}, CUDA_SUCCESS; }
-CUresult cuEventDestroy(CUevent event) { IN_CONTEXT; return drain_all(), delete event, CUDA_SUCCESS; }
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  IN_CONTEXT;
+  return *event = new CUevent_st{}, CUDA_SUCCESS;
+}
+CUresult cuEventDestroy(CUevent event) {
+  IN_CONTEXT;
+  return drain_all(), delete event, CUDA_SUCCESS;
+}
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   event->is_done = false;
@@ -296,7 +359,8 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
   REQUIRE(start->is_done && end->is_done, NOT_READY);
-  return *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count(), CUDA_SUCCESS;
+  return *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count(),
+         CUDA_SUCCESS;
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
@@ -311,13 +375,15 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   REQUIRE(stream == capturing, ILLEGAL_STATE);
   capturing = nullptr, *graph = nullptr;
   auto works = std::exchange(stream->captured, {});
-  REQUIRE(std::exchange(stream->mode, CUstream_st::OPEN) == CUstream_st::CAPTURING, STREAM_CAPTURE_INVALIDATED);
+  REQUIRE(std::exchange(stream->mode, CUstream_st::OPEN) == CUstream_st::CAPTURING,
+          STREAM_CAPTURE_INVALIDATED);
   return *graph = new CUgraph_st{works}, CUDA_SUCCESS;
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* ready, CUgraph graph, unsigned long long) {
   IN_CONTEXT;
-  return *ready = new CUgraphExec_st{std::make_shared<std::vector<Work>>(graph->works)}, CUDA_SUCCESS;
+  return *ready = new CUgraphExec_st{std::make_shared<std::vector<Work>>(graph->works)},
+         CUDA_SUCCESS;
 }
 
 CUresult cuGraphDestroy(CUgraph graph) { return delete graph, CUDA_SUCCESS; }
@@ -337,12 +403,16 @@ CUresult cuModuleLoadData(CUmodule* module, const void* cubin) {
   NOT_CAPTURED;
   REQUIRE(!memcmp(cubin, ELFMAG, SELFMAG), INVALID_IMAGE);
   void* twin = dlopen(twin_of(cubin).c_str(), RTLD_NOW);
-  if (!twin) fprintf(stderr, "emulated GPU: this cubin was not compiled under the emulator: %s\n", dlerror());
+  if (!twin)
+    fprintf(stderr, "emulated GPU: this cubin was not compiled under the emulator: %s\n",
+            dlerror());
   REQUIRE(twin, NO_BINARY_FOR_GPU);
   return *module = new CUmod_st{twin}, CUDA_SUCCESS;
 }
 
-CUresult cuModuleLoadDataEx(CUmodule* module, const void* cubin, unsigned, CUjit_option*, void**) { return cuModuleLoadData(module, cubin); }
+CUresult cuModuleLoadDataEx(CUmodule* module, const void* cubin, unsigned, CUjit_option*, void**) {
+  return cuModuleLoadData(module, cubin);
+}
 
 CUresult cuModuleUnload(CUmodule module) {
   NOT_CAPTURED;
@@ -365,12 +435,15 @@ CUresult cuFuncGetParamInfo(CUfunction kernel, size_t number, size_t* offset, si
 // PyCUDA still calls this, though a launch names its own shape.
 CUresult cuFuncSetBlockShape(CUfunction, int, int, int) { return CUDA_SUCCESS; }
 
-CUresult cuLaunchKernel(CUfunction kernel, unsigned blocks, unsigned blocks_y, unsigned blocks_z, unsigned threads,
-                        unsigned threads_y, unsigned threads_z, unsigned shared, CUstream stream, void** each, void** packed) {
+CUresult cuLaunchKernel(CUfunction kernel, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
+                        unsigned threads, unsigned threads_y, unsigned threads_z, unsigned shared,
+                        CUstream stream, void** each, void** packed) {
   REQUIRE(blocks && blocks < 1u << 31 && threads && threads <= 1024, INVALID_VALUE);
-  REQUIRE(blocks_y * blocks_z * threads_y * threads_z == 1 && threads % 32 == 0 && !shared, NOT_SUPPORTED);
+  REQUIRE(blocks_y * blocks_z * threads_y * threads_z == 1 && threads % 32 == 0 && !shared,
+          NOT_SUPPORTED);
   std::vector<void*> addresses(kernel->entry(nullptr));
-  REQUIRE(each || (packed && *(size_t*)packed[3] == addresses.size() * sizeof(void*)), INVALID_VALUE);
+  REQUIRE(each || (packed && *(size_t*)packed[3] == addresses.size() * sizeof(void*)),
+          INVALID_VALUE);
   for (size_t n = 0; n < addresses.size(); ++n) {
     addresses[n] = each ? *(void**)each[n] : ((void**)packed[1])[n];
     REQUIRE(is_on_device(CUdeviceptr(addresses[n]), 0), INVALID_VALUE);

@@ -26,4 +26,5 @@ void fail(CUresult error, const std::string& cause);
 
 void count(const char* event, long long amount = 1);
 
-void run_kernel(const CUfunc_st& kernel, unsigned blocks, unsigned threads, std::vector<void*> addresses);
+void run_kernel(const CUfunc_st& kernel, unsigned blocks, unsigned threads,
+                std::vector<void*> addresses);

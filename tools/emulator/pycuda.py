@@ -29,7 +29,15 @@ def main() -> None:
         with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
             archive.extractall(folder, filter="data")
         (folder / "libcuda.so").symlink_to(build.driver())
+        # NVIDIA's runtime wheel lacks this header, and nothing here profiles.
+        modes = "enum CUoutput_mode { CU_OUT_KEY_VALUE_PAIR, CU_OUT_CSV };\n"
+        calls = ("Initialize(const char*, const char*, int)", "Start()", "Stop()")
+        header = "".join(
+            f"inline CUresult cuProfiler{x} {{ return CUDA_ERROR_NOT_SUPPORTED; }}\n" for x in calls
+        )
+        (folder / "cudaProfiler.h").write_text(modes + header)
         settings = {
+            "CUDA_INC_DIR": [str(build.cuda_headers()), str(folder)],
             "CUDA_ROOT": str(build.cuda_headers().parent),
             "CUDADRV_LIB_DIR": [str(folder)],
             "CUDA_ENABLE_CURAND": False,

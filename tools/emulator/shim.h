@@ -61,8 +61,10 @@ static void emulated_call(void (*kernel)(Pointees*...), void** given, EmulatedNu
 
 // Kernels take only addresses. This gives their number, and calls the kernel if they are `given`.
 template <class... Pointees> static int emulated_entry(void (*kernel)(Pointees*...), void** given) {
-  if (given) emulated_call(kernel, given, EmulatedNumbers<__integer_pack(int(sizeof...(Pointees)))...>{});
+  using Numbers = EmulatedNumbers<__integer_pack(int(sizeof...(Pointees)))...>;
+  if (given) emulated_call(kernel, given, Numbers{});
   return sizeof...(Pointees);
 }
 
-#define EMULATE(name) extern "C" int name##_entry(void** given) { return emulated_entry(name, given); }
+#define EMULATE(name) \
+  extern "C" int name##_entry(void** given) { return emulated_entry(name, given); }

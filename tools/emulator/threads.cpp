@@ -11,7 +11,9 @@
 #include "emulator.h"
 
 extern "C" {
-struct { unsigned x; } threadIdx, blockIdx;
+struct {
+  unsigned x;
+} threadIdx, blockIdx;
 void switch_stack(void** from, void* to);
 }
 
@@ -68,8 +70,10 @@ void start() {
 }
 
 void on_signal(int number) {
-  if (number == SIGILL) stop("a misaligned access, or one beyond a shared array", CUDA_ERROR_MISALIGNED_ADDRESS);
-  stop(number == SIGFPE ? "an integer division by zero" : "an access outside device memory", CUDA_ERROR_ILLEGAL_ADDRESS);
+  if (number == SIGILL)
+    stop("a misaligned access, or one beyond a shared array", CUDA_ERROR_MISALIGNED_ADDRESS);
+  stop(number == SIGFPE ? "an integer division by zero" : "an access outside device memory",
+       CUDA_ERROR_ILLEGAL_ADDRESS);
 }
 
 unsigned in_order(unsigned n, unsigned count) { return is_reversed ? count - 1 - n : n; }
@@ -86,7 +90,8 @@ void run_warp(unsigned first) {
       threadIdx.x = first + in_order(n, WARP);
       switch_stack(&scheduler, fibers[threadIdx.x].stack);
     }
-    if (!are_together(fibers + first, WARP)) stop("only part of a warp reached a barrier or a shuffle");
+    if (!are_together(fibers + first, WARP))
+      stop("only part of a warp reached a barrier or a shuffle");
     if (fibers[first].state != AT_SHUFFLE) return;
     for (unsigned n = 0; n < WARP; ++n) offers[n] = fibers[first + n].offer;
   }
@@ -117,9 +122,11 @@ extern "C" const unsigned long long* emulated_exchange(unsigned mask, unsigned l
   return offers;
 }
 
-void run_kernel(const CUfunc_st& kernel, unsigned blocks, unsigned threads, std::vector<void*> addresses) {
+void run_kernel(const CUfunc_st& kernel, unsigned blocks, unsigned threads,
+                std::vector<void*> addresses) {
   const char* order = getenv("EMULATED_ORDER");
-  running = &kernel, given = addresses.data(), is_reversed = order && std::string(order) == "reverse";
+  running = &kernel, given = addresses.data(),
+  is_reversed = order && std::string(order) == "reverse";
   const int signals[] = {SIGSEGV, SIGILL, SIGFPE};
   struct sigaction handler = {}, before[3];
   handler.sa_handler = on_signal;

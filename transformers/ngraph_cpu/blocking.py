@@ -96,10 +96,12 @@ class Blocking:
         wanted = min(work // target.task_work, 4 * target.threads) if target.threads > 1 else 1
         wanted = ceil_div(max(wanted, 1), batches)
         fitting = target.cache_bytes // (self.depth * self.panel * itemsize)
-        # Cutting columns makes each task read all of `a`; cutting rows makes each pack all of `b`.
-        square = math.sqrt(panels * self.panel * self.row_tiles * self.height / wanted)
+        # Cutting columns makes each block read all of `a`. Cutting rows makes each thread pack all
+        # of `b`, or each task, if the sum is cut too.
+        packers = wanted if self.adds else min(wanted, target.threads)
+        square = math.sqrt(panels * self.panel * self.row_tiles * self.height / packers)
         per_block = (
-            panels if wanted == 1 else max(round(square / self.panel), ceil_div(panels, wanted))
+            panels if wanted == 1 else max(round(square / self.panel), ceil_div(panels, packers))
         )
         per_block = _even_part(panels, min(fitting, per_block))
         self.block = per_block * self.panel

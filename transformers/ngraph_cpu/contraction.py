@@ -52,16 +52,18 @@ class Contraction(Blocking):
         self._steps = self.depth * self.block // self.panel if self.prefetches else 0
         self.scratch_bytes = sum(self._scratch_sizes) + aligned(8 * self._steps)
 
-    def emit(self, task: Value, scratch: str) -> None:
-        code, self.task = self.code, task
+    def emit(self, task: Value, scratch: str, is_new: Value | None = None) -> None:
+        """Where `is_new` is false, `scratch` still holds this task's part of `b`."""
+        code, self.task, self._is_new = self.code, task, is_new
         self.packed, self.packed_rows, self.sums, self.ahead = (
             code.assign(f"getelementptr i8, ptr {scratch}, i64 {sum(self._scratch_sizes[:n])}")
             for n in range(4)
         )
         if self._steps:
             idle = Value(code, code.assign(f"ptrtoint ptr {self.sums} to i64"), INT64)
+            idle = idle.splat(8)
             code.loop(
-                0, self._steps, 1, lambda i, _: code.store(code.offset(self.ahead, INT64, i), idle)
+                0, self._steps, 8, lambda i, _: code.store(code.offset(self.ahead, INT64, i), idle)
             )
         *batch, column_block, row_block = _digits(
             task, [*(n for _, n in self.batch_loops), self.column_blocks, self.row_blocks]
@@ -232,8 +234,13 @@ class Contraction(Blocking):
             if not self.adds:
                 self._store_tile(tile, width)
 
-        if self.packs_b:
+        def pack() -> None:
             self._each_panel(width, lambda *panel: self._pack_panel(point, terms, *panel))
+
+        if self._is_new is not None:
+            code.branch(self._is_new, pack)
+        elif self.packs_b:
+            pack()
         self._each_tile(point, sum_tile)
 
     def _store_tile(self, tile: _Tile, width: int) -> None:

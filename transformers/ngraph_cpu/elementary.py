@@ -144,9 +144,14 @@ def _erfc_coefficients() -> list[float]:
 def _erfc_of_magnitude(x: Value) -> Value:
     x = _at_most(x.intrinsic("fabs"), _ERFC_VANISHES)
     # x * x is taken in two parts, as exp would magnify its rounding error.
-    head = (x.convert("bitcast", INT32) & -4096).convert("bitcast", x.dtype)
-    rest = (head - x) * (head + x)
-    decay = exp(-head * head) * _polynomial(rest, [1, 1, 1 / 2, 1 / 6, 1 / 24, 1 / 120])
+    if x.code.module.has_fma:
+        square = x * x
+        rough = exp(-square)
+        decay = (-x).multiply_add(x, square).multiply_add(rough, rough)
+    else:
+        head = (x.convert("bitcast", INT32) & -4096).convert("bitcast", x.dtype)
+        rest = (head - x) * (head + x)
+        decay = exp(-head * head) * _polynomial(rest, [1, 1, 1 / 2, 1 / 6, 1 / 24, 1 / 120])
     inverse = x.like(1) / (x + 2)
     return _polynomial(x * inverse, _erfc_coefficients()) * inverse * decay
 

@@ -16,7 +16,7 @@ from ngraph.util.dtypes import FLOAT64, INT32, INT64
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Code, Module, Value
 from ngraph_cpu.kernel import KernelFunction, step_position
-from ngraph_cpu.runtime import COUNTERS_SLOT, FIRST_BUFFER_SLOT, RAISED, SCRATCH_SLOT
+from ngraph_cpu.runtime import COUNTERS_SLOT, FIRST_BUFFER_SLOT, LAUNCHES_SLOT, RAISED, SCRATCH_SLOT
 
 _BYTE = np.dtype(np.uint8)
 # The scalar operations, some tenths of a second's worth, that a thread does without a poll.
@@ -155,6 +155,9 @@ class Generator:
         slots = f"ptr {self._module.constant(f'[{len(function.buffers)} x i32] [{listed}]')}"
         threads = min(self._target.threads, function.tasks) if function.parallel else 1
         self.is_parallel |= threads > 1
+        if function.reuses_packing:
+            launches = self._code.offset("%table", INT64, LAUNCHES_SLOT)
+            self._code.store(launches, self._code.load(launches, INT64) + 1)
         cost = sum(map(work_of, kernel.stages)) * (loop.count if loop else 1)
         self._run_tasks(function.name, slots, function.tasks, threads, cost)
         if loop:

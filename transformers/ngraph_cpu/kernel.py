@@ -16,7 +16,8 @@ from ngraph_cpu.code import Code, Module, Value
 from ngraph_cpu.contraction import Contraction
 from ngraph_cpu.nests import emit_stage
 from ngraph_cpu.point import Frame, Point
-from ngraph_cpu.prefetch import Runs, is_far
+from ngraph_cpu.prefetch import CACHE_LINE, Runs, is_far
+from ngraph_cpu.runtime import LAUNCHES_SLOT
 
 _BYTE = np.dtype(np.uint8)
 _PARAMETERS = "ptr %table, ptr %slots, i64 %task, ptr %scratch"
@@ -51,7 +52,8 @@ class KernelFunction:
             self._pointers[buffer] = code.assign(
                 f"load ptr, ptr {code.offset('%table', INT64, slot)}"
             )
-        self._private_bytes = 0
+        # The first line of a worker's scratch memory says what it has packed last.
+        self._private_bytes, self.reuses_packing = CACHE_LINE, False
         for buffer in used:
             if buffer.tile is not None:
                 [(dim, length)] = buffer.tile.items()
@@ -62,12 +64,24 @@ class KernelFunction:
             contraction = Contraction(
                 Point(Frame(code, first, self._pointers)), first.extents, target
             )
-            contraction.emit(self._task, "%scratch")
+            self.reuses_packing = (
+                contraction.packs_b and not contraction.adds and contraction.row_blocks > 1
+            )
+            is_new = self._is_new(contraction.row_blocks) if self.reuses_packing else None
+            contraction.emit(self._task, code.offset("%scratch", _BYTE, CACHE_LINE), is_new)
             self.tasks, self.parallel = contraction.tasks, contraction.parallel
-            self.scratch_bytes = contraction.scratch_bytes
+            self.scratch_bytes += contraction.scratch_bytes
         else:
             self._tiles()
         self.name = module.define("kernel", _PARAMETERS, code)
+
+    def _is_new(self, run: int) -> Value:
+        """Whether this worker's last task was in another launch, or another `run` of tasks."""
+        code = self._code
+        launches = code.load(code.offset("%table", INT64, LAUNCHES_SLOT), INT64)
+        last, own = code.load("%scratch", INT64), (launches << 24) + self._task.binary("udiv", run)
+        code.store("%scratch", own)
+        return last.compare("ne", own)
 
     def _place_in_scratch(self, buffer: Buffer, dim: int, length: int) -> None:
         start = self._code.offset("%scratch", _BYTE, self._private_bytes)

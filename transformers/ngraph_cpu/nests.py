@@ -12,6 +12,7 @@ from ngraph_cpu import scalar
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Value
 from ngraph_cpu.point import Point
+from ngraph_cpu.prefetch import prefetch_rows
 
 _WIDEST_REGISTER = 16
 
@@ -71,9 +72,17 @@ def emit_stage(point: Point, extents: Sequence[int], target: Target) -> None:
 def emit_elementwise(point: Point, ordered: Loops, loops: Loops, target: Target) -> None:
     stores = point.frame.stage.stores
     lanes = target.lanes(stores[0].dtype)
-    if ordered or not _transpose(point, loops, min(lanes, 8)):
-        # Only independent dims may share a vector.
-        nest(point, [*ordered, *loops], lanes if loops else 1, lambda p, _: p.store_all(), stores)
+    if not ordered and _transpose(point, loops, min(lanes, 8)):
+        return
+    # Only independent dims may share a vector.
+    outer, inner = [*ordered, *loops[:-1]], loops[-1:]
+
+    def row(p: Point, _: list[Value]) -> None:
+        if outer:
+            prefetch_rows(point, p, outer[-1], inner, target)
+        nest(p, inner, lanes, lambda q, _: q.store_all(), stores)
+
+    nest(point, outer, 1, row, stores if not inner else ())
 
 
 def _transpose(point: Point, loops: Loops, size: int) -> bool:

@@ -69,6 +69,8 @@ class Point:
     def _value(self, expr: Expr) -> Value:
         args = [self.known[x] for x in expr.args]
         match expr:
+            case ir.Apply(dtype, [ir.Coordinate(value=position)], "cast") if dtype == INT32:
+                return self._coordinates(position, INT32)
             case ir.Apply():
                 width = max(x.width for x in args)
                 return scalar.apply(expr.function, [x.splat(width) for x in args], expr.dtype)

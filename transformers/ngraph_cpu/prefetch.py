@@ -1,4 +1,4 @@
-"""Lists of cache lines for a contraction to fetch while it multiplies.
+"""Fetching memory before it is needed: the rows of a lookup, and lists of lines for contractions.
 
 A burst of prefetches would stall as loads do. So each step of a tile takes one from a list.
 """
@@ -7,11 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ngraph.compiler.kernels import Target
-from ngraph.compiler.kernels.ir import Buffer
+from ngraph.compiler.kernels.ir import Buffer, Load
 from ngraph.util.dtypes import INT64
 from ngraph_cpu.code import Code, Value
+from ngraph_cpu.point import Point
 
 CACHE_LINE = 64
+# In longer rows than this, the hardware finds the rest by itself.
+_ROWS_AHEAD, _MOST_LINES = 16, 4
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,41 @@ class Runs:
 def is_far(memory: Buffer, target: Target) -> bool:
     """Whether it is too large to be in the cache already."""
     return memory.tile is None and (memory.step_of or memory).nbytes > target.cache_bytes
+
+
+def prefetch_rows(
+    origin: Point,
+    point: Point,
+    loop: tuple[int, int],
+    row: Sequence[tuple[int, int]],
+    target: Target,
+) -> None:
+    """Fetch the rows that gathers and scatters will reach some steps of `loop` after `point`."""
+    frame, (dim, extent) = point.frame, loop
+    wanted = [
+        (access, access.args[-1])
+        for access in frame.stage.accesses
+        if len(access.args) > (not isinstance(access, Load))
+        and is_far(access.buffer.memory, target)
+        if dim in frame.dims[access.args[-1]]
+        and not any(d in frame.dims[access.args[-1]] for d, _ in row)
+    ]
+    if not wanted or extent <= _ROWS_AHEAD:
+        return
+    # The index is really read, so it must exist.
+    last = frame.code.integer(origin.position.get(dim, 0)) + (extent - 1)
+    position = (point.position[dim] + _ROWS_AHEAD).intrinsic("smin", last)
+    later = Point(frame, {**point.position, dim: position})
+    for access, index in wanted:
+        start = later.pointer(access, *later.evaluate([index]))
+        reach = (
+            sum(frame.addresses[access].step(d) * (n - 1) for d, n in row) * access.dtype.itemsize
+        )
+        for offset in {
+            *range(0, reach, CACHE_LINE)[:_MOST_LINES],
+            min(reach, CACHE_LINE * _MOST_LINES),
+        }:
+            frame.code.prefetch(frame.code.offset(start, INT64, offset // 8))
 
 
 def share_of(runs: Runs, part: Value, parts: int) -> Runs:

@@ -18,7 +18,8 @@ struct bf16 { u16 bits; };
 template <class A, class B> constexpr bool same = false;
 template <class A> constexpr bool same<A, A> = true;
 template <class T> constexpr bool is_float = same<T, f32> || same<T, f64>;
-template <class T> constexpr bool is_signed = same<T, i8> || same<T, i16> || same<T, i32> || same<T, i64>;
+template <class T>
+constexpr bool is_signed = same<T, i8> || same<T, i16> || same<T, i32> || same<T, i64>;
 
 // Elements that move in one instruction.
 template <class T, int N> struct __align__(sizeof(T) * N) Pack { T at[N]; };
@@ -107,8 +108,9 @@ TEST(eq, x == y)
 TEST(ne, x != y)
 TEST(lt, x < y)
 TEST(le, x <= y)
-LIBRARY(abs, fabs) LIBRARY(sqrt, sqrt) LIBRARY(floor, floor) LIBRARY(ceil, ceil) LIBRARY(round, rint)
-LIBRARY(exp, exp) LIBRARY(expm1, expm1) LIBRARY(log, log) LIBRARY(log1p, log1p)
+LIBRARY(abs, fabs) LIBRARY(sqrt, sqrt) LIBRARY(floor, floor) LIBRARY(ceil, ceil)
+LIBRARY(round, rint) LIBRARY(exp, exp) LIBRARY(expm1, expm1) LIBRARY(log, log)
+LIBRARY(log1p, log1p)
 LIBRARY(sin, sin) LIBRARY(cos, cos) LIBRARY(tanh, tanh) LIBRARY(erf, erf) LIBRARY(erfc, erfc)
 
 template <class T> DEVICE T f_select(bool condition, T x, T y) { return condition ? x : y; }
