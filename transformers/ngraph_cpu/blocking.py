@@ -93,7 +93,9 @@ class Blocking:
         batches, panels = size_of(self.batch_loops), ceil_div(self.columns[1], self.panel)
         self.row_tiles = size_of(self.row_loops) * ceil_div(self.rows[1], self.height)
         work = math.prod(self.extents) // _CHEAPER
-        wanted = min(work // target.task_work, 4 * target.threads) if target.threads > 1 else 1
+        # More tasks even out the threads, but where the sum is cut, each packs for itself.
+        most = (2 if self.adds else 4) * target.threads
+        wanted = min(work // target.task_work, most) if target.threads > 1 else 1
         wanted = ceil_div(max(wanted, 1), batches)
         fitting = target.cache_bytes // (self.depth * self.panel * itemsize)
         # Cutting columns makes each block read all of `a`. Cutting rows makes each thread pack all
