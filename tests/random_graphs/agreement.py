@@ -1,5 +1,6 @@
 """The check that back ends give the reference's results and state."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -34,12 +35,15 @@ class Runner:
             names += [f"the caller's array for {x.signature}" for x in self._placeholders]
         self.labels = [f"{name} after call {n + 1}" for n in range(CALLS) for name in names]
 
-    def __call__(self):
+    def __call__(self, leader=None):
+        """With a `leader`, each call starts from the state that it had then."""
         ng.seed(0)
-        for storage, value in zip(self._state, self._initial):
-            self._transformer.set(storage, value)
-        seen = []
-        for originals in self._arguments:
+        seen, self.starts = [], []
+        for n, originals in enumerate(self._arguments):
+            if leader or not n:
+                for storage, value in zip(self._state, leader.starts[n] if n else self._initial):
+                    self._transformer.set(storage, value)
+            self.starts.append(list(map(self._transformer.get, self._state)))
             arguments = [x.copy() for x in originals]
             seen += [x for x in self._computation(*arguments) if x is not None]
             if not self._results_only:
@@ -76,11 +80,17 @@ def check_agreement(results, names):
     seen = {}
     for name in names:
         try:
-            seen[name] = Runner(backends.BACKENDS[name](), results)()
+            runner = Runner(backends.BACKENDS[name](), results)
+            seen[name] = runner()
         except Exception as error:
             error.culprits = [name]
             raise
-        require_within(spread, reference.labels, seen[name], name)
+        try:
+            require_within(spread, reference.labels, seen[name], name)
+        except Disagreement:
+            # Allowed differences in the state can add up in a way that no noisy run has met.
+            following = Spread(functools.partial(reference, runner))
+            require_within(following, reference.labels, seen[name], name)
     twins = [name for name in names if name in backends.BIT_IDENTICAL]
     for one, other in itertools.pairwise(twins):
         for label, a, b in zip(reference.labels, seen[one], seen[other]):

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import ngraph as ng
+from tests.random_graphs import backends
+from tests.random_graphs.agreement import Runner, check_agreement
+from tests.random_graphs.inputs import variable
 from tests.random_graphs.rounding import Spread
 from tests.variants import stressed
 
@@ -57,3 +60,15 @@ def test_an_argument_of_one_element_has_no_order_to_change():
     y = ng.conv(x, w, over=[], window={"A": "R", "B": "S"}, padding=2)
 
     assert stressed().computation(y, x)(3).tolist() == [[[6, 6]] * 3] * 3
+
+
+def test_a_second_call_is_judged_from_the_state_that_the_first_left():
+    x = variable({"C": 97, "B": 97}, "int32", "extreme", 92)
+    squaring = ng.assign(x, ng.dot(ng.rename(x, {"C": "K"}), ng.rename(x, {"B": "K"})))
+    reference, leader = (Runner(t, [squaring]) for t in (backends.reference(), stressed()))
+    leader()
+
+    reference(leader)
+
+    np.testing.assert_array_equal(reference.starts[1], leader.starts[1])
+    check_agreement([squaring], ["threads2"])
