@@ -40,7 +40,7 @@ else:
 
     def __getattr__(name: str) -> _typing.Any:
         # These load on first use, which keeps `import ngraph` quick.
-        if name in ("checkpoint", "data", "optim", "solvers", "testing"):
+        if name in ("checkpoint", "data", "distributed", "optim", "solvers", "testing"):
             return _importlib.import_module(f"ngraph.{name}")
         if name in ("Saver", "load", "save"):
             return getattr(_importlib.import_module("ngraph.checkpoint"), name)

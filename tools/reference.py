@@ -15,7 +15,7 @@ import numpy as np
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 SUBMODULES = [
     *("checkpoint", "linalg", "transformers", "optim", "solvers"),
-    *("frontends.neon", "data", "testing"),
+    *("distributed", "frontends.neon", "data", "testing"),
 ]
 INTRODUCTION = """\
 # Reference

@@ -107,6 +107,7 @@ def _add_train(command: argparse.ArgumentParser, recipes: Sequence[Recipe]) -> N
     add = command.add_argument_group("training", "The recipe has defaults for these.").add_argument
     add("--epochs", type=_COUNT, metavar="N", help="passes over the data")
     add("--batch-size", type=_COUNT, metavar="N", help="examples in a step")
+    add("--distributed", action="store_true", help="share each batch among the ranks of mpiexec")
     add("--seed", type=_NATURAL, metavar="N", help="for weights, order and dropout (0)")
     add(
         "--optimizer",

@@ -11,6 +11,7 @@ from ngraph.cli.generate import generate
 from ngraph.cli.predict import predict
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.recipes import RECIPES
+from ngraph.cli.team import Ranks, Team
 from ngraph.cli.train import train
 
 _COMMANDS = {"train": train, "predict": predict, "generate": generate}
@@ -19,7 +20,10 @@ _COMMANDS = {"train": train, "predict": predict, "generate": generate}
 def main(arguments: Sequence[str] | None = None, recipes: Sequence[Recipe] = RECIPES) -> int:
     """Run the command with these recipes on offer. Returns the exit status."""
     options = parse(arguments, recipes)
+    options.team = Team()
     try:
+        if getattr(options, "distributed", False):
+            options.team = Ranks()
         transformer = (
             ngt.allocate_transformer(options.backend) if options.backend else ngt.make_transformer()
         )
@@ -30,10 +34,19 @@ def main(arguments: Sequence[str] | None = None, recipes: Sequence[Recipe] = REC
         # The reader, such as `head`, has had enough. Python would try to flush again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (ValueError, OSError, MemoryError, ng.UnsupportedTransformerException) as error:
-        print(f"ngraph: error: {error}", file=sys.stderr)
+    except (
+        ValueError,
+        OSError,
+        MemoryError,
+        ImportError,
+        ng.UnsupportedTransformerException,
+    ) as error:
+        where = f" on rank {options.team.rank}" * (options.team.size > 1)
+        print(f"ngraph: error{where}: {error}", file=sys.stderr)
+        options.team.give_up()
         return 1
     except KeyboardInterrupt as interrupt:
-        print(f"ngraph: interrupted{interrupt}", file=sys.stderr)
+        if not options.team.rank:
+            print(f"ngraph: interrupted{interrupt}", file=sys.stderr)
         return 130
     return 0

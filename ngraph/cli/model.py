@@ -56,7 +56,8 @@ class Model:
 
     def logits(self, features: Array) -> Iterator[Array]:
         """The logits of every example, a batch at a time, with the classes last."""
-        size = min(len(features), _INFERENCE_BATCH)
+        if not (size := min(len(features), _INFERENCE_BATCH)):
+            return
         if size not in self._inference:
             x, logits = self.graph(size, training=False)
             logits = ng.axes_with_order(logits, [*self.label_axes(x), self.outputs])

@@ -36,7 +36,7 @@ def _earlier_run(options: Namespace, recipes: Sequence[Recipe]) -> checkpoints.C
     if isinstance(options.resume, Path):
         options.checkpoint = options.checkpoint or options.resume
     source = options.checkpoint if options.resume is True else options.resume
-    if (path := options.checkpoint) is not None:
+    if (path := options.checkpoint) is not None and not options.team.rank:
         require_writable(path, options.data, options.plot)
         is_resumed = source is not None and source.resolve() == path.resolve()
         if path.exists() and not (is_resumed or options.overwrite):
@@ -115,20 +115,21 @@ def _run(training: Training, options: Namespace) -> bool:
     """Train, saving on the way. Returns whether a signal came."""
     progress, last_save = training.progress, -math.inf
     # With --json, the bar shows only on a terminal.
-    hidden = None if options.json else False
+    hidden = True if options.team.rank else None if options.json else False
     bar = tqdm(total=training.steps, initial=progress.step, unit="step", disable=hidden)
     with bar, _deferred_signals() as signals:
         for loss in training.run():
             bar.set_postfix_str(f"loss {loss:.4f}", refresh=False)
             bar.update()
-            stops = bool(signals)
+            stops = bool(options.team.total(len(signals))[0])
             if options.checkpoint_every:
                 is_due = progress.step % options.checkpoint_every == 0
             else:
                 ends_epoch = progress.step % training.steps_per_epoch == 0
                 wait = 1 if ends_epoch else _SECONDS_BETWEEN_SAVES
                 is_due = time.monotonic() - last_save >= wait
-            if options.checkpoint and (is_due or stops or progress.step == training.steps):
+            is_due |= stops or progress.step == training.steps
+            if options.checkpoint and is_due and not options.team.rank:
                 checkpoints.save(options.checkpoint, training)
                 last_save = time.monotonic()
             if stops:
@@ -160,7 +161,8 @@ def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
     recipe = next(recipe for recipe in recipes if recipe.name == options.recipe)
     earlier = _earlier_run(options, recipes)
     _fill_in_defaults(recipe, options)
-    if options.plot:
+    is_first = not options.team.rank
+    if options.plot and is_first:
         require_writable(options.plot, options.data)
         figure = plot.new_figure(options.plot)
     problem = load_problem(recipe, options, notes)
@@ -168,15 +170,17 @@ def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
         raise ValueError(f"{earlier.path}: its run had other data; give the same --data to resume")
     if earlier is None:
         _fit_to_data(recipe, options, len(problem.data.train))
-    training = Training(recipe, {name: getattr(options, name) for name in SETTINGS}, problem)
+    training = Training(
+        recipe, {name: getattr(options, name) for name in SETTINGS}, problem, options.team
+    )
     if earlier:
         earlier.resume(training)
-        if options.checkpoint.resolve() != earlier.path.resolve():
+        if is_first and options.checkpoint.resolve() != earlier.path.resolve():
             checkpoints.save(options.checkpoint, training)
-    show_notes(notes)
+    show_notes(notes * is_first)
 
     was_stopped, baselines = _run(training, options), problem.baselines()
-    if options.plot:
+    if options.plot and is_first:
         plot.draw(figure, options.plot, training, baselines)
     if was_stopped:
         saved = f"; saved {options.checkpoint}, give --resume to go on" * bool(options.checkpoint)
@@ -185,4 +189,5 @@ def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
     if problem.text is None:
         del outcome["test_loss"]
     outcome |= {**baselines, "seconds": time.perf_counter() - start}
-    print(json.dumps(outcome) if options.json else _summary(training, outcome))
+    if is_first:
+        print(json.dumps(outcome) if options.json else _summary(training, outcome))

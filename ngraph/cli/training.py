@@ -14,7 +14,9 @@ from ngraph.cli.model import Model, log_softmax
 from ngraph.cli.optimizers import make_optimizer, wrapped
 from ngraph.cli.problem import PADDING, Problem
 from ngraph.cli.recipe import Recipe
+from ngraph.cli.team import Team
 from ngraph.data import Examples
+from ngraph.util.dtypes import Array
 
 _CURVE_POINTS = 500
 
@@ -32,22 +34,31 @@ class Progress:
     curve: list[list[float]] = field(default_factory=list)
 
 
-def evaluate(model: Model, test: Examples) -> dict[str, Any]:
+def evaluate(model: Model, test: Examples, team: Team) -> dict[str, Any]:
+    own = team.share(len(test))
+    features, done = test.features[own.start : own.stop], own.start
     if model.coding.classes is None:
-        errors = np.concatenate(list(model.logits(test.features)))[:, 0] - test.labels
-        loss, variance = float(np.mean(errors**2)), float(test.labels.var())
+        errors = (
+            np.concatenate([np.empty((0, 1)), *model.logits(features)])[:, 0]
+            - test.labels[own.start : own.stop]
+        )
+        loss, variance = (
+            team.total(float(np.sum(errors**2)))[0] / len(test),
+            float(test.labels.var()),
+        )
         return {
             "test_accuracy": None,
             "test_loss": loss,
             "test_rmse": math.sqrt(loss) * model.coding.target_spread,
             "test_r2": 1 - loss / variance if np.ptp(test.labels) else None,
         }
-    loss, correct, done = 0.0, 0, 0
-    for logits in model.logits(test.features):
+    loss = correct = 0.0
+    for logits in model.logits(features):
         labels = test.labels[done : (done := done + len(logits))]
         logits, labels = logits[labels != PADDING], labels[labels != PADDING]
         loss -= float(log_softmax(logits)[np.arange(len(labels)), labels].sum())
         correct += int((logits.argmax(axis=-1) == labels).sum())
+    loss, correct = team.total(loss, correct)
     count = int((test.labels != PADDING).sum())
     return {"test_accuracy": correct / count, "test_loss": loss / count}
 
@@ -55,7 +66,10 @@ def evaluate(model: Model, test: Examples) -> dict[str, Any]:
 class Training:
     """A run on the default transformer."""
 
-    def __init__(self, recipe: Recipe, settings: Mapping[str, Any], problem: Problem) -> None:
+    def __init__(
+        self, recipe: Recipe, settings: Mapping[str, Any], problem: Problem, team: Team
+    ) -> None:
+        self._team = team
         self.problem, self.settings, self.progress = problem, settings, Progress()
         examples, size = len(problem.data.train), settings["batch_size"]
         self.steps_per_epoch = math.ceil(examples / size)
@@ -67,7 +81,10 @@ class Training:
         has_classes = problem.coding.classes is not None
         self.optimizer = make_optimizer(recipe, settings, self.steps, examples, has_classes)
         # A short last batch gets a computation of its own, on the same variables.
-        sizes = sorted({min(size, examples), examples % size or size})
+        sizes = sorted({len(team.share(n)) for n in (min(size, examples), examples % size or size)})
+        # Checkpoints leave this wrapper out, so that they suit any number of ranks.
+        lookups = size * math.prod(problem.data.train.labels.shape[1:])
+        self._joint = team.joint(self.optimizer, self.model.network, lookups)
         self._computations = {size: self._computation(size) for size in sizes}
 
     def _computation(self, size: int) -> Any:
@@ -81,7 +98,7 @@ class Training:
             losses = ng.softmax_cross_entropy(output, targets, model.outputs)
         loss = ng.mean(losses, out_axes=())
         needs_output = wrapped(self.optimizer, optim.NaturalGradient) is not None
-        update = self.optimizer(loss, model.network.train_vars(), output if needs_output else None)
+        update = self._joint(loss, model.network.train_vars(), output if needs_output else None)
         return ng.default_transformer().computation([loss, update], x, targets)
 
     def run(self) -> Iterator[float]:
@@ -93,8 +110,7 @@ class Training:
             rng = np.random.default_rng([self.settings["seed"], epoch])
             batches = self.problem.epoch(rng).batches(self.settings["batch_size"], rng)
             for features, labels in islice(batches, done, None):
-                step = self._computations[len(labels)]
-                loss = float(step(self.model.inputs(features), labels)[0])
+                loss = self._step(features, labels)
                 self._require_finite(loss, "the loss")
                 if progress.step % stride == 0:
                     progress.curve.append([0.0, 0])
@@ -105,13 +121,19 @@ class Training:
                     self._end_epoch()
                 yield loss
 
+    def _step(self, features: Array, labels: Array) -> float:
+        own = self._team.share(len(labels))
+        given = self.model.inputs(features[own.start : own.stop]), labels[own.start : own.stop]
+        loss = float(self._computations[len(own)](*given)[0])
+        return self._team.total(loss * (len(own) / len(labels)) if own else 0.0)[0]
+
     def _end_epoch(self) -> None:
         progress, data = self.progress, self.problem.data
         if progress.step == self.steps and (ema := wrapped(self.optimizer, optim.EMA)):
             weights = self.model.network.vars()
             for path, average in ema.averaged().items():
                 weights[path].value = average.value
-        scores = evaluate(self.model, data.test)
+        scores = evaluate(self.model, data.test, self._team)
         self._require_finite(scores["test_loss"], "the held-out loss")
         progress.epochs.append({"final_loss": progress.total / len(data.train), **scores})
         progress.total = 0.0

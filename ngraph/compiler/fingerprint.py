@@ -37,7 +37,7 @@ class Fingerprint:
             case ir.CheckIndices(length, wraps):
                 return self._bind(primitive), length, wraps
             case ir.CallOut():
-                return self._bind(primitive), primitive.types
+                return self._bind(primitive), primitive.name, primitive.types
             case ir.Control():
                 for body in primitive.bodies:
                     self._add(body)

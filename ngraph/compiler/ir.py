@@ -170,6 +170,23 @@ class CallOut(MultiResult):
     types: tuple[tuple[Shape, DType], ...] = field(repr=False)
 
 
+@dataclass(frozen=True)
+class Collective(CallOut):
+    """An exchange with other processes, which a back end may make itself, through `exchange`.
+
+    "allreduce" gives a result and a request, and the result is there after "wait" on the request.
+    "gather" takes elements, and each rank's count and start. Further inputs only fix the order.
+    """
+
+    exchange: Any = field(repr=False, compare=False)
+    # That of its op.
+    serial: int = field(repr=False)
+
+    @property
+    def is_wait(self) -> bool:
+        return self.name == "wait"
+
+
 class Control(MultiResult):
     """A primitive that runs other functions. They see nothing but their own inputs."""
 

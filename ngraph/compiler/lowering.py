@@ -7,6 +7,7 @@ from typing import Any
 from ngraph.compiler import build
 from ngraph.compiler.ir import Function, Node, Program
 from ngraph.compiler.ordering import EffectOrder, Version, refuse_cycle
+from ngraph.compiler.passes.collectives import chain_collectives
 from ngraph.compiler.passes.prune import prune
 from ngraph.op_graph.bodies import lower_op
 from ngraph.op_graph.computation import ComputationOp
@@ -110,8 +111,10 @@ def lower(computation: ComputationOp) -> Lowered:
         n for n, op in enumerate(state) if op in lowering.order.written or op in lowering.arguments
     ]
     tokens = [final(STDOUT)] if STDOUT in lowering.order.written else []
-    outputs = lowering.lower([*results, *(final(state[n]) for n in written), *tokens])
+    collectives = [op for op in lowering.ops if op.kind.is_collective]
+    outputs = lowering.lower([*results, *(final(state[n]) for n in written), *tokens, *collectives])
     function = Function((*lowering.arguments.values(), *lowering.state.values()), tuple(outputs))
     # Derivatives leave outputs on loops that this computation may not use, prints among them.
-    program = Program(prune(function), len(lowering.arguments), len(results), tuple(written))
+    function = chain_collectives(prune(function))
+    program = Program(function, len(lowering.arguments), len(results), tuple(written))
     return Lowered(program, tuple(state))

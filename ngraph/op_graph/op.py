@@ -50,6 +50,8 @@ class Kind:
     batch: Callable[[Op, list[Op], Axis], Op] | None = None
     # Whether some values of the inputs make it raise an exception.
     may_fail: bool = False
+    # Whether other processes wait for it, so that it must run even if no element is needed.
+    is_collective: bool = False
 
     def __deepcopy__(self, memo: object) -> Kind:
         return self

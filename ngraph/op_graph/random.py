@@ -78,14 +78,18 @@ class KeyStream:
     def __init__(self) -> None:
         # None until `seed` is called; keys then come from np.random.
         self.state: int | None = None
+        # Each process of a job draws other keys from the same state.
+        self.rank = 0
         self._lock = threading.Lock()
 
     def draw(self) -> Array:
         with self._lock:
             if self.state is None:
-                return np.asarray(np.random.randint(0, 2**64, dtype=np.uint64))
-            self.state = (self.state + _GOLDEN) % 2**64
-            return np.asarray(_scramble(self.state), KEY)
+                drawn = int(np.random.randint(0, 2**64, dtype=np.uint64))
+            else:
+                self.state = (self.state + _GOLDEN) % 2**64
+                drawn = _scramble(self.state)
+        return np.asarray(_scramble(drawn + self.rank) if self.rank else drawn, KEY)
 
 
 keys = KeyStream()

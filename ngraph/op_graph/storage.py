@@ -102,6 +102,8 @@ class AssignableTensorOp(Op):
     _writers: frozenset[int] = frozenset()
     # An op that gives the first value, where that depends on other storage.
     _initializer: Op | None = None
+    # Called with the transformer and all the state of a computation that writes this.
+    _before_first_use: Any = None
     # A variable that `Module.freeze` has made untrainable.
     _is_frozen = False
     # A constant from `ng.tensor`, which transforms treat as the array that it names.

@@ -110,7 +110,7 @@ class LossScale(Wrapper):
         unscaled = functools.partial(_divided, scale=scale)
         gradients = [leaf.gradient for leaf in call.leaves if leaf.gradient is not None]
         flags = [_is_finite(on_values(unscaled, gradient)) for gradient in gradients]
-        is_good = functools.reduce(ng.logical_and, flags, filled(True, Axes(), BOOL))
+        is_good = self._agreed(functools.reduce(ng.logical_and, flags, filled(True, Axes(), BOOL)))
         values, inner = self._inner_step_if(is_good, call, call.leaves, unscaled)
         if not call.hyper["dynamic"]:
             return Outcome(values, {}, (inner,))

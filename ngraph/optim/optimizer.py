@@ -17,7 +17,7 @@ from ngraph.op_graph.rows import Rows, as_rows
 from ngraph.op_graph.storage import STORAGE
 from ngraph.optim.leaves import Leaf, as_gradient
 from ngraph.optim.state import OptimizerState, unique_paths
-from ngraph.optim.stepping import Stepper
+from ngraph.optim.stepping import SCALED, Stepper
 from ngraph.optim.stored import Stored
 from ngraph.tracing.fitting import fitting
 from ngraph.tracing.running import Recording, run
@@ -100,7 +100,7 @@ class Optimizer(Stepper):
                     costs[chain] = scaler.scale_loss(costs[chain])
             gradient = ng.deriv(costs[chain], variable)
             gradients[variable] = as_rows(gradient) or gradient
-        return self._one_step(paths, gradients, overrides, [objective])
+        return self._one_step(paths, gradients, {**overrides, SCALED: True}, [objective])
 
     def apply_gradients(self, pairs: Iterable[tuple[Any, Op]]) -> Op:
         """An op of value 0 that makes one step from `(gradient, variable)` pairs.

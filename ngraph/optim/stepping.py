@@ -21,8 +21,10 @@ from ngraph.util.dtypes import FLOAT64, INT64
 # Numbers that shape the graph or the state, so that one call cannot replace them.
 _FIXED = (
     *("block_size", "max_dim", "min_dim_size_to_factor", "ns_steps", "axis", "out_axis", "seed"),
-    *("initial_accumulator", "initial_scale"),
+    *("initial_accumulator", "initial_scale", "max_rows"),
 )
+# Among the overrides if the cost has been through the wrappers' `_scalers`.
+SCALED = "cost is scaled"
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,12 @@ class Stepper(ng.Module):
 
     def _step(self, call: Call) -> Outcome:
         raise NotImplementedError
+
+    def _agreed(self, flag: Op) -> Op:
+        """Whether `flag` holds in every process that must take the same branch as this one."""
+        for inner in self._inners:
+            flag = inner._agreed(flag)
+        return flag
 
     def _family(self) -> list[Any]:
         return [self, *(member for inner in self._inners for member in inner._family())]

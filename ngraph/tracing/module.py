@@ -122,10 +122,12 @@ class Module:
 
     def train(self, flag: bool = True) -> Self:
         """Set `training` here and in all modules within. Returns this module."""
-        for _, member in _members("", self, {}):
-            if isinstance(member, Module):
-                member.training = flag
+        for member in self._modules():
+            member.training = flag
         return self
+
+    def _modules(self) -> list[Module]:
+        return [member for _, member in _members("", self, {}) if isinstance(member, Module)]
 
     def eval(self) -> Self:
         """`train(False)`."""

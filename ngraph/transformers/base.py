@@ -99,7 +99,9 @@ class Transformer:
             cells = [self._cell(storage) for storage in lowered.state]
             written = [lowered.state[n] for n in program.written]
             note = functools.partial(_note_writes, self._serial, written)
-            return Computation(computation, program, executable, cells, self._lock, note)
+            hooks = dict.fromkeys(filter(None, (x._before_first_use for x in written)))
+            before = [functools.partial(hook, self, lowered.state) for hook in hooks]
+            return Computation(computation, program, executable, cells, self._lock, note, before)
 
     def computation(self, results: Any, *parameters: Any) -> Computation:
         """`add_computation(ng.computation(results, *parameters))`."""

@@ -34,6 +34,7 @@ class Computation:
         cells: Sequence[Cell],
         lock: RLock,
         note_writes: Callable[[], None],
+        before_first_call: Sequence[Callable[[], None]] = (),
     ) -> None:
         self.computation_op = computation
         self.program = program
@@ -44,6 +45,17 @@ class Computation:
         self._coerce = getattr(executable, "coerce", Parameter.coerce)
         self._key_count = program.argument_count - len(self._parameters)
         self._call = self._generate_call(executable.bind(cells), self._key_count, lock)
+        if before_first_call:
+            self._call = partial(self._first_call, self._call, before_first_call)
+
+    def _first_call(
+        self, call: Callable[..., Any], before: Sequence[Callable[[], None]], *args: Any
+    ) -> Any:
+        with self._lock:
+            for prepare in before:
+                prepare()
+        self._call = call
+        return call(*args)
 
     def _generate_call(
         self, run: Callable[..., Sequence[Array]], key_count: int, lock: RLock

@@ -4,6 +4,7 @@ import os
 
 from ngraph.compiler.ir import Program
 from ngraph.transformers import Transformer
+from ngraph.util import launch
 from ngraph_cpu.binding import Placements
 from ngraph_cpu.executable import CPUExecutable
 from ngraph_cpu.machine import Machine
@@ -20,7 +21,9 @@ def _thread_count(threads: int | None) -> int:
     )
     if given is None or given == "":
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return min(cores or 1, MOST_THREADS)
+        # The ranks of a job share their machine, unless the launcher has bound them already.
+        fair = (os.cpu_count() or 1) // launch.local_ranks()
+        return max(min(cores or 1, fair, MOST_THREADS), 1)
     if not (str(given).strip().isdecimal() and 1 <= int(given) <= MOST_THREADS):
         raise ValueError(f"{role} must be a whole number from 1 to {MOST_THREADS}, not {given!r}")
     return int(given)

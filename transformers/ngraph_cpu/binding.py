@@ -20,8 +20,15 @@ from ngraph_cpu.plan import Plan, Tensor
 _SMALL_BYTES = 2**14
 
 
-def _carry_out(plan: Plan, bound: Sequence[ir.Primitive], table: Array, number: int) -> None:
+def _carry_out(
+    plan: Plan, bound: Sequence[ir.Primitive], table: Array, rows: Array | None, number: int
+) -> None:
     position, *groups = plan.host_steps[number]
+    if rows is not None and isinstance(collective := bound[position], ir.Collective):
+        from ngraph_cpu.collectives import refuse
+
+        # Native code asks only when the ranks disagree.
+        refuse(collective, rows[number])
     inputs, outputs = ([tensor_at(int(table[x.slot]), x) for x in group] for group in groups)
     if isinstance(primitive := bound[position], ir.CheckIndices):
         primitive.enforce(*inputs)
@@ -55,7 +62,13 @@ class Binding:
         self._state = [(cell, x) for cell, x in zip(state, plan.state) if x.slot is not None]
         self._held: dict[int, Array] = {}
 
-        self._host = functools.partial(_carry_out, plan, bound, table)
+        rows = None
+        if any(isinstance(primitive, ir.Collective) for primitive in bound):
+            from ngraph_cpu.collectives import rows_for
+
+            rows = rows_for([bound[position] for position, *_ in plan.host_steps])
+            table[runtime.COLLECTIVES_SLOT] = address_of(rows)
+        self._host = functools.partial(_carry_out, plan, bound, table, rows)
         self._scratch = self._allocate(plan.scratch_pitch * plan.threads)
         table[runtime.HOST_SLOT] = id(self._host)
         table[runtime.SCRATCH_SLOT] = address_of(self._scratch)

@@ -9,14 +9,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ngraph.compiler.ir import Collective
 from ngraph.compiler.kernels import Schedule, Target, ir
 from ngraph.compiler.kernels.ir import Buffer, Kernel, Step
 from ngraph.compiler.kernels.layout import work_of
 from ngraph.util.dtypes import FLOAT64, INT32, INT64
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Code, Module, Value
+from ngraph_cpu.collectives import CollectiveCode
 from ngraph_cpu.kernel import KernelFunction, step_position
-from ngraph_cpu.runtime import COUNTERS_SLOT, FIRST_BUFFER_SLOT, LAUNCHES_SLOT, RAISED, SCRATCH_SLOT
+from ngraph_cpu.runtime import (
+    COLLECTIVES_SLOT,
+    COUNTERS_SLOT,
+    FIRST_BUFFER_SLOT,
+    LAUNCHES_SLOT,
+    RAISED,
+    SCRATCH_SLOT,
+)
 
 _BYTE = np.dtype(np.uint8)
 # The scalar operations, some tenths of a second's worth, that a thread does without a poll.
@@ -61,7 +70,12 @@ class Generator:
 
     def _emit(self, steps: Sequence[Step]) -> None:
         code = self._code
+        pending: dict[Buffer, CollectiveCode] = {}
         for step in steps:
+            if pending:
+                # MPI moves data only while it is being called.
+                request, oldest = next(iter(pending.items()))
+                oldest.make_progress(self._address(request))
             match step:
                 case Kernel():
                     self._run(step, None)
@@ -69,6 +83,8 @@ class Generator:
                     self._run(kernel, step)
                 case ir.Check():
                     self._check(step)
+                case ir.HostCall(Collective() as primitive):
+                    self._collective(step, primitive, pending)
                 case ir.HostCall():
                     self._ask_host(step)
                 case ir.Repeat():
@@ -93,6 +109,24 @@ class Generator:
             self._slot(buffer)
         self._call_runtime("ngraph_ask_host", len(self.host_steps))
         self.host_steps.append(step)
+
+    def _collective(
+        self, step: ir.HostCall, primitive: Collective, pending: dict[Buffer, CollectiveCode]
+    ) -> None:
+        """`pending` holds the requests that have been started and not waited for."""
+        code = self._code
+        inputs, outputs = (list(map(self._address, own)) for own in (step.inputs, step.outputs))
+        if primitive.is_wait:
+            pending.pop(step.inputs[0].memory).wait(inputs[0])
+            return
+        rows = code.assign(f"load ptr, ptr {code.offset('%table', INT64, COLLECTIVES_SLOT)}")
+        mpi = CollectiveCode(code, rows, len(self.host_steps))
+        mpi.agree(lambda: self._ask_host(step))
+        if primitive.name == "allreduce":
+            mpi.start_allreduce(inputs[0], *outputs)
+            pending[step.outputs[1].memory] = mpi
+        else:
+            mpi.gather(inputs[0], inputs[1], inputs[2], outputs[0])
 
     def _check(self, step: ir.Check) -> None:
         code, indices, check = self._code, step.indices, step.primitive

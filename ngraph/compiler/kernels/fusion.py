@@ -79,9 +79,13 @@ class _Scheduler:
             for source in sources[node]:
                 users[source].append(node)
             free = isinstance(node.primitive, ir.Input | ir.Constant | ir.Reshape | ir.Result)
+            # A collective starts as soon as it can, and is waited for as late as it can.
+            waits = isinstance(node.primitive, ir.Collective) and node.primitive.is_wait
+            free |= isinstance(node.primitive, ir.Collective) and not waits
             priority[node] = (
                 not free,
                 node not in self._urgent,
+                waits,
                 not is_elementwise(node),
                 # A scalar that came later would cut in two the large stage that needs it.
                 is_elementwise(node) and node.size > 1,

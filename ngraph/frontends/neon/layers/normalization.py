@@ -1,24 +1,34 @@
 """Layers that normalise their input, or drop some of it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import ngraph as ng
 from ngraph import Axes, Op
+from ngraph.distributed import allreduce
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.weights import floats, new_weight, shifted, suited
 from ngraph.op_graph.elementwise import widened
 from ngraph.op_graph.errors import axes_error, explain
 from ngraph.op_graph.random import UNIFORM, draw
+from ngraph.op_graph.statistics import count
 from ngraph.util import checks
-from ngraph.util.dtypes import FLOAT32
+from ngraph.util.dtypes import FLOAT32, FLOAT64
+
+
+def _mean_across_ranks(over: Axes) -> Callable[[Op], Op]:
+    elements = allreduce(count(over, FLOAT64))
+    return lambda x: allreduce(ng.sum(x, over=over)) / ng.cast(elements, x.dtype)
 
 
 class BatchNorm(Layer):
     """`gamma * (x - mean) / sqrt(variance + eps) + beta`, for each channel or else each feature.
 
     Training uses the batch's statistics, and averages them into `gmean` and `gvar` with the decay
-    `rho`. Inference uses those averages.
+    `rho`. Inference uses those averages. With `across_ranks`, the batch is that of all the ranks
+    of a distributed job.
     """
 
     def __init__(
@@ -28,8 +38,10 @@ class BatchNorm(Layer):
         init_gamma: Any = 1.0,
         init_beta: Any = 0.0,
         name: str | None = None,
+        across_ranks: bool = False,
     ) -> None:
         super().__init__(name)
+        self.across_ranks = checks.flag("BatchNorm's across_ranks", across_ranks)
         self.eps, self.init_gamma, self.init_beta = eps, init_gamma, init_beta
         self.gamma: Any = None
         self.beta: Any = None
@@ -64,11 +76,12 @@ class BatchNorm(Layer):
         if not over:
             problem = "there is no batch to take statistics over"
             raise axes_error(problem, [x], "name the batch axis 'N', or use LayerNorm")
-        mean = ng.mean(x, over=over)
-        variance = ng.mean(ng.square(x - mean), over=over)
+        average = _mean_across_ranks(over) if self.across_ranks else partial(ng.mean, over=over)
+        mean = average(x)
+        variance = average(ng.square(x - mean))
         averages = [
-            ng.assign(average, self.rho * average + (1 - self.rho) * new)
-            for average, new in [(self.gmean, mean), (self.gvar, variance)]
+            ng.assign(old, self.rho * old + (1 - self.rho) * new)
+            for old, new in [(self.gmean, mean), (self.gvar, variance)]
         ]
         return ng.sequential([*averages, normalized(mean, variance)])
 

@@ -1,0 +1,201 @@
+"""The ranks of the job, and how they keep in step.
+
+Before each collective the ranks compare a signature of it, so that a mismatch is an error and not a
+hang. A rank that ends does the same, and one that raises stops the job.
+"""
+
+import atexit
+import ctypes
+import functools
+import sys
+import time
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from ngraph.op_graph.random import keys
+from ngraph.util.dtypes import Array, DType, dtype_named
+
+REDUCTIONS = ("sum", "max", "min")
+_KINDS = ("end", *REDUCTIONS, "allgather", "broadcast", "rows", "share")
+_DTYPES = (
+    *("bool", "bfloat16", "float16", "float32", "float64"),
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+)
+
+
+class Signature(NamedTuple):
+    """What all ranks must agree on. It packs into one positive int64."""
+
+    kind: str
+    dtype: str = "bool"
+    root: int = 0
+    elements: int = 0
+
+    def packed(self) -> int:
+        if self.elements >= 2**31:
+            raise ValueError(
+                f"MPI cannot move {self.elements:,} elements at once\nFix: send parts."
+            )
+        head = _KINDS.index(self.kind) << 4 | _DTYPES.index(self.dtype)
+        return (head << 22 | self.root) << 32 | self.elements
+
+
+def _described(packed: int) -> str:
+    kind, dtype = _KINDS[packed >> 58], _DTYPES[packed >> 54 & 15]
+    tensor = f"{packed % 2**32} {dtype}"
+    return {
+        "end": "has ended",
+        "allgather": f"is in an allgather of {tensor}",
+        "broadcast": f"is in a broadcast of {tensor} from rank {packed >> 32 & 2**22 - 1}",
+        "rows": f"is exchanging rows of {tensor}",
+        "share": "is sharing its first state or its set-up",
+    }.get(kind, f"is in an allreduce ({kind}) of {tensor}")
+
+
+class World:
+    def __init__(self) -> None:
+        try:
+            from mpi4py import MPI
+        except (ImportError, RuntimeError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise ImportError(
+                f"MPI cannot be loaded ({cause})\nFix: pip install 'ngraph-compiler[mpi]'"
+            ) from error
+        self.mpi: Any = MPI
+        # The user's own messages cannot then meet these.
+        self.communicator = self.mpi.COMM_WORLD.Dup()
+        self.communicator.Set_errhandler(MPI.ERRORS_ARE_FATAL)
+        self.rank, self.size = self.communicator.Get_rank(), self.communicator.Get_size()
+        keys.rank = self.rank
+        if self.size > 1:
+            self._show_exception, sys.excepthook = sys.excepthook, self._on_exception
+            atexit.register(self._on_exit)
+
+    def abort(self, status: int = 1) -> NoReturn:
+        """End all ranks."""
+        sys.stdout.flush()
+        sys.stderr.flush()
+        # The launcher drops what it has not yet passed on.
+        time.sleep(0.2)
+        self.mpi.COMM_WORLD.Abort(status)
+        raise SystemExit(status)
+
+    def _on_exception(self, *exception: Any) -> None:
+        print(f"rank {self.rank} has failed:", file=sys.stderr)
+        self._show_exception(*exception)
+        self.abort()
+
+    def _on_exit(self) -> None:
+        try:
+            if not self.mpi.Is_finalized():
+                self.agree(Signature("end"))
+        except RuntimeError as error:
+            print(f"rank {self.rank} has ended too soon: {error}", file=sys.stderr)
+            self.abort()
+
+    def agree(self, signature: Signature) -> None:
+        own, found = signature.packed(), np.empty(2, np.int64)
+        self.communicator.Allreduce(np.array([own, -own]), found, self.mpi.MAX)
+        if found[0] != -found[1]:
+            refuse(*found.tolist())
+
+    def shared(self, value: Any) -> list[Any]:
+        """A small Python value from each rank."""
+        self.agree(Signature("share"))
+        return list(self.communicator.allgather(value))
+
+    def from_first(self, array: Array) -> Array:
+        """Rank 0's array."""
+        self.agree(Signature("broadcast", array.dtype.name, 0, array.size))
+        copy = np.array(array, order="C")
+        self.communicator.Bcast(_plain(copy.reshape(-1)))
+        return copy
+
+    def total(self, *numbers: float) -> list[float]:
+        exchange = Exchange(self, Signature("sum", "float64", 0, len(numbers)), len(numbers))
+        return list(exchange.reduce(np.array(numbers, np.float64))[0].tolist())
+
+    @functools.cached_property
+    def _library(self) -> ctypes.CDLL:
+        return ctypes.CDLL(self.mpi.__file__)
+
+    def function(self, name: str) -> int:
+        return ctypes.cast(getattr(self._library, f"MPI_{name}"), ctypes.c_void_p).value or 0
+
+    def datatype(self, dtype: DType) -> Any:
+        return self.mpi.Datatype.fromcode(dtype.char)
+
+
+def refuse(largest: int, negated_least: int) -> NoReturn:
+    raise RuntimeError(
+        f"the ranks' collectives differ: one {_described(largest)}, and another "
+        f"{_described(-negated_least)}\nFix: make the same calls on every rank, in the same order."
+    )
+
+
+def _plain(array: Array) -> Array:
+    """As integers, since MPI knows no 16-bit floats."""
+    return array.view(f"u{array.itemsize}")
+
+
+class Exchange(NamedTuple):
+    """One collective, in which this rank sends `sent` elements."""
+
+    world: World
+    signature: Signature
+    sent: int
+
+    @property
+    def operation(self) -> Any:
+        return getattr(self.world.mpi, self.signature.kind.upper())
+
+    def reduce(self, x: Array, *_: Array) -> list[Array]:
+        self.world.agree(self.signature)
+        result = np.empty(x.shape, x.dtype)
+        self.world.communicator.Allreduce(np.ascontiguousarray(x), result, self.operation)
+        return [result, np.zeros((), np.int64)]
+
+    def gather(self, room: int, x: Array, counts: Array, starts: Array, *_: Array) -> list[Array]:
+        self.world.agree(self.signature)
+        result, sent = np.zeros(room, x.dtype), _plain(np.ascontiguousarray(x[: self.sent]))
+        self.world.communicator.Allgatherv(
+            sent, [_plain(result), (counts.tolist(), starts.tolist())]
+        )
+        return [result]
+
+    def native(self) -> dict[str, int]:
+        """The addresses and handles with which native code makes the same calls."""
+        world, mpi, dtype = self.world, self.world.mpi, dtype_named(self.signature.dtype)
+        reduces = self.signature.kind in REDUCTIONS
+        handles = {
+            "communicator": world.communicator,
+            "int64": mpi.INT64_T,
+            "max": mpi.MAX,
+            "element": world.datatype(dtype if reduces else np.dtype(f"u{dtype.itemsize}")),
+            "operation": self.operation if reduces else mpi.SUM,
+        }
+        functions = ("Allreduce", "Iallreduce", "Allgatherv", "Test", "Wait")
+        return {
+            **{name: x.handle for name, x in handles.items()},
+            **{name: world.function(name) for name in functions},
+            "signature": self.signature.packed(),
+            "negated": -self.signature.packed(),
+            "sent": self.sent,
+        }
+
+    def refuse(self, largest: int, negated_least: int) -> NoReturn:
+        refuse(largest, negated_least)
+
+
+world = functools.cache(World)
+
+
+def rank() -> int:
+    """The number of this process, from 0."""
+    return int(world().rank)
+
+
+def size() -> int:
+    """The number of processes in the job."""
+    return int(world().size)

@@ -1,0 +1,49 @@
+import pytest
+
+import ngraph.transformers as ngt
+from ngraph import distributed, optim
+
+CHECKS = ("-m", "tests.distributed.on_ranks")
+
+
+@pytest.mark.parametrize(("ranks", "name"), [(2, "cpu"), (3, "cpu"), (3, "numpy")])
+def test_ranks_match_one_process(mpiexec, monkeypatch, ranks, name):
+    monkeypatch.setenv("NGRAPH_BACKEND", name)
+
+    outcome = mpiexec(ranks, *CHECKS)
+
+    assert (outcome.returncode, outcome.stdout.count("checked")) == (0, ranks), outcome.stderr
+
+
+def test_a_bucket_travels_while_the_backward_pass_goes_on(mpiexec):
+    code = """
+import ngraph as ng
+from ngraph.compiler.kernels import ir, summary
+h = x = ng.placeholder({"N": 8, "A": 600})
+for _ in range(3):
+    h = ng.rename(ng.tanh(ng.dot(h, ng.variable({"A": 600, "B": 600}))), {"B": "A"})
+step = ng.distributed.DataParallel(ng.optim.SGD(0.1))(h)
+for own in ng.transformers.make_transformer().computation(step, x).executable.schedule.steps:
+    print(own.primitive.name if isinstance(own, ir.HostCall) else summary.title(own).split()[0])
+"""
+    steps = [
+        x for x in mpiexec(1, "-c", code).stdout.split() if x in ("contract", "allreduce", "wait")
+    ]
+
+    last_product = len(steps) - 1 - steps[::-1].index("contract")
+    assert steps[:last_product].count("allreduce") - steps[:last_product].count("wait") == 2
+
+
+@pytest.mark.parametrize(("given", "threads"), [("1", 8), ("2", 4), ("3", 2), ("16", 1)])
+def test_ranks_share_the_cores_of_their_machine(monkeypatch, given, threads):
+    monkeypatch.setattr("os.cpu_count", lambda: 8)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.delenv("NGRAPH_THREADS", raising=False)
+    monkeypatch.setenv("MPI_LOCALNRANKS", given)
+
+    assert ngt.allocate_transformer("cpu").threads == threads
+
+
+def test_an_optimizer_that_needs_the_whole_batch_is_refused():
+    with pytest.raises(ValueError, match="cannot hold a NaturalGradient"):
+        distributed.DataParallel(optim.NaturalGradient(optim.SGD(0.1)))

@@ -1,0 +1,89 @@
+import json
+import os
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+from tests.distributed.conftest import command
+
+FAILING = """
+import os, sys, time
+import ngraph as ng
+step = ng.transformers.make_transformer().computation(ng.distributed.allreduce(ng.constant(1.0)))
+step()
+if ng.distributed.rank() == 1:
+    print(time.time(), flush=True)
+    %s
+step()
+"""
+TRAIN = ("-m", "ngraph", "train", "mlp", "--width", 16, "--batch-size", 500, "--json")
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [
+        ("raise KeyError('no such colour')", "no such colour"),
+        ("sys.exit(0)", "has ended"),
+        ("os.kill(os.getpid(), 9)", "Killed"),
+    ],
+)
+def test_the_job_ends_with_a_rank_and_says_why(mpiexec, failure, cause):
+    outcome = mpiexec(3, "-c", FAILING % failure)
+
+    assert time.time() - float(outcome.stdout.split()[0]) < 10
+    assert outcome.returncode
+    assert cause in outcome.stdout + outcome.stderr
+
+
+def test_a_killed_job_resumes_on_another_number_of_ranks(mpiexec, tmp_path):
+    path, options = tmp_path / "run.npz", ("--epochs", 60, "--optimizer", "sgd")
+    saving = (*TRAIN, *options, "--checkpoint", path, "--checkpoint-every", 2)
+    with subprocess.Popen(command(2, *saving, "--distributed"), stdout=subprocess.DEVNULL) as job:
+        while not path.exists() and job.poll() is None:
+            time.sleep(0.005)
+        ranks = subprocess.check_output(["pgrep", "-f", f"^[^ ]*python.*{path}"], text=True).split()
+        os.kill(int(ranks[-1]), signal.SIGKILL)
+        assert job.wait(10)
+
+    resumed = mpiexec(3, *TRAIN, "--resume", path, "--distributed")
+    alone = mpiexec(1, *TRAIN, *options)
+
+    ours, theirs = (json.loads(x.stdout) for x in (resumed, alone))
+    assert ours["final_loss"] == pytest.approx(theirs["final_loss"], rel=1e-4)
+    assert ours["test_accuracy"] == theirs["test_accuracy"]
+
+
+@pytest.mark.parametrize("recipe", ["convnet", "char-lstm"])
+def test_a_recipe_ends_as_in_one_process(mpiexec, tmp_path, recipe):
+    """The 41 images to train on leave a last batch of one, so two ranks have none."""
+    labels, path = (
+        np.arange(51) % 2,
+        tmp_path / ("images.npz" if recipe == "convnet" else "text.txt"),
+    )
+    images = np.random.default_rng(0).normal(size=(51, 6, 6)) + labels[:, None, None]
+    np.savez(
+        tmp_path / "images.npz",
+        x_train=images[:41],
+        y_train=labels[:41],
+        x_test=images[41:],
+        y_test=labels[41:],
+    )
+    (tmp_path / "text.txt").write_text("abcbd" * 300)
+    options = ["-m", "ngraph", "train", recipe, "--data", path, "--json", "--optimizer", "sgd"]
+    options += ["--width", 4, "--dropout", 0, "--epochs", 2, "--batch-size", 10]
+
+    together, alone = mpiexec(3, *options, "--distributed"), mpiexec(1, *options)
+
+    assert together.returncode == 0, together.stderr
+    ours, theirs = (json.loads(x.stdout) | {"seconds": 0} for x in (together, alone))
+    assert ours == pytest.approx(theirs, rel=1e-4)
+
+
+def test_a_mistake_in_the_arguments_ends_all_ranks(mpiexec):
+    outcome = mpiexec(2, *TRAIN, "--distributed", "--data", "absent.npz")
+
+    assert outcome.returncode
+    assert "absent.npz" in outcome.stderr
