@@ -30,6 +30,7 @@ PYTEST = [
     "pytest",
     "-q",
     "--tb=short",
+    "-pxdist.plugin",
     "-pngraph_cuda",
     "-pngraph_cpu",
     "-pngraph_numpy",
@@ -82,13 +83,14 @@ def stages() -> Iterator[Stage]:
         None if importlib.util.find_spec("pycuda") else "no PyCUDA",
     )
     yield Stage("bandwidth", [*MEASURE, "bandwidth"], 60)
-    bench = "--json --backend gpu --contestants ngraph,jax,torch.compile"
-    bench += " --steps-only --rounds 3 --seconds 0.1"
+    bench = "--json --backend gpu --steps-only --rounds 3 --seconds 0.1 --contestants ngraph,jax,"
     for scale in ("1", "16"):
         for name in WORKLOADS:
+            # torch.compile refuses an LSTM, which PyTorch leaves to cuDNN.
+            options = (bench + ("torch" if name == "lstm" else "torch.compile")).split()
             yield Stage(
                 f"{name}*{scale}",
-                [sys.executable, "tools/bench", name, "--batch-scale", scale, *bench.split()],
+                [sys.executable, "tools/bench", name, "--batch-scale", scale, *options],
                 120,
             )
 
@@ -120,6 +122,8 @@ def run(stage: Stage, seconds_left: float) -> dict[str, Any]:
     environment = {
         "PYTHONPATH": os.pathsep.join(map(str, filter(None, paths))),
         "NGRAPH_TEST_BACKENDS": "gpu",
+        # Warnings are errors in the tests, and the machine's own plug-ins may give some.
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
     start, pipe = time.monotonic(), subprocess.PIPE
     with subprocess.Popen(

@@ -33,3 +33,15 @@ def test_a_rehearsal_records_each_stage(tmp_path):
     assert outcome.returncode == 0, results
     assert results["device"]["figures"]["is_emulated"]
     assert "passed" in results["driver"]["summary"]
+
+
+def test_the_machines_own_pytest_plug_ins_stay_out(tmp_path, monkeypatch):
+    (tmp_path / "noisy.py").write_text("raise RuntimeError('this plug-in was loaded')")
+    (record := tmp_path / "noisy-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: noisy\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[pytest11]\nnoisy = noisy\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    outcome, results = check(tmp_path / "results.json", "--rehearse", "driver")
+
+    assert outcome.returncode == 0, results

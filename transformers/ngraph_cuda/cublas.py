@@ -8,7 +8,7 @@ from ctypes import c_int, c_longlong, c_size_t, c_void_p
 from ngraph.compiler.kernels.ir import Buffer
 from ngraph.util.dtypes import FLOAT32
 from ngraph_cuda.drivers import Driver
-from ngraph_cuda.errors import DeviceError, needing_extra
+from ngraph_cuda.errors import DeviceError, needing_extra, out_of_memory
 from ngraph_cuda.gemm import Gemm
 
 _WORKSPACE_BYTES = 2**25
@@ -54,9 +54,7 @@ class Cublas:
     def _call(self, name: str, *arguments: object) -> None:
         status = getattr(self._library, name)(*arguments)
         if status == _ALLOCATION_FAILED:
-            raise MemoryError(
-                "the GPU has no memory left for cuBLAS\nFix: free some, or use a smaller batch."
-            )
+            raise out_of_memory("cuBLAS")
         if status:
             raise DeviceError(f"{name} failed with status {status}")
 

@@ -29,6 +29,13 @@ def no_device(error: Exception) -> UnsupportedTransformerException:
     )
 
 
+def out_of_memory(who: str) -> MemoryError:
+    return MemoryError(
+        f"{who} is out of memory\n"
+        "Fix: use a smaller batch or model, or free memory that other code holds."
+    )
+
+
 @contextmanager
 def needing_extra(what: str, extra: str) -> Iterator[None]:
     try:

@@ -46,8 +46,10 @@ _open_capsule = ctypes.PYFUNCTYPE(POINTER(_DLTensor), ctypes.py_object, ctypes.c
 
 
 def _from_dlpack(value: Any, driver: Driver) -> Foreign:
+    # The owner adds a wait to the stream, which would ruin a capture by another thread.
+    with driver:
+        capsule = value.__dlpack__(stream=driver.stream)
     # The capsule is only borrowed, so collecting it frees the tensor.
-    capsule = value.__dlpack__(stream=driver.stream)
     x = _open_capsule(capsule, b"dltensor").contents
     is_known = x.code in _KINDS and x.lanes == 1
     dtype = dtype_named(_KINDS[x.code].format(x.bits)) if is_known else None

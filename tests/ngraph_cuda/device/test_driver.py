@@ -1,12 +1,14 @@
 """The rules that the emulator models. On a GPU, these tests show whether it has them right."""
 
 import ctypes
+import gc
 
 import numpy as np
 import pytest
 from cuda.bindings import driver as cuda
 
-from ngraph_cuda import nvrtc
+import ngraph as ng
+from ngraph_cuda import GPUTransformer, nvrtc
 from ngraph_cuda.arrays import DeviceArray
 from ngraph_cuda.drivers import driver_for
 from ngraph_cuda.errors import DeviceError
@@ -77,3 +79,34 @@ def test_error_codes(driver, find):
     )
     with pytest.raises(DeviceError, match="NOT_FOUND"):
         find("thrice")
+
+
+def test_a_capture_survives_garbage_that_holds_another_librarys_memory(driver):
+    address, freed = cuda.cuMemAlloc(8)[1], []
+
+    class Array:
+        def __del__(self):
+            freed.append(cuda.cuMemFree(address)[0])
+
+    def work():
+        array = Array()
+        array.cycle = array
+        del array
+        # Enough new objects to start a collection.
+        return [[] for _ in range(100_000)]
+
+    driver.capture(work)
+    gc.collect()
+
+    assert freed == [cuda.CUresult.CUDA_SUCCESS]
+    assert gc.isenabled()
+
+
+@pytest.mark.parametrize("call", ["cuMemHostAlloc", "cuModuleLoadData", "cuGraphInstantiate"])
+def test_any_call_that_finds_no_memory_names_the_fix(monkeypatch, call):
+    gpu, x = GPUTransformer(driver="cuda-bindings"), ng.placeholder([])
+    monkeypatch.setattr(cuda, call, lambda *_: (cuda.CUresult.CUDA_ERROR_OUT_OF_MEMORY, None))
+
+    with pytest.raises(MemoryError, match=r"(?s)out of memory.*Fix"):
+        step = gpu.computation(x + 1, x)
+        step(0), step(0)

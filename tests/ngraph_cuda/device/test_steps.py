@@ -135,6 +135,25 @@ def test_an_argument_on_the_device_does_not_pass_through_the_host(gpu, calls, of
     assert step(1, 3) == 15_000
 
 
+def test_no_other_thread_can_capture_while_a_library_is_given_the_stream(gpu):
+    x, lock = ng.placeholder(positional_axes((2, 3))), gpu._driver._lock
+    array = DeviceArray(gpu._driver, np.ones((2, 3), "f"))
+    offered, was_free = by_dlpack(array), []
+    export = offered.__dlpack__
+
+    def watched(stream):
+        with ThreadPoolExecutor(1) as pool:
+            was_free.append(
+                pool.submit(lambda: lock.acquire(False) and not lock.release()).result()
+            )
+        return export(stream)
+
+    offered.__dlpack__ = watched
+
+    assert gpu.computation(ng.sum(x), x)(offered) == 6
+    assert was_free == [False]
+
+
 @pytest.mark.parametrize(
     ("change", "problem"),
     [

@@ -1,14 +1,23 @@
 """The driver through NVIDIA's cuda-bindings."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ngraph.util.dtypes import Array
 from ngraph_cuda.drivers.base import Driver, Memory, Work
-from ngraph_cuda.errors import DeviceError, cannot_start, needing_extra, no_device, no_driver
+from ngraph_cuda.errors import (
+    DeviceError,
+    cannot_start,
+    needing_extra,
+    no_device,
+    no_driver,
+    out_of_memory,
+)
 
 with needing_extra("cuda-bindings", "cuda"):
     from cuda.bindings import driver as cuda
@@ -19,8 +28,21 @@ _LEAST_VERSION = 13000
 def _checked(outcome: tuple[Any, ...]) -> Any:
     status, *results = outcome
     if status:
+        if status == cuda.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            raise out_of_memory("the CUDA driver")
         raise DeviceError(f"the CUDA driver reports {status.name}")
     return results[0] if len(results) == 1 else results
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class BindingsDriver(Driver):
@@ -117,11 +139,13 @@ class BindingsDriver(Driver):
 
     def capture(self, work: Work) -> Work:
         mode = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-        _checked(cuda.cuStreamBeginCapture(self._stream, mode))
-        try:
-            work()
-        finally:
-            outcome = cuda.cuStreamEndCapture(self._stream)
+        # Collecting another library's array frees device memory, which a capture forbids.
+        with _without_collections():
+            _checked(cuda.cuStreamBeginCapture(self._stream, mode))
+            try:
+                work()
+            finally:
+                outcome = cuda.cuStreamEndCapture(self._stream)
         graph = _checked(outcome)
         try:
             ready = _checked(cuda.cuGraphInstantiate(graph, 0))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ngraph.util.dtypes import Array
 from ngraph_cuda.drivers.base import Driver, Memory, Work
-from ngraph_cuda.errors import needing_extra, no_device, no_driver
+from ngraph_cuda.errors import needing_extra, no_device, no_driver, out_of_memory
 
 with needing_extra("PyCUDA", "pycuda"):
     import pycuda  # noqa: F401
@@ -35,6 +35,11 @@ class PyCUDADriver(Driver):
             self._stream = cuda.Stream(_NON_BLOCKING)
             self.stream = int(self._stream.handle)
             self._events = cuda.Event(), cuda.Event()
+
+    def __exit__(self, *failure: object) -> None:
+        super().__exit__(*failure)
+        if isinstance(failure[1], cuda.MemoryError):
+            raise out_of_memory("the CUDA driver") from failure[1]
 
     def _push_context(self) -> None:
         self._context.push()
