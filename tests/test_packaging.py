@@ -16,7 +16,7 @@ def test_an_installed_wheel_trains_outside_the_checkout_without_a_compiler(tmp_p
     options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", site]
     subprocess.run([sys.executable, "-m", "pip", "install", *options, source], check=True)
     installed = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
-    assert installed == {"bin", "ngraph", "ngraph_cpu", "ngraph_numpy"}
+    assert installed == {"bin", "ngraph", "ngraph_cpu", "ngraph_cuda", "ngraph_numpy"}
 
     program = (
         "import runpy, sys, ngraph, ngraph_cpu\n"

@@ -128,7 +128,7 @@ class _CostWeight:
 class DataParallel(Wrapper):
     """Gives `inner` the mean of all ranks' gradients, weighted by their counts of `examples`.
 
-    By default that is the length of the axis `N`, or else the size of the input that varies by rank.
+    By default that is the length of the axis `N`, or else the size of an input that varies by rank.
     `max_rows` bounds the rows that all ranks together look up in one table.
     """
 

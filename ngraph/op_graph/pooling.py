@@ -133,7 +133,8 @@ def _pooled(
 
 def _rising_in(x: Op, spatial: Axes) -> int | None:
     """The operand that alone varies within a window, if `x` never falls where it rises."""
-    if x.kind not in _RISING or not is_float(x.dtype) or not can_bypass(x):
+    # In 16 bits, rounding would often make ties that pooling first does not see.
+    if x.kind not in _RISING or not is_float(x.dtype) or x.dtype.itemsize < 4 or not can_bypass(x):
         return None
     for position, (own, other) in enumerate([x.inputs, x.inputs[::-1]]):
         is_level = (

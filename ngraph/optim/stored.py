@@ -6,6 +6,7 @@ from typing import Any
 import ngraph as ng
 from ngraph import Axes, Op
 from ngraph.op_graph.rules import FILLED
+from ngraph.op_graph.storage import AssignableTensorOp
 from ngraph.optim.leaves import Leaf, Slots, shown
 from ngraph.util import trees
 from ngraph.util.dtypes import INT64
@@ -17,7 +18,9 @@ class Stored:
     def __init__(self, owner: str, shared: dict[str, Op]) -> None:
         self._owner = owner
         self.step = self._storage("step", ng.zeros(Axes(), INT64), Axes())
-        self.shared = {name: self._storage(name, x, Axes()) for name, x in shared.items()}
+        self.shared: dict[str, Op] = {
+            name: self._storage(name, x, Axes()) for name, x in shared.items()
+        }
         # By variable and suffix: the path at the first use, and the slots.
         self.slots: dict[tuple[Op | None, str], tuple[str, Slots]] = {}
 
@@ -37,7 +40,7 @@ class Stored:
         commits.append(lambda: self.slots.setdefault(key, (path, made)))
         return made
 
-    def _storage(self, path: str, first: Op, axes: Axes) -> Op:
+    def _storage(self, path: str, first: Op, axes: Axes) -> AssignableTensorOp:
         name = f"{self._owner}/{path}"
         known = first.params["value"] if first.kind is FILLED else first.const
         storage = ng.persistent_tensor(axes, first.dtype, known, name=name)

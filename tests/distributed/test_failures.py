@@ -79,6 +79,7 @@ def test_a_recipe_ends_as_in_one_process(mpiexec, tmp_path, recipe):
 
     assert together.returncode == 0, together.stderr
     ours, theirs = (json.loads(x.stdout) | {"seconds": 0} for x in (together, alone))
+    assert ours.pop("backend") == theirs.pop("backend")
     assert ours == pytest.approx(theirs, rel=1e-4)
 
 

@@ -34,12 +34,13 @@ def test_the_command_trains_logistic_regression():
 
 @pytest.mark.parametrize("odd", [False, True])
 @pytest.mark.parametrize("name", workloads.names())
-def test_a_step_lowers_the_loss_of_its_batch(backend, name, odd):
+def test_a_few_steps_lower_the_loss_of_their_batch(backend, name, odd):
+    """One is too few: Adam's first moves each weight by the whole rate, and can overshoot."""
     workload = workloads.load(name)
     problem = workload.problem(odd)
     step = workload.with_ngraph(problem)
 
-    before, after = step(*problem.batches[0]), step(*problem.batches[0])
+    before, *_, after = (step(*problem.batches[0]) for _ in range(6))
 
     assert type(before) is float
     assert 0 < after < before

@@ -286,3 +286,14 @@ def test_the_writes_of_a_graph_loop_keep_their_place_in_a_sequential(default):
 
     assert_close(default.computation(step, xs)([1, 2, 3]), [11, 13, 16])
     assert default.get(total) == 32
+
+
+def test_equal_loops_run_once_and_unequal_ones_do_not(backend):
+    def total(xs, factor):
+        return ng.scan(lambda carry, x: (carry * factor + x, None), ng.zeros([]), xs)[0]
+
+    xs = ng.positional(given := ng.placeholder([ng.make_axis(3)]))
+    step = backend.computation([total(xs, 2), total(xs, 2), total(xs, 3)], given)
+
+    assert step([1, 2, 3]) == (11, 11, 18)
+    assert sum(type(x.primitive).__name__ == "Scan" for x in step.program.function.nodes) == 2

@@ -215,6 +215,7 @@ class _Scheduler:
                     updates.shape, [d for d in range(len(updates.shape)) if d not in dims]
                 )
                 args = (stage.value(updates, stage.index), stage.value(indices, stage.index))
+                stage.note(node)
                 stage.stage.stores.append(
                     Store(node.dtype, args, buffer, indirect_index(dims, stage.index), adds)
                 )

@@ -26,7 +26,7 @@ from ngraph.compiler.target import Target
 
 _MOST_IN_A_LOOP, _MOST_CUTS = 48, 4
 # As a multiple of the least work of a task. Nothing can interrupt one.
-_LONGEST_TASK, _LONGEST_LOOP = 2**12, 2**14
+_LONGEST_TASK, _LONGEST_LOOP = 2**12, 2**11
 # The rows of a product that make it worth reading the other factor again for each tile.
 _ROWS, _ROWS_IN_A_LOOP = 96, 8
 

@@ -24,6 +24,7 @@ from ngraph.compiler.kernels.ir import (
     uses,
 )
 from ngraph.compiler.target import Target
+from ngraph.util.source import Source
 
 
 def invariants_of(loop: Nested) -> set[Buffer]:
@@ -130,11 +131,13 @@ def put_features_last(steps: list[Step], arguments: Sequence[Buffer], target: Ta
             range(len(argument.shape)), key=lambda dim: (dim in features, dim != dims[-1])
         )
         copy = Buffer(argument.node, argument.shape, argument.dtype, tuple(order))
+        sources: set[Source] = set()
         for stage in stages:
             for load in stage.accesses:
                 if load.buffer is argument:
-                    load.buffer = copy
+                    load.buffer, sources = copy, sources or set(stage.sources)
         index = tuple(Affine.of(dims.index(d)) if d in dims else Affine() for d in sorted(order))
         store = Store(copy.dtype, (Load(copy.dtype, (), argument, index),), copy, index)
-        copies.append(Stage(tuple(argument.shape[dim] for dim in dims), len(dims), None, [store]))
+        extents = tuple(argument.shape[dim] for dim in dims)
+        copies.append(Stage(extents, len(dims), None, [store], sources=sources))
     return copies + steps

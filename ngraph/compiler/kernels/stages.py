@@ -66,7 +66,7 @@ class StageBuilder:
     def compute(self, node: Node, index: Index, guards: Guards = ()) -> Expr:
         match node.primitive:
             case ir.Map(function):
-                self._note(node)
+                self.note(node)
                 args = tuple([self.value(x, index, guards) for x in node.inputs])
                 return Apply(node.dtype, args, function)
             case ir.Constant():
@@ -104,10 +104,10 @@ class StageBuilder:
         return Load(node.dtype, (), self._buffers[node], index)
 
     def store(self, buffer: Buffer, index: Index, value: Expr) -> None:
-        self._note(buffer.node)
+        self.note(buffer.node)
         self.stage.stores.append(Store(buffer.dtype, (value,), buffer, index))
 
-    def _note(self, node: Node) -> None:
+    def note(self, node: Node) -> None:
         if node.source is not None and node.inputs:
             self.stage.sources.add(node.source)
 
