@@ -33,7 +33,7 @@ def main() -> None:
     add = parser.add_argument
     add("--order", choices=["forward", "reverse"], help="in which threads run (forward)")
     add("--memory", type=int, help="of the device, in bytes (4 GiB)")
-    add("--devices", type=int, choices=[0, 1], help="how many there are (1)")
+    add("--devices", type=int, help="how many there are (1); a process can use one of them")
     add("command", nargs=argparse.REMAINDER)
     options = parser.parse_args()
     if not options.command:
@@ -46,7 +46,8 @@ def main() -> None:
             os.environ[f"EMULATED_{name.upper()}"] = str(value)
     for name, first in [("LD_LIBRARY_PATH", library.parent), ("PYTHONPATH", build.HERE / "site")]:
         os.environ[name] = os.pathsep.join(filter(None, [str(first), os.environ.get(name)]))
-    os.environ |= {"NGRAPH_CUBLAS": str(library), "EMULATED_TWINS": str(library.parent / "twins")}
+    os.environ |= dict.fromkeys(["NGRAPH_CUBLAS", "NGRAPH_NCCL"], str(library))
+    os.environ["EMULATED_TWINS"] = str(library.parent / "twins")
     # A cubin from the usual cache would have no twin.
     os.environ["NGRAPH_CACHE_DIR"] = str(library.parent / "cache")
     # Commands are looked for beside this Python first, as its environment may not be active.

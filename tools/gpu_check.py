@@ -82,6 +82,12 @@ def stages() -> Iterator[Stage]:
         {"NGRAPH_CUDA_DRIVER": "pycuda"},
         None if importlib.util.find_spec("pycuda") else "no PyCUDA",
     )
+    launcher = shutil.which("mpiexec", path=os.path.dirname(sys.executable)) or "mpiexec"
+    has_mpi = shutil.which(launcher) and importlib.util.find_spec("mpi4py")
+    checks = [sys.executable, "-m", "tests.ngraph_cuda.on_ranks"]
+    for name, ranks in [("mpi", "2"), ("nccl", "1")]:
+        command = [launcher, "-n", ranks, *checks, name]
+        yield Stage(name, command, 60, obstacle=None if has_mpi else "no mpi4py or no mpiexec")
     yield Stage("bandwidth", [*MEASURE, "bandwidth"], 60)
     bench = "--json --backend gpu --steps-only --rounds 3 --seconds 0.1 --contestants ngraph,jax,"
     for scale in ("1", "16"):

@@ -8,7 +8,7 @@ import os
 import platform
 from collections.abc import Sequence
 
-from tools.bench import report, workloads
+from tools.bench import distributed, report, workloads
 from tools.bench.contest import Settings, hold
 from tools.bench.contestants import CONTESTANTS, OURS
 from tools.bench.process import ROOT
@@ -38,6 +38,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--rounds", type=int, default=usual.rounds, help="turns for each contestant (%(default)s)")
     add("--seconds", type=float, default=usual.round_seconds, help="the longest turn (%(default)s)")
     add("--scaling", action="store_true", help="instead, show how ngraph's own costs grow")
+    add("--distributed", action="store_true", help="instead, time convnet on one and two ranks")
     add("--json", action="store_true", help="print one JSON object instead of tables")
     options = parser.parse_args(arguments)
     for given, choices in ((options.workloads, known), (options.contestants, CONTESTANTS)):
@@ -70,6 +71,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.batch_scale,
         not options.steps_only,
     )
+    if options.distributed:
+        libraries = [name for name in options.contestants if name in ("ngraph", "torch")]
+        steps = distributed.measure(libraries, settings)
+        print(json.dumps(steps) if options.json else distributed.table(steps))
+        return 0
     machine = {"system": platform.platform(), "cores": os.cpu_count(), "load": os.getloadavg()[0]}
     results, sound = {}, True
     for workload in options.workloads:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-_SOURCES = ("driver.cpp", "threads.cpp", "cublas.cpp")
+_SOURCES = ("driver.cpp", "threads.cpp", "cublas.cpp", "nccl.cpp")
 _NOT_SUPPORTED = 801
 _TWIN_FLAGS = (
     *("-x", "c++", "-Og", "-nostdlib", "-w", "-ffp-contract=off", "-fno-strict-aliasing"),
@@ -51,7 +51,7 @@ def _link(path: Path, arguments: Sequence[object], text: str) -> None:
 
 
 def driver() -> Path:
-    """The path of libcuda.so.1, which also holds the stand-in for cuBLAS."""
+    """The path of libcuda.so.1, which also holds the stand-ins for cuBLAS and NCCL."""
     path = folder() / "libcuda.so.1"
     if not path.exists():
         headers = cuda_headers()

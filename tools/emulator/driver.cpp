@@ -35,7 +35,10 @@ struct CUmod_st {
   void* twin;
   std::map<std::string, CUfunc_st> kernels;
 };
-struct CUctx_st {};
+// There is one, so a process can use only one of the devices.
+struct CUctx_st {
+  CUdevice device;
+};
 
 namespace {
 
@@ -197,7 +200,7 @@ CUresult cuInit(unsigned) {
 CUresult cuDriverGetVersion(int* version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
 CUresult cuDeviceGetCount(int* devices) {
   INITIALIZED;
-  return *devices = 1, CUDA_SUCCESS;
+  return *devices = setting("EMULATED_DEVICES", 1), CUDA_SUCCESS;
 }
 CUresult cuDeviceTotalMem(size_t* nbytes, CUdevice) {
   return *nbytes = total_bytes(), CUDA_SUCCESS;
@@ -205,12 +208,16 @@ CUresult cuDeviceTotalMem(size_t* nbytes, CUdevice) {
 
 CUresult cuDeviceGet(CUdevice* device, int number) {
   INITIALIZED;
-  REQUIRE(number == 0, INVALID_DEVICE);
-  return *device = 0, CUDA_SUCCESS;
+  REQUIRE(size_t(number) < setting("EMULATED_DEVICES", 1), INVALID_DEVICE);
+  return *device = number, CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice) {
   return snprintf(name, length, "the emulated GPU"), CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetPCIBusId(char* id, int length, CUdevice device) {
+  return snprintf(id, length, "0000:%02x:00.0", device), CUDA_SUCCESS;
 }
 
 CUresult cuDeviceComputeCapability(int* major, int* minor, CUdevice) {
@@ -233,15 +240,16 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 
 // Contexts
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   INITIALIZED;
+  primary.device = device;
   return *context = &primary, CUDA_SUCCESS;
 }
 CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
 CUresult cuCtxDetach(CUcontext) { return CUDA_SUCCESS; }
 CUresult cuCtxGetDevice(CUdevice* device) {
   IN_CONTEXT;
-  return *device = 0, CUDA_SUCCESS;
+  return *device = primary.device, CUDA_SUCCESS;
 }
 CUresult cuCtxGetCurrent(CUcontext* context) {
   return *context = context_depth ? &primary : nullptr, CUDA_SUCCESS;

@@ -7,6 +7,7 @@ from ngraph.transformers import Transformer
 from ngraph_cuda import nvrtc
 from ngraph_cuda.drivers import driver_for
 from ngraph_cuda.executable import GPUExecutable
+from ngraph_cuda.runner import Options
 from ngraph_cuda.schedule import TARGET
 
 __all__ = ["GPUTransformer"]
@@ -15,26 +16,39 @@ __all__ = ["GPUTransformer"]
 class GPUTransformer(Transformer):
     """`driver`, or NGRAPH_CUDA_DRIVER, is "cuda-bindings" or "pycuda".
 
+    `device` is 0 by default, and under MPI the ranks of a machine take its devices in turn.
     With `tf32`, cuBLAS may round the factors of float32 products to 10 bits, which is faster.
+    `nccl` requires or forbids NCCL, which by default is used if each rank has its own device.
     """
 
     transformer_name = "gpu"
 
-    def __init__(self, device: int = 0, driver: str | None = None, tf32: bool = False) -> None:
+    def __init__(
+        self,
+        device: int | None = None,
+        driver: str | None = None,
+        tf32: bool = False,
+        nccl: bool | None = None,
+    ) -> None:
         super().__init__()
-        if isinstance(device, bool) or not hasattr(device, "__index__") or device < 0:
-            raise ValueError(f"device must be a whole number from 0, not {device!r}")
+        if device is not None:
+            if isinstance(device, bool) or not hasattr(device, "__index__") or device < 0:
+                raise ValueError(f"device must be a whole number from 0, not {device!r}")
+            device = int(device)
         if not isinstance(tf32, bool):
             raise ValueError(f"tf32 must be True or False, not {tf32!r}")
+        if not isinstance(nccl, bool | None):
+            raise ValueError(f"nccl must be True, False or None, not {nccl!r}")
         name = driver or os.environ.get("NGRAPH_CUDA_DRIVER") or "cuda-bindings"
-        self._driver, self.tf32 = driver_for(name, int(device)), tf32
+        self._driver, self.tf32, self.nccl = driver_for(name, device), tf32, nccl
         nvrtc.require_support(self._driver.capability)
         self.target = TARGET
         # For testing the compiler: each temporary is then an allocation of its own.
         self.guard_pages = False
 
     def compile(self, program: Program) -> GPUExecutable:
-        return GPUExecutable(program, self._driver, self.target, self.tf32, self.guard_pages)
+        options = Options(self.tf32, self.nccl)
+        return GPUExecutable(program, self._driver, self.target, options, self.guard_pages)
 
 
 Transformer.registered["cuda"] = GPUTransformer

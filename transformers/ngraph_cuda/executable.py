@@ -17,15 +17,15 @@ from ngraph_cuda.drivers import Driver
 from ngraph_cuda.drivers.base import Work
 from ngraph_cuda.foreign import on_device
 from ngraph_cuda.generate import Generator
-from ngraph_cuda.runner import Runner
+from ngraph_cuda.runner import Options, Runner
 from ngraph_cuda.schedule import form_launches
 
 
 class GPUExecutable:
     def __init__(
-        self, program: Program, driver: Driver, target: Target, tf32: bool, separately: bool
+        self, program: Program, driver: Driver, target: Target, options: Options, separately: bool
     ) -> None:
-        self._driver, self._tf32, self._separately = driver, tf32, separately
+        self._driver, self._options, self._separately = driver, options, separately
         self.schedule = own = make_schedule(program, target, form_launches)
         borders = [*own.arguments, *own.state, *own.results]
         require_memory(
@@ -47,7 +47,8 @@ class GPUExecutable:
     ) -> Callable[..., Sequence[Array]]:
         with self._driver as driver:
             binding = Binding(driver, self.schedule, state, self._separately)
-            return Runner(driver, self.schedule.steps, self._generator, binding, self._tf32, watch)
+            steps = self.schedule.steps
+            return Runner(driver, steps, self._generator, binding, self._options, watch)
 
     def profile(self, state: Sequence[Cell], arguments: Sequence[Array], repeats: int) -> Profile:
         """Each kernel is timed alone, with the delay of its launch."""

@@ -7,18 +7,20 @@ first time, which also lets cuBLAS set itself up, and is a CUDA graph from then 
 import functools
 import itertools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from ngraph.compiler.ir import Collective
 from ngraph.compiler.kernels import ir
 from ngraph.compiler.kernels.ir import Buffer, Kernel, Step
 from ngraph.util.dtypes import BOOL, Array
-from ngraph_cuda import arrays
 from ngraph_cuda.binding import Binding
 from ngraph_cuda.cublas import Cublas
 from ngraph_cuda.drivers import Driver
 from ngraph_cuda.drivers.base import Work
 from ngraph_cuda.generate import Generator
+from ngraph_cuda.host import Allreduce, HostStep
 from ngraph_cuda.nvrtc import cached_cubin
 from ngraph_cuda.schedule import LibraryCall
 from ngraph_cuda.source import THREADS
@@ -27,6 +29,11 @@ from ngraph_cuda.source import THREADS
 _MOST_CAPTURED = 2**16
 
 _cublas = functools.cache(Cublas)
+
+
+class Options(NamedTuple):
+    tf32: bool
+    nccl: bool | None
 
 
 def _launch_count(step: Step) -> float:
@@ -64,11 +71,12 @@ class Runner:
         steps: list[Step],
         generator: Generator,
         binding: Binding,
-        tf32: bool,
+        options: Options,
         watch: Callable[[Kernel, Work], Work] | None = None,
     ) -> None:
         self._driver, self._generator, self._binding = driver, generator, binding
-        self._addresses, self._tf32, self._watch = binding.addresses, tf32, watch
+        self._addresses, self._options, self._watch = binding.addresses, options, watch
+        self._staged_flag = driver.pinned(1)
         if generator.launches:
             self._find = driver.load(cached_cubin(generator.source, driver.capability))
         self._run = self._sequence(steps, may_capture=watch is None)
@@ -109,8 +117,16 @@ class Runner:
                 return self._watch(step, work) if self._watch else work
             case ir.Check():
                 return self._launch(step) if step.indices.nbytes else lambda: None
+            case ir.HostCall(Collective("wait")):
+                # The stream keeps the order.
+                return lambda: None
+            case ir.HostCall(Collective("allreduce")):
+                reduce = Allreduce(self._driver, step, self._addresses, self._settle)
+                reduce.wants_nccl = self._options.nccl
+                reduce.may_have_failed = bool(self._generator.checks)
+                return reduce
             case ir.HostCall():
-                return functools.partial(self._call_host, step)
+                return HostStep(self._driver, step, self._addresses, self._settle)
             case ir.Repeat([body]):
                 # Its addresses change with every step, so the body is no graph of its own.
                 return functools.partial(self._repeat, step, self._sequence(body, False))
@@ -126,7 +142,8 @@ class Runner:
     def _launch(self, step: Step) -> Work:
         driver, addresses = self._driver, self._addresses
         if isinstance(step, LibraryCall):
-            return functools.partial(_cublas(driver).multiply, step.gemm, addresses, self._tf32)
+            multiply = _cublas(driver).multiply
+            return functools.partial(multiply, step.gemm, addresses, self._options.tf32)
         name, blocks, buffers = self._generator.launches[step]
         kernel, status = self._find(name), self._binding.status_address
         return lambda: driver.launch(
@@ -148,33 +165,14 @@ class Runner:
         while self._flag(loop.outputs[0]):
             body()
 
-    def _read(self, buffers: Sequence[Buffer]) -> list[Array]:
-        """After a failed check these would hold nothing, so that is raised instead."""
+    def _settle(self) -> None:
+        """Wait for the device. After a failed check its memory holds nothing, so that is raised."""
         self._driver.download(self._binding.status, self._binding.status_address)
-        found = [
-            arrays.read(self._driver, self._addresses[x.memory], x.shape, x.dtype) for x in buffers
-        ]
         self._driver.synchronize()
         self._raise_failed_check()
-        return found
 
     def _flag(self, buffer: Buffer) -> bool:
         assert buffer.dtype == BOOL
-        return bool(self._read([buffer])[0].view(np.uint8))
-
-    def _call_host(self, call: ir.HostCall) -> None:
-        def stored_order(x: Buffer) -> list[int]:
-            return sorted(range(len(x.shape)), key=lambda dim: -x.strides[dim])
-
-        inputs = [
-            np.ndarray(
-                x.shape, x.dtype, data, strides=[n * x.dtype.itemsize for n in x.strides]
-            ).copy()
-            if data.size
-            else data
-            for x, data in zip(call.inputs, self._read(call.inputs))
-        ]
-        for x, value in zip(call.outputs, call.primitive.function(*inputs), strict=True):
-            array = np.empty(x.shape, x.dtype)
-            array[...] = value
-            arrays.write(self._driver, self._addresses[x.memory], array.transpose(stored_order(x)))
+        self._driver.download(self._staged_flag, self._addresses[buffer.memory])
+        self._settle()
+        return bool(self._staged_flag[0])

@@ -26,7 +26,7 @@ def problem(odd: bool, scale: int = 1) -> Problem:
     return Problem(weights, [(x, rng.integers(classes, size=batch)) for x in images * 2])
 
 
-def with_ngraph(problem: Problem) -> Step:
+def with_ngraph(problem: Problem, on_ranks: bool = False) -> Step:
     import ngraph as ng
     from ngraph.optim import SGD
 
@@ -42,7 +42,8 @@ def with_ngraph(problem: Problem) -> Step:
         h = ng.rename(ng.max_pool(ng.relu(h + variable(b, "K")), {"H": 2, "W": 2}), {"K": "C"})
     logits = ng.dot(h, variable(dense, "HWCY")) + variable(bias, "Y")
     loss = ng.mean(ng.softmax_cross_entropy(logits, labels, "Y"), over="N")
-    step = SGD(RATE, MOMENTUM)(loss)
+    optimizer = SGD(RATE, MOMENTUM)
+    step = (ng.distributed.DataParallel(optimizer) if on_ranks else optimizer)(loss)
     train = ng.transformers.make_transformer().computation([loss, step], x, labels)
     return lambda x, labels: float(train(x, labels)[0])
 
@@ -94,7 +95,7 @@ def with_jax(problem: Problem) -> Step:
     return peers.jax_step(loss, problem.weights, optax.sgd(RATE, MOMENTUM))
 
 
-def with_torch(problem: Problem, compiled: bool) -> Step:
+def with_torch(problem: Problem, compiled: bool, on_ranks: bool = False) -> Step:
     import torch
     from torch.nn.functional import conv2d, cross_entropy, linear, max_pool2d
 
@@ -103,7 +104,7 @@ def with_torch(problem: Problem, compiled: bool) -> Step:
     filters[::2] = [
         w.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last) for w in filters[::2]
     ]
-    filters = [w.requires_grad_() for w in filters]
+    filters = list(map(torch.nn.Parameter, filters))
     last = peers.torch_parameters([dense.reshape(-1, len(bias)).T, bias])
 
     def loss(x: Any, labels: Any) -> Any:
@@ -113,4 +114,5 @@ def with_torch(problem: Problem, compiled: bool) -> Step:
         return cross_entropy(linear(h.permute(0, 2, 3, 1).flatten(1), *last), labels)
 
     optimizer = torch.optim.SGD(filters + last, RATE, MOMENTUM, fused=True)
-    return peers.torch_step(loss, optimizer, compiled)
+    forward = peers.torch_on_ranks(loss, filters + last) if on_ranks else loss
+    return peers.torch_step(forward, optimizer, compiled)

@@ -62,4 +62,4 @@ def with_torch(problem: Problem, compiled: bool, optimizer: Any = None) -> Step:
 
     made = torch.optim.SGD([table], RATE) if optimizer is None else optimizer([table])
     # Sparse gradients break the graph.
-    return peers.torch_step(torch.compile(loss) if compiled else loss, made, False)
+    return peers.torch_step(loss, made, compiled, fullgraph=False)

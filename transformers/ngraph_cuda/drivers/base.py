@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 from ngraph.util.dtypes import Array
+from ngraph.util.launch import local_rank
 from ngraph_cuda.errors import DeviceError, cannot_start
 
 Owner = TypeVar("Owner")
@@ -28,12 +29,15 @@ class Driver(ABC):
     """Use it in a `with` block, which makes the device's primary context current."""
 
     name: str
+    bus_id: str
     # As in 90 for sm_90.
     capability: int
     total_bytes: int
     stream: int
 
-    def __init__(self, device: int, devices: int) -> None:
+    def __init__(self, device: int | None, devices: int) -> None:
+        if device is None:
+            device = local_rank() % max(devices, 1)
         if not 0 <= device < devices:
             cause = f"there is no device {device}, as the driver finds {devices}"
             raise cannot_start(cause, "give a lower `device`")

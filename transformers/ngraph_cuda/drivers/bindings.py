@@ -46,7 +46,7 @@ def _without_collections() -> Iterator[None]:
 
 
 class BindingsDriver(Driver):
-    def __init__(self, device: int) -> None:
+    def __init__(self, device: int | None) -> None:
         try:
             _checked(cuda.cuInit(0))
         except DeviceError as error:
@@ -57,7 +57,7 @@ class BindingsDriver(Driver):
             cause = f"the NVIDIA driver is for CUDA {version // 1000}, not 13"
             raise cannot_start(cause, "install version 580 or later")
         super().__init__(device, _checked(cuda.cuDeviceGetCount()))
-        handle, attributes = _checked(cuda.cuDeviceGet(device)), cuda.CUdevice_attribute
+        handle, attributes = _checked(cuda.cuDeviceGet(self.device)), cuda.CUdevice_attribute
         major, minor = (
             _checked(
                 cuda.cuDeviceGetAttribute(
@@ -67,7 +67,10 @@ class BindingsDriver(Driver):
             for part in ("MAJOR", "MINOR")
         )
         self.capability = 10 * major + minor
-        self.name = _checked(cuda.cuDeviceGetName(256, handle)).partition(b"\0")[0].decode()
+        self.name, self.bus_id = (
+            _checked(ask(256, handle)).partition(b"\0")[0].decode()
+            for ask in (cuda.cuDeviceGetName, cuda.cuDeviceGetPCIBusId)
+        )
         self.total_bytes = _checked(cuda.cuDeviceTotalMem(handle))
         try:
             self._context = _checked(cuda.cuDevicePrimaryCtxRetain(handle))

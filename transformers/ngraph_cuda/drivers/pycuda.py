@@ -20,17 +20,18 @@ _NON_BLOCKING = 1
 
 
 class PyCUDADriver(Driver):
-    def __init__(self, device: int) -> None:
+    def __init__(self, device: int | None) -> None:
         try:
             cuda.init()
             super().__init__(device, cuda.Device.count())
-            handle = cuda.Device(device)
+            handle = cuda.Device(self.device)
             self._context = handle.retain_primary_context()
         except cuda.Error as error:
             raise no_device(error) from None
         major, minor = handle.compute_capability()
         self.capability = 10 * major + minor
         self.name, self.total_bytes = handle.name(), handle.total_memory()
+        self.bus_id = handle.pci_bus_id()
         with self:
             self._stream = cuda.Stream(_NON_BLOCKING)
             self.stream = int(self._stream.handle)

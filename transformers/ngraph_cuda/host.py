@@ -1,0 +1,70 @@
+"""The steps that the host carries out: call-outs, and exchanges with other ranks."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ngraph.compiler.ir import Collective
+from ngraph.compiler.kernels.ir import Buffer, HostCall
+from ngraph.util.dtypes import Array
+from ngraph_cuda import nccl
+from ngraph_cuda.drivers import Driver
+from ngraph_cuda.drivers.base import Work
+
+
+class HostStep:
+    """Values travel through pinned memory. `settle` waits for the device and raises its errors."""
+
+    def __init__(
+        self, driver: Driver, call: HostCall, addresses: Mapping[Buffer, int], settle: Work
+    ) -> None:
+        self._driver, self._call, self._addresses, self._settle = driver, call, addresses, settle
+        self._staged: dict[Buffer, Array] = {}
+
+    def _bytes(self, x: Buffer) -> Array:
+        if x not in self._staged:
+            self._staged[x] = self._driver.pinned(x.nbytes)
+        return self._staged[x]
+
+    def _array(self, x: Buffer) -> Array:
+        if not x.nbytes:
+            return np.empty(x.shape, x.dtype)
+        strides = [n * x.dtype.itemsize for n in x.strides]
+        return np.ndarray(x.shape, x.dtype, self._bytes(x), strides=strides)
+
+    def __call__(self) -> None:
+        call = self._call
+        for x in call.inputs:
+            if x.nbytes:
+                self._driver.download(self._bytes(x), self._addresses[x.memory])
+        # This also ends the uploads of the last call, whose memory is about to be written.
+        self._settle()
+        inputs = map(self._array, call.inputs)
+        # Other functions may keep what they are given.
+        given = inputs if isinstance(call.primitive, Collective) else map(np.array, inputs)
+        for x, value in zip(call.outputs, call.primitive.function(*given), strict=True):
+            if x.nbytes:
+                self._array(x)[...] = value
+                self._driver.upload(self._addresses[x.memory], self._bytes(x))
+
+
+class Allreduce(HostStep):
+    """With NCCL the host only compares signatures, and the sum stays on the device."""
+
+    wants_nccl: bool | None = None
+    # Whether an index check may have failed, after which the other ranks would be sent nonsense.
+    may_have_failed = True
+
+    def __call__(self) -> None:
+        assert isinstance(self._call.primitive, Collective)
+        exchange = self._call.primitive.exchange
+        kind, dtype, _, count = exchange.signature
+        link = nccl.nccl_for(self._driver, exchange.world, self.wants_nccl)
+        if link is None or dtype not in nccl.DTYPES or not count:
+            return super().__call__()
+        if self.may_have_failed:
+            self._settle()
+        exchange.world.agree(exchange.signature)
+        ends = self._call.inputs[0], self._call.outputs[0]
+        source, target = (self._addresses[x.memory] for x in ends)
+        return link.allreduce(source, target, count, dtype, kind)
