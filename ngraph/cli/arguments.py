@@ -85,7 +85,7 @@ def _add_data(command: argparse.ArgumentParser, help: str) -> Callable[..., Any]
     return add
 
 
-def _add_train(command: argparse.ArgumentParser, recipes: Sequence[Recipe]) -> None:
+def _add_settings(command: argparse.ArgumentParser, recipes: Sequence[Recipe]) -> None:
     command.add_argument("recipe", choices=[recipe.name for recipe in recipes])
     add = _add_data(
         command,
@@ -107,7 +107,6 @@ def _add_train(command: argparse.ArgumentParser, recipes: Sequence[Recipe]) -> N
     add = command.add_argument_group("training", "The recipe has defaults for these.").add_argument
     add("--epochs", type=_COUNT, metavar="N", help="passes over the data")
     add("--batch-size", type=_COUNT, metavar="N", help="examples in a step")
-    add("--distributed", action="store_true", help="share each batch among the ranks of mpiexec")
     add("--seed", type=_NATURAL, metavar="N", help="for weights, order and dropout (0)")
     add(
         "--optimizer",
@@ -123,8 +122,11 @@ def _add_train(command: argparse.ArgumentParser, recipes: Sequence[Recipe]) -> N
     add("--gradient-clip-value", type=_POSITIVE, metavar="X", help="for each gradient element")
     add("--weight-clip-value", type=_POSITIVE, metavar="X", help="for each weight")
 
-    output = command.add_argument_group("output")
-    add = output.add_argument
+
+def _add_train(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--distributed", action="store_true", help="share each batch among the ranks of mpiexec")
+    add = command.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print the outcome as one JSON object")
     add("--plot", type=_path, metavar="FILE", help="draw the curves, as .png, .svg or .pdf")
     add("--checkpoint", type=_path, metavar="PATH", help="save at intervals, the end and Ctrl-C")
@@ -147,11 +149,25 @@ def parse(arguments: Sequence[str] | None, recipes: Sequence[Recipe]) -> argpars
     train = commands.add_parser("train", help="train a model, and test it on held-out data")
     predict = commands.add_parser("predict", help="write a trained model's predictions as CSV")
     generate = commands.add_parser("generate", help="sample text from a trained model")
-    for command in (train, predict, generate):
+    export = commands.add_parser("export", help="write a trained model as ONNX")
+    explain = commands.add_parser("explain", help="show what a training step compiles to")
+    for command in (train, predict, generate, explain):
         command.add_argument("-b", "--backend", help="by default NGRAPH_BACKEND, or else cpu")
-    for command in (predict, generate):
+    for command in (train, predict, generate):
+        command.add_argument(
+            "--check-finite", action="store_true", help="stop at NaN, and say where it began"
+        )
+    for command in (predict, generate, export):
         command.add_argument("checkpoint", type=_path, help="a file from train --checkpoint")
-    _add_train(train, recipes)
+    for command in (train, explain):
+        _add_settings(command, recipes)
+    _add_train(train)
+    explain.add_argument(
+        "--html", type=_path, metavar="FILE", help="write a page, with the graph and the profile"
+    )
+    export.add_argument(
+        "-o", "--output", type=_path, required=True, metavar="FILE", help="to write"
+    )
 
     _add_data(predict, "a table, an .npz file, or IDX images; by default the held-out digits")
     predict.add_argument("-o", "--output", type=_path, metavar="FILE", help="instead of stdout")

@@ -2,11 +2,14 @@
 
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 
 import ngraph as ng
 import ngraph.transformers as ngt
 from ngraph.cli.arguments import parse
+from ngraph.cli.explain import explain
+from ngraph.cli.export import export
 from ngraph.cli.generate import generate
 from ngraph.cli.predict import predict
 from ngraph.cli.recipe import Recipe
@@ -14,7 +17,22 @@ from ngraph.cli.recipes import RECIPES
 from ngraph.cli.team import Ranks, Team
 from ngraph.cli.train import train
 
-_COMMANDS = {"train": train, "predict": predict, "generate": generate}
+_COMMANDS = {
+    "train": train,
+    "predict": predict,
+    "generate": generate,
+    "explain": explain,
+    "export": export,
+}
+
+
+def _transformer(options: Namespace) -> ngt.Transformer:
+    if "check_finite" not in options:
+        # The command runs no step by default, and only needs a place for weights.
+        return ngt.allocate_transformer("numpy")
+    if options.backend:
+        return ngt.allocate_transformer(options.backend, check_finite=options.check_finite)
+    return ngt.make_transformer(check_finite=options.check_finite)
 
 
 def main(arguments: Sequence[str] | None = None, recipes: Sequence[Recipe] = RECIPES) -> int:
@@ -24,10 +42,7 @@ def main(arguments: Sequence[str] | None = None, recipes: Sequence[Recipe] = REC
     try:
         if getattr(options, "distributed", False):
             options.team = Ranks()
-        transformer = (
-            ngt.allocate_transformer(options.backend) if options.backend else ngt.make_transformer()
-        )
-        with transformer.as_default():
+        with _transformer(options).as_default():
             _COMMANDS[options.command](options, recipes)
         sys.stdout.flush()
     except BrokenPipeError:

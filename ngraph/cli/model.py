@@ -28,7 +28,7 @@ class Model:
         # Layers make their weights when they are first called.
         self.graph(1, training=False)
 
-    def _example_axes(self) -> list[ng.Axis]:
+    def example_axes(self) -> list[ng.Axis]:
         shape = self.coding.shape
         if self.recipe.inputs != "images":
             return [ng.make_axis(math.prod(shape), "REC" if self.recipe.inputs == "text" else "F")]
@@ -39,9 +39,12 @@ class Model:
     def graph(self, size: int, *, training: bool) -> tuple[ng.Op, ng.Op]:
         """A placeholder for `size` examples, and their logits in at least float32."""
         dtype = np.int32 if self.recipe.inputs == "text" else self.dtype
-        x = ng.placeholder([ng.make_axis(size, "N"), *self._example_axes()], dtype)
+        x = ng.placeholder([ng.make_axis(size, "N"), *self.example_axes()], dtype)
+        return x, self.applied(x, training)
+
+    def applied(self, x: ng.Op, training: bool) -> ng.Op:
         logits = self.network.train(training)(x)
-        return x, ng.cast(logits, np.float64 if self.dtype == np.float64 else np.float32)
+        return ng.cast(logits, np.float64 if self.dtype == np.float64 else np.float32)
 
     def label_axes(self, x: ng.Op) -> list[ng.Axis]:
         return list(x.axes)[: 2 if self.recipe.inputs == "text" else 1]
@@ -50,7 +53,7 @@ class Model:
         """A batch as the placeholder takes it."""
         if self.recipe.inputs == "text":
             return features
-        scaled = self.coding.scaled(features).reshape(-1, *map(len, self._example_axes()))
+        scaled = self.coding.scaled(features).reshape(-1, *map(len, self.example_axes()))
         with np.errstate(over="ignore"):
             return scaled.astype(self.dtype)
 

@@ -18,7 +18,7 @@ from ngraph import optim
 from ngraph.cli import checkpoints, optimizers, plot
 from ngraph.cli.arguments import FORMAT, SETTINGS, SIZES
 from ngraph.cli.output import require_writable, show_notes
-from ngraph.cli.problem import load_problem
+from ngraph.cli.problem import Problem, load_problem
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.training import Training
 
@@ -61,7 +61,7 @@ def _earlier_run(options: Namespace, recipes: Sequence[Recipe]) -> checkpoints.C
     return earlier
 
 
-def _fill_in_defaults(recipe: Recipe, options: Namespace) -> None:
+def fill_in_defaults(recipe: Recipe, options: Namespace) -> None:
     for name in SIZES:
         if name not in recipe.sizes and getattr(options, name) is not None:
             raise ValueError(f"{recipe.name} has no --{name}")
@@ -89,6 +89,15 @@ def _fit_to_data(recipe: Recipe, options: Namespace, examples: int) -> None:
             steps = max(options.epochs * steps_per_epoch, recipe.fewest_steps)
             rate = options.learning_rate or recipe.learning_rate
             options.weight_decay = recipe.total_decay / (rate * steps)
+
+
+def new_training(
+    recipe: Recipe, options: Namespace, problem: Problem, is_resumed: bool = False
+) -> Training:
+    if not is_resumed:
+        _fit_to_data(recipe, options, len(problem.data.train))
+    settings = {name: getattr(options, name) for name in SETTINGS}
+    return Training(recipe, settings, problem, options.team)
 
 
 @contextlib.contextmanager
@@ -160,7 +169,7 @@ def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
     start, notes = time.perf_counter(), list[str]()
     recipe = next(recipe for recipe in recipes if recipe.name == options.recipe)
     earlier = _earlier_run(options, recipes)
-    _fill_in_defaults(recipe, options)
+    fill_in_defaults(recipe, options)
     is_first = not options.team.rank
     if options.plot and is_first:
         require_writable(options.plot, options.data)
@@ -168,11 +177,7 @@ def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
     problem = load_problem(recipe, options, notes)
     if earlier and earlier.fingerprint != problem.fingerprint:
         raise ValueError(f"{earlier.path}: its run had other data; give the same --data to resume")
-    if earlier is None:
-        _fit_to_data(recipe, options, len(problem.data.train))
-    training = Training(
-        recipe, {name: getattr(options, name) for name in SETTINGS}, problem, options.team
-    )
+    training = new_training(recipe, options, problem, is_resumed=earlier is not None)
     if earlier:
         earlier.resume(training)
         if is_first and options.checkpoint.resolve() != earlier.path.resolve():

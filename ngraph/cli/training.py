@@ -16,6 +16,7 @@ from ngraph.cli.problem import PADDING, Problem
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.team import Team
 from ngraph.data import Examples
+from ngraph.op_graph.computation import ComputationOp
 from ngraph.util.dtypes import Array
 
 _CURVE_POINTS = 500
@@ -101,6 +102,12 @@ class Training:
         update = self._joint(loss, model.network.train_vars(), output if needs_output else None)
         return ng.default_transformer().computation([loss, update], x, targets)
 
+    def first_step(self) -> tuple[ComputationOp, tuple[Array, Array]]:
+        """The graph of a step on a whole batch, and arguments for it."""
+        size, data = max(self._computations), self.problem.data.train
+        batch = self.model.inputs(data.features[:size]), data.labels[:size]
+        return self._computations[size].computation_op, batch
+
     def run(self) -> Iterator[float]:
         """Make the steps that are left. At each loss that this yields, the state can be saved."""
         progress, stride = self.progress, math.ceil(self.steps / _CURVE_POINTS)
@@ -146,5 +153,5 @@ class Training:
         if not math.isfinite(value):
             raise ValueError(
                 f"training diverged: {name} is {value} after {self.progress.step} steps; "
-                "lower --learning-rate or give --gradient-clip-norm"
+                "lower --learning-rate or give --gradient-clip-norm; --check-finite shows where"
             )

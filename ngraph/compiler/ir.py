@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
@@ -13,7 +13,7 @@ import numpy as np
 
 from ngraph.compiler.affine import Index
 from ngraph.util.dtypes import Array, DType
-from ngraph.util.source import Source
+from ngraph.util.source import Source, listed
 from ngraph.util.walk import postorder
 
 Shape = tuple[int, ...]
@@ -265,7 +265,10 @@ class Node:
         return Node(self.primitive, inputs, self.shape, self.dtype, self.source)
 
     def __repr__(self) -> str:
-        return f"{self.dtype}{list(self.shape)} {self.primitive}"
+        if isinstance(self.primitive, MultiResult):
+            return str(self.primitive)
+        is_number = isinstance(self.primitive, Constant) and not self.shape
+        return f"{self.dtype}{list(self.shape)} {self.array if is_number else self.primitive!s}"
 
 
 def ancestors(roots: Sequence[Node]) -> list[Node]:
@@ -282,13 +285,17 @@ class Function:
         """What the outputs need, each after its inputs. Anything else is dead."""
         return ancestors(self.outputs)
 
-    def __str__(self) -> str:
+    def _lines(self) -> Iterator[str]:
         names = {node: f"%{n}" for n, node in enumerate(dict.fromkeys([*self.inputs, *self.nodes]))}
-        lines = [
-            f"{name} = {node} {' '.join(names[x] for x in node.inputs)}".rstrip()
-            for node, name in names.items()
-        ]
-        return "\n".join([*lines, "return " + " ".join(names[x] for x in self.outputs)])
+        for node, name in names.items():
+            text = " ".join([f"{name} = {node}", *(names[x] for x in node.inputs)])
+            yield text if node.source is None else f"{text}  # {listed([node.source])}"
+            for body in getattr(node.primitive, "bodies", ()):
+                yield from (f"    {line}" for line in body._lines())
+        yield "return " + " ".join(names[x] for x in self.outputs)
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
 
 
 @dataclass(frozen=True)

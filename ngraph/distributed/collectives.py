@@ -21,7 +21,7 @@ from ngraph.op_graph.positions import InternalAxis
 from ngraph.op_graph.rules import arranged, linear, per_input, spread
 from ngraph.op_graph.storage import operand
 from ngraph.util import checks
-from ngraph.util.dtypes import BOOL, INT32, INT64, is_float
+from ngraph.util.dtypes import BOOL, INT32, is_float
 
 
 def _flat(x: Node) -> Node:
@@ -29,15 +29,7 @@ def _flat(x: Node) -> Node:
 
 
 def _lower_allreduce(op: Op, x: Node) -> Node:
-    """The start and the wait are apart, so that other work can run between them."""
-    exchange = Exchange(world(), Signature(op.params["op"], x.dtype.name, 0, x.size), x.size)
-    flat, types = _flat(x), (((x.size,), x.dtype), ((), INT64))
-    start = ir.Collective("allreduce", exchange.reduce, types, exchange, op.serial)
-    result, request = build.results(start, [flat])
-    wait = ir.Collective("wait", lambda *_: [np.asarray(True)], (((), BOOL),), exchange, op.serial)
-    # MPI uses both buffers until the wait is over.
-    done = build.results(wait, [request, flat, result])
-    return build.reshape(build.after(result, done), x.shape)
+    return world().reduced(x, op.params["op"], op.serial)
 
 
 def _gathered(op: Op, signature: Signature, x: Node, sent: int, counts: Node, room: int) -> Node:

@@ -33,10 +33,6 @@ _BUCKET_BYTES = 2**20
 _started: WeakKeyDictionary[Transformer, WeakSet[Op]] = WeakKeyDictionary()
 
 
-def _optional(check: checks.Check) -> checks.Check:
-    return lambda name, value: None if value is None else check(name, value)
-
-
 def _examples_behind(ops: Sequence[Op]) -> Op:
     """The length of `N`, or else the size of the first input whose size differs by rank."""
     reached = ancestors(ops)
@@ -134,8 +130,8 @@ class DataParallel(Wrapper):
 
     _checks = {
         "inner": an_optimizer,
-        "examples": _optional(checks.non_negative),
-        "max_rows": _optional(checks.positive_count),
+        "examples": checks.optional(checks.non_negative),
+        "max_rows": checks.optional(checks.positive_count),
     }
 
     def __init__(

@@ -13,8 +13,10 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from ngraph.compiler import build
+from ngraph.compiler.ir import Collective, Node
 from ngraph.op_graph.random import keys
-from ngraph.util.dtypes import Array, DType, dtype_named
+from ngraph.util.dtypes import BOOL, INT64, Array, DType, dtype_named
 
 REDUCTIONS = ("sum", "max", "min")
 _KINDS = ("end", *REDUCTIONS, "allgather", "broadcast", "rows", "share")
@@ -115,6 +117,17 @@ class World:
     def total(self, *numbers: float) -> list[float]:
         exchange = Exchange(self, Signature("sum", "float64", 0, len(numbers)), len(numbers))
         return list(exchange.reduce(np.array(numbers, np.float64))[0].tolist())
+
+    def reduced(self, x: Node, operation: str, serial: int) -> Node:
+        """The start and the wait are apart, so that other work can run between them."""
+        exchange = Exchange(self, Signature(operation, x.dtype.name, 0, x.size), x.size)
+        flat, types = build.reshape(x, (x.size,)), (((x.size,), x.dtype), ((), INT64))
+        start = Collective("allreduce", exchange.reduce, types, exchange, serial)
+        result, request = build.results(start, [flat])
+        wait = Collective("wait", lambda *_: [np.asarray(True)], (((), BOOL),), exchange, serial)
+        # MPI uses both buffers until the wait is over.
+        done = build.results(wait, [request, flat, result])
+        return build.reshape(build.after(result, done), x.shape)
 
     @functools.cached_property
     def _library(self) -> ctypes.CDLL:

@@ -8,8 +8,9 @@ from operator import is_
 from typing import Any
 
 from ngraph.compiler import build
-from ngraph.compiler.ir import Function, Node
+from ngraph.compiler.ir import After, Function, Node
 from ngraph.op_graph.axes import Axes
+from ngraph.op_graph.context import building
 from ngraph.op_graph.errors import axes_error, explain
 from ngraph.op_graph.op import NONE, Kind, Op
 from ngraph.op_graph.random import FRESH_KEY
@@ -79,6 +80,15 @@ class Body:
         return Function(tuple(inputs), tuple(self.emit(inputs)))
 
 
+@dataclass(frozen=True, eq=False)
+class Marked(After):
+    """Its input, which is the value of `op`."""
+
+    op: Op
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+
 def lower_op(op: Op, inputs: Sequence[Any]) -> Any:
     with lowering_at(op):
         if op.kind.lower is None:
@@ -87,6 +97,8 @@ def lower_op(op: Op, inputs: Sequence[Any]) -> Any:
         node = op.kind.lower(op, *inputs)
         if op.has_value:
             require_as_built(op, node)
+            if building.marks and is_float(op.dtype):
+                return build.node(Marked(op), [node], node.shape, node.dtype)
     return node
 
 

@@ -37,7 +37,11 @@ class _Building(threading.local):
     logs: tuple[weakref.ref[OpLog], ...] = ()
     # Set while ops are derived from another op, whose line they then carry.
     source: Source | None = None
+    # A line that calls a container of layers, and the line to name instead.
+    stand_in: tuple[Source | None, Any] = (None, None)
     trace: Trace | None = None
+    # Whether lowering puts a `Marked` node after each op.
+    marks: bool = False
     # The mode that `dropout` follows. None is inference that no module's own mode overrides.
     training: bool | None = True
 
@@ -53,7 +57,10 @@ def log_all_ops() -> OpLog:
 
 
 def current_source() -> Source:
-    return building.source or user_line()
+    if building.source is not None:
+        return building.source
+    line = user_line()
+    return building.stand_in[1] if line == building.stand_in[0] else line
 
 
 @contextmanager

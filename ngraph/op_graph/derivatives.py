@@ -5,6 +5,7 @@ transposes the linear ops that come out; an op that is linear already is transpo
 """
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from ngraph.op_graph.reductions import SUM, fold
 from ngraph.op_graph.rules import filled, tangent_dtype, total
 from ngraph.op_graph.storage import CONSTANT, STORAGE, constant, is_number, operand
 from ngraph.op_graph.views import BROADCAST, broadcast
-from ngraph.util.source import warn
+from ngraph.util.source import derivative_source, warn
 from ngraph.util.walk import postorder
 
 __all__ = ["deriv"]
@@ -28,6 +29,10 @@ _TANGENT = Kind("tangent", through=NONE)
 
 class MissingDerivative(NotImplementedError, ValueError):
     """An op has no derivative of the kind that was asked for."""
+
+
+def _differentiating(op: Op) -> AbstractContextManager[None]:
+    return overriding(source=derivative_source(op.source, op.kind.name))
 
 
 def fit(derivative: Any, like: Op) -> Any:
@@ -66,7 +71,7 @@ def push_forward(outputs: Sequence[Op], seeds: Mapping[Op, Op]) -> list[Op | Non
         through = _differentiable(op, seeds)
         incoming: list[Any] = [None] * len(op.inputs)
         incoming[through] = [tangents[x] for x in op.inputs[through]]
-        with overriding(source=op.source):
+        with _differentiating(op):
             tangent = _jvp_of(op, incoming) if any(t is not None for t in incoming) else None
             tangents[op] = total([tangent, seeds[op]]) if op in seeds else tangent
     return [tangents[op] for op in outputs]
@@ -127,7 +132,7 @@ class Backward:
     def error_of(self, x: Op) -> Op | None:
         if x not in self._errors:
             for op in postorder([x], self._pending_users):
-                with overriding(source=op.source):
+                with _differentiating(op):
                     parts = [self._part(*use) for use in self._users.get(op, ())]
                     self._errors[op] = _gathered([self._seeds.get(op), *parts])
         error: Op | None = self._errors[x]
@@ -138,7 +143,7 @@ class Backward:
         error, kind = self._errors[user], user.kind
         if error is None:
             return None
-        with overriding(source=user.source):
+        with _differentiating(user):
             if kind.vjp is not None:
                 if user not in self._joint:
                     self._joint[user] = kind.vjp(user, error)

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ngraph.compiler.ir import Program
-from ngraph.compiler.lowering import lower
+from ngraph.compiler.lowering import Lowered, lower
 from ngraph.compiler.passes import STANDARD_PASSES, Pass, run_passes
 from ngraph.op_graph.computation import ComputationOp
 from ngraph.op_graph.errors import axes_error, explain
@@ -22,7 +22,8 @@ from ngraph.op_graph.rules import shape_of
 from ngraph.op_graph.storage import STORAGE, AssignableTensorOp
 from ngraph.transformers.arguments import Parameter
 from ngraph.transformers.computation import Computation
-from ngraph.util import forks
+from ngraph.transformers.explanation import Explanation, after_each
+from ngraph.util import checks, forks
 from ngraph.util.dtypes import Array
 
 
@@ -64,7 +65,10 @@ _serials = itertools.count()
 
 
 class Transformer:
-    """The base of all back ends. A subclass sets `transformer_name` and implements `compile`."""
+    """The base of all back ends. A subclass sets `transformer_name` and implements `compile`.
+
+    With `check_finite`, a step whose results or new state are not finite raises `NotFiniteError`.
+    """
 
     transformer_name: ClassVar[str | None] = None
     registered: ClassVar[dict[str, type[Transformer]]] = {}
@@ -76,7 +80,8 @@ class Transformer:
         if name := cls.__dict__.get("transformer_name"):
             Transformer.registered[name] = cls
 
-    def __init__(self) -> None:
+    def __init__(self, check_finite: bool = False) -> None:
+        self.check_finite = checks.flag("check_finite", check_finite)
         self.passes: Sequence[Pass] = STANDARD_PASSES
         self._cells: WeakKeyDictionary[Op, Cell] = WeakKeyDictionary()
         self._lock = forks.lock(forks.STORAGE)
@@ -86,22 +91,58 @@ class Transformer:
         """Make `program` runnable, or raise `MemoryError` if it would not fit."""
         raise NotImplementedError(f"{type(self).__name__} does not implement `compile`")
 
-    def add_computation(self, computation: ComputationOp) -> Computation:
-        """Compile `computation`, with axis names and lengths as they are now."""
+    def describe(self, program: Program) -> list[tuple[str, str]]:
+        """Headings and texts that show what `compile` makes of `program`."""
+        return []
+
+    @classmethod
+    def without_device(cls) -> Self | None:
+        """If the back end can `explain` where it cannot run, a transformer for that alone."""
+        return None
+
+    def explain(self, computation: ComputationOp) -> Explanation:
+        """As `Computation.explain`, but nothing is compiled or allocated."""
+        return self._explained(self._lowered(computation, self.check_finite).program)
+
+    def _explained(self, program: Program) -> Explanation:
+        sections, last = after_each(self.passes, program)
+        first = "Tensor IR as lowered", str(program.function)
+        return Explanation([first, *sections, *self.describe(last)])
+
+    def _lowered(self, computation: ComputationOp, is_checked: bool) -> Lowered:
         if not isinstance(computation, ComputationOp):
             raise ValueError(
                 explain(f"{computation!r} is not a computation", [], "make one with ng.computation")
             )
         lowered = lower(computation)
+        if not is_checked:
+            return lowered
+        from ngraph.debug.finite import guarded
+
+        return Lowered(guarded(lowered.program), lowered.state)
+
+    def add_computation(self, computation: ComputationOp) -> Computation:
+        """Compile `computation`, with axis names and lengths as they are now."""
+        return self._compiled(computation, self.check_finite)
+
+    def _compiled(self, computation: ComputationOp, is_checked: bool) -> Computation:
+        lowered = self._lowered(computation, is_checked)
         program = run_passes(lowered.program, self.passes)
         executable = self.compile(program)
+        if is_checked:
+            from ngraph.transformers.checking import checked
+
+            executable = checked(executable, computation, self)
         with self._lock:
             cells = [self._cell(storage) for storage in lowered.state]
             written = [lowered.state[n] for n in program.written]
             note = functools.partial(_note_writes, self._serial, written)
             hooks = dict.fromkeys(filter(None, (x._before_first_use for x in written)))
             before = [functools.partial(hook, self, lowered.state) for hook in hooks]
-            return Computation(computation, program, executable, cells, self._lock, note, before)
+            explained = functools.partial(self._explained, lowered.program)
+            return Computation(
+                computation, program, executable, cells, self._lock, note, before, explained
+            )
 
     def computation(self, results: Any, *parameters: Any) -> Computation:
         """`add_computation(ng.computation(results, *parameters))`."""
@@ -120,7 +161,12 @@ class Transformer:
         assert isinstance(storage, AssignableTensorOp)
         if storage not in self._cells:
             first = storage._initializer
-            array = storage.initial_array() if first is None else self.computation(first)()
+            # A first value may well be infinite.
+            array = (
+                storage.initial_array()
+                if first is None
+                else self._compiled(ComputationOp(first), is_checked=False)()
+            )
             self._cells[storage] = Cell(array)
         cell = self._cells[storage]
         if cell.array.shape != shape_of(storage):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from threading import RLock
@@ -15,6 +16,7 @@ from ngraph.op_graph.computation import ComputationOp
 from ngraph.op_graph.op import Op
 from ngraph.op_graph.random import KEY, keys
 from ngraph.transformers.arguments import Parameter
+from ngraph.transformers.explanation import Explanation, write_page
 from ngraph.transformers.profile import Profile
 from ngraph.util import checks
 from ngraph.util.dtypes import Array, is_float
@@ -34,8 +36,10 @@ class Computation:
         cells: Sequence[Cell],
         lock: RLock,
         note_writes: Callable[[], None],
-        before_first_call: Sequence[Callable[[], None]] = (),
+        before_first_call: Sequence[Callable[[], None]],
+        explained: Callable[[], Explanation],
     ) -> None:
+        self._explained = explained
         self.computation_op = computation
         self.program = program
         self.executable = executable
@@ -122,6 +126,17 @@ class Computation:
             cells = [type(cell)(cell.array.copy()) for cell in self._cells]
         result: Profile = self.executable.profile(cells, arguments, repeats)
         return result
+
+    def explain(self, html: str | os.PathLike[str] | None = None) -> Explanation:
+        """The IR after each pass, the kernels, the memory plan and the generated code, as text.
+
+        With `html`, it also writes a page to that path, with the graph and the profile besides.
+        """
+        explanation = self._explained()
+        if html is not None:
+            profile = self.profile() if hasattr(self.executable, "profile") else None
+            write_page(html, self.computation_op.name, self.computation_op, explanation, profile)
+        return explanation
 
     def _in_order(
         self, args: tuple[Any, ...], feed_dict: Mapping[Op, Any] | None

@@ -1,10 +1,8 @@
 """Where the time of a computation goes."""
 
-import os
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from ngraph.util.source import Source
+from ngraph.util.source import Source, listed
 
 if TYPE_CHECKING:
     from ngraph.compiler.kernels.ir import Kernel
@@ -32,13 +30,6 @@ class KernelTime(NamedTuple):
         )
 
 
-def _lines(sources: Iterable[Source]) -> str:
-    files: dict[str, list[str]] = {}
-    for file, line in sorted(sources):
-        files.setdefault(os.path.basename(file), []).append(str(line))
-    return " ".join(f"{file}:{','.join(lines)}" for file, lines in files.items())
-
-
 class Profile(list[KernelTime]):
     """The kernels in the order that they run. It prints as a table."""
 
@@ -58,7 +49,7 @@ class Profile(list[KernelTime]):
                     f"{row.flops * per_second:.1f}",
                     f"{row.bytes * per_second:.1f}",
                     row.name,
-                    _lines(row.sources),
+                    listed(row.sources),
                 )
             )
         table.append((f"{self.seconds * 1e3:.3f}", "", "", "", "", "in all", ""))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ngraph.transformers.base import Transformer, UnsupportedTransformerException
+from ngraph.util import checks
 
 _ENTRY_POINT_GROUP = "ngraph.transformers"
 
@@ -28,8 +29,7 @@ def _require_known(name: str) -> None:
         )
 
 
-def allocate_transformer(name: str, **kw: Any) -> Transformer:
-    """A new transformer of the back end `name`, with the options `kw`."""
+def transformer_class(name: str) -> type[Transformer]:
     if name not in Transformer.registered:
         if name not in (installed := _entry_points()).names:
             _require_known(name)
@@ -40,7 +40,19 @@ def allocate_transformer(name: str, **kw: Any) -> Transformer:
                 f"the back end {name!r} cannot start: {error}\n"
                 "Fix: install what is missing, or choose another back end with NGRAPH_BACKEND."
             ) from error
-    return Transformer.registered[name](**kw)
+    return Transformer.registered[name]
+
+
+def allocate_transformer(name: str, *, check_finite: bool = False, **kw: Any) -> Transformer:
+    """A new transformer of the back end `name`, with the options `kw`."""
+    transformer = transformer_class(name)(**kw)
+    # Set here, it works even for a back end that does not pass options on.
+    transformer.check_finite |= checks.flag("check_finite", check_finite)
+    return transformer
+
+
+def default_name() -> str:
+    return os.environ.get("NGRAPH_BACKEND") or "cpu"
 
 
 @dataclass(frozen=True)
@@ -73,8 +85,9 @@ def current_factory() -> Callable[[], Transformer] | None:
     return _factory
 
 
-def make_transformer() -> Transformer:
+def make_transformer(*, check_finite: bool = False) -> Transformer:
     """A new transformer from the factory that was set, else of NGRAPH_BACKEND, else `cpu`."""
-    if _factory is not None:
-        return _factory()
-    return allocate_transformer(os.environ.get("NGRAPH_BACKEND") or "cpu")
+    transformer = allocate_transformer(default_name()) if _factory is None else _factory()
+    if checks.flag("check_finite", check_finite):
+        transformer.check_finite = True
+    return transformer

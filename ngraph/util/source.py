@@ -6,6 +6,7 @@ import linecache
 import os
 import sys
 import warnings
+from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
@@ -25,11 +26,36 @@ class Source(NamedTuple):
         return f"{self}    {linecache.getline(self.file, self.line).strip()}".rstrip()
 
 
+class DerivativeSource(Source):
+    """The line of a forward op, as the ops of its derivative carry it."""
+
+    of: str
+
+
+@functools.lru_cache(maxsize=1024)
+def _derivative_source(source: Source, kind: str) -> Source:
+    derived = DerivativeSource(*source)
+    derived.of = kind
+    return derived
+
+
+def derivative_source(source: Source, kind: str) -> Source:
+    return source if isinstance(source, DerivativeSource) else _derivative_source(source, kind)
+
+
+def listed(sources: Iterable[Source]) -> str:
+    """As in "model.py:3,7 train.py:12"."""
+    files: dict[str, list[str]] = {}
+    for file, line in sorted(sources):
+        files.setdefault(os.path.basename(file), []).append(str(line))
+    return " ".join(f"{file}:{','.join(lines)}" for file, lines in files.items())
+
+
 @functools.lru_cache(maxsize=1024)
 def _is_library(file: str) -> bool:
     if file.startswith(_PACKAGE):
         return not file.startswith(_RECIPES)
-    return file == contextlib.__file__
+    return file in (contextlib.__file__, functools.__file__)
 
 
 def _user_frame() -> tuple[FrameType, int]:

@@ -51,14 +51,18 @@ def torch_on_ranks(loss: Callable[..., Any], parameters: Sequence[Any]) -> Any:
     return torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
 
 
-def torch_step(loss: Callable[..., Any], optimizer: Any, compiled: bool, fullgraph: bool = True) -> Step:
+def torch_step(
+    loss: Callable[..., Any], optimizer: Any, compiled: bool, fullgraph: bool = True
+) -> Step:
     import torch
 
     on_gpu = TORCH_DEVICE != "cpu"
     # Everybody multiplies in full float32.
     torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
     mode = "reduce-overhead" if on_gpu else None
-    forward = torch.compile(loss, fullgraph=fullgraph, dynamic=False, mode=mode) if compiled else loss
+    forward = (
+        torch.compile(loss, fullgraph=fullgraph, dynamic=False, mode=mode) if compiled else loss
+    )
     given = (lambda x: torch.from_numpy(x).to(TORCH_DEVICE)) if on_gpu else torch.from_numpy
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
 

@@ -4,6 +4,7 @@ import os
 
 from ngraph.compiler.ir import Program
 from ngraph.transformers import Transformer
+from ngraph.transformers.explanation import after_each
 from ngraph.util import launch
 from ngraph_cpu.binding import Placements
 from ngraph_cpu.executable import CPUExecutable
@@ -37,8 +38,10 @@ class CPUTransformer(Transformer):
 
     transformer_name = "cpu"
 
-    def __init__(self, threads: int | None = None, isa: str | None = None) -> None:
-        super().__init__()
+    def __init__(
+        self, threads: int | None = None, isa: str | None = None, check_finite: bool = False
+    ) -> None:
+        super().__init__(check_finite)
         self.machine = Machine.host(isa or os.environ.get("NGRAPH_CPU_ISA") or None)
         self.target = self.machine.target(_thread_count(threads))
         # For testing the compiler: any access beyond a buffer then crashes the process.
@@ -51,3 +54,16 @@ class CPUTransformer(Transformer):
 
     def compile(self, program: Program) -> CPUExecutable:
         return CPUExecutable(program, self.machine, self.target, self.guard_pages, self._placements)
+
+    def describe(self, program: Program) -> list[tuple[str, str]]:
+        from ngraph.compiler.kernels import make_schedule, passes_for
+        from ngraph.compiler.kernels.listing import Listing
+        from ngraph_cpu.generate import Generator
+
+        schedule = make_schedule(program, self.target)
+        generator = Generator(schedule, self.target, self.machine.has_fma, False)
+        return [
+            *after_each(passes_for(self.target), program)[0],
+            *Listing(schedule).sections(),
+            ("LLVM IR", generator.text(self.machine.function_attributes)),
+        ]

@@ -1,14 +1,19 @@
 """The GPU back end: generated CUDA kernels and cuBLAS, replayed as a CUDA graph."""
 
 import os
+from typing import Self
 
 from ngraph.compiler.ir import Program
+from ngraph.compiler.kernels import make_schedule, passes_for
+from ngraph.compiler.kernels.listing import Listing
 from ngraph.transformers import Transformer
+from ngraph.transformers.explanation import after_each
 from ngraph_cuda import nvrtc
 from ngraph_cuda.drivers import driver_for
 from ngraph_cuda.executable import GPUExecutable
+from ngraph_cuda.generate import Generator
 from ngraph_cuda.runner import Options
-from ngraph_cuda.schedule import TARGET
+from ngraph_cuda.schedule import TARGET, form_launches
 
 __all__ = ["GPUTransformer"]
 
@@ -22,6 +27,7 @@ class GPUTransformer(Transformer):
     """
 
     transformer_name = "gpu"
+    target = TARGET
 
     def __init__(
         self,
@@ -29,8 +35,9 @@ class GPUTransformer(Transformer):
         driver: str | None = None,
         tf32: bool = False,
         nccl: bool | None = None,
+        check_finite: bool = False,
     ) -> None:
-        super().__init__()
+        super().__init__(check_finite)
         if device is not None:
             if isinstance(device, bool) or not hasattr(device, "__index__") or device < 0:
                 raise ValueError(f"device must be a whole number from 0, not {device!r}")
@@ -42,13 +49,26 @@ class GPUTransformer(Transformer):
         name = driver or os.environ.get("NGRAPH_CUDA_DRIVER") or "cuda-bindings"
         self._driver, self.tf32, self.nccl = driver_for(name, device), tf32, nccl
         nvrtc.require_support(self._driver.capability)
-        self.target = TARGET
         # For testing the compiler: each temporary is then an allocation of its own.
         self.guard_pages = False
 
     def compile(self, program: Program) -> GPUExecutable:
         options = Options(self.tf32, self.nccl)
         return GPUExecutable(program, self._driver, self.target, options, self.guard_pages)
+
+    def describe(self, program: Program) -> list[tuple[str, str]]:
+        schedule = make_schedule(program, self.target, form_launches)
+        return [
+            *after_each(passes_for(self.target), program)[0],
+            *Listing(schedule).sections(),
+            ("CUDA C++", Generator(schedule).source),
+        ]
+
+    @classmethod
+    def without_device(cls) -> Self:
+        transformer = cls.__new__(cls)
+        Transformer.__init__(transformer)
+        return transformer
 
 
 Transformer.registered["cuda"] = GPUTransformer

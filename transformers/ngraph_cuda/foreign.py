@@ -8,7 +8,8 @@ import numpy as np
 
 from ngraph.compiler.affine import row_major_strides
 from ngraph.transformers.arguments import Parameter
-from ngraph.util.dtypes import DType, dtype_named
+from ngraph.util.dtypes import Array, DType, dtype_named
+from ngraph_cuda import arrays
 from ngraph_cuda.drivers import Driver
 
 _CUDA, _CUDA_MANAGED, _DEFAULT_STREAM = 2, 13, 1
@@ -24,6 +25,12 @@ class Foreign(NamedTuple):
     # The stream to wait for, unless the owner has arranged that.
     stream: int | None
     owner: object
+    driver: Driver
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        assert self.dtype is not None
+        with self.driver:
+            return np.asarray(arrays.read(self.driver, self.address, self.shape, self.dtype), dtype)
 
 
 class _DLTensor(ctypes.Structure):
@@ -55,11 +62,17 @@ def _from_dlpack(value: Any, driver: Driver) -> Foreign:
     dtype = dtype_named(_KINDS[x.code].format(x.bits)) if is_known else None
     strides = tuple(n * x.bits // 8 for n in x.strides[: x.ndim]) if x.strides else None
     return Foreign(
-        (x.data or 0) + x.byte_offset, tuple(x.shape[: x.ndim]), strides, dtype, None, capsule
+        (x.data or 0) + x.byte_offset,
+        tuple(x.shape[: x.ndim]),
+        strides,
+        dtype,
+        None,
+        capsule,
+        driver,
     )
 
 
-def _from_interface(value: Any, interface: dict[str, Any]) -> Foreign:
+def _from_interface(value: Any, interface: dict[str, Any], driver: Driver) -> Foreign:
     dtype = None if interface.get("mask") is not None else np.dtype(interface["typestr"])
     stream = interface.get("stream") or _DEFAULT_STREAM
     return Foreign(
@@ -69,6 +82,7 @@ def _from_interface(value: Any, interface: dict[str, Any]) -> Foreign:
         dtype,
         stream,
         value,
+        driver,
     )
 
 
@@ -88,7 +102,7 @@ def on_device(value: Any, parameter: Parameter, driver: Driver) -> Foreign | Non
             )
         x = _from_dlpack(value, driver)
     elif (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
-        x = _from_interface(value, interface)
+        x = _from_interface(value, interface, driver)
     else:
         return None
     if x.dtype is None or (x.shape, x.dtype) != (parameter.shape, parameter.dtype):

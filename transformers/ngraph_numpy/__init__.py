@@ -40,8 +40,8 @@ class NumPyTransformer(Transformer):
 
     transformer_name = "numpy"
 
-    def __init__(self, passes: bool = True) -> None:
-        super().__init__()
+    def __init__(self, passes: bool = True, check_finite: bool = False) -> None:
+        super().__init__(check_finite)
         if not passes:
             self.passes = ()
 

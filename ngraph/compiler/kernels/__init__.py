@@ -10,23 +10,25 @@ from ngraph.compiler.kernels.layout import choose_layouts
 from ngraph.compiler.kernels.memory import plan_memory
 from ngraph.compiler.kernels.regions import form_regions
 from ngraph.compiler.kernels.relayout import put_features_last
-from ngraph.compiler.passes import run_passes
+from ngraph.compiler.passes import Pass, run_passes
 from ngraph.compiler.passes.padding import pad_before_windows
 from ngraph.compiler.passes.split import split_long_folds
 from ngraph.compiler.target import Target
 
-__all__ = ["Schedule", "Target", "make_schedule"]
+__all__ = ["Schedule", "Target", "make_schedule", "passes_for"]
 
 
 Grouping = Callable[[list[Step], Set[Buffer], Target], list[Step]]
 
 
+def passes_for(target: Target) -> list[Pass]:
+    split = functools.partial(split_long_folds, target=target)
+    return [functools.update_wrapper(split, split_long_folds), pad_before_windows]
+
+
 def make_schedule(program: Program, target: Target, group: Grouping = form_regions) -> Schedule:
     """`group` puts the stages into kernels, given the buffers that outlive the step."""
-    split = functools.partial(split_long_folds, target=target)
-    program = run_passes(
-        program, [functools.update_wrapper(split, split_long_folds), pad_before_windows]
-    )
+    program = run_passes(program, passes_for(target))
     arguments = [Buffer.like(node).pinned() for node in program.arguments]
     state = [x.pinned() if target.pins_state else x for x in map(Buffer.like, program.state)]
     results = [Buffer.like(node).pinned() for node in program.results]

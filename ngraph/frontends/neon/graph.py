@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar, cast
 import ngraph as ng
 from ngraph import NameScope, Op
 from ngraph.frontends.neon.css import matching
-from ngraph.op_graph.context import building, log_all_ops, overriding
+from ngraph.op_graph.context import building, current_source, log_all_ops, overriding
 from ngraph.op_graph.effects import DOALL, SEQUENTIAL
 from ngraph.op_graph.storage import STORAGE
 
@@ -98,6 +98,7 @@ class SubGraph(ComputationalGraph, ng.Module):
     ) -> None:
         super().__init__(() if ops is None else ops)
         self._wanted_name = type(self).__name__ if name is None else name
+        self._source = current_source()
         with ng.name_scope(self._wanted_name, reuse_scope) as scope:
             self.scope: NameScope = scope
 

@@ -1,0 +1,85 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from numpy.testing import assert_allclose
+
+from ngraph.cli import checkpoints
+from ngraph.cli.main import main
+from ngraph.cli.recipes import RECIPES
+
+SMALL = "--epochs", 1, "--width", 8
+RUNS = {
+    "logreg": ("--epochs", 1),
+    "mlp": (*SMALL, "--data", "table.csv", "--target", "price"),
+    "convnet": (*SMALL, "--data", "images.npz"),
+    "resnet": SMALL,
+    "char-lstm": (*SMALL, "--data", "text.txt", "--context", 6),
+    "gpt": (*SMALL, "--data", "text.txt", "--context", 6),
+}
+
+
+@pytest.mark.parametrize(
+    ("recipe", "dtype"), [*((name, "float32") for name in RUNS), ("convnet", "float64")]
+)
+def test_an_export_matches_in_onnx_runtime(ngraph, recipe, dtype):
+    ngraph(
+        "train", recipe, *RUNS[recipe], "--dtype", dtype, "-b", "numpy", "--checkpoint", "run.npz"
+    )
+
+    ngraph("export", "run.npz", "-o", "model.onnx")
+
+    onnx.checker.check_model("model.onnx", full_check=True)
+    proto, run = onnx.load("model.onnx"), checkpoints.read(Path("run.npz"), RECIPES)
+    for border in (*proto.graph.input, *proto.graph.output):
+        assert border.type.tensor_type.shape.dim[0].dim_param == "N"
+    convolutions = {"convnet": 2, "resnet": 6}.get(recipe, 0) * (dtype == "float32")
+    assert [node.op_type for node in proto.graph.node].count("Conv") == convolutions
+    facts, coding = {x.key: x.value for x in proto.metadata_props}, run.coding
+    assert json.loads(facts.get("classes", "null")) == coding.classes
+    session, model = onnxruntime.InferenceSession("model.onnx"), run.model()
+    for count in (1, 5):
+        x = np.random.default_rng(0).integers(3, size=(count, *coding.shape))
+        x = x if run.recipe.inputs == "text" else x.astype(np.float32)
+        expected = next(model.logits(x)) * coding.target_spread + coding.target_mean
+        assert_allclose(session.run(None, {"input": x})[0], expected, rtol=1e-5, atol=1e-5)
+
+
+def test_an_export_never_replaces_its_checkpoint(ngraph):
+    ngraph("train", "logreg", "--epochs", 1, "--checkpoint", "run.npz")
+
+    assert "also uses that file" in ngraph.error("export", "run.npz", "-o", "run.npz")
+    assert "not written by" in ngraph.error("export", "images.npz", "-o", "model.onnx")
+
+
+def test_explain_shows_the_recipes_lines(ngraph):
+    text = ngraph("explain", "mlp", "--width", 7)
+
+    assert all(part in text for part in ("== Kernels ==", "== LLVM IR ==", "[7, 64]", "mlp.py:"))
+
+
+def test_explain_writes_a_page_with_the_profile(ngraph):
+    assert not ngraph("explain", "logreg", "--html", "page.html")
+
+    assert "GFLOP/s" in Path("page.html").read_text()
+
+
+def test_cuda_source_needs_no_gpu():
+    code = "import sys; sys.modules['cuda.bindings'] = None; import ngraph.__main__"
+    command = [sys.executable, "-c", code, "explain", "logreg", "-b", "gpu"]
+
+    assert "__global__ void" in subprocess.check_output(command, text=True)
+
+
+def test_check_finite_places_a_divergence(ngraph, capsys):
+    status = main(
+        ["train", "mlp", "--optimizer", "sgd", "--lr", "1e30", "--json", "--check-finite"]
+    )
+
+    message = capsys.readouterr().err
+    assert (status, "which began at" in message, "mlp.py:" in message) == (1, True, True)
