@@ -5,6 +5,7 @@ import typing as _typing
 
 from ngraph import linalg as linalg
 from ngraph import transformers as transformers
+from ngraph.debug.export import to_networkx as to_networkx
 from ngraph.op_graph.axes import AxesMap as AxesMap
 from ngraph.op_graph.axes import Axis as Axis
 from ngraph.op_graph.axes import DuplicateAxisNames as DuplicateAxisNames

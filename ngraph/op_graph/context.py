@@ -37,6 +37,8 @@ class _Building(threading.local):
     logs: tuple[weakref.ref[OpLog], ...] = ()
     # Set while ops are derived from another op, whose line they then carry.
     source: Source | None = None
+    # The op whose derivative is being built.
+    primal: Op | None = None
     trace: Trace | None = None
     # The mode that `dropout` follows. None is inference that no module's own mode overrides.
     training: bool | None = True

@@ -66,7 +66,7 @@ def push_forward(outputs: Sequence[Op], seeds: Mapping[Op, Op]) -> list[Op | Non
         through = _differentiable(op, seeds)
         incoming: list[Any] = [None] * len(op.inputs)
         incoming[through] = [tangents[x] for x in op.inputs[through]]
-        with overriding(source=op.source):
+        with overriding(source=op.source, primal=op):
             tangent = _jvp_of(op, incoming) if any(t is not None for t in incoming) else None
             tangents[op] = total([tangent, seeds[op]]) if op in seeds else tangent
     return [tangents[op] for op in outputs]
@@ -127,7 +127,7 @@ class Backward:
     def error_of(self, x: Op) -> Op | None:
         if x not in self._errors:
             for op in postorder([x], self._pending_users):
-                with overriding(source=op.source):
+                with overriding(source=op.source, primal=op):
                     parts = [self._part(*use) for use in self._users.get(op, ())]
                     self._errors[op] = _gathered([self._seeds.get(op), *parts])
         error: Op | None = self._errors[x]
@@ -138,7 +138,7 @@ class Backward:
         error, kind = self._errors[user], user.kind
         if error is None:
             return None
-        with overriding(source=user.source):
+        with overriding(source=user.source, primal=user):
             if kind.vjp is not None:
                 if user not in self._joint:
                     self._joint[user] = kind.vjp(user, error)

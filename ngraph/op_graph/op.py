@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -72,6 +73,9 @@ class Op(Operators, ScopedNameableValue):
     is_weak = False
     # In a trace, the storage whose value this op is.
     storage: Op | None = None
+    # For pictures: whether a derivative rule made this, and the scopes of the op it was made from.
+    _is_derivative = False
+    _inherited_scopes: tuple[Any, ...] = ()
 
     def __init__(
         self,
@@ -95,6 +99,8 @@ class Op(Operators, ScopedNameableValue):
         self.metadata: dict[str, Any] = {}
         # The default name is claimed when first asked for, as most ops are never named.
         self._join_scope()
+        if (primal := building.primal) is not None:
+            self._is_derivative, self._inherited_scopes = True, primal._home()
         for items in building.metadata:
             self.metadata.update(items)
         for collector in building.collectors:
@@ -102,6 +108,9 @@ class Op(Operators, ScopedNameableValue):
 
     def _default_name(self) -> str:
         return self.kind.name
+
+    def _home(self) -> tuple[Any, ...]:
+        return self._inherited_scopes or self._scopes
 
     def annotated(
         self,
@@ -123,6 +132,8 @@ class Op(Operators, ScopedNameableValue):
         copy = Op(self.kind, inputs, self.axes if axes is None else axes, self.dtype)
         copy.params = {**self.params, **params}
         copy.source, copy.has_value = self.source, self.has_value
+        copy._is_derivative |= self._is_derivative
+        copy._inherited_scopes = self._home()
         if not copy.axes:
             copy.is_positional, copy.is_weak = self.is_positional, self.is_weak
         return copy
@@ -185,6 +196,10 @@ class Op(Operators, ScopedNameableValue):
 
     def __repr__(self) -> str:
         return f"<{self.name}: {self.signature}>"
+
+    def _repr_svg_(self) -> str:
+        """The picture that Jupyter shows. Its module builds on this one."""
+        return str(import_module("ngraph.debug.picture").picture(self))
 
 
 def ancestors(roots: Iterable[Op]) -> list[Op]:

@@ -123,6 +123,9 @@ class Computation:
         result: Profile = self.executable.profile(cells, arguments, repeats)
         return result
 
+    def _repr_svg_(self) -> str:
+        return self.computation_op._repr_svg_()
+
     def _in_order(
         self, args: tuple[Any, ...], feed_dict: Mapping[Op, Any] | None
     ) -> tuple[Any, ...]:

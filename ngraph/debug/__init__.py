@@ -1,0 +1,1 @@
+"""Op graphs for people to look at: as networkx graphs, pictures and pages."""
