@@ -7,7 +7,7 @@ import functools
 import inspect
 import types
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,10 @@ from ngraph.op_graph.axes import Axes, Axis, DerivedAxis
 from ngraph.op_graph.context import building
 from ngraph.op_graph.errors import axes_error, explain
 from ngraph.op_graph.op import Op
+from ngraph.op_graph.positions import has_named
 from ngraph.op_graph.views import axes_or_names, broadcast, cast_axes
 from ngraph.tracing.module import Modes, Module, watch
+from ngraph.tracing.retracing import Fact, History, facts_of, shown
 from ngraph.tracing.running import Recording, run
 from ngraph.tracing.transformed import Transformed
 from ngraph.tracing.values import as_traced, is_graph_op, is_python_number, is_tensor, type_of
@@ -67,6 +69,21 @@ def _leaf_key(x: Any) -> Any:
     raise ValueError(explain(problem, [], "list it in static_argnums or static_argnames"))
 
 
+def _static_facts(x: Any) -> dict[str, Fact]:
+    return {"type": Fact(*[type(x).__name__] * 2), "static value": Fact(_static_key(x), shown(x))}
+
+
+def _leaf_facts(x: Any) -> dict[str, Fact]:
+    if not is_tensor(x):
+        return _static_facts(x)
+    axes, dtype = type_of(x)
+    texts = {"type": "tensor" if isinstance(x, Op) else type(x).__name__}
+    if not is_python_number(x):
+        texts |= {"shape": str(axes.lengths), "dtype": str(dtype)}
+        texts |= {"axes": str(axes.names) if has_named(axes) else "positional"}
+    return {aspect: Fact(text, text) for aspect, text in texts.items()}
+
+
 def _named(x: Any, given: Any) -> Any:
     if given is None:
         return x
@@ -86,7 +103,7 @@ class _Entry:
         self._modes = self._look()
         self._seen, self._holds = Modes.changes, True
 
-    def _look(self) -> list[object]:
+    def _look(self) -> list[tuple[object, int]]:
         watched = [ref() for ref in self.recording.watched]
         return [(getattr(x, "_mode", None), getattr(x, "_revision", 0)) for x in watched]
 
@@ -94,6 +111,20 @@ class _Entry:
         if self._seen != Modes.changes:
             self._seen, self._holds = Modes.changes, self._look() == self._modes
         return self._holds
+
+    def changes(self) -> Iterator[str]:
+        """Why this no longer holds."""
+        for ref, before, now in zip(self.recording.watched, self._modes, self._look()):
+            if (x := ref()) is None:
+                yield "a module or a variable that it used is gone"
+            elif before[0] != now[0] and isinstance(x, Op):
+                yield f"the variable {x.name} was {'unfrozen' if now[0] else 'frozen'}"
+            elif before[0] != now[0]:
+                yield f"a {type(x).__name__} is now in {'training' if now[0] else 'eval'} mode"
+            elif before != now and isinstance(x, Op):
+                yield f"the variable {x.name} was replaced"
+            elif before != now:
+                yield f"a {type(x).__name__} holds other variables or modules, or was replaced"
 
 
 class Jitted(Transformed):
@@ -105,6 +136,7 @@ class Jitted(Transformed):
         super().__init__(function, functools.partial(Jitted, function, numbers, names, axes))
         self._numbers, self._names, self._axes = numbers, names, axes
         self._cache: dict[Hashable, list[_Entry]] = {}
+        self._history = History(function)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         plain = not (kwargs or self._numbers) and building.trace is None
@@ -151,7 +183,12 @@ class Jitted(Transformed):
         for entry in self._cache.get(key, ()):
             if entry.holds():
                 return entry.recording.on_arrays(leaves)
+        stale = [list(entry.changes()) for entry in self._cache.get(key, ())]
+        facts = facts_of(self._function, traced, fixed, _leaf_facts, _static_facts)
+        self._history.explain(facts, stale)
         recording = Recording(flat, leaves, [n for n, x in enumerate(leaves) if is_tensor(x)])
+        self._history.add(facts)
+        recording.on_new_transformer = self._history.note_transformer
         if recording.needs_placeholders():
             return recording.as_ops(leaves)
         self._remember(key, recording, [*leaves, *trees.flatten(fixed)[0]])

@@ -61,6 +61,9 @@ class Recording:
         self._computations: weakref.WeakKeyDictionary[Transformer, Computation]
         self._computations = weakref.WeakKeyDictionary()
         self._checked: object = None
+        # Called before it compiles for any transformer but its first.
+        self.on_new_transformer: Callable[[Transformer], None] = lambda transformer: None
+        self._was_compiled = False
 
     def needs_placeholders(self) -> bool:
         return any(op.is_placeholder for op in ancestors([*self._ops, *self._writes]))
@@ -97,8 +100,11 @@ class Recording:
             require_current(transformer, self._reads)
             self._checked = state
         if computation is None:
+            if self._was_compiled:
+                self.on_new_transformer(transformer)
             op = ComputationOp([*self._ops, *self._writes], *self._parameters)
             computation = self._computations[transformer] = transformer.add_computation(op)
+            self._was_compiled = True
         return self._tree(computation(*[raw(arguments[n]) for n in self._inputs]))
 
 

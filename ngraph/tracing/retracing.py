@@ -1,0 +1,128 @@
+"""Saying why `jit` traces a function again. None of this runs on a call that finds its trace."""
+
+from __future__ import annotations
+
+import inspect
+import reprlib
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from ngraph.op_graph.context import building
+from ngraph.tracing.module import Module
+from ngraph.util import trees
+from ngraph.util.source import user_line
+
+_MOST_CALLS, _MOST_REASONS = 16, 6
+_MODES = {True: "training", False: "eval", None: "inference"}
+
+
+class Fact(NamedTuple):
+    """Facts are compared by `key`, which keeps no module or function alive."""
+
+    key: object
+    text: str
+
+
+# By subject, such as "argument x", and then by aspect, such as "shape".
+Facts: TypeAlias = dict[str, dict[str, Fact]]
+
+
+def shown(x: Any) -> str:
+    if isinstance(x, Module) or (callable(x) and not isinstance(x, type)):
+        owner = getattr(x, "__self__", x)
+        return f"<{getattr(x, '__qualname__', type(x).__name__)} at {id(owner):#x}>"
+    return reprlib.repr(x)
+
+
+def _outline(structure: trees.Structure) -> str:
+    if structure.kind is None or structure.kind is type(None):
+        return "*" if structure.kind is None else "None"
+    parts = list(map(_outline, structure.children[:8])) + ["..."] * (len(structure.children) > 8)
+    if structure.kind not in (list, tuple):
+        parts[:8] = [f"{key!r}: {part}" for key, part in zip(structure.keys, parts[:8])]
+    name = structure.kind.__name__
+    name = name if structure.extra is None else f"{name} of {shown(structure.extra)}"
+    return f"{name}({', '.join(parts)})"
+
+
+def _differences(old: Facts, new: Facts) -> Iterator[str]:
+    for subject, facts in new.items():
+        for aspect, fact in facts.items():
+            before = old.get(subject, {}).get(aspect)
+            if before is not None and before.key != fact.key:
+                change = f" from {before.text} to {fact.text}" * (before.text != fact.text)
+                yield f"the {aspect} of {subject} changed{change}"
+
+
+def _logger() -> Any:
+    import logging  # kept out of `import ngraph`
+
+    logger = logging.getLogger("ngraph.jit")
+    return logger if logger.isEnabledFor(logging.INFO) else None
+
+
+class History:
+    """The last calls that made a function trace. They are noted even while nothing is logged."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        wrapped = inspect.unwrap(function)
+        self._name = getattr(wrapped, "__qualname__", type(wrapped).__name__)
+        self._calls: deque[Facts] = deque(maxlen=_MOST_CALLS)
+
+    def explain(self, facts: Facts, stale: Sequence[Sequence[str]]) -> None:
+        """`stale` has, for each trace that is kept for such arguments, why it does not hold."""
+        if not self._calls or (logger := _logger()) is None:
+            return
+        # The most similar call says the most. Of equals, `min` takes the first: the latest.
+        options = stale or [list(_differences(old, facts)) for old in list(self._calls)]
+        fewest = min(reversed(options), key=len)
+        reasons = list(dict.fromkeys(fewest))
+        if len(reasons) > _MOST_REASONS:
+            reasons[_MOST_REASONS:] = [f"and {len(reasons) - _MOST_REASONS} more"]
+        lost = "its last trace for such arguments used a placeholder, or has left the cache"
+        logger.info(
+            "tracing %s again at %s: %s", self._name, user_line(), "; ".join(reasons) or lost
+        )
+
+    def add(self, facts: Facts) -> None:
+        self._calls.append(facts)
+
+    def note_transformer(self, transformer: Any) -> None:
+        if (logger := _logger()) is not None:
+            name = transformer.transformer_name or type(transformer).__name__
+            message = "compiling %s again at %s: the default transformer changed to another (%s)"
+            logger.info(message, self._name, user_line(), name)
+
+
+def _names(function: Callable[..., Any], count: int) -> list[str]:
+    """What the function calls its first `count` positional arguments."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return [*names[:count], *map(str, range(len(names), count))]
+
+
+def facts_of(
+    function: Callable[..., Any],
+    traced: tuple[Sequence[Any], Mapping[str, Any]],
+    static: tuple[Mapping[int, Any], Mapping[str, Any]],
+    of_leaf: Callable[[Any], dict[str, Fact]],
+    of_static: Callable[[Any], dict[str, Fact]],
+) -> Facts:
+    """All that a trace depends on. The arguments are split into positional ones and keywords."""
+    names = _names(function, len(traced[0]))
+    passed = f"({', '.join([*names, *(f'{name}=' for name in [*traced[1], *static[1]])])})"
+    mode = _MODES[building.training]
+    facts = {"the call": {"arguments": Fact(passed, passed), "mode": Fact(mode, mode)}}
+    for name, tree in [*zip(names, traced[0]), *traced[1].items()]:
+        leaves, structure = trees.flatten(tree)
+        own = {f"argument '{path}'": of_leaf(x) for path, x in zip(structure.paths(name), leaves)}
+        whole = facts[f"argument '{name}'"] = own.pop(f"argument '{name}'", {})
+        whole["tree structure"] = Fact(hash(structure), _outline(structure))
+        facts |= own
+    for name, x in [*((names[n], x) for n, x in static[0].items()), *static[1].items()]:
+        facts[f"argument '{name}'"] = of_static(x)
+    return facts
