@@ -162,6 +162,9 @@ def parse(arguments: Sequence[str] | None, recipes: Sequence[Recipe]) -> argpars
     add("--temperature", type=_AMOUNT, default=0.8, metavar="X", help="0 takes the likeliest (0.8)")
     add("--seed", type=_NATURAL, default=0, metavar="N", help="for the draws (0)")
 
+    info = commands.add_parser("info", help="list the back ends, and why any is unavailable")
+    info.add_argument("--json", action="store_true", help="print one JSON object")
+
     options = parser.parse_args(arguments)
     if options.command == "train" and options.checkpoint is None:
         if options.resume is True:

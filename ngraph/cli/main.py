@@ -8,6 +8,7 @@ import ngraph as ng
 import ngraph.transformers as ngt
 from ngraph.cli.arguments import parse
 from ngraph.cli.generate import generate
+from ngraph.cli.info import info
 from ngraph.cli.predict import predict
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.recipes import RECIPES
@@ -22,6 +23,8 @@ def main(arguments: Sequence[str] | None = None, recipes: Sequence[Recipe] = REC
     options = parse(arguments, recipes)
     options.team = Team()
     try:
+        if options.command == "info":
+            return info(options)
         if getattr(options, "distributed", False):
             options.team = Ranks()
         transformer = (
