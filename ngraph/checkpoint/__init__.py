@@ -1,6 +1,6 @@
-"""Checkpoints: `.npz` files of variables, optimizer state and random state."""
+"""Checkpoints: `.npz` or `.safetensors` files of variables, optimizer state and random state."""
 
-from ngraph.checkpoint.archive import CheckpointError
+from ngraph.checkpoint.reader import CheckpointError
 from ngraph.checkpoint.saver import Saver, SaverFile
 from ngraph.checkpoint.tree import load, save
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.checkpoint import archive, transfer
-from ngraph.checkpoint.archive import Archive, Path, refusal
+from ngraph.checkpoint import formats, transfer
+from ngraph.checkpoint.reader import Path, Reader, refusal
 from ngraph.op_graph.op import Op, ancestors
 from ngraph.op_graph.random import FRESH_KEY
 from ngraph.tracing.module import _is_state
@@ -26,11 +26,18 @@ def _with_extension(filename: Path) -> str:
     if not isinstance(filename, str | os.PathLike):
         raise ValueError(f"a checkpoint's file name must be a string or a path, not {filename!r}")
     name = os.fspath(filename)
-    return name if name.endswith(".npz") else f"{name}.npz"
+    return name if name.endswith(".npz") or formats.is_safetensors(name) else f"{name}.npz"
+
+
+def _to_read(filename: Path) -> str:
+    name = _with_extension(filename)
+    # Release 0.1.0 added `.npz` to any other ending.
+    is_old = formats.is_safetensors(name) and os.path.exists(f"{name}.npz")
+    return f"{name}.npz" if is_old and not os.path.exists(name) else name
 
 
 class SaverFile:
-    """An `.npz` file of arrays by name. `.npz` is added to `name` if it is absent."""
+    """A file of arrays by name. `.npz` is added unless `name` ends in that or `.safetensors`."""
 
     def __init__(self, name: Path) -> None:
         self.name = _with_extension(name)
@@ -39,12 +46,11 @@ class SaverFile:
         """Replace the file, atomically."""
         arrays = {key: np.asarray(x) for key, x in tensors.items()}
         needs_manifest = any(is_bfloat16(x.dtype) for x in arrays.values())
-        archive.write(self.name, arrays, {}, {} if needs_manifest else None, compress)
+        formats.write(self.name, arrays, {}, {} if needs_manifest else None, compress)
 
     def read_values(self) -> dict[str, Array]:
         """Every array but the manifest."""
-        with archive.opened(self.name) as file:
-            return {key: file.read(key) for key in file.entries}
+        return formats.read_arrays(_to_read(self.name))
 
 
 def _ops_of(computation: Any) -> list[Op]:
@@ -72,7 +78,7 @@ def _families(names: Iterable[str]) -> dict[str, list[str]]:
     return families
 
 
-def _paired(file: Archive, names: Iterable[str]) -> dict[str, str]:
+def _paired(file: Reader, names: Iterable[str]) -> dict[str, str]:
     """The name that each usable key of the file belongs to."""
     saved, pairs = _families(file.entries), dict[str, str]()
     for stem, own in _families(names).items():
@@ -137,7 +143,7 @@ class Saver:
         _checked(transformer)
         ops = _ops_of(computation)
         storages = _by_name(ops)
-        with archive.opened(_with_extension(filename)) as file:
+        with formats.opened(_to_read(filename)) as file:
             pairs = _paired(file, storages)
             if not pairs and (storages or file.entries):
                 held, wanted = (transfer.listed(x) or "nothing" for x in (file.entries, storages))

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.checkpoint import archive, random_state
-from ngraph.checkpoint.archive import Archive, AxisNames, Path, refusal
+from ngraph.checkpoint import formats, random_state
+from ngraph.checkpoint.reader import AxisNames, Path, Reader, refusal
+from ngraph.op_graph.bodies import PARAMETER
 from ngraph.op_graph.op import Op
+from ngraph.op_graph.positions import positional_axes
 from ngraph.op_graph.rules import shape_of
+from ngraph.op_graph.storage import as_dtype
 from ngraph.transformers import Transformer
 from ngraph.util.dtypes import Array, convert, is_float, is_supported
 
@@ -35,13 +38,15 @@ def write(
     storages: Mapping[str, Op],
     fields: Mapping[str, Any],
     compress: bool = False,
+    plain: Mapping[str, Array] | None = None,
 ) -> None:
+    """`plain` are further arrays, which no transformer holds."""
     # Under the lock, no other thread's step can come between two of the reads.
     with transformer._lock:
         arrays = {key: transformer.get(x) for key, x in storages.items()}
         random = random_state.current()
     axes = {key: axis_names(x) for key, x in storages.items()}
-    archive.write(path, arrays, axes, {**fields, "random": random}, compress)
+    formats.write(path, {**arrays, **(plain or {})}, axes, {**fields, "random": random}, compress)
 
 
 def _axis_order(saved: AxisNames, wanted: AxisNames) -> list[int] | None:
@@ -53,9 +58,10 @@ def _axis_order(saved: AxisNames, wanted: AxisNames) -> list[int] | None:
     return order if agree else None
 
 
-def _fitted(file: Archive, key: str, storage: Op) -> Array:
+def _fitted(file: Reader, key: str, storage: Op, name: str | None = None) -> Array:
+    file.require_readable(key)
     entry, shape = file.entries[key], shape_of(storage)
-    target = f"{storage.name} is {storage.signature}"
+    target = f"{name or storage.name} is {storage.signature}"
     order: list[int] | None = list(range(len(entry.shape)))
     if entry.axes is not None and len(entry.shape) == len(shape):
         order = _axis_order(entry.axes, axis_names(storage))
@@ -80,6 +86,17 @@ def _fitted(file: Archive, key: str, storage: Op) -> Array:
     return cast
 
 
+def fitted_to_array(file: Reader, key: str, array: Any) -> Array:
+    """The values for `array`, by the rules for storage of its shape and dtype."""
+    if not (isinstance(array, np.ndarray) and array.flags.writeable):
+        raise ValueError(
+            f"cannot load {key!r} into a {type(array).__name__} that cannot be written\n"
+            "Fix: give a NumPy array, or call ng.load(path) for a dict of new arrays."
+        )
+    like = Op(PARAMETER, (), positional_axes(array.shape), as_dtype(array.dtype))
+    return _fitted(file, key, like, "the array")
+
+
 @dataclass(frozen=True)
 class Loaded:
     """Values that have passed every check."""
@@ -98,7 +115,7 @@ class Loaded:
                 random_state.restore(self.random)
 
 
-def read(file: Archive, storages: Mapping[str, Op], with_random_state: bool) -> Loaded:
+def read(file: Reader, storages: Mapping[str, Op], with_random_state: bool) -> Loaded:
     """Check all of `file`, and keep the values for `storages`."""
     values = {storage: _fitted(file, key, storage) for key, storage in storages.items()}
     for key in file.entries:

@@ -1,14 +1,17 @@
 """Checkpoints of modules and optimizers, keyed by attribute path."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ngraph.checkpoint import archive, transfer
-from ngraph.checkpoint.archive import Archive, Path, refusal
+from ngraph.checkpoint import formats, transfer
+from ngraph.checkpoint.reader import Path, Reader, refusal
+from ngraph.checkpoint.safetensors_file import dotted
 from ngraph.checkpoint.slots import Held, Plan, keeper_of
 from ngraph.op_graph.context import building
 from ngraph.op_graph.op import Op
+from ngraph.op_graph.storage import as_array
 from ngraph.tracing.module import Module, _is_state
+from ngraph.tracing.values import is_tensor
 from ngraph.transformers.default import default_transformer, require_current
 from ngraph.util import trees
 from ngraph.util.trees import join
@@ -29,23 +32,35 @@ def _walk(path: str, value: Any, seen: dict[int, Any]) -> Iterator[tuple[str, An
             yield from _walk(join(path, key), child, seen)
 
 
-def _check_leaves(tree: Any) -> None:
+def _checked_arrays(tree: Any, allows_arrays: bool) -> Iterator[tuple[str, Any]]:
+    """The arrays among the leaves, by path. Any other leaf must hold storage."""
     leaves, structure = trees.flatten(tree)
-    for role, leaf in zip(trees.labelled("the tree's item", structure), leaves):
-        if not (isinstance(leaf, Module | Mapping) or _is_state(leaf)):
+    roles = trees.labelled("the tree's item", structure)
+    for path, role, leaf in zip(structure.paths(), roles, leaves):
+        if allows_arrays and is_tensor(leaf) and not isinstance(leaf, Op):
+            yield path, leaf
+        elif not (isinstance(leaf, Module | Mapping) or _is_state(leaf)):
             raise ValueError(
                 f"{role} is a {type(leaf).__name__}, not a module, an optimizer or storage; "
-                "keep arrays in ng.persistent_tensor and plain data in `extra`"
+                "keep arrays in ng.persistent_tensor or a .safetensors file, and plain data in "
+                "`extra`"
             )
 
 
-class _Contents:
-    """The storage of a tree by key."""
+def _same_path(path: str) -> ValueError:
+    return ValueError(f"two tensors have the path {path!r}; give one of them another key")
 
-    def __init__(self, tree: Any) -> None:
+
+class _Contents:
+    """The storage and the arrays of a tree by path."""
+
+    def __init__(self, tree: Any, allows_arrays: bool) -> None:
         if building.trace is not None:
             raise ValueError("a traced function cannot save or load; do that outside it")
-        _check_leaves(tree)
+        self.arrays: dict[str, Any] = {}
+        for path, array in _checked_arrays(tree, allows_arrays):
+            if self.arrays.setdefault(path, array) is not array:
+                raise _same_path(path)
         members = list(_walk("", tree, {}))
         self._keepers = {x: keeper for _, x in members if (keeper := keeper_of(x))}
         self._owners = {x: path for path, x in members if keeper_of(x)}
@@ -61,8 +76,8 @@ class _Contents:
             self._add_held(x)
 
     def _add(self, key: str, storage: Op) -> None:
-        if self.storages.setdefault(key, storage) is not storage:
-            raise ValueError(f"two tensors have the path {key!r}; give one of them another key")
+        if self.storages.setdefault(key, storage) is not storage or key in self.arrays:
+            raise _same_path(key)
 
     def _add_held(self, held: Held) -> None:
         prefix = self._owners[held.optimizer]
@@ -80,7 +95,7 @@ class _Contents:
         for key, slot in zip(structure.paths(prefix), slots):
             self._add(key, slot)
 
-    def add_saved_slots(self, file: Archive) -> Plan:
+    def add_saved_slots(self, file: Reader) -> Plan:
         """Add the slots of each variable that the file says was trained."""
         variables = {path: x for x, path in self._paths.items()}
         with file.blaming("its manifest is malformed"):
@@ -100,36 +115,74 @@ class _Contents:
         return plan
 
 
+def _safetensors_keys(tree: Any, paths: Iterable[str]) -> dict[str, str]:
+    """Paths are joined by dots, as in PyTorch, but a flat dict's keys stay as they are."""
+    keys = {x: x if isinstance(tree, Mapping) and x in tree else dotted(x) for x in paths}
+    _require_distinct(keys)
+    return keys
+
+
+def _require_distinct(keys: Mapping[str, str]) -> None:
+    paths: dict[str, str] = {}
+    for path, key in keys.items():
+        if paths.setdefault(key, path) != path:
+            raise ValueError(
+                f"{paths[key]!r} and {path!r} both have the key {key!r}; rename one of them"
+            )
+
+
 def save(path: Path, tree: Any, extra: Any = None) -> None:
     """Write a tree of modules, optimizers and storage, the random state, and the JSON `extra`.
 
-    Values come from the default transformer. The file at `path` is replaced atomically.
+    Values come from the default transformer. The file at `path` is replaced atomically. If `path`
+    ends in `.safetensors` it has that format, and the tree may hold arrays too.
     """
-    contents, transformer = _Contents(tree), default_transformer()
+    is_safetensors = formats.is_safetensors(path)
+    contents, transformer = _Contents(tree, is_safetensors), default_transformer()
     require_current(transformer, contents.storages.values())
+    storages = contents.storages
+    arrays = {key: as_array(x, f"the tree's item {key!r}") for key, x in contents.arrays.items()}
+    if is_safetensors:
+        keys = _safetensors_keys(tree, [*storages, *arrays])
+        storages = {keys[path]: x for path, x in storages.items()}
+        arrays = {keys[path]: x for path, x in arrays.items()}
     fields = {"optimizers": contents.trained, "extra": extra}
-    transfer.write(path, transformer, contents.storages, fields)
+    transfer.write(path, transformer, storages, fields, plain=arrays)
 
 
-def load(path: Path, tree: Any, strict: bool = True) -> Any:
+def load(path: Path, tree: Any = ..., strict: bool = True) -> Any:
     """Restore `tree` on the default transformer, and return the `extra` that was saved.
 
     Optimizer slots that do not exist yet are made. With `strict`, a missing or unused key is an
     error. The random state is restored unless a key is unused. After an error nothing has changed.
+    Without `tree`, this restores nothing and returns the file's arrays by key.
     """
-    contents = _Contents(tree)
-    with archive.opened(path) as file:
+    if tree is ...:
+        return formats.read_arrays(path)
+    contents = _Contents(tree, formats.is_safetensors(path))
+    with formats.opened(path) as file:
         plan = contents.add_saved_slots(file)
-        found = {key: x for key, x in contents.storages.items() if key in file.entries}
-        missing = [key for key in contents.storages if key not in found]
+        targets = contents.storages | contents.arrays
+        keys = {own: file.key_for(own) for own in targets}
+        _require_distinct(keys)
+        found = {key: targets[own] for own, key in keys.items() if key in file.entries}
+        missing = [key for key in keys.values() if key not in found]
         unused = [key for key in file.entries if key not in found]
         if strict and (missing or unused):
             faults = [("it is missing", missing), ("the tree leaves unused", unused)]
             causes = [f"{fault} {transfer.listed(keys)}" for fault, keys in faults if keys]
             raise refusal(path, "; ".join(causes))
-        loaded = transfer.read(file, found, not unused and (strict or bool(found)))
-    if found or loaded.random is not None:
+        storages = {key: x for key, x in found.items() if isinstance(x, Op)}
+        filled = [
+            (x, transfer.fitted_to_array(file, key, x))
+            for key, x in found.items()
+            if key not in storages
+        ]
+        loaded = transfer.read(file, storages, not unused and (strict or bool(found)))
+    if storages or loaded.random is not None:
         loaded.commit(default_transformer())
+    for array, values in filled:
+        array[...] = values
     for commit in plan.commits:
         commit()
     return file.manifest.get("extra")

@@ -1,0 +1,47 @@
+"""Which of the two formats a path stands for."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ngraph.checkpoint import archive, safetensors_file
+from ngraph.checkpoint.reader import AxisNames, Path, Reader
+from ngraph.util.dtypes import Array
+
+
+def is_safetensors(path: Path) -> bool:
+    return os.fsdecode(path).lower().endswith(".safetensors")
+
+
+def write(
+    path: Path,
+    arrays: Mapping[str, Array],
+    axes: Mapping[str, AxisNames],
+    fields: Mapping[str, Any] | None,
+    compress: bool = False,
+) -> None:
+    """Replace `path` atomically. `fields` go into the manifest. Only an `.npz` is compressed."""
+    if is_safetensors(path):
+        safetensors_file.write(path, arrays, axes, fields or {})
+    else:
+        archive.write(path, arrays, axes, fields, compress)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Reader]:
+    """A file's first bytes say what it is, so that it may be renamed. Failing that, its name."""
+    with open(os.fspath(path), "rb") as file:
+        start = file.read(9)
+        is_zip = start.startswith(b"PK\x03\x04") and not start.endswith(b"{")
+        # Safetensors starts with the length of its JSON, in 8 bytes.
+        if not is_zip and (is_safetensors(path) or start[4:] == b"\0\0\0\0{"):
+            with safetensors_file.opened(path) as reader:
+                yield reader
+        else:
+            yield archive.Archive(path, file)
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    with opened(path) as file:
+        return {key: file.read(key) for key in file.entries}
