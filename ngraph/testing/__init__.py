@@ -1,5 +1,6 @@
-"""Helpers for testing programs that are written with ngraph."""
+"""Helpers for testing programs that are written with ngraph, and back ends."""
 
+from ngraph.testing.backend_suite import BackendSuite
 from ngraph.testing.conv_utils import (
     ConvParams,
     reference_conv,
@@ -18,6 +19,7 @@ from ngraph.testing.execution import (
 from ngraph.testing.random import RandomTensorGenerator
 
 __all__ = [
+    "BackendSuite",
     "ConvParams",
     "ExecutorFactory",
     "RandomTensorGenerator",

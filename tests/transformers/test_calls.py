@@ -1,6 +1,5 @@
 import gc
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -8,15 +7,9 @@ import xarray
 from numpy.testing import assert_array_equal
 
 import ngraph as ng
-import ngraph.transformers as ngt
 
 A, B = ng.make_axes({"A": 2, "B": 3})
 TABLE = np.arange(6, dtype=np.float32).reshape(2, 3)
-
-
-def test_one_scalar_result_is_an_array(backend):
-    got = backend.computation(ng.constant(2) + 1)()
-    assert (type(got), got.shape, got) == (np.ndarray, (), 3)
 
 
 def test_the_results_take_the_form_they_were_asked_in(backend):
@@ -28,24 +21,9 @@ def test_the_results_take_the_form_they_were_asked_in(backend):
     assert backend.computation([])() == ()
 
 
-def test_results_share_no_memory(backend):
-    x, w = ng.placeholder([A, B]), ng.variable([A, B])
-    compute = backend.computation([x, x, w, ng.constant(1, [A])], x)
-    given = TABLE.copy()
-    first, second, weights, ones = compute(given)
-    first[...] = weights[...] = ones[...] = 9
-    assert_array_equal([given, second], [TABLE, TABLE])
-    assert [value.sum() for value in compute(given)] == [15, 15, 0, 2]
-
-
 def test_all_means_every_placeholder_leftmost_first(backend):
     x, y = ng.placeholder(()), ng.placeholder(())
     assert backend.add_computation(ng.computation(y - x, "all"))(5, 1) == 4
-
-
-def test_an_unused_parameter_is_fine(backend):
-    x, unused = ng.placeholder(()), ng.placeholder([A])
-    assert backend.computation(x + 1, unused, x)([0, 0], 1) == 2
 
 
 def test_an_omitted_placeholder_is_named():
@@ -124,44 +102,11 @@ def test_a_stretched_batch_of_one_draws_a_warning(backend):
         assert backend.computation(x, x)([[1], [2]]).tolist() == [[1] * 3, [2] * 3]
 
 
-def test_feeding_a_variable_overwrites_it_for_good(backend):
-    w, given = ng.variable([A]), np.ones(2, np.float32)
-    backend.computation(None, w)(given)
-    given[:] = 9
-    assert backend.get(w).tolist() == [1, 1]
-
-
-def test_storage_is_shared_by_computations_and_initialised_once(backend):
-    count = ng.persistent_tensor((), initial_value=10)
-    step = backend.computation(ng.assign(count, count + 1))
-    step()
-    backend.initialize()
-    backend.initialize()
-    read = backend.computation(count)
-    step()
-    assert read() == 12
-
-
-def test_each_transformer_owns_its_storage(backend):
-    count = ng.variable(())
-    step = ng.computation(ng.sequential([ng.assign(count, count + 1), count]))
-    first, second = backend.add_computation(step), ngt.make_transformer().add_computation(step)
-    assert [first(), first(), second()] == [1, 2, 1]
-
-
 def test_computations_work_after_close(backend):
     compute = backend.computation(ng.variable((), initial_value=3) + 1)
     backend.close()
     backend.close()
     assert compute() == 4
-
-
-def test_get_and_set_copy(backend):
-    w, given = ng.variable([A, B]), TABLE.copy()
-    doubled = backend.computation(2 * w)
-    backend.set(w, given)
-    given[...] = backend.get(w)[...] = 9
-    assert_array_equal(doubled(), 2 * TABLE)
 
 
 @pytest.mark.parametrize("op", [ng.placeholder(()), ng.temporary(()), ng.constant(1), "w", TABLE])
@@ -179,20 +124,6 @@ def test_a_transformer_does_not_keep_storage_alive(backend):
     del w
     gc.collect()
     assert reference() is None
-
-
-def test_calls_from_several_threads_lose_no_update(backend):
-    x, total = ng.placeholder(()), ng.variable({"A": 1000})
-    step = backend.computation([2 * x, ng.assign(total, total + x)], x)
-    with ThreadPoolExecutor(4) as pool:
-        assert [got for got, _ in pool.map(step, range(400))] == list(range(0, 800, 2))
-    assert_array_equal(backend.get(total), sum(range(400)))
-
-
-def test_threads_may_compile_on_one_transformer(backend):
-    w = ng.variable((), initial_value=3)
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda n: backend.computation(w * n)(), range(4))) == [0, 3, 6, 9]
 
 
 def test_a_computation_too_large_for_memory_names_its_line(backend):

@@ -1,0 +1,5 @@
+import ngraph.testing
+
+
+class TestScript(ngraph.testing.BackendSuite):
+    backend = "script"
