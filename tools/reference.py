@@ -66,7 +66,7 @@ def _members(cls: type, documented: Collection[Any]) -> Iterator[str]:
     listed = {base for other in cls.__mro__[1:] if other in documented for base in other.__mro__}
     bases = [base for base in reversed(cls.__mro__) if _is_ours(base) and base not in listed]
     for name, member in sorted({k: x for base in bases for k, x in vars(base).items()}.items()):
-        if name[0] == "_" and name != "__call__":
+        if name.startswith(("_", "test_")) and name != "__call__":
             continue
         if isinstance(member, property | cached_property):
             yield _entry(f"`{name}`", member)

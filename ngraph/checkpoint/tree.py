@@ -14,6 +14,7 @@ from ngraph.tracing.module import Module, _is_state
 from ngraph.tracing.values import is_tensor
 from ngraph.transformers.default import default_transformer, require_current
 from ngraph.util import trees
+from ngraph.util.dtypes import Array
 from ngraph.util.trees import join
 
 
@@ -131,6 +132,13 @@ def _require_distinct(keys: Mapping[str, str]) -> None:
             )
 
 
+def _as_saved(key: str, x: Any) -> Array:
+    try:
+        return as_array(x, f"the tree's item {key!r}")
+    except (TypeError, RuntimeError) as error:
+        raise ValueError(f"the tree's item {key!r} cannot become a NumPy array: {error}") from None
+
+
 def save(path: Path, tree: Any, extra: Any = None) -> None:
     """Write a tree of modules, optimizers and storage, the random state, and the JSON `extra`.
 
@@ -141,7 +149,7 @@ def save(path: Path, tree: Any, extra: Any = None) -> None:
     contents, transformer = _Contents(tree, is_safetensors), default_transformer()
     require_current(transformer, contents.storages.values())
     storages = contents.storages
-    arrays = {key: as_array(x, f"the tree's item {key!r}") for key, x in contents.arrays.items()}
+    arrays = {key: _as_saved(key, x) for key, x in contents.arrays.items()}
     if is_safetensors:
         keys = _safetensors_keys(tree, [*storages, *arrays])
         storages = {keys[path]: x for path, x in storages.items()}

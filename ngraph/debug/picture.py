@@ -95,8 +95,8 @@ def _group_box(group: Group, leaving: Sequence[Item]) -> _Box:
 
 def _outside_box(item: Item) -> _Box:
     assert item.group is not None
-    lines = [f"%{item.number} {kind_of(item.op)}", f"from {item.phase}: {item.group.title}"]
-    lines = lines if item.group.parent else [lines[0], f"from {item.group.title}"]
+    lines = [f"%{item.number} {kind_of(item.op)}", f"from {item.phase}"]
+    lines += [item.group.title] if item.group.parent else []
     tip = f"{given_name(item.op) or kind_of(item.op)}: {item.op.signature}"
     return _Box(lines, "#fff", _GREY, item.group, tip, is_outside=True)
 
@@ -118,7 +118,9 @@ def _path(route: Sequence[Spot], points_up: bool) -> str:
 
 def _svg(width: float, height: float) -> Element:
     font = {"font_family": "Menlo, Consolas, 'DejaVu Sans Mono', monospace", "font_size": 11}
-    return add(None, "svg", width=width, height=height, **font)
+    return add(
+        None, "svg", width=width, height=height, viewBox=f"0 0 {width:.0f} {height:.0f}", **font
+    )
 
 
 def _draw(boxes: Sequence[_Box], arrows: Sequence[tuple[int, int]], link: Link | None) -> Element:
@@ -129,6 +131,8 @@ def _draw(boxes: Sequence[_Box], arrows: Sequence[tuple[int, int]], link: Link |
     ]
     layout = lay_out(sizes, arrows)
     svg = _svg(layout.width, layout.height)
+    # Where it does not fit, it shrinks as far as it stays legible.
+    svg.set("style", f"max-width:100%;height:auto;min-width:{0.8 * layout.width:.0f}px")
     add(svg, "path", d="".join(_path(*x) for x in layout.routes), fill="none", stroke="#7d8793")
     for box, lines, spot in zip(boxes, texts, layout.boxes):
         node = add(svg, "a", href=link(box.opens)) if link and box.opens else add(svg, "g")
@@ -193,10 +197,7 @@ def picture(op: Op) -> str:
     width = max([sum(widths), *(len(text) * _CHARACTER + 2 * _PADDING for text in captions)])
     height = top + max(float(part.attrib["height"]) for _, part in parts)
     svg = _svg(width, height)
-    svg.attrib |= {
-        "xmlns": "http://www.w3.org/2000/svg",
-        "viewBox": f"0 0 {width:.0f} {height:.0f}",
-    }
+    svg.set("xmlns", "http://www.w3.org/2000/svg")
     # A notebook's theme may be dark.
     add(svg, "rect", width="100%", height="100%", fill="#fff")
     for text in captions:

@@ -157,6 +157,7 @@ def test_missing_and_unused_keys_are_named(path):
         ({"__metadata__": np.ones(1)}, "cannot be a key"),
         ({"\udc80": np.ones(1)}, "cannot be a key"),
         ({"z": np.ones(1, complex)}, "real numbers"),
+        ({"t": type("Foreign", (), {"__array__": None})()}, "'t' cannot become a NumPy array"),
         ({"name": "text"}, "'name' is a str"),
     ],
 )

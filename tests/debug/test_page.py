@@ -73,6 +73,7 @@ def test_the_bodies_of_loops_and_branches_have_panels():
 
     text = "\n".join(Parsed(page("loop", ng.computation(total, x), [], None)).texts)
 
+    assert re.search(r"parameter from %\d+", text)
     for expected in ("body of scan", "if true of cond", "if false of cond", "\nsin\n", "\nerf\n"):
         assert expected in text
 
