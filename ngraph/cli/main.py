@@ -11,6 +11,7 @@ from ngraph.cli.arguments import parse
 from ngraph.cli.explain import explain
 from ngraph.cli.export import export
 from ngraph.cli.generate import generate
+from ngraph.cli.info import info
 from ngraph.cli.predict import predict
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.recipes import RECIPES
@@ -40,6 +41,8 @@ def main(arguments: Sequence[str] | None = None, recipes: Sequence[Recipe] = REC
     options = parse(arguments, recipes)
     options.team = Team()
     try:
+        if options.command == "info":
+            return info(options)
         if getattr(options, "distributed", False):
             options.team = Ranks()
         with _transformer(options).as_default():

@@ -65,10 +65,9 @@ def _title(op: Op) -> str:
         kind = "variable" if op.is_trainable else "argument" if op.is_placeholder else "tensor"
         return "an argument" if op.kind.name == "parameter" else f"the {kind} {op.name!r}"
     title = op.kind.name + ("" if op._name is None else f" {op.unscoped_name!r}")
-    title += "" if op.scope is None else f" in {op.scope.name!r}"
     if isinstance(op.source, DerivativeSource):
-        return f"the derivative of {op.source.of} (its {title})"
-    return title
+        title = f"the derivative of {op.source.of} (its {title})"
+    return f"{title} in {scopes[-1][1].name!r}" if (scopes := op._home()) else title
 
 
 def _account(op: Op, visit: Visit) -> list[str]:

@@ -39,6 +39,8 @@ class _Building(threading.local):
     source: Source | None = None
     # A line that calls a container of layers, and the line to name instead.
     stand_in: tuple[Source | None, Any] = (None, None)
+    # The op whose derivative is being built.
+    primal: Op | None = None
     trace: Trace | None = None
     # Whether lowering puts a `Marked` node after each op.
     marks: bool = False

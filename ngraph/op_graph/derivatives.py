@@ -32,7 +32,7 @@ class MissingDerivative(NotImplementedError, ValueError):
 
 
 def _differentiating(op: Op) -> AbstractContextManager[None]:
-    return overriding(source=derivative_source(op.source, op.kind.name))
+    return overriding(source=derivative_source(op.source, op.kind.name), primal=op)
 
 
 def fit(derivative: Any, like: Op) -> Any:

@@ -138,6 +138,9 @@ class Computation:
             write_page(html, self.computation_op.name, self.computation_op, explanation, profile)
         return explanation
 
+    def _repr_svg_(self) -> str:
+        return self.computation_op._repr_svg_()
+
     def _in_order(
         self, args: tuple[Any, ...], feed_dict: Mapping[Op, Any] | None
     ) -> tuple[Any, ...]:
