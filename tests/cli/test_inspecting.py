@@ -25,7 +25,7 @@ RUNS = {
 
 
 @pytest.mark.parametrize(
-    ("recipe", "dtype"), [*((name, "float32") for name in RUNS), ("convnet", "float64")]
+    ("recipe", "dtype"), [*((name, "float32") for name in RUNS), ("convnet", "float64"), ("gpt", "float64")]
 )
 def test_an_export_matches_in_onnx_runtime(ngraph, recipe, dtype):
     ngraph(

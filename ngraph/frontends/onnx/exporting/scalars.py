@@ -3,9 +3,9 @@
 import math
 
 from ngraph.frontends.onnx.exporting.builder import Builder, carrier
-from ngraph.util.dtypes import BOOL, FLOAT64, INT32, DType, extremes, is_float, is_integer
+from ngraph.util.dtypes import BOOL, FLOAT32, FLOAT64, INT32, DType, extremes, is_float, is_integer
 
-_SAME_NAME = "neg abs sign sqrt exp log sin cos tanh erf floor ceil round add sub mul div pow"
+_SAME_NAME = "neg abs sign sqrt exp log sin cos tanh floor ceil round add sub mul div pow"
 _DIRECT = {name: name.title() for name in (*_SAME_NAME.split(), "max", "min")} | {
     "eq": "Equal",
     "lt": "Less",
@@ -54,8 +54,11 @@ def apply(b: Builder, function: str, dtype: DType, *operands: str) -> str:
             return b("Not", b("Equal", x, y))
         case "absorbing_mul":
             return b("Where", b("Or", is_zero(x), is_zero(y)), number(0), b("Mul", x, y))
+        case "erf":
+            # ONNX Runtime has none for float64.
+            return b.cast(b("Erf", b.cast(x, dtype, FLOAT32)), FLOAT32, dtype)
         case "erfc":
-            return b("Sub", number(1), b("Erf", x))
+            return b("Sub", number(1), apply(b, "erf", dtype, x))
         case "expm1":
             return b("Mul", b("Tanh", b("Mul", x, number(0.5))), b("Add", b("Exp", x), number(1)))
         case "log1p":
