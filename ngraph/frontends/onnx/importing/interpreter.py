@@ -1,0 +1,154 @@
+"""Turning a `Graph` into ops, for given input shapes.
+
+Every value is an op. One that follows from constants and shapes alone is *known*: it is worked out
+on the host if a node needs its value, as Reshape does.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+
+import ngraph as ng
+from ngraph.frontends.onnx.importing.graph import Graph, Node
+from ngraph.frontends.onnx.importing.parsing import Parser
+from ngraph.frontends.onnx.importing.registry import OPERATORS, Role
+from ngraph.op_graph.context import overriding
+from ngraph.op_graph.op import Op
+from ngraph.op_graph.storage import positional_constant
+from ngraph.util.dtypes import Array
+
+
+class DataDependent(NotImplementedError):
+    """A value that decides a shape is not known while tracing."""
+
+
+class Folder:
+    """Keeps track of the known ops."""
+
+    def __init__(self) -> None:
+        self._values: dict[Op, Array | None] = {}
+        self._host = ng.transformers.allocate_transformer("numpy", passes=False)
+
+    def add(self, op: Op) -> None:
+        self._values.setdefault(op, None)
+
+    def knows(self, op: Op) -> bool:
+        return op.is_constant or op in self._values
+
+    def value(self, op: Op, name: str = "a condition") -> Array:
+        if not self.knows(op):
+            raise DataDependent(
+                f"a shape depends on the data, through {name}\nFix: shapes must follow from "
+                "constants, other shapes, and small inputs that are given as plain arrays."
+            )
+        value = op.const if op.is_constant else self._values[op]
+        if value is None:
+            with overriding(trace=None):
+                value = self._values[op] = np.asarray(self._host.computation(op)())
+        return value
+
+
+class Interpreter:
+    def __init__(self, values: Mapping[str, Op], folder: Folder) -> None:
+        self.folder = folder
+        self._values = dict(values)
+
+    def run(self, graph: Graph, inputs: Sequence[Op | None]) -> list[Op]:
+        if len(inputs) != len(graph.inputs):
+            raise ValueError(f"its graph takes {len(graph.inputs)} inputs, not {len(inputs)}")
+        self._values |= {n: ng.positional(x) for n, x in zip(graph.inputs, inputs) if x is not None}
+        for node in graph.nodes:
+            try:
+                self._run_node(node)
+            except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+                raise ValueError(f"{node.label}: {error}") from error
+            except NotImplementedError as error:
+                raise type(error)(f"{node.label}: {error}") from None
+        return [self._values[name] for name in graph.outputs]
+
+    def _run_node(self, node: Node) -> None:
+        own = OPERATORS[node.operator]
+        inputs = [self._values[name] if name else None for name in node.inputs]
+        if own.function is None:
+            results = self._expand(node, inputs)
+        else:
+            arguments = [
+                self._converted(x, own.role(n), node.inputs[n]) for n, x in enumerate(inputs)
+            ]
+            keywords = {
+                name: self._converted(x, own.parameters[name], name)
+                for name, x in node.attributes.items()
+            }
+            if "call" in own.parameters:
+                keywords["call"] = Call(node, self)
+            results = own.function(*arguments, **keywords)
+        results = [results] if isinstance(results, Op) else results
+        if any(node.outputs[len(results) :]):
+            raise NotImplementedError(f"only its first {len(results)} outputs are supported")
+        is_known = own.folds and all(
+            x is None or own.role(n) is Role.LIKE or self.folder.knows(x)
+            for n, x in enumerate(inputs)
+        )
+        for name, result in zip(filter(None, node.outputs), _wanted(node, results)):
+            self._values[name] = ng.positional(result)
+            if is_known:
+                self.folder.add(self._values[name])
+
+    def _converted(self, x: Any, role: Role, name: str) -> Any:
+        if x is None or role not in (Role.KNOWN, Role.INTS):
+            return x
+        array = self.folder.value(x, repr(name)) if isinstance(x, Op) else np.asarray(x)
+        return array if role is Role.KNOWN else [int(n) for n in array.flat]
+
+    def _expand(self, node: Node, inputs: Sequence[Op | None]) -> list[Any]:
+        parser = Parser()
+        body = parser.function(_definition(node, inputs), node.inputs, node.attributes)
+        tensors = parser.constants | parser.initializers
+        constants = {name: positional_constant(x) for name, x in tensors.items()}
+        wanted = Graph(body.inputs, body.nodes, _wanted(node, body.outputs))
+        results = iter(Interpreter(constants, self.folder).run(wanted, inputs))
+        return [next(results) if name else None for name in node.outputs]
+
+
+def _wanted(node: Node, results: Sequence[Any]) -> list[Any]:
+    return [x for name, x in zip(node.outputs, results) if name]
+
+
+def _definition(node: Node, inputs: Sequence[Op | None]) -> onnx.FunctionProto:
+    """The function that ONNX defines `node` as, for inputs of these types."""
+    schema: Any = onnx.defs.get_schema(node.operator, node.opset)
+    versions = schema.function_opset_versions or schema.context_dependent_function_opset_versions
+    if not versions:
+        raise NotImplementedError(f"{node.operator} of opset {node.opset} is not supported")
+    if schema.has_function:
+        return onnx.FunctionProto.FromString(schema.get_function_with_opset_version(max(versions)))
+    types = [
+        onnx.TypeProto()
+        if x is None
+        else onnx.helper.make_tensor_type_proto(
+            onnx.helper.np_dtype_to_tensor_dtype(x.dtype), x.shape
+        )
+        for x in inputs
+    ]
+    definition = schema.get_context_dependent_function_with_opset_version(
+        max(versions), node.serialized, [x.SerializeToString() for x in types]
+    )
+    if not definition:
+        raise NotImplementedError("ONNX has no definition for these attributes and types")
+    return onnx.FunctionProto.FromString(definition)
+
+
+@dataclass(frozen=True)
+class Call:
+    """What an operator may need besides its inputs and attributes."""
+
+    node: Node
+    interpreter: Interpreter
+
+    def peek(self, x: Op) -> Array | None:
+        """The value of `x`, if it is known."""
+        folder = self.interpreter.folder
+        return folder.value(x) if folder.knows(x) else None

@@ -1,0 +1,127 @@
+"""Gathers and scatters."""
+
+import math
+from collections.abc import Sequence
+
+import ngraph as ng
+from ngraph.frontends.onnx.importing.interpreter import Call
+from ngraph.frontends.onnx.importing.operators.common import along, at, full, moved, position
+from ngraph.frontends.onnx.importing.registry import Ints, Setting, choice, operator
+from ngraph.op_graph.op import Op
+from ngraph.util.dtypes import INT64, is_float
+
+_COMBINING = {"mul": ng.multiply, "max": ng.maximum, "min": ng.minimum}
+
+
+@operator("Gather")
+def gather(x: Op, indices: Op, *, axis: int = 0, call: Call) -> Op:
+    if not indices.ndim and (known := call.peek(indices)) is not None:
+        return at(x, axis, int(known))
+    return ng.take(x, axis, indices)
+
+
+def _positions(shape: Sequence[int], axis: int) -> Op:
+    """Each element's own position along `axis`."""
+    return along(ng.arange(shape[axis], INT64), axis, len(shape))
+
+
+@operator("GatherElements")
+def gather_elements(x: Op, indices: Op, *, axis: int = 0) -> Op:
+    own = position(axis, x.ndim)
+    part = x[tuple(slice(None if dim == own else n) for dim, n in enumerate(indices.shape))]
+    return ng.take_along_axis(part, indices, own)
+
+
+@operator("GatherND")
+def gather_nd(x: Op, indices: Op, *, batch_dims: int = 0) -> Op:
+    batch = [_positions(indices.shape[:-1], axis) for axis in range(batch_dims)]
+    return x[(*batch, *(indices[..., n] for n in range(indices.shape[-1])))]
+
+
+def _scatter(x: Op, places: Sequence[Op], updates: Op, reduction: str) -> Op:
+    """`x` with `updates` where the subscripts `places` point."""
+    choice("reduction", reduction, "none", "add", "mean", *_COMBINING)
+    indexed, rest = x.shape[: len(places)], x.shape[len(places) :]
+    # Looking up the numbers of the rows checks each subscript against its own axis.
+    rows = ng.arange(math.prod(indexed), INT64).reshape(indexed)[tuple(places)].ravel()
+    table = x.reshape(math.prod(indexed), math.prod(rest))
+    updates = updates.reshape(len(rows), table.shape[1])
+
+    def sums(values: Op) -> Op:
+        total: Op = ng.IndexedSlices(values, rows, (len(table), values.shape[1])).to_dense()
+        return total
+
+    def combine(table: Op, update: tuple[Op, Op]) -> tuple[Op, None]:
+        row, value = update
+        return ng.put(table, 0, row, _COMBINING[reduction](table[row], value)), None
+
+    if reduction == "none":
+        table = ng.put(table, 0, rows, updates)
+    elif reduction == "add":
+        table = table + sums(updates)
+    elif reduction == "mean":
+        total, counts = table + sums(updates), 1 + sums(full((len(rows), 1), 1, INT64))
+        table = ng.cast(total / counts if is_float(x.dtype) else total // counts, x.dtype)
+    else:
+        table, _ = ng.scan(combine, table, (rows, updates))
+    return table.reshape(x.shape)
+
+
+@operator("ScatterElements", "Scatter")
+def scatter_elements(
+    x: Op, indices: Op, updates: Op, *, axis: int = 0, reduction: str = "none"
+) -> Op:
+    places = [_positions(indices.shape, dim) for dim in range(x.ndim)]
+    places[position(axis, x.ndim)] = indices
+    return _scatter(x, places, updates, reduction)
+
+
+@operator("ScatterND")
+def scatter_nd(x: Op, indices: Op, updates: Op, *, reduction: str = "none") -> Op:
+    return _scatter(x, [indices[..., n] for n in range(indices.shape[-1])], updates, reduction)
+
+
+@operator("TensorScatter")
+def write_cache(
+    cache: Op, update: Op, starts: Op | None = None, *, axis: int = -2, mode: str = "linear"
+) -> Op:
+    choice("mode", mode, "linear", "circular")
+    cache, update = moved(cache, axis, 1), moved(update, axis, 1)
+    steps = ng.arange(update.shape[1], INT64) + (0 if starts is None else starts[:, None])
+    steps = steps % cache.shape[1] if mode == "circular" else steps
+    return moved(_scatter(cache, [_positions(cache.shape[:2], 0), steps], update, "none"), 1, axis)
+
+
+@operator("OneHot")
+def one_hot(indices: Setting, depth: Ints, values: Setting, *, axis: int = -1, call: Call) -> Op:
+    [count], indices = depth, ng.cast(indices, INT64)
+    if call.node.opset >= 11:
+        indices = ng.where(indices < 0, indices + count, indices)
+    is_hot = ng.equal(indices[..., None], ng.arange(count, INT64))
+    return moved(ng.where(is_hot, values[1], values[0]), -1, axis)
+
+
+@operator("ReverseSequence")
+def reverse_sequence(x: Op, lengths: Op, *, batch_axis: int = 1, time_axis: int = 0) -> Op:
+    ends, steps = along(lengths, batch_axis, x.ndim), _positions(x.shape, time_axis)
+    return ng.take_along_axis(x, ng.where(steps < ends, ends - 1 - steps, steps), time_axis)
+
+
+@operator("MaxUnpool")
+def max_unpool(
+    x: Op,
+    indices: Op,
+    shape: Ints | None = None,
+    *,
+    kernel_shape: Ints,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Op:
+    rank = x.ndim - 2
+    pads, strides = pads or [0] * 2 * rank, strides or [1] * rank
+    space = [
+        (x.shape[2 + n] - 1) * strides[n] + kernel_shape[n] - pads[n] - pads[rank + n]
+        for n in range(rank)
+    ]
+    shape = shape or [*x.shape[:2], *space]
+    return ng.put(full([math.prod(shape)], 0, x.dtype), 0, indices, x).reshape(shape)

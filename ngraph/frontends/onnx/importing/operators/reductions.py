@@ -1,0 +1,88 @@
+"""Reductions, running totals and ranking."""
+
+from collections.abc import Callable
+from typing import Any
+
+import ngraph as ng
+from ngraph.frontends.onnx.importing.operators.bits import inverted
+from ngraph.frontends.onnx.importing.operators.common import full, moved, padded, widened
+from ngraph.frontends.onnx.importing.registry import Ints, Setting, operator
+from ngraph.op_graph.op import Op
+from ngraph.util.dtypes import INT64, extremes, is_float
+
+
+def _extreme(function: Callable[..., Op], end: int) -> Callable[..., Op]:
+    def reduce(x: Op, **where: Any) -> Op:
+        if x.size:
+            return function(x, **where)
+        return full(ng.sum(x, **where).shape, extremes(x.dtype)[end], x.dtype)
+
+    return reduce
+
+
+def _reduction(function: Callable[..., Op]) -> Callable[..., Op]:
+    def reduce(
+        x: Op, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+    ) -> Op:
+        axes = axes or ([] if noop_with_empty_axes else range(x.ndim))
+        return ng.cast(function(widened(x), axis=tuple(axes), keepdims=bool(keepdims)), x.dtype)
+
+    return reduce
+
+
+_REDUCTIONS: dict[str, Callable[..., Op]] = {
+    "ReduceL1": lambda x, **where: ng.sum(abs(x), **where),
+    "ReduceL2": ng.norm,
+    "ReduceLogSum": lambda x, **where: ng.log(ng.sum(x, **where)),
+    "ReduceLogSumExp": ng.logsumexp,
+    "ReduceMax": _extreme(ng.max, 0),
+    "ReduceMean": ng.mean,
+    "ReduceMin": _extreme(ng.min, 1),
+    "ReduceProd": ng.prod,
+    "ReduceSum": ng.sum,
+    "ReduceSumSquare": lambda x, **where: ng.sum(x * x, **where),
+}
+for _name, _function in _REDUCTIONS.items():
+    operator(_name)(_reduction(_function))
+
+
+def _search(function: Callable[..., Op]) -> Callable[..., Op]:
+    def search(x: Setting, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Op:
+        x = ng.flip(x, axis=axis) if select_last_index else x
+        place = ng.cast(function(x, axis=axis, keepdims=bool(keepdims)), INT64)
+        return x.shape[axis] - 1 - place if select_last_index else place
+
+    return search
+
+
+operator("ArgMax")(_search(ng.argmax))
+operator("ArgMin")(_search(ng.argmin))
+
+
+def _running(function: Callable[[Op], Op], neutral: int) -> Callable[..., Op]:
+    """`function` runs along the last axis."""
+
+    def accumulate(x: Op, axis: Ints, *, exclusive: int = 0, reverse: int = 0) -> Op:
+        order = slice(None, None, -1 if reverse else 1)
+        rows = moved(x, axis[0], -1)[..., order]
+        rows = padded(rows, [(1, -1)], neutral or None) if exclusive else rows
+        return moved(ng.cast(function(rows), x.dtype)[..., order], -1, axis[0])
+
+    return accumulate
+
+
+def _running_product(x: Op) -> Op:
+    start = full(x.shape[:-1], 1, x.dtype)
+    _, products = ng.scan(lambda so_far, own: (so_far * own,) * 2, start, moved(x, -1, 0))
+    return moved(products, 0, -1)
+
+
+operator("CumSum")(_running(lambda x: ng.cumsum(x, axis=-1), 0))
+operator("CumProd")(_running(_running_product, 1))
+
+
+@operator("TopK")
+def top_k(x: Op, k: Ints, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Op, Op]:
+    # Sorted results also serve where any order would do.
+    _, places = ng.top_k(x if largest else -x if is_float(x.dtype) else inverted(x), k[0], axis=axis)
+    return ng.take_along_axis(x, places, axis), places
