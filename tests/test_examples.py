@@ -45,3 +45,8 @@ def test_fixed_points(run):
     assert sorted(np.round(outputs[is_stable]).tolist()) == [[-1, -1], [-1, 1], [1, -1], [1, 1]]
     assert (~is_stable).sum() >= 4
     assert has_colour("fixed_points.png")
+
+
+def test_fine_tune_onnx(run):
+    losses = run("fine_tune_onnx")
+    assert losses[-1] < losses[0] / 4

@@ -13,6 +13,7 @@ from tools.bench.contestants import environment
 from tools.bench.process import ROOT
 
 QUICK = {"rounds": 1, "round_seconds": 0.001, "pause_seconds": 0}
+TRAINING = [name for name in workloads.names() if not hasattr(workloads.load(name), "IS_INFERENCE")]
 
 
 def test_the_command_trains_logistic_regression():
@@ -33,7 +34,7 @@ def test_the_command_trains_logistic_regression():
 
 
 @pytest.mark.parametrize("odd", [False, True])
-@pytest.mark.parametrize("name", workloads.names())
+@pytest.mark.parametrize("name", TRAINING)
 def test_a_few_steps_lower_the_loss_of_their_batch(backend, name, odd):
     """One is too few: Adam's first moves each weight by the whole rate, and can overshoot."""
     workload = workloads.load(name)

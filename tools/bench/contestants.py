@@ -28,6 +28,7 @@ CONTESTANTS = {
     # Either of PyTensor's two code generators can be the faster.
     "pytensor": Contestant("pytensor", ("pytensor", "numba"), pytensor_flags="linker=numba"),
     "pytensor-c": Contestant("pytensor", ("pytensor",), pytensor_flags="linker=cvm_nogc"),
+    "onnxruntime": Contestant("onnxruntime", ("onnxruntime",)),
 }
 
 

@@ -29,7 +29,9 @@ def _memory_after_a_trivial_step(contestant: Contestant) -> int:
     trivial = workloads.load("logreg")
     build = getattr(trivial, f"with_{contestant.library}", trivial.with_ngraph)
     problem = trivial.sized(2, 2)
-    build(problem, **contestant.options)(*problem.batches[0])
+    # ONNX Runtime trains nothing, and has no compiler to warm up.
+    if contestant.library != "onnxruntime":
+        build(problem, **contestant.options)(*problem.batches[0])
     with contextlib.suppress(OSError):
         # This resets the peak.
         Path("/proc/self/clear_refs").write_text("5")

@@ -6,6 +6,8 @@ and `with_torch(problem, compiled)`. Each imports its own library, as no process
 
 `with_layers(problem)` builds the model from neon's layers. It takes batches as neon's iterators
 give them, with features first and the batch last, which is what `batch_last(*batch)` makes.
+
+A workload with `IS_INFERENCE` updates nothing, and has `with_onnxruntime(problem)`.
 """
 
 import importlib

@@ -31,7 +31,9 @@ class _Input:
     def declared(cls, value: onnx.ValueInfoProto) -> Self:
         own = value.type.tensor_type
         shape = tuple(d.dim_value if d.dim_value > 0 else d.dim_param or "?" for d in own.shape.dim)
-        return cls(value.name, element_type(own.elem_type), shape if own.HasField("shape") else None)
+        return cls(
+            value.name, element_type(own.elem_type), shape if own.HasField("shape") else None
+        )
 
     def accept(self, given: Any) -> Op | Array:
         """`given` in the declared dtype, unless that would do more than round it."""

@@ -59,7 +59,9 @@ def convolve_transposed(
     windows = windows_of(x, _kernel(w, kernel_shape), strides, dilations, pads, auto_pad)
     reach = [(own.length - 1) * own.stride + own.span for own in windows]
     source = ng.zeros((len(x), group * w.shape[1], *reach), x.dtype)
-    whole = ng.vjp(convolve(source, w, dilations=dilations, group=group, strides=strides), source, x)
+    whole = ng.vjp(
+        convolve(source, w, dilations=dilations, group=group, strides=strides), source, x
+    )
     if auto_pad.startswith("SAME") and not output_shape:
         output_shape = [own.length * own.stride for own in windows]
     margins = []

@@ -8,12 +8,31 @@ from ngraph.frontends.onnx.importing.operators.common import along, padded, posi
 from ngraph.frontends.onnx.importing.operators.shapes import flatten
 from ngraph.frontends.onnx.importing.registry import Statistic, Type, choice, operator
 from ngraph.op_graph.op import Op
-from ngraph.util.dtypes import FLOAT32, FLOAT64, INT64, DType
+from ngraph.util.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType
 
 
 def _hardmax(x: Op, axis: int) -> Op:
     places = along(ng.arange(x.shape[axis], INT64), axis, x.ndim)
     return ng.cast(ng.equal(places, ng.argmax(x, axis=axis, keepdims=True)), x.dtype)
+
+
+def _softmax(x: Op, axis: int) -> Op:
+    # ONNX's definition rounds each step, which shows in float16. A longer sum could overflow.
+    if x.dtype != FLOAT16 or x.shape[axis] >= 2**15:
+        return ng.softmax(x, axis=axis)
+    powers = ng.exp(x - ng.stop_gradient(x.max(axis=axis, keepdims=True)))
+    return powers / powers.sum(axis=axis, keepdims=True)
+
+
+def _log_softmax(x: Op, axis: int) -> Op:
+    """Unlike `ng.log_softmax`, this keeps logarithms that are too small to show beside 1."""
+    wide = widened(x)
+    shifted = wide - ng.stop_gradient(wide.max(axis=axis, keepdims=True))
+    peaks, others = (
+        ng.where(part, ng.exp(shifted), 0).sum(axis=axis, keepdims=True)
+        for part in (shifted >= 0, ~(shifted >= 0))
+    )
+    return ng.cast(shifted - ng.log1p(others + (peaks - 1)), x.dtype)
 
 
 def _over_classes(function: Callable[..., Op]) -> Callable[..., Op]:
@@ -28,8 +47,8 @@ def _over_classes(function: Callable[..., Op]) -> Callable[..., Op]:
     return normalize
 
 
-operator("Softmax")(_over_classes(ng.softmax))
-operator("LogSoftmax")(_over_classes(ng.log_softmax))
+operator("Softmax")(_over_classes(_softmax))
+operator("LogSoftmax")(_over_classes(_log_softmax))
 operator("Hardmax")(_over_classes(_hardmax))
 
 
@@ -135,5 +154,7 @@ def to_unit_norm(x: Op, *, axis: int = -1, p: int = 2) -> Op:
 def local_response_norm(
     x: Op, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
 ) -> Op:
-    squares = padded(x * x, [((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
-    return x / (bias + alpha * ng.avg_pool(squares, {1: size}, stride=1)) ** beta
+    wide = widened(x)
+    squares = padded(wide * wide, [((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
+    means = ng.avg_pool(squares, {1: size}, stride=1)
+    return ng.cast(wide / (bias + alpha * means) ** beta, x.dtype)

@@ -67,8 +67,10 @@ def average_pool(
     strides: Ints = (),
 ) -> Op:
     windows = windows_of(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    if count_include_pad and max(dilations, default=1) > 1:
+        # In ONNX's reference the overhang counts as padding, but only for dilated windows.
+        return ng.mean(_taps(x, windows), axis=0)
     if count_include_pad:
-        # The overhang still does not count.
         x = padded(x, [(w.before, w.after + min(w.overhang, 0)) for w in windows])
         windows = [
             w._replace(length=n, before=0, after=0, overhang=max(w.overhang, 0))

@@ -19,7 +19,7 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Op:
-    y = (a.T if transA else a) @ (b.T if transB else b)
+    y = (a.swapaxes(-1, -2) if transA and a.ndim > 1 else a) @ (b.T if transB else b)
     y = y if alpha == 1 else alpha * y
     if c is not None and beta:
         y = y + (c if beta == 1 else beta * c)

@@ -16,7 +16,10 @@ Activation: TypeAlias = Callable[[Op], Op]
 Cell: TypeAlias = Callable[[int, Sequence[Activation], Op, list[Op]], list[Op]]
 
 _ACTIVATIONS: dict[str, Callable[..., Op]] = {
-    **{n.lower(): functions.FUNCTIONS[n] for n in ("Relu", "Tanh", "Sigmoid", "Softsign", "Softplus")},
+    **{
+        n.lower(): functions.FUNCTIONS[n]
+        for n in ("Relu", "Tanh", "Sigmoid", "Softsign", "Softplus")
+    },
     "affine": lambda x, alpha=1, beta=0: alpha * x + beta,
     "scaledtanh": lambda x, alpha=1, beta=1: alpha * ng.tanh(beta * x),
     "leakyrelu": functions.leaky_relu,
@@ -85,7 +88,9 @@ def _recur(
             lasts = [ng.where(lengths[:, None] > 0, own, 0) for own in lasts]
         results.append([ys, *lasts])
     y, *lasts = (ng.stack(parts, -3) for parts in zip(*results))
-    return [y.transpose(2, 0, 1, 3), *(own.swapaxes(0, 1) for own in lasts)] if layout else [y, *lasts]
+    return (
+        [y.transpose(2, 0, 1, 3), *(own.swapaxes(0, 1) for own in lasts)] if layout else [y, *lasts]
+    )
 
 
 def _both_biases(bias: Op | None) -> Op | None:

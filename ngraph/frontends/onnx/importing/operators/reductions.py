@@ -84,5 +84,7 @@ operator("CumProd")(_running(_running_product, 1))
 @operator("TopK")
 def top_k(x: Op, k: Ints, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Op, Op]:
     # Sorted results also serve where any order would do.
-    _, places = ng.top_k(x if largest else -x if is_float(x.dtype) else inverted(x), k[0], axis=axis)
+    _, places = ng.top_k(
+        x if largest else -x if is_float(x.dtype) else inverted(x), k[0], axis=axis
+    )
     return ng.take_along_axis(x, places, axis), places

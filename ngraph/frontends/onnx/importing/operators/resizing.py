@@ -114,7 +114,11 @@ def resize(
     targets = _targets([x.shape[axis] for axis in axes], scales, sizes, keep_aspect_ratio_policy)
     crops = transformation == "tf_crop_and_resize"
     regions = roi.reshape(2, len(axes)).T.tolist() if crops and roi is not None else None
-    y = x if mode == "nearest" else ng.cast(x, computed_in(x.dtype if is_float(x.dtype) else FLOAT32))
+    y = (
+        x
+        if mode == "nearest"
+        else ng.cast(x, computed_in(x.dtype if is_float(x.dtype) else FLOAT32))
+    )
     outside = []
     for n, (axis, (count, scale)) in enumerate(zip(axes, targets)):
         length, region = x.shape[axis], regions[n] if regions else [0, 1]

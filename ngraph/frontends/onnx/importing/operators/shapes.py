@@ -129,7 +129,13 @@ def sliced(
 
 @operator("Pad")
 def pad(
-    x: Op, pads: Ints, value: Setting | None = None, axes: Ints | None = None, *, mode: str = "constant", call: Call
+    x: Op,
+    pads: Ints,
+    value: Setting | None = None,
+    axes: Ints | None = None,
+    *,
+    mode: str = "constant",
+    call: Call,
 ) -> Op:
     choice("mode", mode, "constant", "reflect", "edge", "wrap")
     own = range(x.ndim) if axes is None else [position(axis, x.ndim) for axis in axes]

@@ -42,7 +42,9 @@ class Window(NamedTuple):
     def rounded_up(self) -> "Window":
         overhang = -(self.length + self.before + self.after - self.span) % self.stride
         # No window starts in the padding at the end.
-        if (self._replace(overhang=overhang).outputs - 1) * self.stride >= self.length + self.before:
+        if (
+            self._replace(overhang=overhang).outputs - 1
+        ) * self.stride >= self.length + self.before:
             overhang -= self.stride
         return self._replace(overhang=max(overhang, -self.after))
 
@@ -64,7 +66,9 @@ def windows_of(
     pairs = in_pairs(pads if pads and auto_pad != "VALID" else [0] * 2 * rank, rank)
     windows = [Window(*own, *pair) for *own, pair in zip(x.shape[2:], *settings, pairs)]  # type: ignore[call-arg]
     if auto_pad.startswith("SAME"):
-        lacking = [max((w.length - 1) // w.stride * w.stride + w.span - w.length, 0) for w in windows]
+        lacking = [
+            max((w.length - 1) // w.stride * w.stride + w.span - w.length, 0) for w in windows
+        ]
         return [w.with_padding(n, auto_pad == "SAME_UPPER") for w, n in zip(windows, lacking)]
     return [w.rounded_up() for w in windows] if ceil_mode else windows
 
