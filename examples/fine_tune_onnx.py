@@ -1,6 +1,6 @@
 """Download a sentence encoder as ONNX, and fine-tune it to tell praise from complaints.
 
-It needs `pip install 'ngraph-compiler[onnx]' huggingface_hub tokenizers`.
+It needs `pip install 'ngraph-compiler[onnx]' huggingface_hub 'tokenizers>=1'`.
 """
 
 import numpy as np
@@ -36,11 +36,11 @@ class Classifier(ng.Module):
 
 def main(steps: int = 12) -> list[float]:
     """Returns the loss of each step."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    texts = [np.array(text.ids) for text in tokenizer.encode_batch(list(REVIEWS))]
-    ids = np.stack([np.pad(text, (0, 128))[:12] for text in texts])
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+    # The tokenizer pads to 128 with the token 0, and these texts need only 16.
+    ids = np.array([tokenizer.encode(text).ids[:16] for text in REVIEWS])
     model = Classifier()
-    optimizer = ng.optim.AdamW(5e-5, sparse="lazy")
+    optimizer = ng.optim.AdamW(5e-5)
 
     def loss(ids: ng.Op, labels: ng.Op) -> ng.Op:
         return ng.softmax_cross_entropy(model(ids, ids > 0), labels).mean()

@@ -47,6 +47,15 @@ def test_a_few_steps_lower_the_loss_of_their_batch(backend, name, odd):
     assert 0 < after < before
 
 
+def test_onnx_runtime_is_the_peer_for_inference():
+    workload = workloads.load("minilm")
+    problem = workload.problem(odd=True)
+    ours, peer = workload.with_ngraph(problem), workload.with_onnxruntime(problem)
+
+    for batch in problem.batches[:2]:
+        assert ours(*batch) == pytest.approx(peer(*batch), rel=1e-5)
+
+
 @pytest.mark.parametrize("name", ["attention", "convnet", "lstm"])
 def test_layers_train_the_same_model(name):
     workload = workloads.load(name)

@@ -128,6 +128,7 @@ def test_an_unknown_version_of_an_operator_is_refused(opset):
         ("{ y = Add(x, z) z = Neg(y) }", "depends on itself"),
         ("{ y = Neg(x) y = Abs(x) }", "'y' is given twice"),
         ("{ y = Neg(x, x) }", "cannot have 2 inputs"),
+        ('{ y = Add(x, "") }', "lacks the input B"),
         ("{ y = Concat(x) }", "lacks the attribute axis"),
         ('{ y = Elu<alpha="2">(x) }', "alpha has the wrong type"),
         ('{ y = own.F(x) } <domain: "own"> F (a) => (b) { b = own.F(a) }', "F calls itself"),

@@ -92,6 +92,11 @@ def test_gradients_reach_weights_and_inputs(backend, affine):
     assert_array_equal(by_input, [[3, 7, 11]] * 2)
 
 
+def test_it_takes_named_arrays_and_vmap(backend, affine):
+    assert_array_equal(affine(ng.tensor(X.astype(float), ["N", "feature"])), X @ W + B)
+    assert_array_equal(ng.vmap(affine)(np.stack([X, -X])), [B + X @ W, B - X @ W])
+
+
 def test_the_graph_style_trains_it(backend, affine):
     x = ng.placeholder({"N": 2, "feature": 3})
     cost = affine(x).sum()
@@ -201,6 +206,12 @@ CASES = {
         10,
         "g (float[1, 1, 7, 5] x) => (y) <float[4] s = {1, 1, 0.6, 1.7}> { y = Resize(x, s) }",
         [draws(1, 1, 7, 5)],
+    ),
+    "backward slice with an open end": (
+        18,
+        """g (float[N] x) => (y) <int64[1] back = {-1}, int64[1] open = {9223372036854775807}> {
+            y = Slice(x, back, open, back, back) }""",
+        [draws(4)],
     ),
     "local functions": (
         18,

@@ -104,8 +104,8 @@ class Interpreter:
         return array if role is Role.KNOWN else [int(n) for n in array.flat]
 
     def _expand(self, node: Node, inputs: Sequence[Op | None]) -> list[Any]:
-        parser = Parser()
-        body = parser.function(_definition(node, inputs), node.inputs, node.attributes)
+        parser, function = Parser(), onnx.FunctionProto.FromString(_definition(node, inputs))
+        body = parser.function(function, node.inputs, node.attributes)
         tensors = parser.constants | parser.initializers
         constants = {name: positional_constant(x) for name, x in tensors.items()}
         wanted = Graph(body.inputs, body.nodes, _wanted(node, body.outputs))
@@ -117,14 +117,14 @@ def _wanted(node: Node, results: Sequence[Any]) -> list[Any]:
     return [x for name, x in zip(node.outputs, results) if name]
 
 
-def _definition(node: Node, inputs: Sequence[Op | None]) -> onnx.FunctionProto:
-    """The function that ONNX defines `node` as, for inputs of these types."""
+def _definition(node: Node, inputs: Sequence[Op | None]) -> bytes:
+    """The `FunctionProto` that ONNX defines `node` as, for inputs of these types."""
     schema: Any = onnx.defs.get_schema(node.operator, node.opset)
     versions = schema.function_opset_versions or schema.context_dependent_function_opset_versions
     if not versions:
         raise NotImplementedError(f"{node.operator} of opset {node.opset} is not supported")
     if schema.has_function:
-        return onnx.FunctionProto.FromString(schema.get_function_with_opset_version(max(versions)))
+        return bytes(schema.get_function_with_opset_version(max(versions)))
     types = [
         onnx.TypeProto()
         if x is None
@@ -138,7 +138,7 @@ def _definition(node: Node, inputs: Sequence[Op | None]) -> onnx.FunctionProto:
     )
     if not definition:
         raise NotImplementedError("ONNX has no definition for these attributes and types")
-    return onnx.FunctionProto.FromString(definition)
+    return bytes(definition)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class _Input:
         )
 
     def accept(self, given: Any) -> Op | Array:
-        """`given` in the declared dtype, unless that would do more than round it."""
+        """`given`, if it can stand for this input. An array is converted to the declared dtype."""
         x = given if isinstance(given, Op) else as_array(given, f"the input {self.name!r}")
         shape = x.axes.lengths if isinstance(x, Op) else x.shape
         if self.shape is not None and (
@@ -46,7 +46,7 @@ class _Input:
             raise ValueError(f"the input {self.name!r} must have shape {self.shape}, not {shape}")
         if isinstance(x, Op):
             if is_float(self.dtype) or self.dtype == BOOL or not is_float(x.dtype):
-                return ng.cast(x, self.dtype)
+                return x
         else:
             result = x if x.dtype == self.dtype else convert(x, self.dtype)
             if result is x or is_float(self.dtype) or np.array_equal(result, x):
@@ -105,7 +105,7 @@ def _build(model: ImportedModel, known: Sequence[Any], given: Mapping[str, Op]) 
         inputs[name] = positional_constant(np.frombuffer(data, dtype).reshape(shape))
     tensors = {name: ng.positional(x) for name, x in model._tensors.items()}
     results = Interpreter(tensors, Folder()).run(
-        model._graph, [inputs[name] for name in model.input_names]
+        model._graph, [ng.cast(inputs[own.name], own.dtype) for own in model._inputs]
     )
     return results[0] if len(results) == 1 else tuple(results)
 

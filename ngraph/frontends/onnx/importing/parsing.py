@@ -238,7 +238,8 @@ class Parser:
 
 
 def _type_of(schema: onnx.defs.OpSchema, attribute: str) -> Any:
-    return int(schema.attributes[attribute].type)
+    declared: Any = schema.attributes[attribute].type
+    return int(declared)
 
 
 def _schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> onnx.defs.OpSchema:
@@ -262,6 +263,9 @@ def _check(node: onnx.NodeProto, schema: onnx.defs.OpSchema, given: Mapping[str,
         raise ValueError(f"it cannot have {len(node.input)} inputs")
     if not schema.min_output <= len(node.output) <= schema.max_output:
         raise ValueError(f"it cannot have {len(node.output)} outputs")
+    for name, formal in zip(node.input, schema.inputs):
+        if not name and formal.option == formal.option.Single:
+            raise ValueError(f"it lacks the input {formal.name}")
     for attribute in node.attribute:
         if attribute.name not in schema.attributes:
             raise NotImplementedError(f"{node.op_type} with the attribute {attribute.name}")

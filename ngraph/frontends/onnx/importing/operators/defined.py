@@ -3,6 +3,7 @@
 from ngraph.frontends.onnx.importing.registry import Role, expanded
 
 for _name in (
+    "Attention",
     "CausalConvWithState",
     "Celu",
     "DynamicQuantizeLinear",
@@ -22,7 +23,6 @@ for _name in ("BlackmanWindow", "HammingWindow", "HannWindow"):
 
 expanded("AffineGrid", Role.DATA, Role.KNOWN)
 expanded("CenterCropPad", Role.DATA, Role.KNOWN)
-expanded("Attention", Role.DATA)
 # The tables of sines and cosines, and the weights of classes, are not for training.
 expanded("RotaryEmbedding", Role.DATA, Role.SETTING)
 expanded("NegativeLogLikelihoodLoss", Role.DATA, Role.SETTING)

@@ -49,7 +49,7 @@ for _name, _function in {
     "Or": ng.logical_or,
     "Xor": ng.not_equal,
 }.items():
-    operator(_name)(_comparison(_function))  # type: ignore[arg-type]
+    operator(_name)(_comparison(_function))
 
 
 @operator("Div")

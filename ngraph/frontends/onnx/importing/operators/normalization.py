@@ -146,7 +146,7 @@ def batch_norm(
 @operator("LpNormalization")
 def to_unit_norm(x: Op, *, axis: int = -1, p: int = 2) -> Op:
     choice("p", p, 1, 2)
-    size = (ng.sum if p == 1 else ng.norm)(abs(x), axis=axis, keepdims=True)  # type: ignore[operator]
+    size = (ng.sum if p == 1 else ng.norm)(abs(x), axis=axis, keepdims=True)
     return x / ng.where(ng.equal(size, 0), 1, size)
 
 

@@ -20,8 +20,6 @@ _ACTIVATIONS: dict[str, Callable[..., Op]] = {
         n.lower(): functions.FUNCTIONS[n]
         for n in ("Relu", "Tanh", "Sigmoid", "Softsign", "Softplus")
     },
-    "affine": lambda x, alpha=1, beta=0: alpha * x + beta,
-    "scaledtanh": lambda x, alpha=1, beta=1: alpha * ng.tanh(beta * x),
     "leakyrelu": functions.leaky_relu,
     "thresholdedrelu": functions.thresholded_relu,
     "hardsigmoid": functions.hard_sigmoid,

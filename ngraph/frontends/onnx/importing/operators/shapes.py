@@ -123,7 +123,9 @@ def sliced(
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         own = position(axis, x.ndim)
         # Unlike Python, ONNX starts a backward slice at 0 if its start lies before that.
-        items[own] = slice(max(start, -x.shape[own]), end, step)
+        start = max(start, -x.shape[own])
+        # Runtimes take the greatest integer for an open end, even backwards.
+        items[own] = slice(start, None if end in (2**31 - 1, 2**63 - 1) else end, step)
     return x[tuple(items)]
 
 

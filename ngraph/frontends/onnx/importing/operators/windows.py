@@ -64,7 +64,7 @@ def windows_of(
     if any(len(own) != rank or min(own) < 1 for own in settings):
         raise ValueError(f"its kernel, strides and dilations, {settings}, do not fit {x.shape}")
     pairs = in_pairs(pads if pads and auto_pad != "VALID" else [0] * 2 * rank, rank)
-    windows = [Window(*own, *pair) for *own, pair in zip(x.shape[2:], *settings, pairs)]  # type: ignore[call-arg]
+    windows = [Window(*own, *pair) for *own, pair in zip(x.shape[2:], *settings, pairs)]
     if auto_pad.startswith("SAME"):
         lacking = [
             max((w.length - 1) // w.stride * w.stride + w.span - w.length, 0) for w in windows
