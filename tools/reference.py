@@ -15,7 +15,7 @@ import numpy as np
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 SUBMODULES = [
     *("checkpoint", "linalg", "transformers", "optim", "solvers"),
-    *("distributed", "frontends.neon", "data", "testing"),
+    *("distributed", "frontends.neon", "frontends.onnx", "data", "testing"),
 ]
 INTRODUCTION = """\
 # Reference

@@ -1,4 +1,4 @@
-"""ONNX models as modules. This needs the extra `onnx`."""
+"""Reading and writing ONNX models. This needs the extra `onnx`."""
 
 try:
     import onnx as _onnx  # noqa: F401
@@ -8,5 +8,6 @@ except ImportError as _error:
     ) from _error
 
 from ngraph.frontends.onnx.exporting.model import export
+from ngraph.frontends.onnx.importing.model import load
 
-__all__ = ["export"]
+__all__ = ["export", "load"]
