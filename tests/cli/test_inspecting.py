@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from ngraph.cli import checkpoints
 from ngraph.cli.main import main
 from ngraph.cli.recipes import RECIPES
+from ngraph.frontends.onnx import load
 
 SMALL = "--epochs", 1, "--width", 8
 RUNS = {
@@ -25,7 +26,8 @@ RUNS = {
 
 
 @pytest.mark.parametrize(
-    ("recipe", "dtype"), [*((name, "float32") for name in RUNS), ("convnet", "float64"), ("gpt", "float64")]
+    ("recipe", "dtype"),
+    [*((name, "float32") for name in RUNS), ("convnet", "float64"), ("gpt", "float64")],
 )
 def test_an_export_matches_in_onnx_runtime(ngraph, recipe, dtype):
     ngraph(
@@ -48,6 +50,9 @@ def test_an_export_matches_in_onnx_runtime(ngraph, recipe, dtype):
         x = x if run.recipe.inputs == "text" else x.astype(np.float32)
         expected = next(model.logits(x)) * coding.target_spread + coding.target_mean
         assert_allclose(session.run(None, {"input": x})[0], expected, rtol=1e-5, atol=1e-5)
+    imported = load("model.onnx")
+    assert_allclose(imported(x), expected, rtol=1e-5, atol=1e-5)
+    assert len(imported.train_vars()) <= len(model.network.vars())
 
 
 def test_an_export_never_replaces_its_checkpoint(ngraph):

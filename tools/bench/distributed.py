@@ -22,6 +22,7 @@ from tools.bench.workloads import convnet
 
 def _time_a_rank(library: str, scale: int, seconds: float, folder: str) -> None:
     from mpi4py.MPI import COMM_WORLD as world
+    from mpi4py.MPI import Finalize
 
     rank, size = world.rank, world.size
     problem = convnet.problem(False, scale)
@@ -49,8 +50,9 @@ def _time_a_rank(library: str, scale: int, seconds: float, folder: str) -> None:
     found = {"seconds": [x for x, _ in timed(count)], "losses": mean_losses.tolist()}
     if not rank:
         Path(folder, "found.json").write_text(json.dumps(found))
-    if library == "torch":
-        torch.distributed.destroy_process_group()
+    # Gloo's threads can abort the process while Python shuts down.
+    Finalize()
+    os._exit(0)
 
 
 def _launch(library: str, ranks: int, settings: Settings) -> dict[str, list[float]]:

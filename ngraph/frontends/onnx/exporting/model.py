@@ -19,7 +19,7 @@ from ngraph.transformers import Transformer
 from ngraph.transformers.default import require_current
 from ngraph.util import trees
 from ngraph.util.atomic import replacing
-from ngraph.util.dtypes import Array, DType
+from ngraph.util.dtypes import Array, DType, is_float
 from ngraph.util.source import warn
 
 _OPSET, _IR_VERSION = 18, 8
@@ -76,9 +76,12 @@ def assembled(
     arrays = {**weights, **b.constants}
     if sum(x.nbytes for x in arrays.values()) > _LARGEST_FILE:
         raise ValueError("the weights exceed the 2 GB of an ONNX file\nFix: export it in parts.")
-    tensors = [numpy_helper.from_array(x, name) for name, x in arrays.items()]
+    tensors = {name: numpy_helper.from_array(x, name) for name, x in arrays.items()}
+    # An importer would take float initializers for weights.
+    floats = [name for name, x in b.constants.items() if is_float(x.dtype)]
+    nodes = [helper.make_node("Constant", [], [name], value=tensors.pop(name)) for name in floats]
     return helper.make_model(
-        helper.make_graph(b.nodes, "model", inputs, outputs, tensors),
+        helper.make_graph(nodes + b.nodes, "model", inputs, outputs, list(tensors.values())),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="ngraph",
