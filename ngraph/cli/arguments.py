@@ -14,11 +14,12 @@ from ngraph.cli.recipe import Recipe
 
 SIZES = ("width", "depth", "dropout", "context")
 FORMAT = ("encoding", "delimiter", "decimal")
+READING = (*FORMAT, "target", "task", "categorical", "ignore")
 # What a checkpoint keeps, since it decides the course of a run.
 SETTINGS = (
     *SIZES,
-    *FORMAT,
-    *("target", "task", "categorical", "ignore", "epochs", "batch_size", "seed", "dtype"),
+    *READING,
+    *("epochs", "batch_size", "seed", "dtype"),
     *("optimizer", "learning_rate", "schedule", "warmup", "weight_decay"),
     *("gradient_clip_norm", "gradient_clip_value", "weight_clip_value"),
 )

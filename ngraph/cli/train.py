@@ -16,7 +16,7 @@ from tqdm import tqdm
 import ngraph as ng
 from ngraph import optim
 from ngraph.cli import checkpoints, optimizers, plot
-from ngraph.cli.arguments import FORMAT, SETTINGS, SIZES
+from ngraph.cli.arguments import FORMAT, READING, SETTINGS, SIZES
 from ngraph.cli.output import require_writable, show_notes
 from ngraph.cli.problem import Problem, load_problem
 from ngraph.cli.recipe import Recipe
@@ -174,9 +174,12 @@ def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
     if options.plot and is_first:
         require_writable(options.plot, options.data)
         figure = plot.new_figure(options.plot)
-    problem = load_problem(recipe, options, notes)
-    if earlier and earlier.fingerprint != problem.fingerprint:
+    # The built-in data would refuse the flags that the run kept for its own file.
+    lacks_data = options.data is None and any(getattr(options, name) for name in READING)
+    problem = None if earlier and lacks_data else load_problem(recipe, options, notes)
+    if earlier and (problem is None or earlier.fingerprint != problem.fingerprint):
         raise ValueError(f"{earlier.path}: its run had other data; give the same --data to resume")
+    assert problem is not None
     training = new_training(recipe, options, problem, is_resumed=earlier is not None)
     if earlier:
         earlier.resume(training)

@@ -90,3 +90,9 @@ def test_a_run_of_format_version_1_predicts(ngraph):
     Path("new.csv").write_text("n,letter\n10,b\n2,a\n")
     found = ngraph("predict", saved, "--data", "new.csv").split()[1:]
     assert list(map(float, found)) == pytest.approx([130, 6], abs=0.1)
+
+
+def test_resuming_without_the_data_asks_for_it(ngraph):
+    ngraph("train", "logreg", "--data", "table.csv", "--target", "kind", "--checkpoint", "run.npz")
+
+    assert "give the same --data" in ngraph.error("train", "logreg", "--resume", "run.npz")
