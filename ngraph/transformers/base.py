@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import threading
@@ -129,17 +130,20 @@ class Transformer:
         lowered = self._lowered(computation, is_checked)
         program = run_passes(lowered.program, self.passes)
         executable = self.compile(program)
+        # A computation keeps these settings, but must not keep all the storage alive.
+        settings = copy.copy(self)
+        settings._cells = WeakKeyDictionary()
         if is_checked:
             from ngraph.transformers.checking import checked
 
-            executable = checked(executable, computation, self)
+            executable = checked(executable, computation, settings)
         with self._lock:
             cells = [self._cell(storage) for storage in lowered.state]
             written = [lowered.state[n] for n in program.written]
             note = functools.partial(_note_writes, self._serial, written)
             hooks = dict.fromkeys(filter(None, (x._before_first_use for x in written)))
             before = [functools.partial(hook, self, lowered.state) for hook in hooks]
-            explained = functools.partial(self._explained, lowered.program)
+            explained = functools.partial(settings._explained, lowered.program)
             return Computation(
                 computation, program, executable, cells, self._lock, note, before, explained
             )

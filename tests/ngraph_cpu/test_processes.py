@@ -31,6 +31,8 @@ import os, signal, threading
 import ngraph as ng
 p, q = ng.placeholder({"A": 3_000_000}), ng.placeholder({"B": 1_000_000})
 hours = ng.transformers.make_transformer().computation(ng.sum(ng.tanh(p * q), over="B"), p, q)
+# A shell starts its background jobs with this signal ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
 try:
     hours(1, 1)
