@@ -107,3 +107,18 @@ def test_tiles_change_no_bit_and_match_numpy(name):
         np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5 * np.abs(wanted).max())
     for results in shared:
         assert [x.tobytes() for x in results] == [x.tobytes() for x in alone]
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_threads_share_a_scatter_by_rows_and_keep_its_order(threads):
+    rng = np.random.default_rng(0)
+    ids, rows = rng.integers(50, size=5000), rng.normal(size=(5000, 29)).astype(np.float32)
+    table, given = ng.variable({"V": 50, "F": 29}), ng.placeholder({"N": 5000, "F": 29})
+    indices = ng.placeholder({"N": 5000}, np.int32)
+    slope = ng.deriv(ng.take(table, "V", indices), table, given)
+    transformer = ng.transformers.allocate_transformer("cpu", threads=threads)
+    step = transformer.computation(slope, indices, given)
+
+    np.add.at(expected := np.zeros((50, 29), np.float32), ids, rows)
+    assert max(kernel.owners for kernel in step.executable.schedule.kernels) == threads
+    assert step(ids, rows).tobytes() == expected.tobytes()

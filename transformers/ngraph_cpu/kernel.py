@@ -14,7 +14,7 @@ from ngraph.util.dtypes import INT32, INT64
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Code, Module, Value
 from ngraph_cpu.contraction import Contraction
-from ngraph_cpu.nests import emit_stage
+from ngraph_cpu.nests import emit_owned_rows, emit_stage
 from ngraph_cpu.point import Frame, Point
 from ngraph_cpu.prefetch import CACHE_LINE, Runs, is_far
 from ngraph_cpu.runtime import LAUNCHES_SLOT
@@ -71,6 +71,11 @@ class KernelFunction:
             contraction.emit(self._task, code.offset("%scratch", _BYTE, CACHE_LINE), is_new)
             self.tasks, self.parallel = contraction.tasks, contraction.parallel
             self.scratch_bytes += contraction.scratch_bytes
+        elif kernel.owners > 1:
+            self.tasks = kernel.owners
+            emit_owned_rows(
+                Point(Frame(code, first, self._pointers)), self._task, self.tasks, target
+            )
         else:
             self._tiles()
         self.name = module.define("kernel", _PARAMETERS, code)

@@ -85,6 +85,27 @@ def emit_elementwise(point: Point, ordered: Loops, loops: Loops, target: Target)
     nest(point, outer, 1, row, stores if not inner else ())
 
 
+def emit_owned_rows(point: Point, owner: Value, owners: int, target: Target) -> None:
+    """The updates of a scatter that go to the rows of one of `owners`, in their order."""
+    stage, code = point.frame.stage, point.frame.code
+    [store] = stage.stores
+    loops = [(dim, stage.extents[dim]) for dim in stage.order]
+    listed = [loop for loop in loops if loop[0] >= stage.rank]
+    row = point.frame.merged(loops[len(listed) :])
+
+    def is_own(index: Value) -> Value:
+        return index.binary("urem", owners).compare("eq", owner)
+
+    def update(p: Point, _: list[Value]) -> None:
+        def write() -> None:
+            nest(p, row, target.lanes(store.dtype), lambda q, _: q.store_all(), [store])
+
+        prefetch_rows(point, p, listed[-1], row, target, is_own)
+        code.branch(is_own(*p.evaluate(store.args[1:])), write)
+
+    nest(point, listed, 1, update)
+
+
 def _transpose(point: Point, loops: Loops, size: int) -> bool:
     """Emit a copy that transposes as shuffles of square blocks, if the stage is such a copy."""
     store, *others = point.frame.stage.stores

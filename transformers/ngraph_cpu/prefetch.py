@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ngraph.compiler.kernels import Target
 from ngraph.compiler.kernels.ir import Buffer, Load
 from ngraph.util.dtypes import INT64
+from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Code, Value
 from ngraph_cpu.point import Point
 
@@ -41,6 +42,7 @@ def prefetch_rows(
     loop: tuple[int, int],
     row: Sequence[tuple[int, int]],
     target: Target,
+    is_own: Callable[[Value], Value] | None = None,
 ) -> None:
     """Fetch the rows that gathers and scatters will reach some steps of `loop` after `point`."""
     frame, (dim, extent) = point.frame, loop
@@ -59,7 +61,11 @@ def prefetch_rows(
     position = (point.position[dim] + _ROWS_AHEAD).intrinsic("smin", last)
     later = Point(frame, {**point.position, dim: position})
     for access, index in wanted:
-        start = later.pointer(access, *later.evaluate([index]))
+        [number] = later.evaluate([index])
+        if is_own is not None:
+            # Another task's row must stay in that one's cache.
+            number = number * cast(is_own(number), number.dtype)
+        start = later.pointer(access, number)
         reach = (
             sum(frame.addresses[access].step(d) * (n - 1) for d, n in row) * access.dtype.itemsize
         )

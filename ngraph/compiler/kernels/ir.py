@@ -223,6 +223,8 @@ class Kernel:
     parallel: bool = False
     # Whether this is all the body of a `Repeat`, and a tile can go through all its steps alone.
     spans_steps: bool = False
+    # For a scatter of rows: the tasks, each of which makes all the updates of its own rows.
+    owners: int = 1
 
 
 @dataclass(eq=False)

@@ -13,6 +13,7 @@ from ngraph.compiler.kernels.cuts import Cut, Uses, take_stages
 from ngraph.compiler.kernels.ir import (
     Buffer,
     Kernel,
+    Load,
     Nested,
     Product,
     Repeat,
@@ -59,6 +60,10 @@ class _Regions:
         return grouped
 
     def _region_from(self, first: Stage, pending: list[Step]) -> Kernel:
+        if self._is_for_owners(first):
+            # Each of them reads all the indices.
+            owners = min(self.target.threads, 8 * math.prod(first.extents) // self.target.task_work)
+            return Kernel([first], parallel=True, owners=owners)
         cuts = list(Cut().extensions(first)) if self._may_share(first) else []
 
         def join(stage: Stage) -> bool:
@@ -78,7 +83,23 @@ class _Regions:
     def _is_large(self, stages: list[Stage]) -> bool:
         return sum(map(self.work, stages)) >= 2 * self.target.task_work
 
+    def _is_for_owners(self, stage: Stage) -> bool:
+        """Whether it scatters many rows, which are too short to be cut for the threads."""
+        store, target = stage.stores[0], self.target
+        if len(store.args) < 2 or not stage.rank or target.threads == 1:
+            return False
+        index, row = store.args[1], math.prod(stage.extents[: stage.rank])
+        return (
+            isinstance(index, Load)
+            and not index.args
+            and all(dim >= stage.rank for dim in index.dims)
+            and min(target.lanes(store.dtype), target.task_work) <= row < 4 * target.vector_bytes
+            and math.prod(stage.extents) >= target.task_work // 2
+        )
+
     def _may_share(self, stage: Stage) -> bool:
+        if self._is_for_owners(stage):
+            return False
         # Small products gain nothing from tiles, and alone their code is often the same.
         return not _is_product(stage) or self._is_large([stage])
 
