@@ -172,6 +172,12 @@ def parse(arguments: Sequence[str] | None, recipes: Sequence[Recipe]) -> argpars
 
     _add_data(predict, "a table, an .npz file, or IDX images; by default the held-out digits")
     predict.add_argument("-o", "--output", type=_path, metavar="FILE", help="instead of stdout")
+    predict.add_argument(
+        "--inputs",
+        type=_path,
+        metavar="FILE",
+        help="also write the exported model's input, as .npy",
+    )
 
     add = generate.add_argument
     add("--prompt", default="", metavar="TEXT", help="the text to continue")

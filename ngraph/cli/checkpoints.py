@@ -8,10 +8,15 @@ from typing import Any
 import ngraph as ng
 from ngraph.cli.model import Model
 from ngraph.cli.recipe import Recipe
+from ngraph.cli.recipes import RECIPES
 from ngraph.cli.training import Progress, Training
 from ngraph.data.coding import Coding
 
 _VERSION = 1
+
+
+def _is_built_in(recipe: Recipe) -> bool:
+    return any(recipe is own for own in RECIPES)
 
 
 def _tree(training: Training) -> dict[str, Any]:
@@ -24,6 +29,7 @@ def save(path: Path, training: Training) -> None:
     extra = {
         "run_version": _VERSION,
         "recipe": training.model.recipe.name,
+        "is_built_in": _is_built_in(training.model.recipe),
         "settings": dict(training.settings),
         "coding": asdict(training.problem.coding),
         "fingerprint": training.problem.fingerprint,
@@ -67,6 +73,12 @@ def read(path: Path, recipes: Sequence[Recipe]) -> Checkpoint:
     by_name = {recipe.name: recipe for recipe in recipes}
     if extra["recipe"] not in by_name:
         raise ValueError(f"{path}: its recipe {extra['recipe']!r} is not in this program")
+    # A changed copy of a recipe may well have its name and its weights.
+    if extra.get("is_built_in") is False and _is_built_in(by_name[extra["recipe"]]):
+        raise ValueError(
+            f"{path}: its recipe is another program's {extra['recipe']}; "
+            "give this command to that program"
+        )
     return Checkpoint(
         path,
         by_name[extra["recipe"]],

@@ -11,7 +11,14 @@ from ngraph.cli import checkpoints
 from ngraph.cli.model import Model
 from ngraph.cli.output import require_writable
 from ngraph.cli.recipe import Recipe
+from ngraph.data.coding import Coding
 from ngraph.op_graph.views import regroup
+from ngraph.util.dtypes import FLOAT32, FLOAT64, DType
+
+
+def input_dtype(coding: Coding) -> DType:
+    """Float32 would lose the differences between values that lie far from 0, as dates do."""
+    return FLOAT64 if (np.abs(coding.mean) > 100 * np.array(coding.spread)).any() else FLOAT32
 
 
 def _graph(model: Model) -> tuple[dict[str, ng.Op], dict[str, ng.Op]]:
@@ -23,7 +30,9 @@ def _graph(model: Model) -> tuple[dict[str, ng.Op], dict[str, ng.Op]]:
     else:
         names = {2: "HW", 3: [axis.name for axis in own] if len(own) == 3 else "CHW"}
         fitting = names.get(len(coding.shape), [f"F{n or ''}" for n in range(len(coding.shape))])
-        given = ng.placeholder([batch, *map(ng.make_axis, coding.shape, fitting)], np.float32)
+        given = ng.placeholder(
+            [batch, *map(ng.make_axis, coding.shape, fitting)], input_dtype(coding)
+        )
         mean, spread = (
             ng.constant(values, given.axes[-1], np.float64) if len(values) > 1 else values[0]
             for values in (coding.mean, coding.spread)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ngraph.cli import checkpoints
+from ngraph.cli.export import input_dtype
 from ngraph.cli.model import log_softmax
 from ngraph.cli.output import require_writable, show_notes
 from ngraph.cli.problem import load_features
@@ -31,11 +32,17 @@ def predict(options: Namespace, recipes: Sequence[Recipe]) -> None:
         raise ValueError(f"{checkpoint.path}: a model of text; use ngraph generate")
     if options.output:
         require_writable(options.output, options.checkpoint, options.data)
+    if options.inputs:
+        require_writable(options.inputs, options.checkpoint, options.data, options.output)
     coding = checkpoint.coding
     features = load_features(coding, options, notes)
     logits = np.concatenate(list(checkpoint.model().logits(features)))
     if (bad := np.flatnonzero(~np.isfinite(logits).all(axis=1))).size:
         raise ValueError(f"{options.data}: example {bad[0] + 1} is too large for the model's dtype")
+
+    if options.inputs:
+        with replacing(options.inputs) as file:
+            np.save(file, features.astype(input_dtype(coding)))
 
     table = io.StringIO()
     writer = csv.writer(table, lineterminator="\n")

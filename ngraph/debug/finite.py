@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,10 @@ from ngraph.compiler.ir import Function, Node, Program
 from ngraph.compiler.passes.rewrite import transform
 from ngraph.debug.errors import NotFiniteError
 from ngraph.debug.trail import Compile, Place, Tracker, Visit, exchanges_in
-from ngraph.op_graph.bodies import Marked
+from ngraph.op_graph.bodies import PARAMETER, Marked
 from ngraph.op_graph.op import Op, next_serial
+from ngraph.op_graph.positions import has_named
+from ngraph.op_graph.random import keys
 from ngraph.util.dtypes import BOOL, INT32, Array, is_float
 from ngraph.util.source import DerivativeSource
 
@@ -57,23 +59,35 @@ def _silent(function: Function) -> Function:
 
 
 def _coordinates(op: Op, place: Place) -> dict[Any, int]:
-    return dict(enumerate(place) if op.is_positional else zip(op.axes.names, place))
+    names = [name.removesuffix("__NG_SHADOW") for name in op.axes.names]
+    if len(set(names)) < len(names):
+        names = list(op.axes.names)
+    return dict(zip(names, place) if has_named(op.axes) else enumerate(place))
 
 
-def _title(op: Op) -> str:
+def _title(op: Op, inputs: Iterable[Op]) -> str:
+    if op.kind is PARAMETER:
+        return f"tensor {list(map(id, inputs)).index(id(op))} among the arguments"
     if op.is_input:
         kind = "variable" if op.is_trainable else "argument" if op.is_placeholder else "tensor"
-        return "an argument" if op.kind.name == "parameter" else f"the {kind} {op.name!r}"
+        return f"the {kind} {op.name!r}"
     title = op.kind.name + ("" if op._name is None else f" {op.unscoped_name!r}")
+    title += f" of {op.metadata['origin']}" if "origin" in op.metadata else ""
     if isinstance(op.source, DerivativeSource):
         title = f"the derivative of {op.source.of} (its {title})"
     return f"{title} in {scopes[-1][1].name!r}" if (scopes := op._home()) else title
 
 
 def _account(op: Op, visit: Visit) -> list[str]:
-    pairs = _coordinates(op, visit.place).items()
-    where = str(list(visit.place)) if op.is_positional else ", ".join(f"{a}={n}" for a, n in pairs)
-    lines = [op.source.quoted(), f"{op.signature} is {visit.value}{f' at {where}' * bool(pairs)}"]
+    at = _coordinates(op, visit.place)
+    labels = [f"{name}=" if isinstance(name, str) else "" for name in at]
+    shape, where = (
+        ", ".join(f"{a}{n}" for a, n in zip(labels, own)) for own in (visit.node.shape, visit.place)
+    )
+    lines = [
+        op.source.quoted(),
+        f"{op.dtype}[{shape}] is {visit.value}{f' at [{where}]' * bool(at)}",
+    ]
     lines += [f"in step {step} of the loop at {loop.source}" for loop, step in visit.loops]
     return [f"  {line}" for line in lines]
 
@@ -120,14 +134,14 @@ class Finder:
             isinstance(last.node.primitive, ir.Input) and last.value < 0
         )
         nans = [pair for pair in ops if math.isnan(pair[1].value)]
-        notes = []
+        notes, title = [], functools.partial(_title, inputs=self.inputs.values())
         if nans and nans[-1][1] is not first and is_given:
             # Such an infinity was meant, as a mask's is. What made a NaN of it is to blame.
-            notes = [f"It was given {first.value} by {_title(op)}", *_account(op, first)]
+            notes = [f"It was given {first.value} by {title(op)}", *_account(op, first)]
             op, first = nans[-1]
         elif nans and nans[-1][1] is not first:
-            notes = [f"It became nan at {_title(nans[-1][0])}", *_account(*nans[-1])]
-        lines = [f"{name} is {visits[0].value}, which began at {_title(op)}", *_account(op, first)]
+            notes = [f"It became nan at {title(nans[-1][0])}", *_account(*nans[-1])]
+        lines = [f"{name} is {visits[0].value}, which began at {title(op)}", *_account(op, first)]
         if last.operands and first is ops[-1][1]:
             lines.append(f"  from {' and '.join(f'{x:.7g}' for x in last.operands)}")
         if last.node.inputs and isinstance(last.node.inputs[0].primitive, ir.Collective):
@@ -153,6 +167,7 @@ class CheckedExecutable:
             *results, is_finite = run(*arguments)
             if not is_finite:
                 inputs = [np.array(x, order="C") for x in (*arguments, *(x.array for x in state))]
+                keys.take_back(len(inputs) - len(self._finder.inputs))
                 raise self._finder.error(inputs, self._compilers)
             return tuple(results)
 

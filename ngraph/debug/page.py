@@ -180,7 +180,7 @@ def page(
     _Graph(body, outline)
     part("Profile")
     if profile is None:
-        add(body, "p", "There is no profile, as this back end cannot run or time the step here.")
+        add(body, "p", "There is no profile: the back end gives none here, or it needs arguments.")
     else:
         _profile(body, profile)
     if sections:

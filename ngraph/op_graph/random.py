@@ -91,6 +91,12 @@ class KeyStream:
                 drawn = _scramble(self.state)
         return np.asarray(_scramble(drawn + self.rank) if self.rank else drawn, KEY)
 
+    def take_back(self, count: int) -> None:
+        """Undo so many draws, unless they came from `np.random`."""
+        with self._lock:
+            if self.state is not None:
+                self.state = (self.state - count * _GOLDEN) % 2**64
+
 
 keys = KeyStream()
 

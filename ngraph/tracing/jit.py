@@ -149,7 +149,17 @@ class Jitted(Transformed):
             key = None
         return self._call(args, kwargs, key)
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Hashable) -> Any:
+    def explain(self, /, *args: Any, html: Any = None, **kwargs: Any) -> Any:
+        """`Computation.explain` for what these arrays would run. This changes no state."""
+        return self._call(args, kwargs, None, functools.partial(Recording.explain, html=html))
+
+    def _call(
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        key: Hashable,
+        finish: Callable[[Recording, Sequence[Any]], Any] = Recording.on_arrays,
+    ) -> Any:
         if kwargs and self._axes is not None:
             bound = inspect.signature(self._function).bind(*args, **kwargs)
             args, kwargs = bound.args, bound.kwargs
@@ -182,7 +192,7 @@ class Jitted(Transformed):
             key = building.training, structure, _static_key(fixed), *map(_leaf_key, leaves)
         for entry in self._cache.get(key, ()):
             if entry.holds():
-                return entry.recording.on_arrays(leaves)
+                return finish(entry.recording, leaves)
         stale = [list(entry.changes()) for entry in self._cache.get(key, ())]
         facts = facts_of(self._function, traced, fixed, _leaf_facts, _static_facts)
         self._history.explain(facts, stale)
@@ -192,7 +202,7 @@ class Jitted(Transformed):
         if recording.needs_placeholders():
             return recording.as_ops(leaves)
         self._remember(key, recording, [*leaves, *trees.flatten(fixed)[0]])
-        return recording.on_arrays(leaves)
+        return finish(recording, leaves)
 
     def _with_names(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         if self._axes is None:

@@ -93,7 +93,7 @@ class Recording:
         problem = "this writes storage but gives no op, so no computation could run it"
         raise ValueError(explain(problem, [], "return a value, or call it inside ng.jit"))
 
-    def on_arrays(self, arguments: Sequence[Any]) -> Any:
+    def _computation(self) -> Computation:
         transformer = default_transformer()
         computation = self._computations.get(transformer)
         if self._checked != (state := transformer._context()):
@@ -105,7 +105,13 @@ class Recording:
             op = ComputationOp([*self._ops, *self._writes], *self._parameters)
             computation = self._computations[transformer] = transformer.add_computation(op)
             self._was_compiled = True
-        return self._tree(computation(*[raw(arguments[n]) for n in self._inputs]))
+        return computation
+
+    def on_arrays(self, arguments: Sequence[Any]) -> Any:
+        return self._tree(self._computation()(*[raw(arguments[n]) for n in self._inputs]))
+
+    def explain(self, arguments: Sequence[Any], html: Any) -> Any:
+        return self._computation().explain(*[raw(arguments[n]) for n in self._inputs], html=html)
 
 
 def run(function: Callable[..., Any], *arguments: Any) -> Any:

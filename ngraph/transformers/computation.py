@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy import ndarray
 
-from ngraph.compiler.ir import IndexOutsideAxis, Program
+from ngraph.compiler.ir import CallOut, Function, IndexOutsideAxis, Program, While
 from ngraph.op_graph.computation import ComputationOp
 from ngraph.op_graph.op import Op
 from ngraph.op_graph.random import KEY, keys
@@ -23,6 +23,15 @@ from ngraph.util.dtypes import Array, is_float
 
 if TYPE_CHECKING:
     from ngraph.transformers.base import Cell, Executable
+
+
+def _runs_on_anything(function: Function) -> bool:
+    """Made-up arguments could keep a loop from ending, or make a call-out fail or print."""
+    return not any(
+        isinstance(node.primitive, While | CallOut)
+        or not all(map(_runs_on_anything, getattr(node.primitive, "bodies", ())))
+        for node in function.nodes
+    )
 
 
 class Computation:
@@ -127,14 +136,17 @@ class Computation:
         result: Profile = self.executable.profile(cells, arguments, repeats)
         return result
 
-    def explain(self, html: str | os.PathLike[str] | None = None) -> Explanation:
+    def explain(self, *args: Any, html: str | os.PathLike[str] | None = None) -> Explanation:
         """The IR after each pass, the kernels, the memory plan and the generated code, as text.
 
-        With `html`, it also writes a page to that path, with the graph and the profile besides.
+        `html` is the path of a page to write, which also has the graph and `profile(*args)`.
         """
         explanation = self._explained()
         if html is not None:
-            profile = self.profile() if hasattr(self.executable, "profile") else None
+            may_run = args or _runs_on_anything(self.program.function)
+            profile = (
+                self.profile(*args) if may_run and hasattr(self.executable, "profile") else None
+            )
             write_page(html, self.computation_op.name, self.computation_op, explanation, profile)
         return explanation
 

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -88,3 +89,25 @@ def test_check_finite_places_a_divergence(ngraph, capsys):
 
     message = capsys.readouterr().err
     assert (status, "which began at" in message, "mlp.py:" in message) == (1, True, True)
+
+
+@pytest.mark.parametrize("data", ["table.csv", "dates.npz"])
+def test_an_export_gives_the_answers_of_predict(ngraph, data):
+    dates = 1.7e9 + np.arange(50.0)[:, None]
+    np.savez("dates.npz", x=dates, price=np.sqrt(np.arange(50)))
+    ngraph("train", "logreg", "--data", data, "--target", "price", "--checkpoint", "run.npz")
+    ngraph("export", "run.npz", "-o", "model.onnx")
+
+    printed = ngraph("predict", "run.npz", "--data", data, "--inputs", "x.npy")
+
+    [found] = onnxruntime.InferenceSession("model.onnx").run(None, {"input": np.load("x.npy")})
+    assert_allclose(found[:, 0], np.array(printed.split()[1:], float), atol=1e-4)
+
+
+def test_the_checkpoint_of_a_copied_recipe_is_not_taken_for_the_originals(ngraph, capsys):
+    copied = [dataclasses.replace(RECIPES[0])]
+    assert not main(["train", copied[0].name, "--epochs", "1", "--checkpoint", "own.npz"], copied)
+    assert not main(["predict", "own.npz"], copied)
+    capsys.readouterr()
+
+    assert "another program's" in ngraph.error("export", "own.npz", "-o", "model.onnx")

@@ -50,3 +50,26 @@ def test_the_page_leaves_the_state_alone(backend, tmp_path):
 
     page = (tmp_path / "step.html").read_text()
     assert ("&lt;b&gt;count" in page, "<b>count" in page, backend.get(count)) == (True, False, 0)
+
+
+def test_a_step_is_not_run_on_made_up_arguments_if_that_could_do_harm(tmp_path, capsys):
+    x = ng.placeholder([])
+    forever = ng.while_loop(lambda p: p < 100, lambda p: p * p, ng.PrintOp(x))
+    step = ngt.allocate_transformer("cpu").computation(forever, x)
+
+    step.explain(html=tmp_path / "without.html")
+    assert not capsys.readouterr().out
+    step.explain(2, html=tmp_path / "with.html")
+
+    pages = [(tmp_path / f"{name}.html").read_text() for name in ("without", "with")]
+    assert ["GFLOP/s" in page for page in pages] == [False, True]
+
+
+def test_a_jitted_function_is_explained_without_running(backend):
+    count = ng.variable([], initial_value=0)
+
+    @ng.jit
+    def step(x):
+        count.value = count + ng.sum(ng.cos(x))
+
+    assert ("'cos'" in step.explain(np.zeros(3)), count.value) == (True, 0)

@@ -183,3 +183,22 @@ def test_in_a_container_the_line_is_where_the_layer_was_made(checking):
     error = failure(checking.computation(neon.Sequential([first, second])(x), x), ONES * 50)
 
     assert "second = neon.Activation(ng.exp)" in str(error)
+
+
+def test_a_failed_step_uses_up_no_random_numbers(checking):
+    dropped = ng.jit(lambda x: ng.dropout(ng.log(x), 0.5) + ng.log(x))
+    ng.seed(0)
+    expected = dropped(2 * ONES)
+    ng.seed(0)
+
+    failure(dropped, -ONES)
+
+    assert_array_equal(dropped(2 * ONES), expected)
+
+
+def test_coordinates_and_arguments_are_in_the_users_terms(checking):
+    product = failure(ng.jit(lambda a: a @ a.T), but_for((1, 0), 1e30))
+    argument = failure(ng.jit(lambda a, b: a + b), ONES, but_for((1, 0), np.nan))
+
+    assert product.coordinates == {0: 1, 1: 1}
+    assert "began at tensor 1 among the arguments" in str(argument)

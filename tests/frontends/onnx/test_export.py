@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ngraph as ng
 import ngraph.transformers as ngt
-from ngraph.frontends.onnx import export
+from ngraph.frontends.onnx import export, load
 from tests.op_table import GROUPS, A, B, X, Y, uses
 
 RNG = np.random.default_rng(0)
@@ -150,7 +150,8 @@ def test_loops_and_branches_take_any_length():
     [
         lambda x: x[::2],
         lambda x: x[:6],
-        lambda x: x[:1000] if x.shape[0] else x,
+        lambda x: x[:100],
+        lambda x: x[-4000:].sum(),
         lambda x: x * x.shape[0] ** -0.5,
         lambda x: x + np.arange(x.shape[0]),
         lambda x: x + np.arange(8),
@@ -189,3 +190,34 @@ def test_what_cannot_be_exported_is_named_and_writes_no_file(tmp_path):
         with pytest.raises(ValueError, match=message):
             export(output, x, tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_inputs_in_a_dict_go_by_name():
+    proto = export(lambda a, b: a - b, {"b": normal(2), "a": normal(2)})
+
+    assert load(proto)(a=[1], b=[0]).tolist() == [1]
+    with pytest.raises(ValueError, match="name the inputs as its parameters"):
+        export(lambda a, b: a - b, {"x": normal(2), "y": normal(2)})
+
+
+def test_a_table_of_positions_leaves_the_length_open():
+    table, x = ng.variable(initial_value=normal(16, 3)), normal(2, 9, 3)
+
+    proto = export(lambda x: x + table[: x.shape[1]], x[:, :4], dynamic=["N", "input_dim1"])
+
+    assert_allclose(run(proto, x)[0], x + table.value[:9])
+
+
+def test_weights_keep_their_paths_and_statistics_stay_untrained():
+    class Scaled(ng.Module):
+        def __init__(self):
+            self.gain = ng.variable(initial_value=normal(3))
+            self.mean = ng.persistent_tensor(initial_value=normal(3))
+
+        def __call__(self, x):
+            return (x - self.mean) * self.gain
+
+    again = export(load(export(Scaled(), {"x": normal(2, 3)})), normal(2, 3))
+
+    model = load(again)
+    assert (list(model.vars()), model.input_names) == (["gain"], ("x",))

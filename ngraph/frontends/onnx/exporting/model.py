@@ -1,5 +1,6 @@
 """`export`."""
 
+import inspect
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,12 +13,12 @@ from onnx import helper, numpy_helper
 import ngraph as ng
 from ngraph import Axis, Op
 from ngraph.frontends.onnx.exporting.builder import Builder, element_type
-from ngraph.frontends.onnx.exporting.drafts import Draft, draft, for_any_lengths
+from ngraph.frontends.onnx.exporting.drafts import Draft, draft, own_name
+from ngraph.frontends.onnx.exporting.lengths import for_any_lengths
 from ngraph.op_graph.errors import explain
 from ngraph.op_graph.storage import as_array
 from ngraph.transformers import Transformer
 from ngraph.transformers.default import require_current
-from ngraph.util import trees
 from ngraph.util.atomic import replacing
 from ngraph.util.dtypes import Array, DType, is_float
 from ngraph.util.source import warn
@@ -26,11 +27,34 @@ _OPSET, _IR_VERSION = 18, 8
 _LARGEST_FILE = 2**31 - 2**20
 
 
-def _by_name(stem: str, given: Any) -> dict[str, Any]:
+def _by_name(stem: str, given: Any, names: Sequence[str | None] = ()) -> dict[str, Any]:
     if isinstance(given, Mapping):
         return {str(name): x for name, x in given.items()}
-    leaves = trees.flatten(given)[0]
-    return {f"{stem}_{n}" if len(leaves) > 1 else stem: x for n, x in enumerate(leaves)}
+    items = list(given) if isinstance(given, list | tuple) else [given]
+    own = names if len(names) == len(items) else [None] * len(items)
+    return {
+        name or (f"{stem}_{n}" if len(items) > 1 else stem): x
+        for n, (name, x) in enumerate(zip(own, items))
+    }
+
+
+def _named_inputs(model: Any, inputs: Any) -> dict[str, Any]:
+    items = _by_name("input", inputs).values()
+    names = [own_name(x) if isinstance(x, Op) else None for x in items]
+    return _by_name("input", inputs, getattr(model, "input_names", names))
+
+
+def _called(model: Any, inputs: Any, ops: dict[str, Op]) -> Any:
+    if not isinstance(inputs, Mapping) or len(ops) == 1:
+        return model(*ops.values())
+    try:
+        inspect.signature(model).bind(**ops)
+    except TypeError as error:
+        fix = "name the inputs as its parameters, or give a list"
+        raise ValueError(
+            explain(f"cannot call the model with {list(ops)}: {error}", [], fix)
+        ) from None
+    return model(**ops)
 
 
 def _placeholders(given: Mapping[str, Any]) -> dict[str, Op]:
@@ -112,13 +136,12 @@ def export(
     """`model` as ONNX, with the weights that `transformer` holds, and written to `path` if given.
 
     `model` is ops that depend on the placeholders `inputs`, or a function to call with `inputs`,
-    which may then be example arrays. Dicts give names. The axes `dynamic`, by default `N`, and
+    which may then be example arrays. Dicts give names, and several inputs in one go by keyword.
+    The axes `dynamic`, by default `N`, and
     those without a length can have any length in the result.
     """
-    given = _by_name("input", inputs)
+    given = _named_inputs(model, inputs)
     placeholders = _placeholders(given)
-    if isinstance(inputs, Op | list | tuple) and all(isinstance(x, Op) for x in given.values()):
-        placeholders = {x.name: x for x in placeholders.values()}
     axes = [axis for x in placeholders.values() for axis in x.axes]
     places = {
         axis.name: (name, dim)
@@ -136,15 +159,18 @@ def export(
         with _resized(axes, dict(zip(free, lengths))):
             results = model
             if callable(model) and not isinstance(model, Op):
-                pairs = zip(placeholders.values(), given.values())
-                ops = [x if isinstance(own, Op) else ng.positional(x) for x, own in pairs]
-                results = model(*ops)
-            outputs = _by_name("output", results)
+                ops = {
+                    name: x if isinstance(given[name], Op) else ng.positional(x)
+                    for name, x in placeholders.items()
+                }
+                results = _called(model, inputs, ops)
+            outputs = _by_name("output", results, getattr(model, "output_names", ()))
             for name, x in outputs.items():
                 if not (isinstance(x, Op) and x.has_value) or name in placeholders:
                     fix = "give tensor ops, with names that no input has"
                     raise ValueError(explain(f"cannot export {x!r} as {name!r}", [], fix))
-            return draft(outputs, placeholders)
+            stored = model.vars() if isinstance(model, ng.Module) else {}
+            return draft(outputs, placeholders, {x: path for path, x in stored.items()})
 
     # At the given lengths first, so that an error there is not put down to another length.
     lengths = {axis.name: axis.length or 97 for axis in axes}
@@ -164,6 +190,10 @@ def export(
     first = next(iter(drafts.values()))
     if transformer is None:
         require_current(transformer := ng.default_transformer(), first.weights.values())
+    values = {name: np.asarray(transformer.get(x)) for name, x in first.weights.items()}
+    # Statistics and frozen weights stay so for whoever imports the file.
+    for name in [name for name, x in first.weights.items() if not x.is_trainable]:
+        first.builder.constants[name] = values.pop(name)
     proto = assembled(
         first.builder,
         [
@@ -174,7 +204,7 @@ def export(
             _described(name, x.dtype, _output_dims(name, n, drafts, free), x)
             for n, (name, x) in enumerate(first.outputs.items())
         ],
-        {name: np.asarray(transformer.get(x)) for name, x in first.weights.items()},
+        values,
     )
     helper.set_model_props(proto, dict(metadata or {}))
     if path is not None:

@@ -62,7 +62,8 @@ class Interpreter:
         self._values |= {n: ng.positional(x) for n, x in zip(graph.inputs, inputs) if x is not None}
         for node in graph.nodes:
             try:
-                self._run_node(node)
+                with ng.metadata(origin=node.label):
+                    self._run_node(node)
             except (ValueError, TypeError, LookupError, ArithmeticError) as error:
                 raise ValueError(f"{node.label}: {error}") from error
             except NotImplementedError as error:
