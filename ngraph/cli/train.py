@@ -21,6 +21,7 @@ from ngraph.cli.output import require_writable, show_notes
 from ngraph.cli.problem import Problem, load_problem
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.training import Training
+from ngraph.util import launch
 
 _MOST_ADDED_EPOCHS = 300
 _SECONDS_BETWEEN_SAVES = 60
@@ -180,11 +181,16 @@ def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
     if earlier and (problem is None or earlier.fingerprint != problem.fingerprint):
         raise ValueError(f"{earlier.path}: its run had other data; give the same --data to resume")
     assert problem is not None
+    flags = {f"--{name.replace('_', '-')}": getattr(options, name) for name in SETTINGS}
+    options.team.require_same({"the recipe": recipe.name, "the data": problem.fingerprint, **flags})
     training = new_training(recipe, options, problem, is_resumed=earlier is not None)
     if earlier:
         earlier.resume(training)
         if is_first and options.checkpoint.resolve() != earlier.path.resolve():
             checkpoints.save(options.checkpoint, training)
+    options.team.require_same({"the step to start from": training.progress.step})
+    if options.team.size < launch.ranks():
+        notes.append(f"each of {launch.ranks()} ranks trains alone; did you mean --distributed?")
     show_notes(notes * is_first)
 
     was_stopped, baselines = _run(training, options), problem.baselines()

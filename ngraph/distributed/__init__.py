@@ -1,4 +1,7 @@
-"""Training in several processes, over MPI. MPI starts when one of these is first used."""
+"""Training in several processes, over MPI.
+
+Under a launcher, importing this starts MPI. Otherwise the first use does.
+"""
 
 from ngraph.distributed.collectives import allgather, allreduce, broadcast
 from ngraph.distributed.data_parallel import DataParallel

@@ -89,7 +89,7 @@ def _lower_rows(op: Op, node: Node) -> Node:
 
 
 def _sum(x: Op) -> Op:
-    return _reduced(x, "sum")
+    return _reduced(x, "sum", SUM)
 
 
 def _extreme_jvp(tangent: Op, y: Op, x: Op) -> Op:
@@ -98,13 +98,17 @@ def _extreme_jvp(tangent: Op, y: Op, x: Op) -> Op:
     return _sum(ng.broadcast(ng.where(wins, tangent, 0), x.axes)) / _sum(ng.stop_gradient(wins))
 
 
-def _allgather_transpose(op: Op, _: int, error: Op) -> Op:
-    return ng.slice_along_axis(_sum(ng.broadcast(error, op.axes)), op.params["ranks"], world().rank)
+def _sum_transpose(op: Op, _: int, error: Op) -> Op:
+    return _reduced(ng.broadcast(error, op.axes), "sum", SUM_OF_ERRORS)
 
 
-def _broadcast_transpose(op: Op, _: int, error: Op) -> Op:
+def _allgather_transpose(op: Op, n: int, error: Op) -> Op:
+    return ng.slice_along_axis(_sum_transpose(op, n, error), op.params["ranks"], world().rank)
+
+
+def _broadcast_transpose(op: Op, n: int, error: Op) -> Op:
     # The other ranks need zeros, but must still take part.
-    return ng.where(world().rank == op.params["root"], _sum(ng.broadcast(error, op.axes)), 0)
+    return ng.where(world().rank == op.params["root"], _sum_transpose(op, n, error), 0)
 
 
 def _lower_allgather(op: Op, x: Node) -> Node:
@@ -112,18 +116,18 @@ def _lower_allgather(op: Op, x: Node) -> Node:
 
 
 _kind = functools.partial(Kind, is_collective=True)
-SUM = _kind(
-    "allreduce", _lower_allreduce, linear, lambda op, _, error: _sum(ng.broadcast(error, op.axes))
-)
+SUM = _kind("allreduce", _lower_allreduce, linear, _sum_transpose)
+# The same in a backward pass, after which a gradient is no longer that of one rank's cost.
+SUM_OF_ERRORS = _kind("allreduce", _lower_allreduce, linear, _sum_transpose)
 EXTREME = _kind("allreduce", _lower_allreduce, per_input(_extreme_jvp))
 ALLGATHER = _kind("allgather", _lower_allgather, linear, _allgather_transpose)
 BROADCAST = _kind("broadcast", _lower_broadcast, linear, _broadcast_transpose)
 ROWS = _kind("exchange of rows", _lower_rows, through=NONE)
 
 
-def _reduced(x: Op, op: str) -> Op:
+def _reduced(x: Op, op: str, kind: Kind) -> Op:
     wide = cast(x, INT32) if x.dtype == BOOL else widened(x)
-    result = Op(SUM if op == "sum" else EXTREME, [wide], wide.axes, wide.dtype, op=op)
+    result = Op(kind, [wide], wide.axes, wide.dtype, op=op)
     result.is_positional = x.is_positional
     return result if op == "sum" and x.dtype == BOOL else cast(result, x.dtype)
 
@@ -134,10 +138,12 @@ def allreduce(x: Any, op: str = "sum") -> Op:
     if checks.one_of(*REDUCTIONS, "mean")("op", op) == "mean":
         x = to_float(x)
         return cast(_sum(widened(x)) / world().size, x.dtype)
-    if op == "sum" or not is_float(x.dtype):
-        return _reduced(x, op)
+    if op == "sum":
+        return _sum(x)
+    if not is_float(x.dtype):
+        return _reduced(x, op, EXTREME)
     # MPI does not say what becomes of a NaN.
-    return ng.where(_reduced(ng.isnan(x), "max"), np.nan, _reduced(x, op))
+    return ng.where(_reduced(ng.isnan(x), "max", EXTREME), np.nan, _reduced(x, op, EXTREME))
 
 
 def allgather(x: Any, axis: Axis | str = "rank") -> Op:

@@ -3,56 +3,34 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 from weakref import WeakKeyDictionary, WeakSet
 
 import ngraph as ng
 from ngraph import Op
 from ngraph.distributed.collectives import allreduce, broadcast, joined_rows
+from ngraph.distributed.shares import share_of_cost, share_of_gradients
 from ngraph.distributed.world import world
-from ngraph.op_graph.bodies import PARAMETER
 from ngraph.op_graph.elementwise import chain
 from ngraph.op_graph.errors import explain
 from ngraph.op_graph.op import ancestors
 from ngraph.op_graph.positions import InternalAxis
 from ngraph.op_graph.rows import Rows
-from ngraph.op_graph.statistics import count
 from ngraph.op_graph.views import regroup
-from ngraph.optim import NaturalGradient, TrainState
+from ngraph.optim import NaturalGradient
 from ngraph.optim.leaves import Leaf, on_values
 from ngraph.optim.optimizer import Optimizer
 from ngraph.optim.state import OptimizerState
 from ngraph.optim.stepping import SCALED, Call, Outcome
 from ngraph.optim.wrappers import Wrapper, an_optimizer
+from ngraph.tracing.running import run
 from ngraph.transformers import Transformer
 from ngraph.util import checks, trees
-from ngraph.util.dtypes import BOOL, FLOAT64, INT32, INT64
+from ngraph.util.dtypes import BOOL, INT32
 
 _BUCKET_BYTES = 2**20
 # The storage that each transformer has had from rank 0.
 _started: WeakKeyDictionary[Transformer, WeakSet[Op]] = WeakKeyDictionary()
-
-
-def _examples_behind(ops: Sequence[Op]) -> Op:
-    """The length of `N`, or else the size of the first input whose size differs by rank."""
-    reached = ancestors(ops)
-    for x in reached:
-        if x.has_value and (batch := x.axes.find_by_name("N")):
-            return count(batch, FLOAT64)
-    inputs = [x for x in reached if x.is_placeholder or x.kind is PARAMETER]
-    if not inputs:
-        return ng.ones([], FLOAT64)
-    listed = ng.make_axis(len(inputs), "input")
-    sizes = ng.stack([ng.cast(count(x.axes, FLOAT64), INT64) for x in inputs], listed)
-    differs = ng.not_equal(allreduce(sizes, "max"), allreduce(sizes, "min"))
-    return ng.cast(
-        ng.where(ng.max(differs), ng.take(sizes, listed, ng.argmax(differs)), 1), FLOAT64
-    )
-
-
-def _share(examples: Any, behind: Sequence[Op]) -> Op:
-    own = _examples_behind(behind) if examples is None else ng.ones([], FLOAT64) * examples
-    return ng.stop_gradient(own / allreduce(own))
 
 
 def _weighted(share: Op, x: Op) -> Op:
@@ -87,9 +65,8 @@ def _summed_together(parts: Sequence[Op]) -> list[Op]:
     return sums
 
 
-def _all_rows(rows: Rows, room: int | None) -> Rows:
-    # Shapes are fixed, and no rank knows the others' batches.
-    joined = InternalAxis(room or 2 * world().size * len(rows.listed) + 1024)
+def _all_rows(rows: Rows, room: int) -> Rows:
+    joined = InternalAxis(room)
     # Spare places hold 0. They repeat the first row, so that a lazy rule touches no other.
     shifted = joined_rows(rows.indices + 1, rows.listed, joined)
     indices = ng.maximum(ng.where(shifted, shifted, shifted[0]) - 1, 0)
@@ -97,12 +74,16 @@ def _all_rows(rows: Rows, room: int | None) -> Rows:
     return dataclasses.replace(rows, indices=ng.cast(indices, rows.indices.dtype), values=values)
 
 
+def _is_replicated(storage: Any) -> bool:
+    """Other storage may hold a rank's own examples."""
+    is_model = storage.is_trainable or storage._is_frozen or storage._is_trained
+    return is_model and not storage.axes.batch_axis()
+
+
 def _start_from_first_rank(transformer: Transformer, state: Sequence[Op]) -> None:
     known = _started.setdefault(transformer, WeakSet())
-    # What has a batch axis is about a rank's own examples. Other orders would follow the results.
-    for storage in sorted(
-        (x for x in state if x not in known and not x.axes.batch_axis()), key=lambda x: x.serial
-    ):
+    # Another order would follow the results, in which ranks may differ.
+    for storage in sorted(filter(_is_replicated, set(state) - set(known)), key=lambda x: x.serial):
         transformer.set(storage, world().from_first(transformer.get(storage)))
         known.add(storage)
 
@@ -118,13 +99,13 @@ class _CostWeight:
     examples: float | None
 
     def scale_loss(self, cost: Op) -> Op:
-        return _weighted(_share(self.examples, [cost]), cost)
+        return _weighted(share_of_cost(cost, self.examples), cost)
 
 
 class DataParallel(Wrapper):
     """Gives `inner` the mean of all ranks' gradients, weighted by their counts of `examples`.
 
-    By default that is the length of the axis `N`, or else the size of an input that varies by rank.
+    By default that is the length of the axis `N`, or else the one length that varies by rank.
     `max_rows` bounds the rows that all ranks together look up in one table.
     """
 
@@ -142,7 +123,13 @@ class DataParallel(Wrapper):
             if isinstance(member, NaturalGradient | DataParallel):
                 problem = f"DataParallel cannot hold a {type(member).__name__}"
                 raise ValueError(explain(problem, [], "wrap a first-order optimizer, once"))
+        # By path, the most rows that this rank has looked up in a step.
+        self._most_rows: dict[str, int] = {}
         world()
+
+    @property
+    def _joint(self) -> Self:
+        return self
 
     @functools.cached_property
     def _cost_weight(self) -> _CostWeight:
@@ -159,32 +146,38 @@ class DataParallel(Wrapper):
     def _agreed(self, flag: Op) -> Op:
         return ng.cast(allreduce(ng.cast(flag, INT32), "min"), BOOL)
 
-    def _init(self, params: Any) -> OptimizerState:
-        return super()._init(_from_first_rank(params))
+    def _first_params(self, params: Any) -> Any:
+        return run(_from_first_rank, params)
 
-    def create(self, params: Any, focus: Any = None) -> TrainState:
-        """Rank 0's `params` with this optimizer and its first state."""
-        return super().create(ng.jit(_from_first_rank)(params), focus)
+    def _entered(self, leaves: list[Leaf], step: Op, overrides: Mapping[str, Any]) -> list[Leaf]:
+        """The leaves as the outermost wrapper must see them, which may sum or skip steps."""
+        values, gradients = [x.value for x in leaves], [x.gradient for x in leaves]
+        if SCALED not in overrides:
+            parts = [x.values if isinstance(x, Rows) else x for x in gradients if x is not None]
+            examples = overrides.get("examples", self._hyper["examples"])
+            weighted = functools.partial(_weighted, share_of_gradients(parts, values, examples))
+            gradients = [on_values(weighted, x) for x in gradients]
+        if all(x.variable is None for x in leaves):
+            # Arrays cannot be replaced before the first gradient, as storage is, but now they can.
+            values = ng.cond(ng.equal(step, 0), _from_first_rank, lambda own: own, values)
+        return [
+            dataclasses.replace(x, value=value, gradient=gradient)
+            for x, value, gradient in zip(leaves, values, gradients)
+        ]
+
+    def _room(self, path: str, rows: Rows) -> int:
+        # Shapes are fixed, and no rank knows the others' batches. Its own may be empty this once.
+        most = self._most_rows[path] = max(self._most_rows.get(path, 0), len(rows.listed))
+        return int(self._hyper["max_rows"] or 2 * world().size * most + 1024)
 
     def _step(self, call: Call) -> Outcome:
         gradients = {x.path: x.gradient for x in call.leaves if x.gradient is not None}
-        if SCALED not in call.overrides:
-            parts = [x.values if isinstance(x, Rows) else x for x in gradients.values()]
-            weighted = functools.partial(_weighted, _share(call.hyper["examples"], parts))
-            gradients = {path: on_values(weighted, x) for path, x in gradients.items()}
         dense = {path: x for path, x in gradients.items() if isinstance(x, Op)}
         for bucket in _buckets(dense):
             gradients |= zip(bucket, _summed_together([dense[path] for path in bucket]))
         for path, x in gradients.items():
             if isinstance(x, Rows):
-                gradients[path] = _all_rows(x, self._hyper["max_rows"])
-        values = [x.value for x in call.leaves]
-        if all(x.variable is None for x in call.leaves):
-            # Arrays cannot be replaced before the first gradient, as storage is, but now they can.
-            values = ng.cond(ng.equal(call.n, 0), _from_first_rank, lambda own: own, values)
-        leaves = [
-            dataclasses.replace(x, value=value, gradient=gradients.get(x.path))
-            for x, value in zip(call.leaves, values)
-        ]
+                gradients[path] = _all_rows(x, self._room(path, x))
+        leaves = [dataclasses.replace(x, gradient=gradients.get(x.path)) for x in call.leaves]
         new, inner = self._inner_step(call, leaves)
         return Outcome(new, {}, (inner,))

@@ -7,6 +7,8 @@ hang. A rank that ends does the same, and one that raises stops the job.
 import atexit
 import ctypes
 import functools
+import multiprocessing
+import os
 import sys
 import time
 from typing import Any, NamedTuple, NoReturn
@@ -16,6 +18,7 @@ import numpy as np
 from ngraph.compiler import build
 from ngraph.compiler.ir import Collective, Node
 from ngraph.op_graph.random import keys
+from ngraph.util import launch
 from ngraph.util.dtypes import BOOL, INT64, Array, DType, dtype_named
 
 REDUCTIONS = ("sum", "max", "min")
@@ -69,10 +72,18 @@ class World:
         self.communicator = self.mpi.COMM_WORLD.Dup()
         self.communicator.Set_errhandler(MPI.ERRORS_ARE_FATAL)
         self.rank, self.size = self.communicator.Get_rank(), self.communicator.Get_size()
+        if self.size == 1 < launch.ranks():
+            raise OSError(
+                f"the launcher has started {launch.ranks()} ranks, but MPI sees this one alone\n"
+                "Fix: use the mpiexec of the MPI that mpi4py loads, or give srun --mpi=pmi2."
+            )
         keys.rank = self.rank
         if self.size > 1:
             self._show_exception, sys.excepthook = sys.excepthook, self._on_exception
             atexit.register(self._on_exit)
+            machine = self.communicator.Split_type(MPI.COMM_TYPE_SHARED)
+            launch.local_cores[:] = machine.allgather(launch.own_cores())
+            machine.Free()
 
     def abort(self, status: int = 1) -> NoReturn:
         """End all ranks."""
@@ -81,7 +92,7 @@ class World:
         # The launcher drops what it has not yet passed on.
         time.sleep(0.2)
         self.mpi.COMM_WORLD.Abort(status)
-        raise SystemExit(status)
+        os._exit(status)
 
     def _on_exception(self, *exception: Any) -> None:
         print(f"rank {self.rank} has failed:", file=sys.stderr)
@@ -202,6 +213,11 @@ class Exchange(NamedTuple):
 
 
 world = functools.cache(World)
+
+# The launcher does not notice a rank that fails before it starts MPI, and the rest wait for ever.
+# A rank's worker process inherits its variables, but is no rank.
+if launch.ranks() > 1 and multiprocessing.current_process().name == "MainProcess":
+    world()
 
 
 def rank() -> int:

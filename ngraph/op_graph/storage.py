@@ -104,6 +104,8 @@ class AssignableTensorOp(Op):
     _initializer: Op | None = None
     # Called with the transformer and all the state of a computation that writes this.
     _before_first_use: Any = None
+    # Training keeps this up to date, so a distributed job starts it from the first rank's value.
+    _is_trained = False
     # A variable that `Module.freeze` has made untrainable.
     _is_frozen = False
     # A constant from `ng.tensor`, which transforms treat as the array that it names.

@@ -110,7 +110,9 @@ class LossScale(Wrapper):
         unscaled = functools.partial(_divided, scale=scale)
         gradients = [leaf.gradient for leaf in call.leaves if leaf.gradient is not None]
         flags = [_is_finite(on_values(unscaled, gradient)) for gradient in gradients]
-        is_good = self._agreed(functools.reduce(ng.logical_and, flags, filled(True, Axes(), BOOL)))
+        is_good = functools.reduce(ng.logical_and, flags, filled(True, Axes(), BOOL))
+        if self._joint is not None:
+            is_good = self._joint._agreed(is_good)
         values, inner = self._inner_step_if(is_good, call, call.leaves, unscaled)
         if not call.hyper["dynamic"]:
             return Outcome(values, {}, (inner,))

@@ -69,6 +69,9 @@ class NaturalGradient(Wrapper):
     ) -> None:
         self._configure(locals())
         self._refuse_loss_scale("NaturalGradient needs true gradients", "put the LossScale outside")
+        if self.inner._joint is not None:
+            problem = "NaturalGradient cannot hold a DataParallel, as its curvature is one rank's"
+            raise ValueError(explain(problem, [], "use a first-order optimizer"))
 
     def _slots(self, leaf: Leaf) -> Slots:
         return {"x": full(leaf.value)} if self._hyper["warm_start"] else {}

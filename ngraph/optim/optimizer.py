@@ -152,6 +152,15 @@ class Optimizer(Stepper):
         ]
         return OptimizerState(stored.step, slots, stored.shared, tuple(inner))
 
+    def _stepped(
+        self, tree: Any, state: OptimizerState, overrides: Mapping[str, Any]
+    ) -> tuple[dict[str, Op], OptimizerState]:
+        """`_advance`, for the optimizer that the user has called."""
+        if self._joint is not None:
+            leaves, structure = trees.flatten(tree)
+            tree = structure.build(self._joint._entered(leaves, state.step, overrides))
+        return self._advance(tree, state, overrides)
+
     def _one_step(
         self,
         paths: Mapping[str, Op],
@@ -172,7 +181,7 @@ class Optimizer(Stepper):
                 p: dataclasses.replace(x, value=ng.value_of(x.variable)) for p, x in tree.items()
             }
             storage = self._storage(at_rest, commits)
-        values, state = self._advance(tree, _read(storage, self._first_state(tree)), overrides)
+        values, state = self._stepped(tree, _read(storage, self._first_state(tree)), overrides)
         for commit in commits:
             commit()
 
@@ -180,6 +189,8 @@ class Optimizer(Stepper):
         pairs = list(zip(targets, structure.leaves_of(state, "the state")))
         pairs += [(paths[path], values[path]) for path, x in tree.items() if not x.is_idle]
         writes = [ng.assign(target, value) for target, value in pairs]
+        for target, _ in pairs:
+            target._is_trained = True
         if building.trace is not None:
             building.trace.updates.update(building.trace.read(target) for target, _ in pairs)
         gradients = [x.gradient for x in tree.values() if x.gradient is not None]
@@ -194,8 +205,11 @@ class Optimizer(Stepper):
         state: OptimizerState = self._compiled["init"](params)
         return state
 
+    def _first_params(self, params: Any) -> Any:
+        return params if self._joint is None else self._joint._first_params(params)
+
     def _init(self, params: Any) -> OptimizerState:
-        return self._first_state(_leaves(params, None))
+        return self._first_state(_leaves(self._first_params(params), None))
 
     def apply_gradient(
         self, params: Any, state: OptimizerState, grads: Any, /, **overrides: Any
@@ -222,7 +236,7 @@ class Optimizer(Stepper):
         state = structure.build(
             ng.cast(fitting(x, like, role), like.dtype) for x, like, role in given
         )
-        values, state = self._advance(tree, state, overrides)
+        values, state = self._stepped(tree, state, overrides)
         return trees.map_leaves(lambda leaf: values[leaf.path], tree), state
 
     def create(self, params: Any, focus: Any = None) -> TrainState:
@@ -230,6 +244,7 @@ class Optimizer(Stepper):
         from ngraph.optim.wrappers import MultiOptimizer  # a subclass of this one
 
         optimizer = self if focus is None else MultiOptimizer([(focus, self)])
+        params = self._first_params(params)
         return TrainState(optimizer, params, optimizer.init_state(params))
 
 

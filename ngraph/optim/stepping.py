@@ -106,11 +106,10 @@ class Stepper(ng.Module):
     def _step(self, call: Call) -> Outcome:
         raise NotImplementedError
 
-    def _agreed(self, flag: Op) -> Op:
-        """Whether `flag` holds in every process that must take the same branch as this one."""
-        for inner in self._inners:
-            flag = inner._agreed(flag)
-        return flag
+    @property
+    def _joint(self) -> Any:
+        """The `DataParallel` that this is or holds, or None."""
+        return self._inners[0]._joint if self._inners else None
 
     def _family(self) -> list[Any]:
         return [self, *(member for inner in self._inners for member in inner._family())]

@@ -7,6 +7,7 @@ from typing import Any, Self
 import ngraph as ng
 from ngraph import Op
 from ngraph.op_graph.elementwise import widened
+from ngraph.op_graph.errors import explain
 from ngraph.op_graph.rows import Rows
 from ngraph.optim.hyper import average, times
 from ngraph.optim.leaves import Leaf, Slots, on_values
@@ -155,6 +156,10 @@ def _groups(name: str, value: Any) -> tuple[tuple[Any, Optimizer], ...]:
         )
         for a, b in groups
     )
+    joints = [inner._joint for _, inner in pairs]
+    if len({None if x is None else (x._hyper["examples"],) for x in joints}) > 1:
+        problem = f"{name} differ in their use of DataParallel"
+        raise ValueError(explain(problem, [], "put one DataParallel around the MultiOptimizer"))
     members = [id(member) for _, inner in pairs for member in inner._family()]
     if len(set(members)) < len(members):
         # In the graph style the two groups would share, and fight over, one step count.

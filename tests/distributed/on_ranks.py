@@ -165,6 +165,100 @@ def check_modules_and_trees():
     assert_same_on_all_ranks([w.value, first.target["w"]])
 
 
+def own_part(counts):
+    return np.arange(sum(counts), dtype=np.float32)[sum(counts[:RANK]) :][: counts[RANK]]
+
+
+def slope(w, x):
+    return ng.grad(lambda w: ng.mean(ng.square(w - x)))(w)
+
+
+def check_only_the_model_starts_from_the_first_rank():
+    data = ng.persistent_tensor({"example": 2}, initial_value=RANK)
+    w, frozen = ng.variable([], initial_value=RANK), ng.variable([], initial_value=RANK + 1)
+    trained, norm = ng.persistent_tensor([], initial_value=RANK + 2), neon.BatchNorm(rho=0.5)
+    loss = ng.mean(ng.square(w - data) * frozen) + ng.sum(norm(ng.zeros({"N": 2, "F": 1})))
+    optimizer = optim.EMA(DataParallel(optim.SGD(0.5)), 0.5)
+    transformer = ngt.make_transformer()
+    step = transformer.computation(optimizer(loss + 0 * trained, [w, trained]))
+    transformer.set(norm.gmean, [RANK + 6])
+    transformer.set(optimizer.step, RANK + 3)
+
+    step()
+
+    found = [transformer.get(x) for x in (data, frozen, trained, norm.gmean, optimizer.step)]
+    assert [x.tolist() for x in found] == [[RANK, RANK], 1, 2, [3], 4]
+    assert_allclose(transformer.get(w), (SIZE - 1) / 2, rtol=1e-6)
+
+
+def check_wrappers_outside_weigh_each_batch_by_itself():
+    optimizer = optim.Accumulate(DataParallel(optim.SGD(0.5)), 2)
+    state = optimizer.create(np.float32(RANK))
+    step = ng.jit(lambda state, x: state.apply_gradient(slope(state.target, x)))
+    assert state.target == 0
+
+    for counts in COUNTS:
+        state = step(state, own_part(counts))
+
+    assert_allclose(state.target, np.mean([(sum(x) - 1) / 2 for x in COUNTS]), rtol=1e-6)
+
+
+def check_arrays_start_from_the_first_rank_inside_any_wrapper():
+    optimizer, own = optim.EMA(DataParallel(optim.SGD(1.0), examples=1), 0.5), np.float32(RANK + 4)
+
+    w, state = optimizer.apply_gradient(own, optimizer.init_state(own), np.float32(2))
+
+    assert_allclose([w, optimizer.averaged(state)], [2, 3], rtol=1e-6)
+
+
+def check_two_steps_in_one_call_each_have_their_own_batch():
+    @ng.jit
+    def steps(state, x, y):
+        state = state.apply_gradient(slope(state.target, x))
+        return state.apply_gradient(slope(state.target, y))
+
+    state = steps(DataParallel(optim.SGD(0.25)).create(np.float32(0)), *map(own_part, COUNTS))
+
+    first, second = ((sum(x) - 1) / 2 for x in COUNTS)
+    assert_allclose(state.target, first / 4 + second / 2, rtol=1e-6)
+
+
+def check_counts_are_not_guessed():
+    state, own = DataParallel(optim.SGD(0.5)).create(np.float32(0)), own_part(COUNTS[0])
+    step = ng.jit(lambda state, x: state.apply_gradient(slope(state.target, x)))
+    for shape in [(2, RANK + 1), (RANK + 1, RANK + 2)]:
+        with pytest.raises(ValueError, match=r"(?s)cannot tell.*examples"):
+            step(state, np.ones(shape, np.float32))
+    with pytest.warns(UserWarning, match="weigh the same"):
+        unweighted = state.apply_gradient(np.float32(RANK))
+    closed_over = ng.jit(lambda state: state.apply_gradient(slope(state.target, own)))(state)
+
+    assert_allclose(unweighted.target, -(SIZE - 1) / 4, rtol=1e-6)
+    assert_allclose(closed_over.target, (sum(COUNTS[0]) - 1) / 2, rtol=1e-6)
+
+
+def check_mixed_gradients_are_not_weighted():
+    def loss(w, x):
+        return ng.mean(x * ng.scan(lambda c, _: (allreduce(c), None), w, np.zeros(1))[0])
+
+    state = DataParallel(optim.SGD(1.0)).create(np.float32(0))
+    step = ng.jit(lambda state, x: state.apply_gradient(ng.grad(loss)(state.target, x)))
+
+    assert_allclose(step(state, np.ones(2, np.float32)).target, -SIZE, rtol=1e-6)
+    with pytest.raises(ValueError, match=r"(?s)has mixed.*opt\(cost\)"):
+        step(state, own_part(COUNTS[0]))
+
+
+def check_a_rank_without_examples_has_room_for_rows():
+    table, optimizer = ng.variable({"V": 2}, initial_value=0), DataParallel(optim.SGD(1.0))
+    transformer = ngt.make_transformer()
+    for count in (2000, 2000 * (RANK == 0)):
+        ids = ng.constant(np.ones(count), {"N": count}, np.int32)
+        transformer.computation(optimizer(ng.take(table, "V", ids)))()
+
+    assert_allclose(transformer.get(table), [0, -2], rtol=1e-4)
+
+
 def check_mistakes():
     x = ng.constant(np.ones(3), {"A": 3})
     others = {

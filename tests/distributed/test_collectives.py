@@ -44,6 +44,23 @@ def test_ranks_share_the_cores_of_their_machine(monkeypatch, given, threads):
     assert ngt.allocate_transformer("cpu").threads == threads
 
 
+@pytest.mark.parametrize(("second", "threads"), [(range(8), 4), (range(8, 16), 8)])
+def test_ranks_share_only_the_cores_that_they_have_in_common(monkeypatch, second, threads):
+    monkeypatch.setattr("os.cpu_count", lambda: 128)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.delenv("NGRAPH_THREADS", raising=False)
+    monkeypatch.setattr("ngraph.util.launch.local_cores", [set(range(8)), set(second)])
+
+    assert ngt.allocate_transformer("cpu").threads == threads
+
+
 def test_an_optimizer_that_needs_the_whole_batch_is_refused():
     with pytest.raises(ValueError, match="cannot hold a NaturalGradient"):
         distributed.DataParallel(optim.NaturalGradient(optim.SGD(0.1)))
+    with pytest.raises(ValueError, match="cannot hold a DataParallel"):
+        optim.NaturalGradient(optim.EMA(distributed.DataParallel(optim.SGD(0.1))))
+
+
+def test_groups_that_would_drift_apart_are_refused():
+    with pytest.raises(ValueError, match="differ in their use of DataParallel"):
+        optim.MultiOptimizer([("a", distributed.DataParallel(optim.SGD(1))), ("b", optim.SGD(1))])

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -88,3 +89,57 @@ def test_a_mistake_in_the_arguments_ends_all_ranks(mpiexec):
 
     assert outcome.returncode
     assert "absent.npz" in outcome.stderr
+
+
+@pytest.mark.parametrize("failure", ["raise KeyError('no data')", "sys.exit('no data')"])
+def test_a_rank_that_fails_before_its_first_call_ends_the_job(mpiexec, failure):
+    code = f"""
+import os, sys
+from ngraph import distributed, optim
+if os.environ["PMI_RANK"] == "1":
+    {failure}
+distributed.DataParallel(optim.SGD(1)).create(1.0)
+"""
+    outcome = mpiexec(2, "-c", code)
+
+    assert outcome.returncode
+    assert "no data" in outcome.stderr
+
+
+def test_a_worker_of_a_rank_is_no_rank(mpiexec, tmp_path):
+    (tmp_path / "main.py").write_text("""
+import multiprocessing
+from ngraph import distributed
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(f"<{pool.apply(abs, [-distributed.size()])}>")
+""")
+    outcome = mpiexec(2, tmp_path / "main.py")
+
+    assert (outcome.returncode, outcome.stdout.count("<2>")) == (0, 2), outcome.stderr
+
+
+def test_ranks_that_train_alone_are_told_so(mpiexec):
+    outcome = mpiexec(2, *TRAIN, "--epochs", 1)
+
+    assert (outcome.returncode, outcome.stderr.count("did you mean --distributed")) == (0, 2)
+
+
+def test_ranks_that_mpi_cannot_see_are_refused(monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    arguments = [sys.executable, *map(str, TRAIN), "--distributed"]
+
+    outcome = subprocess.run(arguments, capture_output=True, text=True, timeout=180)
+
+    assert outcome.returncode == 1
+    assert outcome.stderr.startswith("ngraph: error: the launcher has started 4 ranks")
+
+
+def test_ranks_with_other_settings_are_refused(mpiexec):
+    first = (*TRAIN, "--distributed")
+
+    outcome = mpiexec(1, *first, ":", "-n", 1, sys.executable, *first, "--seed", 1)
+
+    assert outcome.returncode
+    assert "ranks 0 and 1 differ in" in outcome.stderr
+    assert "--seed" in outcome.stderr

@@ -21,10 +21,7 @@ def _thread_count(threads: int | None) -> int:
         else ("NGRAPH_THREADS", os.environ.get("NGRAPH_THREADS"))
     )
     if given is None or given == "":
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        # The ranks of a job share their machine, unless the launcher has bound them already.
-        fair = (os.cpu_count() or 1) // launch.local_ranks()
-        return max(min(cores or 1, fair, MOST_THREADS), 1)
+        return min(launch.fair_cores(), MOST_THREADS)
     if not (str(given).strip().isdecimal() and 1 <= int(given) <= MOST_THREADS):
         raise ValueError(f"{role} must be a whole number from 1 to {MOST_THREADS}, not {given!r}")
     return int(given)

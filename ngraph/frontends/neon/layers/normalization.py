@@ -6,7 +6,6 @@ from typing import Any
 
 import ngraph as ng
 from ngraph import Axes, Op
-from ngraph.distributed import allreduce
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.weights import floats, new_weight, shifted, suited
@@ -19,6 +18,9 @@ from ngraph.util.dtypes import FLOAT32, FLOAT64
 
 
 def _mean_across_ranks(over: Axes) -> Callable[[Op], Op]:
+    # Under a launcher this import starts MPI, which other users of layers may not want.
+    from ngraph.distributed import allreduce
+
     elements = allreduce(count(over, FLOAT64))
     return lambda x: allreduce(ng.sum(x, over=over)) / ng.cast(elements, x.dtype)
 
@@ -64,6 +66,7 @@ class BatchNorm(Layer):
             self.beta = new_weight("beta", kept, self.init_beta, x, "bias")
             self.gmean = ng.persistent_tensor(kept, x.dtype, 0, name="gmean")
             self.gvar = ng.persistent_tensor(kept, x.dtype, 1, name="gvar")
+            self.gmean._is_trained = self.gvar._is_trained = True
             self.rho = ng.persistent_tensor((), x.dtype, self.rho, name="rho")
 
         def normalized(mean: Op, variance: Op) -> Op:
