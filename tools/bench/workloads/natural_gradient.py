@@ -18,10 +18,15 @@ def problem(odd: bool, scale: int = 1) -> Problem:
     rng = np.random.default_rng(0)
     weights = [normal(rng, 64, hidden, fan_in=64), np.zeros(hidden, np.float32)]
     weights += [normal(rng, hidden, 10, fan_in=hidden), np.zeros(10, np.float32)]
-    picks = [rng.permutation(np.tile(table, (scale, 1)))[: batch * scale] for _ in range(BATCHES)]
-    return Problem(
-        weights, [(rows[:, :-1].astype(np.float32) / 16, rows[:, -1].copy()) for rows in picks]
-    )
+    table = np.tile(table, (scale, 1))
+    picks = [rng.permutation(table)[: batch * scale] for _ in range(BATCHES // 2)]
+    # Each image meets two labels. Once a model fits, CG converges before its last iteration.
+    batches = [
+        (rows[:, :-1].astype(np.float32) / 16, (rows[:, -1] + shift) % 10)
+        for shift in (0, 1)
+        for rows in picks
+    ]
+    return Problem(weights, batches)
 
 
 def with_ngraph(problem: Problem) -> Step:
