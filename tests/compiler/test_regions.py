@@ -72,7 +72,8 @@ def test_a_convolution_shares_a_kernel_with_its_pooling(order):
 
 @pytest.mark.parametrize("order", ["TNF", "FTN"])
 def test_each_thread_takes_its_share_of_the_batch_through_all_steps(order):
-    loops = [k for k in kernels_of(recurrence(order)) if k.spans_steps]
+    ragged = recurrence(order, width=70)  # weights are padded where no vector width divides them
+    loops = [k for k in kernels_of(ragged) if k.spans_steps]
 
     assert [(k.length, k.tile) for k in loops] == [(32, 16)] * 2
     for stage in (s for k in loops for s in k.stages if isinstance(s.core, Product)):
