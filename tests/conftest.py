@@ -1,3 +1,4 @@
+import gc
 import os
 
 import ml_dtypes  # noqa: F401  (tests give NumPy the name "bfloat16")
@@ -22,6 +23,11 @@ def pytest_collection_modifyitems(config, items):
             if "backend" in item.fixturenames
             or item.path.parent.name in ("device", "random_graphs")
         ]
+
+
+def pytest_collection_finish():
+    # Modules and test items live to the end, so the collector need not walk them again and again.
+    gc.freeze()
 
 
 @pytest.fixture(params=BACKENDS)
