@@ -15,6 +15,7 @@ from typing import Any
 
 import ngraph as ng
 import ngraph.transformers as ngt
+from ngraph.transformers.registry import default_name
 
 _DISTRIBUTION = "ngraph-compiler"
 _SECONDS_TO_START = 60
@@ -102,7 +103,7 @@ def _report() -> dict[str, Any]:
         faults = dict(zip(providers, pool.map(_fault_in_a_new_process, providers)))
     # A class that the running program defines is not to be found by another process.
     faults |= {name: fault_of(name) for name in names if name not in providers}
-    default = os.environ.get("NGRAPH_BACKEND") or "cpu"
+    default = default_name()
     if default not in names:
         notes.append(f"the default back end, {default!r}, is not installed")
     versions = {extra: {x: _version(x) for x in own} for extra, own in _requirements().items()}

@@ -285,6 +285,13 @@ class Function:
         """What the outputs need, each after its inputs. Anything else is dead."""
         return ancestors(self.outputs)
 
+    def nested_nodes(self) -> Iterator[Node]:
+        """`nodes`, each followed by those of its bodies at every depth."""
+        for node in self.nodes:
+            yield node
+            for body in getattr(node.primitive, "bodies", ()):
+                yield from body.nested_nodes()
+
     def _lines(self) -> Iterator[str]:
         names = {node: f"%{n}" for n, node in enumerate(dict.fromkeys([*self.inputs, *self.nodes]))}
         for node, name in names.items():

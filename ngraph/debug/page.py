@@ -125,13 +125,10 @@ def _profile(parent: Element, kernels: Sequence[Any]) -> None:
     table.set("id", "kernels")
     slowest = max((kernel.seconds for kernel in kernels), default=0) or 1
     for kernel in sorted(kernels, key=lambda kernel: -kernel.seconds):
-        row, per_second = add(table, "tr"), 1e-9 / (kernel.seconds or float("inf"))
+        row = add(table, "tr")
+        cells = [add(row, "td", figure) for figure in kernel.figures(total)]
         bar = f"linear-gradient(to left, #d6e6f9 {kernel.seconds / slowest:.0%}, #0000 0)"
-        add(row, "td", f"{kernel.seconds * 1e3:.3f}", style=f"min-width:90px;background:{bar}")
-        add(row, "td", f"{100 * kernel.seconds / (total or 1):.1f}")
-        add(row, "td", str(kernel.calls))
-        add(row, "td", f"{kernel.flops * per_second:.1f}")
-        add(row, "td", f"{kernel.bytes * per_second:.1f}")
+        cells[0].set("style", f"min-width:90px;background:{bar}")
         add(row, "td", kernel.name)
         sources = add(row, "td")
         for source in sorted(kernel.sources):

@@ -138,11 +138,9 @@ def _is_worked_out_when_read(node: Node) -> bool:
 
 
 def exchanges_in(function: Function) -> Iterator[Any]:
-    for node in function.nodes:
+    for node in function.nested_nodes():
         if isinstance(node.primitive, ir.Collective):
             yield node.primitive.exchange
-        for body in getattr(node.primitive, "bodies", ()):
-            yield from exchanges_in(body)
 
 
 class Tracker:

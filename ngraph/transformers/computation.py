@@ -27,11 +27,7 @@ if TYPE_CHECKING:
 
 def _runs_on_anything(function: Function) -> bool:
     """Made-up arguments could keep a loop from ending, or make a call-out fail or print."""
-    return not any(
-        isinstance(node.primitive, While | CallOut)
-        or not all(map(_runs_on_anything, getattr(node.primitive, "bodies", ())))
-        for node in function.nodes
-    )
+    return not any(isinstance(x.primitive, While | CallOut) for x in function.nested_nodes())
 
 
 class Computation:

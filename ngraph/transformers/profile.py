@@ -29,6 +29,17 @@ class KernelTime(NamedTuple):
             summary.title(kernel), calls, seconds, flops, traffic, summary.sources(kernel)
         )
 
+    def figures(self, step_seconds: float) -> tuple[str, str, str, str, str]:
+        """For a table: ms, % of the step, calls, GFLOP/s and GB/s."""
+        per_second = 1e-9 / (self.seconds or float("inf"))
+        return (
+            f"{self.seconds * 1e3:.3f}",
+            f"{100 * self.seconds / (step_seconds or 1):.1f}",
+            str(self.calls),
+            f"{self.flops * per_second:.1f}",
+            f"{self.bytes * per_second:.1f}",
+        )
+
 
 class Profile(list[KernelTime]):
     """The kernels in the order that they run. It prints as a table."""
@@ -39,19 +50,7 @@ class Profile(list[KernelTime]):
 
     def __repr__(self) -> str:
         table = [("ms", "%", "calls", "GFLOP/s", "GB/s", "kernel", "source")]
-        for row in self:
-            per_second = 1e-9 / (row.seconds or float("inf"))
-            table.append(
-                (
-                    f"{row.seconds * 1e3:.3f}",
-                    f"{100 * row.seconds / (self.seconds or 1):.1f}",
-                    str(row.calls),
-                    f"{row.flops * per_second:.1f}",
-                    f"{row.bytes * per_second:.1f}",
-                    row.name,
-                    listed(row.sources),
-                )
-            )
+        table += [(*row.figures(self.seconds), row.name, listed(row.sources)) for row in self]
         table.append((f"{self.seconds * 1e3:.3f}", "", "", "", "", "in all", ""))
         widths = [max(map(len, column)) for column in zip(*table)]
         return "\n".join(

@@ -61,11 +61,10 @@ class Listing:
 
     def memory(self) -> str:
         own = self._schedule
-        timeline = list(ir.all_steps(own.steps))
         users: dict[Buffer, list[int]] = {}
-        for kernel in (step for step in timeline if isinstance(step, ir.Kernel)):
+        for kernel, number in self._numbers.items():
             for x, _ in ir.uses(kernel):
-                users.setdefault(x.memory, []).append(self._numbers[kernel])
+                users.setdefault(x.memory, []).append(number)
         lines = [
             f"The arena has {own.arena_bytes:,} bytes, for temporaries of "
             f"{sum(x.nbytes for x in own.offsets):,} in all.",

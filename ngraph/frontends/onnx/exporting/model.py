@@ -137,8 +137,8 @@ def export(
 
     `model` is ops that depend on the placeholders `inputs`, or a function to call with `inputs`,
     which may then be example arrays. Dicts give names, and several inputs in one go by keyword.
-    The axes `dynamic`, by default `N`, and
-    those without a length can have any length in the result.
+    The axes `dynamic`, by default `N`, and those without a length can have any length in the
+    result.
     """
     given = _named_inputs(model, inputs)
     placeholders = _placeholders(given)
