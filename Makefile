@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test test-pycuda test-gpu-all lint bench
 
-GPU_TESTS := tests/ngraph_cuda/device tests/test_pitfalls.py tests/op_graph/test_effects.py \
+GPU_TESTS := tests/ngraph_cuda/device tests/test_pitfalls.py tests/graph/test_effects.py \
 	tests/tracing/test_control_flow.py tests/transformers/test_calls.py \
 	tests/transformers/test_suite.py \
 	tests/random_graphs/test_random_graphs.py::test_back_ends_agree

@@ -5,14 +5,15 @@ Results keep the operand's axis names. A matrix with NaN or an infinity gives Na
 
 from typing import Any
 
-from ngraph.op_graph import matrices, promotion
-from ngraph.op_graph.alignment import aligned, as_operands, common_axes, numbered_like, opened
-from ngraph.op_graph.axes import Axes, Axis, DerivedAxis
-from ngraph.op_graph.elementwise import cast, refuse_mixing, to_float, widened
-from ngraph.op_graph.errors import axes_error
-from ngraph.op_graph.op import Kind, Op
-from ngraph.op_graph.positions import InternalAxis
-from ngraph.op_graph.views import broadcast, cast_axes, positional, relabel
+from ngraph.graph.axes import Axes, Axis, DerivedAxis
+from ngraph.graph.errors import axes_error
+from ngraph.graph.op import Kind, Op
+from ngraph.graph.positions import InternalAxis
+from ngraph.ops import promotion
+from ngraph.ops.alignment import aligned, as_operands, common_axes, numbered_like, opened
+from ngraph.ops.elementwise.base import cast, refuse_mixing, to_float, widened
+from ngraph.ops.linalg import factorizations as matrices
+from ngraph.ops.views import broadcast, cast_axes, positional, relabel
 
 __all__ = ["cholesky", "eigh", "qr", "solve"]
 

@@ -1,4 +1,4 @@
-"""Record PyTorch's values and gradients for tests/op_graph/test_recorded.py.
+"""Record PyTorch's values and gradients for tests/ops/test_recorded.py.
 
 Run it from the repository's root, with the `bench` extra installed. Each case is one flat float64
 array: the inputs, the error, the output and the gradients. `cases` holds their shapes and settings.
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-TARGET = Path(__file__).parent.parent / "tests" / "op_graph" / "pytorch.npz"
+TARGET = Path(__file__).parent.parent / "tests" / "ops" / "pytorch.npz"
 
 
 def conv(x, w, stride=1, padding=0, dilation=1):

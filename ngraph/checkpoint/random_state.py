@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.op_graph.random import keys
+from ngraph.graph.keys import keys
 from ngraph.util import trees
 
 

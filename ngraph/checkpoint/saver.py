@@ -10,8 +10,8 @@ import numpy as np
 
 from ngraph.checkpoint import formats, transfer
 from ngraph.checkpoint.reader import Path, Reader, refusal
-from ngraph.op_graph.op import Op, ancestors
-from ngraph.op_graph.random import FRESH_KEY
+from ngraph.graph.keys import FRESH_KEY
+from ngraph.graph.op import Op, ancestors
 from ngraph.tracing.module import _is_state
 from ngraph.transformers import Transformer
 from ngraph.util import trees

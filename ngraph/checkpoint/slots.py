@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.storage import value_of
+from ngraph.graph.op import Op
+from ngraph.graph.storage import value_of
 from ngraph.optim.leaves import Leaf, Slots
 from ngraph.optim.optimizer import Optimizer
 from ngraph.optim.wrappers import MultiOptimizer

@@ -9,11 +9,11 @@ import numpy as np
 
 from ngraph.checkpoint import formats, random_state
 from ngraph.checkpoint.reader import AxisNames, Path, Reader, refusal
-from ngraph.op_graph.bodies import PARAMETER
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.positions import positional_axes
-from ngraph.op_graph.rules import shape_of
-from ngraph.op_graph.storage import as_dtype
+from ngraph.graph.bodies import PARAMETER
+from ngraph.graph.op import Op
+from ngraph.graph.positions import positional_axes
+from ngraph.graph.rules import shape_of
+from ngraph.graph.storage import as_dtype
 from ngraph.transformers import Transformer
 from ngraph.util.dtypes import Array, convert, is_float, is_supported
 

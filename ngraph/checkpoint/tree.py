@@ -7,9 +7,9 @@ from ngraph.checkpoint import formats, transfer
 from ngraph.checkpoint.reader import Path, Reader, refusal
 from ngraph.checkpoint.safetensors_file import dotted
 from ngraph.checkpoint.slots import Held, Plan, keeper_of
-from ngraph.op_graph.context import building
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.storage import as_array
+from ngraph.graph.context import building
+from ngraph.graph.op import Op
+from ngraph.graph.storage import as_array
 from ngraph.tracing.module import Module, _is_state
 from ngraph.tracing.values import is_tensor
 from ngraph.transformers.default import default_transformer, require_current

@@ -9,8 +9,8 @@ from ngraph.cli.output import require_writable, show_notes
 from ngraph.cli.problem import load_problem
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.train import fill_in_defaults, new_training
-from ngraph.transformers.explanation import write_page
-from ngraph.transformers.registry import default_name, transformer_class
+from ngraph.transformers.plugins import transformer_class
+from ngraph.transformers.registry import default_name
 
 
 def explain(options: Namespace, recipes: Sequence[Recipe]) -> None:
@@ -36,4 +36,4 @@ def explain(options: Namespace, recipes: Sequence[Recipe]) -> None:
     computation = transformer.add_computation(step) if can_run else None
     has_profile = computation is not None and hasattr(computation.executable, "profile")
     profile = computation.profile(*batch) if computation and has_profile else None
-    write_page(options.html, f"{recipe.name} on {name}", step, explanation, profile)
+    explanation._write_page(options.html, f"{recipe.name} on {name}", step, profile)

@@ -12,7 +12,7 @@ from ngraph.cli.model import Model
 from ngraph.cli.output import require_writable
 from ngraph.cli.recipe import Recipe
 from ngraph.data.coding import Coding
-from ngraph.op_graph.views import regroup
+from ngraph.ops.views import regroup
 from ngraph.util.dtypes import FLOAT32, FLOAT64, DType
 
 

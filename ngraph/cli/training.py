@@ -16,7 +16,7 @@ from ngraph.cli.problem import PADDING, Problem
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.team import Team
 from ngraph.data import Examples
-from ngraph.op_graph.computation import ComputationOp
+from ngraph.graph.computation import ComputationOp
 from ngraph.util.dtypes import Array
 
 _CURVE_POINTS = 500

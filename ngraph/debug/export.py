@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ngraph.op_graph.bodies import Body
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.op import Op
+from ngraph.graph.bodies import Body
+from ngraph.graph.errors import explain
+from ngraph.graph.op import Op
 from ngraph.util.walk import postorder
 
 if TYPE_CHECKING:

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from ngraph.debug.export import bodies_of, kind_of, scope_of
-from ngraph.op_graph.bodies import RESULT
-from ngraph.op_graph.computation import ComputationOp
-from ngraph.op_graph.op import Op
+from ngraph.graph.bodies import RESULT
+from ngraph.graph.computation import ComputationOp
+from ngraph.graph.op import Op
 from ngraph.util.source import Source
 from ngraph.util.walk import postorder
 

@@ -8,7 +8,7 @@ from ngraph.debug.export import kind_of
 from ngraph.debug.markup import add
 from ngraph.debug.outline import Group, Item, Outline, code_at, short
 from ngraph.debug.picture import drawing, given_name
-from ngraph.op_graph.computation import ComputationOp
+from ngraph.graph.computation import ComputationOp
 from ngraph.util.walk import postorder
 
 # A browser lays out a long text only where it is in view, if the text comes in pieces.

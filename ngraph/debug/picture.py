@@ -19,7 +19,7 @@ from ngraph.debug.outline import (
     code_at,
     short,
 )
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 
 Link = Callable[[Group], str]
 

@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
-import ngraph as ng
-from ngraph import Axes, Axis, Op
-from ngraph.compiler import build, ir
-from ngraph.compiler.ir import Node
+import ngraph.core as ng
+from ngraph import ir
+from ngraph.core import Axes, Axis, Op
 from ngraph.distributed.world import REDUCTIONS, Exchange, Signature, world
-from ngraph.op_graph.elementwise import cast, to_float, widened
-from ngraph.op_graph.errors import axes_error
-from ngraph.op_graph.op import NONE, Kind
-from ngraph.op_graph.positions import InternalAxis
-from ngraph.op_graph.rules import arranged, linear, per_input, spread
-from ngraph.op_graph.storage import operand
+from ngraph.graph.errors import axes_error
+from ngraph.graph.op import NONE, Kind
+from ngraph.graph.positions import InternalAxis
+from ngraph.graph.rules import arranged, spread
+from ngraph.graph.storage import operand
+from ngraph.ir import Node, build
+from ngraph.ops.elementwise.base import cast, to_float, widened
+from ngraph.ops.rules import linear, per_input
 from ngraph.util import checks
 from ngraph.util.dtypes import BOOL, INT32, is_float
 

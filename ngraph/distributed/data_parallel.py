@@ -6,17 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 from weakref import WeakKeyDictionary, WeakSet
 
-import ngraph as ng
-from ngraph import Op
+import ngraph.core as ng
+from ngraph.core import Op
 from ngraph.distributed.collectives import allreduce, broadcast, joined_rows
 from ngraph.distributed.shares import share_of_cost, share_of_gradients
 from ngraph.distributed.world import world
-from ngraph.op_graph.elementwise import chain
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.op import ancestors
-from ngraph.op_graph.positions import InternalAxis
-from ngraph.op_graph.rows import Rows
-from ngraph.op_graph.views import regroup
+from ngraph.graph.errors import explain
+from ngraph.graph.op import ancestors
+from ngraph.graph.positions import InternalAxis
+from ngraph.ops.elementwise.base import chain
+from ngraph.ops.indexing.rows import Rows
+from ngraph.ops.views import regroup
 from ngraph.optim import NaturalGradient
 from ngraph.optim.leaves import Leaf, on_values
 from ngraph.optim.optimizer import Optimizer

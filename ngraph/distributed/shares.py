@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-import ngraph as ng
-from ngraph import Axes, Op
-from ngraph.compiler import build
-from ngraph.compiler.ir import Node
+import ngraph.core as ng
+from ngraph.core import Axes, Op
 from ngraph.distributed.collectives import SUM_OF_ERRORS, allgather, allreduce
 from ngraph.distributed.world import world
-from ngraph.op_graph.bodies import PARAMETER
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.op import NONE, Kind, ancestors
-from ngraph.op_graph.statistics import count
-from ngraph.op_graph.storage import AssignableTensorOp
+from ngraph.graph.bodies import PARAMETER
+from ngraph.graph.errors import explain
+from ngraph.graph.op import NONE, Kind, ancestors
+from ngraph.graph.storage import AssignableTensorOp
+from ngraph.ir import Node, build
+from ngraph.ops.reductions.statistics import count
 from ngraph.util.dtypes import FLOAT64, Array
 from ngraph.util.source import warn
 from ngraph.util.walk import postorder

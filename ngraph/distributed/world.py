@@ -15,9 +15,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ngraph.compiler import build
-from ngraph.compiler.ir import Collective, Node
-from ngraph.op_graph.random import keys
+from ngraph.graph.keys import keys
+from ngraph.ir import Collective, Node, build
 from ngraph.util import launch
 from ngraph.util.dtypes import BOOL, INT64, Array, DType, dtype_named
 

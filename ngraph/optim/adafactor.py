@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axes, Op
-from ngraph.op_graph.statistics import average as mean_over
+import ngraph.core as ng
+from ngraph.core import Axes, Op
+from ngraph.ops.reductions.statistics import average as mean_over
 from ngraph.optim.hyper import LearningRate, average, plus, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.rule import Rule, Step, full, keywords

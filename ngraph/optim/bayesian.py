@@ -3,9 +3,10 @@
 import zlib
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axes, Op
-from ngraph.op_graph.random import NORMAL, fold_in, key_or_fresh
+import ngraph.core as ng
+from ngraph.core import Axes, Op
+from ngraph.graph.keys import fold_in
+from ngraph.ops.random import NORMAL, key_or_fresh
 from ngraph.optim.hyper import LearningRate, average, plus, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.rule import Rule, Step, full, keywords

@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-import ngraph as ng
-from ngraph import Axis, Op
-from ngraph.op_graph.context import building
-from ngraph.op_graph.reductions import axes_at
-from ngraph.op_graph.trace import Trace
-from ngraph.op_graph.views import find_axes
+import ngraph.core as ng
+from ngraph.core import Axis, Op
+from ngraph.graph.context import building
+from ngraph.graph.trace import Trace
+from ngraph.ops.alignment import axes_at
+from ngraph.ops.views import find_axes
 from ngraph.util import checks
 from ngraph.util.dtypes import FLOAT64
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-import ngraph as ng
-from ngraph import Op
-from ngraph.op_graph.rows import Rows
-from ngraph.tracing.fitting import fitting
+import ngraph.core as ng
+from ngraph.core import Op
+from ngraph.ops.indexing.rows import Rows
+from ngraph.tracing.matching import matched
 from ngraph.util.dtypes import computed_in
 
 # Each slot is an op or a list of them.
@@ -56,7 +56,7 @@ def as_gradient(given: Any, value: Op, path: str) -> Op | Rows | None:
     if isinstance(given, ng.IndexedSlices):
         given = given._rows(value.axes, role)
     elif not isinstance(given, Rows):
-        given = fitting(given, value, role)
+        given = matched(given, value, role)
     gradient: Op | Rows = on_values(lambda x: ng.cast(x, computed_in(value.dtype)), given)
     return gradient
 

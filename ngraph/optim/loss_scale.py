@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-import ngraph as ng
-from ngraph import Axes, Op
-from ngraph.op_graph.elementwise import to_float, widened
-from ngraph.op_graph.rows import Rows
-from ngraph.op_graph.rules import filled
-from ngraph.op_graph.sparse import is_slices
+import ngraph.core as ng
+from ngraph.core import Axes, Op
+from ngraph.graph.rules import filled
+from ngraph.ops.elementwise.base import to_float, widened
+from ngraph.ops.indexing.rows import Rows
+from ngraph.ops.sparse import is_slices
 from ngraph.optim.leaves import Leaf, on_values
 from ngraph.optim.optimizer import Optimizer
 from ngraph.optim.stepping import Call, Outcome

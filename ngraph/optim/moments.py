@@ -2,8 +2,8 @@
 
 from typing import Any
 
-import ngraph as ng
-from ngraph import Op
+import ngraph.core as ng
+from ngraph.core import Op
 from ngraph.optim.hyper import LearningRate, average, is_known, norm, plus, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.rule import Rule, Step, full, keywords

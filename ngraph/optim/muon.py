@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-import ngraph as ng
-from ngraph import Op
-from ngraph.op_graph.views import regroup, reshaped
+import ngraph.core as ng
+from ngraph.core import Op
+from ngraph.ops.views import regroup, reshaped
 from ngraph.optim.hyper import LearningRate, average, axis_choice, chosen_axis, norm, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.moments import Adam

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import ngraph as ng
-from ngraph import Op
-from ngraph.op_graph.errors import explain
+import ngraph.core as ng
+from ngraph.core import Op
+from ngraph.graph.errors import explain
+from ngraph.krylov.trust_region import SOLVERS, trust_region_step
+from ngraph.krylov.vectors import Vector
 from ngraph.optim.hyper import axis_choice, plus
 from ngraph.optim.leaves import Leaf, Slots
 from ngraph.optim.optimizer import Optimizer
 from ngraph.optim.rule import full
 from ngraph.optim.stepping import Call, Outcome
 from ngraph.optim.wrappers import Wrapper, an_optimizer
-from ngraph.solvers.trust_region import SOLVERS, trust_region_step
-from ngraph.solvers.vectors import Vector
 from ngraph.util import checks
 
 

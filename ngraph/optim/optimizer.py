@@ -8,18 +8,18 @@ from functools import cached_property, partial
 from numbers import Real
 from typing import Any, Self
 
-import ngraph as ng
-from ngraph import Op
-from ngraph.op_graph.context import building, overriding
-from ngraph.op_graph.elementwise import to_float, widened
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.rows import Rows, as_rows
-from ngraph.op_graph.storage import STORAGE
+import ngraph.core as ng
+from ngraph.core import Op
+from ngraph.graph.context import building, overriding
+from ngraph.graph.errors import explain
+from ngraph.graph.storage import STORAGE
+from ngraph.ops.elementwise.base import to_float, widened
+from ngraph.ops.indexing.rows import Rows, as_rows
 from ngraph.optim.leaves import Leaf, as_gradient
 from ngraph.optim.state import OptimizerState, unique_paths
 from ngraph.optim.stepping import SCALED, Stepper
 from ngraph.optim.stored import Stored
-from ngraph.tracing.fitting import fitting
+from ngraph.tracing.matching import matched
 from ngraph.tracing.running import Recording, run
 from ngraph.tracing.values import as_traced, is_graph_op
 from ngraph.util import trees
@@ -98,8 +98,8 @@ class Optimizer(Stepper):
                 costs[chain] = objective
                 for scaler in chain:
                     costs[chain] = scaler.scale_loss(costs[chain])
-            gradient = ng.deriv(costs[chain], variable)
-            gradients[variable] = as_rows(gradient) or gradient
+            gradients[variable] = ng.deriv(costs[chain], variable)
+        gradients = {variable: as_rows(x) or x for variable, x in gradients.items()}
         return self._one_step(paths, gradients, {**overrides, SCALED: True}, [objective])
 
     def apply_gradients(self, pairs: Iterable[tuple[Any, Op]]) -> Op:
@@ -234,7 +234,7 @@ class Optimizer(Stepper):
             trees.labelled("the state", structure),
         )
         state = structure.build(
-            ng.cast(fitting(x, like, role), like.dtype) for x, like, role in given
+            ng.cast(matched(x, like, role), like.dtype) for x, like, role in given
         )
         values, state = self._stepped(tree, state, overrides)
         return trees.map_leaves(lambda leaf: values[leaf.path], tree), state

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-import ngraph as ng
-from ngraph import Axes, Axis, Op
-from ngraph.op_graph.contraction import contract
-from ngraph.op_graph.positions import InternalAxis
-from ngraph.op_graph.views import relabel
+import ngraph.core as ng
+from ngraph.core import Axes, Axis, Op
+from ngraph.graph.positions import InternalAxis
+from ngraph.ops.linalg.contraction import contract
+from ngraph.ops.views import relabel
 from ngraph.optim.hyper import Scalar, is_known
 from ngraph.util.dtypes import computed_in
 

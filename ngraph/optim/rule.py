@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-import ngraph as ng
-from ngraph import Axes, Op
-from ngraph.op_graph.elementwise import widened
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.rows import Rows
-from ngraph.op_graph.rules import filled
-from ngraph.op_graph.statistics import count
+import ngraph.core as ng
+from ngraph.core import Axes, Op
+from ngraph.graph.errors import explain
+from ngraph.graph.rules import filled
+from ngraph.ops.elementwise.base import widened
+from ngraph.ops.indexing.rows import Rows
+from ngraph.ops.reductions.statistics import count
 from ngraph.optim.hyper import Hyper, Scalar, clamp, is_known, rate_or_schedule, squared_norm, times
 from ngraph.optim.leaves import Leaf, Slots
 from ngraph.optim.optimizer import Optimizer

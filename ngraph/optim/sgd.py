@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ngraph import Op
+from ngraph.core import Op
 from ngraph.optim.hyper import LearningRate, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.rule import Rule, Step, full, keywords

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-import ngraph as ng
-from ngraph import Op
-from ngraph.op_graph.views import reshaped
+import ngraph.core as ng
+from ngraph.core import Op
+from ngraph.ops.views import reshaped
 from ngraph.optim.hyper import LearningRate, norm, plus, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.preconditioning import applied, diagonal, every, gram

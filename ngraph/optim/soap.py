@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axis, Op
-from ngraph.op_graph.indexing import gathered
-from ngraph.op_graph.views import relabel
+import ngraph.core as ng
+from ngraph.core import Axis, Op
+from ngraph.ops.indexing.gather import gathered
+from ngraph.ops.views import relabel
 from ngraph.optim.hyper import LearningRate, average, plus, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.preconditioning import applied, diagonal, every, gram

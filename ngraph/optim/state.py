@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngraph.op_graph.storage import as_array
+from ngraph.graph.storage import as_array
 from ngraph.util import trees
 from ngraph.util.dtypes import Array, is_float
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
-import ngraph as ng
-from ngraph import Axes, Op
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.rules import filled
+import ngraph.core as ng
+from ngraph.core import Axes, Op
+from ngraph.graph.errors import explain
+from ngraph.graph.rules import filled
 from ngraph.optim.hyper import Hyper, at_step
 from ngraph.optim.leaves import Leaf, Slots, shown
 from ngraph.optim.state import OptimizerState

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axes, Op
-from ngraph.op_graph.rules import FILLED
-from ngraph.op_graph.storage import AssignableTensorOp
+import ngraph.core as ng
+from ngraph.core import Axes, Op
+from ngraph.graph.rules import FILLED
+from ngraph.graph.storage import AssignableTensorOp
 from ngraph.optim.leaves import Leaf, Slots, shown
 from ngraph.util import trees
 from ngraph.util.dtypes import INT64

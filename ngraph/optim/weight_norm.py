@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axes, Op
-from ngraph.op_graph.elementwise import widened
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.positions import positional_axes
-from ngraph.op_graph.reductions import SUM, fold
-from ngraph.op_graph.views import regroup
+import ngraph.core as ng
+from ngraph.core import Axes, Op
+from ngraph.graph.errors import explain
+from ngraph.graph.positions import positional_axes
+from ngraph.ops.elementwise.base import widened
+from ngraph.ops.reductions.basic import SUM, reduce_over
+from ngraph.ops.views import regroup
 from ngraph.optim.hyper import axis_choice, chosen_axis, is_known, plus, times
 from ngraph.optim.leaves import Leaf, Slots
 from ngraph.optim.optimizer import Optimizer
@@ -29,7 +29,7 @@ class _Columns:
         self._shape = positional_axes(len(a) if a == self._out else 1 for a in p.axes)
 
     def sum(self, x: Op) -> Op:
-        return fold(SUM, x, self.rest)
+        return reduce_over(SUM, x, self.rest)
 
     def norm(self, x: Op) -> Op:
         return ng.sqrt(self.sum(ng.square(x)))

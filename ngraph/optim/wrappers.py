@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-import ngraph as ng
-from ngraph import Op
-from ngraph.op_graph.elementwise import widened
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.rows import Rows
+import ngraph.core as ng
+from ngraph.core import Op
+from ngraph.graph.errors import explain
+from ngraph.ops.elementwise.base import widened
+from ngraph.ops.indexing.rows import Rows
 from ngraph.optim.hyper import average, times
 from ngraph.optim.leaves import Leaf, Slots, on_values
 from ngraph.optim.optimizer import Optimizer, TrainState

@@ -1,10 +1,10 @@
 """Iterative solvers, each compiled into one loop."""
 
-from ngraph.solvers.conjugate_gradient import cg
+from ngraph.krylov.conjugate_gradient import cg
+from ngraph.krylov.minimum_residual import minres, minres_qlp
+from ngraph.krylov.system import SolveResult
+from ngraph.krylov.trust_region import TrustRegionStep, trust_region_step
 from ngraph.solvers.fixed_points import FixedPoints, find_fixed_points
-from ngraph.solvers.minimum_residual import minres, minres_qlp
-from ngraph.solvers.system import SolveResult
-from ngraph.solvers.trust_region import TrustRegionStep, trust_region_step
 
 __all__ = [
     "FixedPoints",

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-import ngraph as ng
-from ngraph import Op
-from ngraph.op_graph.storage import as_array
-from ngraph.tracing.fitting import fitting
+import ngraph.core as ng
+from ngraph import optim
+from ngraph.core import Op
+from ngraph.graph.storage import as_array
+from ngraph.tracing.matching import matched
 from ngraph.util import checks
 from ngraph.util.dtypes import FLOAT32, FLOAT64, Array, is_float
 
@@ -71,8 +72,6 @@ def find_fixed_points(
     stops at a multiple of `check_every` steps once the mean loss is below `tolerance`, or after
     `max_steps`. The default optimizer is `Adam(ExponentialDecay(0.2, 1, 0.9999))`.
     """
-    from ngraph import optim  # its natural gradient builds on the other solvers
-
     if not callable(f):
         raise ValueError(f"f must be a function of one state, not {f!r}")
     checks.one_of("discrete", "continuous")("kind", kind)
@@ -92,7 +91,7 @@ def find_fixed_points(
 
     def image(h: Op) -> Op:
         state = h if names is None else ng.cast_axes(h, names)
-        return ng.positional(fitting(f(state), state, "the result of f"))
+        return ng.positional(matched(f(state), state, "the result of f"))
 
     losses = ng.vmap(lambda h: ng.mean(ng.square(image(h) - h if kind == "discrete" else image(h))))
     gradient = ng.grad(lambda hs: losses(hs).mean(), return_value=True)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ngraph.frontends.common.utils import conv_output_dim, deconv_output_dim
-from ngraph.op_graph.axes import make_axes
+from ngraph.graph.axes import make_axes
 from ngraph.util.dtypes import Array
 
 __all__ = ["ConvParams", "reference_conv", "reference_deconv_bprop", "reference_deconv_fprop"]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.testing.error_check import assert_allclose
 from ngraph.transformers import Computation, make_transformer
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ngraph.op_graph.axes import AxesLike, make_axes
+from ngraph.graph.axes import AxesLike, make_axes
 
 __all__ = ["RandomTensorGenerator"]
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.op_graph.elementwise import cast, identity
-from ngraph.op_graph.errors import axes_error, explain
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.views import regroup
+from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.op import Op
+from ngraph.graph.rules import identity
+from ngraph.ops.elementwise.base import cast
+from ngraph.ops.views import regroup
 from ngraph.tracing.values import as_traced
 from ngraph.util.dtypes import BOOL, is_float, is_integer
 

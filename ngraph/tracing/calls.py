@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ngraph.op_graph.bodies import Body, enclose, made_since, parameter
-from ngraph.op_graph.control.calls import after, branch, recomputed, with_gradient
-from ngraph.op_graph.debug import STDOUT
-from ngraph.op_graph.derivatives import as_seed, zero_derivative
-from ngraph.op_graph.elementwise import identity
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.trace import Trace
+from ngraph.autodiff.control.calls import after, branch, recomputed, with_gradient
+from ngraph.autodiff.derivatives import as_seed, zero_derivative
+from ngraph.graph.bodies import Body, enclose, made_since, parameter
+from ngraph.graph.effects import STDOUT
+from ngraph.graph.errors import explain
+from ngraph.graph.op import Op
+from ngraph.graph.rules import identity
+from ngraph.graph.trace import Trace
 from ngraph.tracing.agreement import agreeing, as_flag
 from ngraph.tracing.grad import wrapping
 from ngraph.tracing.running import run
@@ -97,7 +97,7 @@ def _given_gradients(args: Sequence[Any], given: Any) -> list[Any]:
 def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
     """A function with a gradient of its own, for reverse mode only.
 
-    `f(*xs)` gives its value, and a function from the value's error to the gradient of each of
+    `f(*xs)` gives its value, and a function from the value's cotangent to the gradient of each of
     `xs`. None stands for zeros. Keyword arguments get no gradient.
     """
 
@@ -112,9 +112,9 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
                 raise ValueError(explain(problem, [], "return the value and a gradient function"))
             leaves, shape = trees.flatten(pair[0])
             ys = [as_traced(y, "the value") for y in leaves]
-            errors = [parameter(zero_derivative(y)) for y in ys]
+            cotangents = [parameter(zero_derivative(y)) for y in ys]
             with Trace() as backward:
-                gradients = _given_gradients(args, pair[1](shape.build(errors)))
+                gradients = _given_gradients(args, pair[1](shape.build(cotangents)))
         if written := [x for x in trace.writes | backward.writes if x is not STDOUT]:
             problem = (
                 f"a custom_gradient function cannot write storage, but it writes {written[0].name}"
@@ -123,9 +123,9 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
         if backward.writes:
             gradients = [after(g, [backward.read(STDOUT)]) for g in gradients]
         ys += map(trace.read, trace.writes)
-        both, captured = enclose([*xs, *errors], ys + gradients, made_since(trace.start))
-        own = both.parameters[len(xs) : len(xs) + len(errors)]
-        shared = [*both.parameters[: len(xs)], *both.parameters[len(xs) + len(errors) :]]
+        both, captured = enclose([*xs, *cotangents], ys + gradients, made_since(trace.start))
+        own = both.parameters[len(xs) : len(xs) + len(cotangents)]
+        shared = [*both.parameters[: len(xs)], *both.parameters[len(xs) + len(cotangents) :]]
         bodies = Body(shared, both.outputs[: len(ys)]), Body(shared + own, both.outputs[len(ys) :])
         return _finish(trace, list(trace.writes), shape, with_gradient([*xs, *captured], *bodies))
 

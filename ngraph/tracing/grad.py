@@ -4,21 +4,22 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ngraph.op_graph.axes import Axes, DerivedAxis
-from ngraph.op_graph.batching import batched, leading
-from ngraph.op_graph.bodies import parameter
-from ngraph.op_graph.context import building
-from ngraph.op_graph.derivatives import Backward, as_seed, zero_derivative
-from ngraph.op_graph.elementwise import identity, needing
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.indexing import arange
-from ngraph.op_graph.logic import equal
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.positions import InternalAxis, has_named
-from ngraph.op_graph.rows import as_rows
-from ngraph.op_graph.sparse import densified, slices_of
-from ngraph.op_graph.storage import STORAGE
-from ngraph.op_graph.views import broadcast, regroup, reshaped
+from ngraph.autodiff.batching import batched, leading
+from ngraph.autodiff.derivatives import Backward, as_seed, zero_derivative
+from ngraph.graph.axes import Axes, DerivedAxis
+from ngraph.graph.bodies import parameter
+from ngraph.graph.context import building
+from ngraph.graph.errors import explain
+from ngraph.graph.op import Op
+from ngraph.graph.positions import InternalAxis, has_named
+from ngraph.graph.rules import identity
+from ngraph.graph.storage import STORAGE
+from ngraph.ops.elementwise.base import needing
+from ngraph.ops.elementwise.logic import equal
+from ngraph.ops.indexing.gather import arange
+from ngraph.ops.indexing.rows import as_rows
+from ngraph.ops.sparse import densified, slices_of
+from ngraph.ops.views import broadcast, regroup, reshaped
 from ngraph.tracing.running import run
 from ngraph.tracing.transformed import transform
 from ngraph.tracing.values import as_traced, is_tensor
@@ -132,15 +133,17 @@ def grad(
 
 
 def _error(backward: Backward, x: Op) -> Op:
-    error = backward.error_of(x)
-    return zero_derivative(x) if error is None else error
+    cotangent = backward.cotangent_of(x)
+    return zero_derivative(x) if cotangent is None else cotangent
 
 
 def _gradient(backward: Backward, x: Op, y: Op) -> Any:
-    error = _error(backward, x)
-    rows = None if x.storage is None else as_rows(error)
+    cotangent = _error(backward, x)
+    rows = None if x.storage is None else as_rows(cotangent)
     return (
-        needing(error, y) if rows is None else slices_of(rows.with_values(needing(rows.values, y)))
+        needing(cotangent, y)
+        if rows is None
+        else slices_of(rows.with_values(needing(rows.values, y)))
     )
 
 
@@ -161,11 +164,13 @@ def _jacobian_of(value: Any, wrt: Any) -> Any:
     y = as_traced(value, "the function's result")
     xs, structure = trees.flatten(wrt)
     flat = InternalAxis(y.axes.flatten(force=True))
-    error = parameter(zero_derivative(y))
+    cotangent = parameter(zero_derivative(y))
     positions = regroup(arange(flat, INT64), flat, y.axes)
-    basis = broadcast(equal(positions, arange(flat, INT64), dtype=error.dtype), flat + y.axes)
-    backward = Backward({y: error}, since=min((x.serial for x in xs), default=0))
-    rows = batched([_error(backward, x) for x in xs], {error: basis}, flat, since=error.serial)
+    basis = broadcast(equal(positions, arange(flat, INT64), dtype=cotangent.dtype), flat + y.axes)
+    backward = Backward({y: cotangent}, since=min((x.serial for x in xs), default=0))
+    rows = batched(
+        [_error(backward, x) for x in xs], {cotangent: basis}, flat, since=cotangent.serial
+    )
     return structure.build(needing(_as_block(leading(r, flat), y, x), y) for r, x in zip(rows, xs))
 
 

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ngraph.op_graph.axes import Axes, Axis, DerivedAxis
-from ngraph.op_graph.context import building
-from ngraph.op_graph.errors import axes_error, explain
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.positions import has_named
-from ngraph.op_graph.views import axes_or_names, broadcast, cast_axes
+from ngraph.graph.axes import Axes, Axis, DerivedAxis
+from ngraph.graph.context import building
+from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.op import Op
+from ngraph.graph.positions import has_named
+from ngraph.ops.views import axes_or_names, broadcast, cast_axes
 from ngraph.tracing.module import Modes, Module, watch
 from ngraph.tracing.retracing import Fact, History, facts_of, shown
 from ngraph.tracing.running import Recording, run

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ngraph.op_graph.axes import Axes, Axis
-from ngraph.op_graph.bodies import Body, enclose, made_since, parameter, replay
-from ngraph.op_graph.context import building
-from ngraph.op_graph.control.repetition import repeated
-from ngraph.op_graph.control.scan import scanned
-from ngraph.op_graph.elementwise import cast
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.logic import logical_and
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.random import fold_in
-from ngraph.op_graph.rules import filled
-from ngraph.op_graph.sparse import densified
-from ngraph.op_graph.trace import Trace
-from ngraph.op_graph.views import broadcast
+from ngraph.autodiff.control.scan import scanned
+from ngraph.autodiff.control.while_loop import repeated
+from ngraph.graph.axes import Axes, Axis
+from ngraph.graph.bodies import Body, enclose, made_since, parameter, replay
+from ngraph.graph.context import building
+from ngraph.graph.errors import explain
+from ngraph.graph.keys import fold_in
+from ngraph.graph.op import Op
+from ngraph.graph.rules import filled
+from ngraph.graph.trace import Trace
+from ngraph.ops.elementwise.base import cast
+from ngraph.ops.elementwise.logic import logical_and
+from ngraph.ops.sparse import densified
+from ngraph.ops.views import broadcast
 from ngraph.tracing.agreement import agreeing, as_flag, holds_all_of, require_same_axes
 from ngraph.tracing.mapped import Mapped
 from ngraph.tracing.running import run

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from ngraph.op_graph.axes import Axes, Axis, DerivedAxis, make_axis
-from ngraph.op_graph.batching import leading
-from ngraph.op_graph.bodies import parameter
-from ngraph.op_graph.errors import axes_error
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.positions import InternalAxis, has_named, has_positional, positional_axes
-from ngraph.op_graph.reductions import axes_at
-from ngraph.op_graph.views import broadcast, cast_axes, find_axes, positional, relabel
+from ngraph.autodiff.batching import leading
+from ngraph.graph.axes import Axes, Axis, DerivedAxis, make_axis
+from ngraph.graph.bodies import parameter
+from ngraph.graph.errors import axes_error
+from ngraph.graph.op import Op
+from ngraph.graph.positions import InternalAxis, has_named, has_positional, positional_axes
+from ngraph.ops.alignment import axes_at
+from ngraph.ops.views import broadcast, cast_axes, find_axes, positional, relabel
 
 
 class Mapped:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType
 from typing import Any, Self
 
-from ngraph.op_graph.context import building, overriding
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.storage import STORAGE, AssignableTensorOp
+from ngraph.graph.context import building, overriding
+from ngraph.graph.errors import explain
+from ngraph.graph.op import Op
+from ngraph.graph.storage import STORAGE, AssignableTensorOp
 from ngraph.tracing.selectors import checked_selector, selected
 from ngraph.util.trees import join
 

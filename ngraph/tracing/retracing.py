@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from ngraph.op_graph.context import building
+from ngraph.graph.context import building
 from ngraph.tracing.module import Module
 from ngraph.util import trees
 from ngraph.util.source import user_line

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.op_graph.bodies import replay
-from ngraph.op_graph.computation import ComputationOp
-from ngraph.op_graph.context import building
-from ngraph.op_graph.effects import assign, doall
-from ngraph.op_graph.elementwise import needing
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.op import Op, ancestors
-from ngraph.op_graph.storage import mention
-from ngraph.op_graph.trace import Trace
+from ngraph.graph.bodies import replay
+from ngraph.graph.computation import ComputationOp
+from ngraph.graph.context import building
+from ngraph.graph.effects import doall
+from ngraph.graph.errors import explain
+from ngraph.graph.op import Op, ancestors
+from ngraph.graph.storage import mention
+from ngraph.graph.trace import Trace
+from ngraph.ops.assignment import assign
+from ngraph.ops.elementwise.base import needing
 from ngraph.tracing.values import as_traced, is_graph_op, is_tensor, raw, standing_for
 from ngraph.transformers import Computation, Transformer
 from ngraph.transformers.default import default_transformer, require_current

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from itertools import accumulate
 from typing import Any, TypeAlias
 
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.storage import AssignableTensorOp
+from ngraph.graph.op import Op
+from ngraph.graph.storage import AssignableTensorOp
 
 Selector: TypeAlias = str | Callable[[str, Any], bool] | tuple[Op, ...]
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.op_graph.axes import Axes, Axis
-from ngraph.op_graph.bodies import PARAMETER
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.positions import positional_axes
-from ngraph.op_graph.rules import filled
-from ngraph.op_graph.storage import as_array, as_dtype, constant, operand
+from ngraph.graph.axes import Axes, Axis
+from ngraph.graph.bodies import PARAMETER
+from ngraph.graph.errors import explain
+from ngraph.graph.op import Op
+from ngraph.graph.positions import positional_axes
+from ngraph.graph.rules import filled
+from ngraph.graph.storage import as_array, as_dtype, constant, operand
 from ngraph.util import trees
 from ngraph.util.dtypes import BOOL, FLOAT64, INT64, DType
 from ngraph.util.walk import postorder

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ngraph.op_graph.axes import Axis
-from ngraph.op_graph.batching import batched
-from ngraph.op_graph.debug import STDOUT
-from ngraph.op_graph.errors import axes_error, explain
-from ngraph.op_graph.indexing import arange
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.random import fold_in
-from ngraph.op_graph.reductions import MAX, fold
-from ngraph.op_graph.sparse import densified
-from ngraph.op_graph.trace import Trace
+from ngraph.autodiff.batching import batched
+from ngraph.graph.axes import Axis
+from ngraph.graph.effects import STDOUT
+from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.keys import fold_in
+from ngraph.graph.op import Op
+from ngraph.graph.trace import Trace
+from ngraph.ops.indexing.gather import arange
+from ngraph.ops.reductions.basic import MAX, reduce_over
+from ngraph.ops.sparse import densified
 from ngraph.tracing.grad import wrapping
 from ngraph.tracing.mapped import Mapped
 from ngraph.tracing.running import run
@@ -56,7 +56,7 @@ def _mapped_call(
     ys = batched([*ys, *map(trace.read, trace.writes)], replacements, mapped.axis, trace.start)
     if trace.writes:
         assert trace.parent is not None
-        trace.parent.write(STDOUT, fold(MAX, ys[-1], ys[-1].axes))
+        trace.parent.write(STDOUT, reduce_over(MAX, ys[-1], ys[-1].axes))
 
     results = []
     for y, where in zip(ys, shape.leaves_of(out_axes, "out_axes", _is_one_choice)):

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.rules import shape_of
-from ngraph.op_graph.storage import as_array
+from ngraph.graph.op import Op
+from ngraph.graph.rules import shape_of
+from ngraph.graph.storage import as_array
 from ngraph.util.dtypes import Array, convert, extremes, is_integer
 from ngraph.util.source import warn
 

@@ -6,55 +6,31 @@ import copy
 import functools
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ngraph.compiler.ir import Program
-from ngraph.compiler.lowering import Lowered, lower
-from ngraph.compiler.passes import STANDARD_PASSES, Pass, run_passes
-from ngraph.op_graph.computation import ComputationOp
-from ngraph.op_graph.errors import axes_error, explain
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.rules import shape_of
-from ngraph.op_graph.storage import STORAGE, AssignableTensorOp
+from ngraph.graph.computation import ComputationOp
+from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.lowering import Lowered, lower
+from ngraph.graph.op import Op
+from ngraph.graph.rules import shape_of
+from ngraph.graph.storage import STORAGE, AssignableTensorOp
+from ngraph.ir import Program
+from ngraph.ir.passes import STANDARD_PASSES, Pass, run_passes
+from ngraph.transformers import plugins
 from ngraph.transformers.arguments import Parameter
 from ngraph.transformers.computation import Computation
+from ngraph.transformers.executable import Cell, Executable
 from ngraph.transformers.explanation import Explanation, after_each
 from ngraph.util import checks, forks
 from ngraph.util.dtypes import Array
 
-
-class UnsupportedTransformerException(RuntimeError):
-    """A back end cannot start here. The message gives the cause and the fix."""
-
-
-class Cell:
-    """A transformer's copy of one storage op.
-
-    A back end may replace `array` by one with the same values in another memory order.
-    """
-
-    __slots__ = ("array",)
-
-    def __init__(self, array: Array) -> None:
-        self.array = array
-
-
-class Executable(Protocol):
-    """A compiled `Program`."""
-
-    def bind(self, state: Sequence[Cell]) -> Callable[..., Sequence[Array]]:
-        """A function from the arguments to new result arrays, which also updates `state`.
-
-        It is called under the transformer's lock, with arrays of the exact shapes and dtypes.
-        """
-
-    # It may also have `profile(state, arguments, repeats)`, which returns a `Profile`, and
-    # `coerce(parameter, value)`, to take arguments that are not on the host.
+# It may also have `profile(state, arguments, repeats)`, which returns a `Profile`, and
+# `coerce(parameter, value)`, to take arguments that are not on the host.
 
 
 class _Chosen(threading.local):
@@ -63,6 +39,8 @@ class _Chosen(threading.local):
 
 chosen = _Chosen()
 _serials = itertools.count()
+# For each storage that has been written, the serial numbers of the transformers that did so.
+writers: WeakKeyDictionary[Op, set[int]] = WeakKeyDictionary()
 
 
 class Transformer:
@@ -72,7 +50,7 @@ class Transformer:
     """
 
     transformer_name: ClassVar[str | None] = None
-    registered: ClassVar[dict[str, type[Transformer]]] = {}
+    registered: ClassVar[dict[str, type[Transformer]]] = plugins.registered
     # How often any transformer has written some storage for its first time.
     _first_writes: ClassVar[int] = 0
 
@@ -118,7 +96,7 @@ class Transformer:
         lowered = lower(computation)
         if not is_checked:
             return lowered
-        from ngraph.debug.finite import guarded
+        from ngraph.transformers.finite.finder import guarded
 
         return Lowered(guarded(lowered.program), lowered.state)
 
@@ -134,7 +112,7 @@ class Transformer:
         settings = copy.copy(self)
         settings._cells = WeakKeyDictionary()
         if is_checked:
-            from ngraph.transformers.checking import checked
+            from ngraph.transformers.finite.checking import checked
 
             executable = checked(executable, computation, settings)
         with self._lock:
@@ -209,7 +187,7 @@ class Transformer:
 
     def _take_values_of(self, other: Transformer) -> None:
         for storage in list(other._cells):
-            if other._serial in getattr(storage, "_writers", ()):
+            if other._serial in writers.get(storage, ()):
                 self._cells[storage] = Cell(other.get(storage))
                 _note_writes(self._serial, [storage])
 
@@ -222,6 +200,6 @@ class Transformer:
 
 def _note_writes(serial: int, storages: Sequence[Any]) -> None:
     for storage in storages:
-        if serial not in storage._writers:
-            storage._writers |= {serial}
+        if serial not in (serials := writers.setdefault(storage, set())):
+            serials.add(serial)
             Transformer._first_writes += 1

@@ -6,23 +6,21 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from threading import RLock
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ngraph.compiler.ir import CallOut, Function, IndexOutsideAxis, Program, While
-from ngraph.op_graph.computation import ComputationOp
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.random import KEY, keys
+from ngraph.graph.computation import ComputationOp
+from ngraph.graph.keys import KEY, keys
+from ngraph.graph.op import Op
+from ngraph.ir import CallOut, Function, IndexOutsideAxis, Program, While
 from ngraph.transformers.arguments import Parameter
-from ngraph.transformers.explanation import Explanation, write_page
+from ngraph.transformers.executable import Cell, Executable
+from ngraph.transformers.explanation import Explanation
 from ngraph.transformers.profile import Profile
 from ngraph.util import checks
 from ngraph.util.dtypes import Array, is_float
-
-if TYPE_CHECKING:
-    from ngraph.transformers.base import Cell, Executable
 
 
 def _runs_on_anything(function: Function) -> bool:
@@ -143,7 +141,7 @@ class Computation:
             profile = (
                 self.profile(*args) if may_run and hasattr(self.executable, "profile") else None
             )
-            write_page(html, self.computation_op.name, self.computation_op, explanation, profile)
+            explanation._write_page(html, self.computation_op.name, self.computation_op, profile)
         return explanation
 
     def _repr_svg_(self) -> str:

@@ -4,12 +4,10 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.storage import AssignableTensorOp
+from ngraph.graph.errors import explain
+from ngraph.graph.op import Op
 from ngraph.transformers import registry
-from ngraph.transformers.base import Transformer, chosen
-from ngraph.util.dtypes import Array
+from ngraph.transformers.base import Transformer, chosen, writers
 
 
 class _ProcessWide:
@@ -41,23 +39,9 @@ def require_current(transformer: Transformer, storages: Iterable[Op]) -> None:
     if transformer is chosen.transformer:
         return
     for storage in storages:
-        writers = getattr(storage, "_writers", None)
-        if writers and transformer._serial not in writers:
+        if storage in writers and transformer._serial not in writers[storage]:
             problem = (
                 f"{storage.name} has been written only by a transformer other than the default"
             )
             fix = "read it with `t.get(variable)`, or work inside `with t.as_default():`"
             raise ValueError(explain(problem, [storage], fix))
-
-
-class _Keeper:
-    def get(self, storage: Op) -> Array:
-        transformer = default_transformer()
-        require_current(transformer, [storage])
-        return transformer.get(storage)
-
-    def set(self, storage: Op, value: Any) -> None:
-        default_transformer().set(storage, value)
-
-
-AssignableTensorOp._keeper = _Keeper()

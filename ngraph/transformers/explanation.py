@@ -1,21 +1,21 @@
 """What the compiler makes of a computation."""
 
 import os
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
-from ngraph.compiler.ir import Program
-from ngraph.compiler.passes import Pass, run_passes
-from ngraph.op_graph.computation import ComputationOp
+from ngraph.graph.computation import ComputationOp
+from ngraph.ir import Program
+from ngraph.ir.passes import Pass, run_passes
 from ngraph.transformers.profile import Profile
-from ngraph.util.atomic import replacing
 
 
 class Explanation(str):
     """The text of all `sections`, which are also there by heading."""
 
     sections: dict[str, str]
+    # (path, title, computation, profile). `ngraph.debug.methods` implements it.
+    _write_page: Callable[[str | os.PathLike[str], str, ComputationOp, Profile | None], None]
 
     def __new__(cls, sections: Iterable[tuple[str, str]] = ()) -> Self:
         known = dict(sections)
@@ -41,17 +41,3 @@ def after_each(passes: Sequence[Pass], program: Program) -> tuple[list[tuple[str
         sections.append((heading, "No change." if after == before else after))
         before = after
     return sections, program
-
-
-def write_page(
-    path: str | os.PathLike[str],
-    title: str,
-    computation: ComputationOp,
-    explanation: Explanation,
-    profile: Profile | None,
-) -> None:
-    from ngraph.debug.page import page
-
-    text = page(title, computation, list(explanation.sections.items()), profile)
-    with replacing(Path(path)) as file:
-        file.write(text.encode(errors="backslashreplace"))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ngraph.util.source import Source, listed
 
 if TYPE_CHECKING:
-    from ngraph.compiler.kernels.ir import Kernel
+    from ngraph.schedule.ir import Kernel
 
 
 class KernelTime(NamedTuple):
@@ -21,7 +21,7 @@ class KernelTime(NamedTuple):
 
     @staticmethod
     def of(kernel: "Kernel", calls: float, seconds: float) -> "KernelTime":
-        from ngraph.compiler.kernels import summary  # not needed for cached code
+        from ngraph.schedule import summary  # not needed for cached code
 
         calls = int(calls)
         flops, traffic = calls * summary.flops(kernel), calls * summary.traffic(kernel)

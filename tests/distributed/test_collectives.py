@@ -18,7 +18,7 @@ def test_ranks_match_one_process(mpiexec, monkeypatch, ranks, name):
 def test_a_bucket_travels_while_the_backward_pass_goes_on(mpiexec):
     code = """
 import ngraph as ng
-from ngraph.compiler.kernels import ir, summary
+from ngraph.schedule import ir, summary
 h = x = ng.placeholder({"N": 8, "A": 600})
 for _ in range(3):
     h = ng.rename(ng.tanh(ng.dot(h, ng.variable({"A": 600, "B": 600}))), {"B": "A"})

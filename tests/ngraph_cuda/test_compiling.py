@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import ngraph.transformers as ngt
-from ngraph.compiler.kernels import make_schedule
+from ngraph.schedule.pipeline import make_schedule
 from ngraph_cuda import nvrtc
 from ngraph_cuda.generate import Generator
 from ngraph_cuda.schedule import TARGET, form_launches

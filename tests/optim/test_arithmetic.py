@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ngraph as ng
-from ngraph.op_graph.op import ancestors
+from ngraph.graph.op import ancestors
 from ngraph.optim import SGD, Adam
 
 PAIR = ng.make_axis(2, "pair")

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 import ngraph as ng
-from ngraph.op_graph.derivatives import MissingDerivative
+from ngraph.ops.rules import MissingDerivative
 from ngraph.util.dtypes import is_float
 from tests.random_graphs.program import HEADER, Statement, needed
 

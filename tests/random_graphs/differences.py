@@ -8,7 +8,7 @@ which any comparison or rounding op changes its answer crosses a kink, and a sho
 import numpy as np
 
 import ngraph as ng
-from ngraph.compiler import ir
+from ngraph import ir
 from ngraph.util.dtypes import is_float
 from tests.random_graphs import backends
 from tests.random_graphs.inputs import argument, placeholders_of, state_of

@@ -12,8 +12,8 @@ from unittest import mock
 import ml_dtypes
 import numpy as np
 
-from ngraph.compiler import ir
-from ngraph.compiler.scalar_functions import TRANSCENDENTAL
+from ngraph import ir
+from ngraph.ir.scalar_functions import TRANSCENDENTAL
 from ngraph.util.dtypes import is_float
 from ngraph_numpy import interpreter
 from ngraph_numpy.primitives import evaluate

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import ngraph as ng
-from ngraph.compiler import ir
-from ngraph.op_graph import functions, op_graph
-from ngraph.op_graph.rules import per_input
+from ngraph import ir
+from ngraph.op_graph import op_graph
+from ngraph.ops.elementwise import functions
+from ngraph.ops.rules import per_input
 from ngraph.tracing import loops
 from tests.random_graphs import backends
 from tests.random_graphs.agreement import Disagreement, check_agreement

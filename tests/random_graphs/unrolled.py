@@ -8,7 +8,7 @@ import types
 import numpy as np
 
 import ngraph as ng
-from ngraph.op_graph.trace import Trace
+from ngraph.graph.trace import Trace
 from tests.random_graphs import backends
 from tests.random_graphs.agreement import Runner, require_within
 from tests.random_graphs.rounding import Spread

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ngraph as ng
 import ngraph.transformers as ngt
-from ngraph.compiler.kernels.ir import HostCall, RepeatWhile, all_steps
+from ngraph.schedule.ir import HostCall, RepeatWhile, all_steps
 from ngraph.solvers import cg, minres, minres_qlp, trust_region_step
 
 SIZE = 12

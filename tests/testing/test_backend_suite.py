@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ngraph.compiler import ir, scalar_functions
+from ngraph import ir
+from ngraph.ir import scalar_functions
 from ngraph.testing import BackendSuite
 from ngraph.testing.backend_suite.base import DTYPES
 from ngraph_numpy import NumPyExecutable, NumPyTransformer, interpreter, primitives

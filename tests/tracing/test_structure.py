@@ -7,8 +7,8 @@ import pytest
 
 import ngraph as ng
 import ngraph.transformers as ngt
-from ngraph.compiler import ir
-from ngraph.compiler.kernels.ir import Kernel, Repeat, RepeatWhile, all_steps
+from ngraph import ir
+from ngraph.schedule.ir import Kernel, Repeat, RepeatWhile, all_steps
 
 N, F, H = ng.make_axis(16, "N"), ng.make_axis(24, "F"), ng.make_axis(32, "H")
 G = ng.make_axis(H.length, "G")

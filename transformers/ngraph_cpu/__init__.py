@@ -2,7 +2,7 @@
 
 import os
 
-from ngraph.compiler.ir import Program
+from ngraph.ir import Program
 from ngraph.transformers import Transformer
 from ngraph.transformers.explanation import after_each
 from ngraph.util import launch
@@ -53,8 +53,8 @@ class CPUTransformer(Transformer):
         return CPUExecutable(program, self.machine, self.target, self.guard_pages, self._placements)
 
     def describe(self, program: Program) -> list[tuple[str, str]]:
-        from ngraph.compiler.kernels import make_schedule, passes_for
-        from ngraph.compiler.kernels.listing import Listing
+        from ngraph.schedule.listing import Listing
+        from ngraph.schedule.pipeline import make_schedule, passes_for
         from ngraph_cpu.generate import Generator
 
         schedule = make_schedule(program, self.target)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.compiler import ir
+from ngraph import ir
 from ngraph.transformers import Cell
 from ngraph.util.alignment import ALIGNMENT, aligned_bytes
 from ngraph.util.dtypes import Array

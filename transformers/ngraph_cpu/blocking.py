@@ -8,9 +8,9 @@ tiles. How the sum is cut depends on its shape alone, so the bits do not depend 
 import math
 from collections.abc import Sequence
 
-from ngraph.compiler.affine import row_major_strides
-from ngraph.compiler.kernels import Target
-from ngraph.compiler.kernels.ir import Access, Load, subexpressions
+from ngraph.ir.affine import row_major_strides
+from ngraph.schedule.ir import Access, Load, subexpressions
+from ngraph.schedule.target import Target
 from ngraph_cpu.microkernel import register_tile
 from ngraph_cpu.nests import Loops
 from ngraph_cpu.point import Frame
@@ -69,12 +69,12 @@ class Blocking:
             reversed(self.row_loops), key=self._cost_of_a_row, default=(len(stage.extents), 1)
         )
         self.row_loops = [loop for loop in self.row_loops if loop != self.rows]
-        folded = sorted(
+        reduced = sorted(
             range(stage.rank, len(stage.extents)),
             key=lambda d: -abs(frame.addresses[self.a].step(d)),
         )
         # These are not merged, or the layout of `b` would decide where the sum is cut.
-        self.terms = [(dim, stage.extents[dim]) for dim in folded]
+        self.terms = [(dim, stage.extents[dim]) for dim in reduced]
 
     def _cut_the_sum(self) -> None:
         """One loop of the sum is cut into blocks. Those outside it take a block per position."""

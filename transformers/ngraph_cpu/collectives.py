@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ngraph.compiler import ir
+from ngraph import ir
 from ngraph.util.dtypes import INT64, Array
 from ngraph_cpu.code import Code, Value
 

@@ -7,9 +7,9 @@ stores on the sums while they are still in the first-level cache.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ngraph.compiler.affine import Affine, row_major_strides
-from ngraph.compiler.kernels import Target
-from ngraph.compiler.kernels.ir import Access, Buffer, Folded, Load, Stage, Store
+from ngraph.ir.affine import Affine, row_major_strides
+from ngraph.schedule.ir import Access, Buffer, Load, Reduced, Stage, Store
+from ngraph.schedule.target import Target
 from ngraph.util.alignment import aligned
 from ngraph.util.dtypes import INT64
 from ngraph_cpu.blocking import Blocking, ceil_div, size_of
@@ -246,7 +246,7 @@ class Contraction(Blocking):
     def _store_tile(self, tile: _Tile, width: int) -> None:
         code, stage, dim = self.code, self.frame.stage, self.columns[0]
         corner, sums = tile.corner, tile.sums
-        results = [expr for expr in stage.expressions if isinstance(expr, Folded)]
+        results = [expr for expr in stage.expressions if isinstance(expr, Reduced)]
 
         def row(number: Value, _: list[Value]) -> None:
             start = code.offset(sums, self.dtype, number * self.block - corner.position[dim])

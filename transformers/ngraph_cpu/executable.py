@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-import ngraph.compiler
-from ngraph.compiler.fingerprint import Fingerprint
-from ngraph.compiler.ir import Program
-from ngraph.compiler.target import Target
+import ngraph.schedule
+from ngraph.ir import Program
+from ngraph.ir.fingerprint import Fingerprint
+from ngraph.schedule.target import Target
 from ngraph.transformers import Cell, cache
 from ngraph.transformers.memory import require_memory
 from ngraph.transformers.profile import KernelTime, Profile
@@ -25,14 +25,15 @@ from ngraph_cpu.machine import Machine, cached_code
 from ngraph_cpu.plan import Plan
 
 if TYPE_CHECKING:
-    from ngraph.compiler.kernels.ir import Schedule
+    from ngraph.schedule.ir import Schedule
     from ngraph_cpu.generate import Generator
 
 
 @functools.cache
 def _compiler_version() -> str:
     """Changes with any edit to the source that turns a program into code."""
-    roots = [*ngraph.compiler.__path__, *ngraph.util.__path__, os.path.dirname(__file__)]
+    roots = [os.path.dirname(__file__)]
+    roots += [*ngraph.ir.__path__, *ngraph.schedule.__path__, *ngraph.util.__path__]
     paths = sorted(
         os.path.join(at, name) for root in roots for at, _, names in os.walk(root) for name in names
     )
@@ -59,7 +60,7 @@ class CPUExecutable:
     @functools.cached_property
     def schedule(self) -> Schedule:
         """The kernel IR."""
-        from ngraph.compiler.kernels import make_schedule
+        from ngraph.schedule.pipeline import make_schedule
 
         return make_schedule(self._program, self._target)
 
@@ -74,7 +75,7 @@ class CPUExecutable:
         return Generator(self.schedule, self._target, self._machine.has_fma, is_timed)
 
     def _require_memory(self, plan: Plan) -> None:
-        def buffers() -> list[ngraph.compiler.ir.Node]:
+        def buffers() -> list[ngraph.ir.Node]:
             own = self.schedule
             return [x.node for x in (*own.arguments, *own.state, *own.results, *own.offsets)]
 

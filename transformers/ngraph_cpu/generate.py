@@ -9,10 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ngraph.compiler.ir import Collective
-from ngraph.compiler.kernels import Schedule, Target, ir
-from ngraph.compiler.kernels.ir import Buffer, Kernel, Step
-from ngraph.compiler.kernels.layout import work_of
+from ngraph.ir import Collective
+from ngraph.schedule import ir
+from ngraph.schedule.ir import Buffer, Kernel, Schedule, Step
+from ngraph.schedule.layout import work_of
+from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT64, INT32, INT64
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Code, Module, Value

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ngraph.compiler.kernels import Target, ir
-from ngraph.compiler.kernels.cuts import Span, span_of
-from ngraph.compiler.kernels.ir import Buffer, Kernel
+from ngraph.schedule import ir
+from ngraph.schedule.ir import Buffer, Kernel
+from ngraph.schedule.target import Target
+from ngraph.schedule.tiling import Span, span_of
 from ngraph.util.alignment import aligned
 from ngraph.util.dtypes import INT32, INT64
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Code, Module, Value
 from ngraph_cpu.contraction import Contraction
-from ngraph_cpu.nests import emit_owned_rows, emit_stage
+from ngraph_cpu.nests import emit_scatter_shard, emit_stage
 from ngraph_cpu.point import Frame, Point
 from ngraph_cpu.prefetch import CACHE_LINE, Runs, is_far
 from ngraph_cpu.runtime import LAUNCHES_SLOT
@@ -71,9 +72,9 @@ class KernelFunction:
             contraction.emit(self._task, code.offset("%scratch", _BYTE, CACHE_LINE), is_new)
             self.tasks, self.parallel = contraction.tasks, contraction.parallel
             self.scratch_bytes += contraction.scratch_bytes
-        elif kernel.owners > 1:
-            self.tasks = kernel.owners
-            emit_owned_rows(
+        elif kernel.shards > 1:
+            self.tasks = kernel.shards
+            emit_scatter_shard(
                 Point(Frame(code, first, self._pointers)), self._task, self.tasks, target
             )
         else:

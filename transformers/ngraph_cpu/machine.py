@@ -15,7 +15,7 @@ import llvmlite
 import llvmlite.binding as llvm
 from cachetools import LRUCache
 
-from ngraph.compiler.target import Target
+from ngraph.schedule.target import Target
 from ngraph.transformers import UnsupportedTransformerException, cache
 from ngraph.util import forks
 

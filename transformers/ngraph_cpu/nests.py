@@ -1,12 +1,12 @@
-"""Loop nests for elementwise stages and folds."""
+"""Loop nests for elementwise stages and reductions."""
 
 import math
 from collections.abc import Callable, Sequence
 
-from ngraph.compiler.kernels import Target
-from ngraph.compiler.kernels.ir import Expr, Fold, Folded, Load
-from ngraph.compiler.kernels.layout import operation_count
-from ngraph.compiler.scalar_functions import neutral_element
+from ngraph.ir.scalar_functions import neutral_element
+from ngraph.schedule.ir import Expr, Load, Reduced, Reduction
+from ngraph.schedule.layout import operation_count
+from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float
 from ngraph_cpu import scalar
 from ngraph_cpu.casts import cast
@@ -61,8 +61,8 @@ def nest(
 def emit_stage(point: Point, extents: Sequence[int], target: Target) -> None:
     """The loops of a stage that is not a product, over `extents` from `point` on."""
     stage = point.frame.stage
-    if isinstance(stage.core, Fold):
-        _emit_fold(point, extents, stage.core, target)
+    if isinstance(stage.core, Reduction):
+        _emit_reduction(point, extents, stage.core, target)
         return
     loops = [(dim, extents[dim]) for dim in stage.order]
     ordered = [loop for loop in loops if loop[0] >= stage.rank]
@@ -85,8 +85,8 @@ def emit_elementwise(point: Point, ordered: Loops, loops: Loops, target: Target)
     nest(point, outer, 1, row, stores if not inner else ())
 
 
-def emit_owned_rows(point: Point, owner: Value, owners: int, target: Target) -> None:
-    """The updates of a scatter that go to the rows of one of `owners`, in their order."""
+def emit_scatter_shard(point: Point, shard: Value, shards: int, target: Target) -> None:
+    """The updates of a scatter that go to the rows of one of `shards`, in their order."""
     stage, code = point.frame.stage, point.frame.code
     [store] = stage.stores
     loops = [(dim, stage.extents[dim]) for dim in stage.order]
@@ -94,7 +94,7 @@ def emit_owned_rows(point: Point, owner: Value, owners: int, target: Target) -> 
     row = point.frame.merged(loops[len(listed) :])
 
     def is_own(index: Value) -> Value:
-        return index.binary("urem", owners).compare("eq", owner)
+        return index.binary("urem", shards).compare("eq", shard)
 
     def update(p: Point, _: list[Value]) -> None:
         def write() -> None:
@@ -162,16 +162,22 @@ def _transposed(rows: list[Value]) -> list[Value]:
     return rows
 
 
-def _emit_fold(point: Point, extents: Sequence[int], fold: Fold, target: Target) -> None:
+def _emit_reduction(
+    point: Point, extents: Sequence[int], reduction: Reduction, target: Target
+) -> None:
     frame = point.frame
     stage, code = frame.stage, frame.code
     outer = frame.merged((dim, extents[dim]) for dim in stage.order if dim < stage.rank)
     inner = frame.merged((dim, extents[dim]) for dim in stage.order if dim >= stage.rank)
-    across_results = not inner or stage.order[-1] < stage.rank or fold.running
-    dtype = FLOAT64 if is_float(fold.dtype) and fold.function in ("add", "mul") else fold.dtype
-    neutral = neutral_element(fold.function, dtype)
-    results = [expr for expr in stage.expressions if isinstance(expr, Folded)]
-    # Several accumulators hide the latency of the fold, unless the operand already does.
+    across_results = not inner or stage.order[-1] < stage.rank or reduction.running
+    dtype = (
+        FLOAT64
+        if is_float(reduction.dtype) and reduction.function in ("add", "mul")
+        else reduction.dtype
+    )
+    neutral = neutral_element(reduction.function, dtype)
+    results = [expr for expr in stage.expressions if isinstance(expr, Reduced)]
+    # Several accumulators hide the latency of a step, unless the operand already does.
     width = target.lanes(FLOAT32) * (2 if operation_count(stage.expressions) < 16 else 1)
     if across_results and operation_count(stage.expressions) < 8:
         # Rows are then read in long runs, which the hardware prefetches.
@@ -180,28 +186,30 @@ def _emit_fold(point: Point, extents: Sequence[int], fold: Fold, target: Target)
         width = min(width, 2 ** math.ceil(math.log2(inner[-1][1])))
 
     def combine(x: Value, y: Value) -> Value:
-        return scalar.apply(fold.function, [x, y], dtype)
+        return scalar.apply(reduction.function, [x, y], dtype)
 
     def finish(p: Point, total: Value) -> None:
-        p.known.update(dict.fromkeys(results, cast(total, fold.dtype)))
+        p.known.update(dict.fromkeys(results, cast(total, reduction.dtype)))
         p.store_all()
 
     def accumulate(p: Point, carried: list[Value]) -> list[Value]:
-        [total], [term] = carried, p.evaluate(fold.args)
+        [total], [term] = carried, p.evaluate(reduction.args)
         total = combine(total, cast(term, dtype).splat(p.width).padded(total.width, neutral))
-        if fold.running:
+        if reduction.running:
             finish(p, total)
         return [total]
 
     def one_result(p: Point, _: list[Value]) -> None:
         start = code.constant(neutral, dtype, p.width if across_results else width)
-        [total] = nest(p, inner, 1 if across_results else width, accumulate, fold.args, [start])
+        [total] = nest(
+            p, inner, 1 if across_results else width, accumulate, reduction.args, [start]
+        )
         while total.width > p.width:
             lanes = range(total.width)
             total = combine(
                 total.shuffle(lanes[: total.width // 2]), total.shuffle(lanes[total.width // 2 :])
             )
-        if not fold.running:
+        if not reduction.running:
             finish(p, total)
 
     nest(point, outer, width if across_results else 1, one_result)

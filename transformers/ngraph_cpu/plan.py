@@ -8,13 +8,13 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ngraph.compiler.fingerprint import Fingerprint
+from ngraph.ir.fingerprint import Fingerprint
 from ngraph.util.alignment import aligned
 from ngraph.util.dtypes import DType, dtype_named
 from ngraph_cpu.runtime import FIRST_BUFFER_SLOT
 
 if TYPE_CHECKING:
-    from ngraph.compiler.kernels.ir import Buffer, Schedule
+    from ngraph.schedule.ir import Buffer, Schedule
     from ngraph_cpu.generate import Generator
 
 
@@ -83,8 +83,8 @@ class Plan:
 
     @property
     def nbytes(self) -> int:
-        borders = sum(x.nbytes for x in (*self.arguments, *self.state, *self.results))
-        return self.arena_bytes + self.scratch_pitch * self.threads + borders
+        external = sum(x.nbytes for x in (*self.arguments, *self.state, *self.results))
+        return self.arena_bytes + self.scratch_pitch * self.threads + external
 
     def to_bytes(self) -> bytes:
         def plain(x: Any) -> Any:

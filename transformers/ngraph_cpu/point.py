@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ngraph.compiler.affine import Affine
-from ngraph.compiler.kernels import ir
-from ngraph.compiler.kernels.geometry import Geometry
-from ngraph.compiler.kernels.ir import INDIRECT, Buffer, Expr, Guards, Stage, subexpressions
+from ngraph.ir.affine import Affine
+from ngraph.schedule import ir
+from ngraph.schedule.geometry import Geometry
+from ngraph.schedule.ir import INDIRECT, Buffer, Expr, Guards, Stage, subexpressions
 from ngraph.util.dtypes import BOOL, INT32, INT64, DType
 from ngraph_cpu import scalar
 from ngraph_cpu.casts import cast

@@ -6,8 +6,8 @@ A burst of prefetches would stall as loads do. So each step of a tile takes one 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ngraph.compiler.kernels import Target
-from ngraph.compiler.kernels.ir import Buffer, Load
+from ngraph.schedule.ir import Buffer, Load
+from ngraph.schedule.target import Target
 from ngraph.util.dtypes import INT64
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Code, Value

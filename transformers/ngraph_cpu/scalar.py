@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 
-from ngraph.compiler.scalar_functions import COMPARISONS
+from ngraph.ir.scalar_functions import COMPARISONS
 from ngraph.util.dtypes import BOOL, DType
 from ngraph_cpu import elementary
 from ngraph_cpu.casts import cast

@@ -3,9 +3,9 @@
 import os
 from typing import Self
 
-from ngraph.compiler.ir import Program
-from ngraph.compiler.kernels import make_schedule, passes_for
-from ngraph.compiler.kernels.listing import Listing
+from ngraph.ir import Program
+from ngraph.schedule.listing import Listing
+from ngraph.schedule.pipeline import make_schedule, passes_for
 from ngraph.transformers import Transformer
 from ngraph.transformers.explanation import after_each
 from ngraph_cuda import nvrtc

@@ -5,8 +5,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from ngraph.compiler.kernels import Schedule, ir
-from ngraph.compiler.kernels.ir import Buffer
+from ngraph.schedule import ir
+from ngraph.schedule.ir import Buffer, Schedule
 from ngraph.transformers import Cell
 from ngraph.util.dtypes import Array
 from ngraph_cuda.arrays import DeviceArray

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from ctypes import c_int, c_longlong, c_size_t, c_void_p
 
-from ngraph.compiler.kernels.ir import Buffer
+from ngraph.schedule.ir import Buffer
 from ngraph.util.dtypes import FLOAT32
 from ngraph_cuda.drivers import Driver
 from ngraph_cuda.errors import DeviceError, needing_extra, out_of_memory

@@ -4,9 +4,10 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ngraph.compiler.ir import Program
-from ngraph.compiler.kernels import Target, make_schedule
-from ngraph.compiler.kernels.ir import Kernel
+from ngraph.ir import Program
+from ngraph.schedule.ir import Kernel
+from ngraph.schedule.pipeline import make_schedule
+from ngraph.schedule.target import Target
 from ngraph.transformers import Cell
 from ngraph.transformers.arguments import Parameter
 from ngraph.transformers.memory import require_memory
@@ -27,10 +28,10 @@ class GPUExecutable:
     ) -> None:
         self._driver, self._options, self._separately = driver, options, separately
         self.schedule = own = make_schedule(program, target, form_launches)
-        borders = [*own.arguments, *own.state, *own.results]
+        external = [*own.arguments, *own.state, *own.results]
         require_memory(
-            own.arena_bytes + sum(x.nbytes for x in borders),
-            lambda: [x.node for x in (*borders, *own.offsets)],
+            own.arena_bytes + sum(x.nbytes for x in external),
+            lambda: [x.node for x in (*external, *own.offsets)],
             (driver.name, driver.total_bytes),
         )
         self._generator = Generator(own)

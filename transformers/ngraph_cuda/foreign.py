@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngraph.compiler.affine import row_major_strides
+from ngraph.ir.affine import row_major_strides
 from ngraph.transformers.arguments import Parameter
 from ngraph.util.dtypes import Array, DType, dtype_named
 from ngraph_cuda import arrays

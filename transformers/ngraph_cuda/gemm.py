@@ -3,15 +3,15 @@
 import dataclasses
 from typing import NamedTuple
 
-from ngraph.compiler.affine import Affine
-from ngraph.compiler.kernels.geometry import Geometry
-from ngraph.compiler.kernels.ir import (
+from ngraph.ir.affine import Affine
+from ngraph.schedule.geometry import Geometry
+from ngraph.schedule.ir import (
     Access,
     Buffer,
     Expr,
-    Folded,
     Load,
     Product,
+    Reduced,
     Stage,
     Store,
     subexpressions,
@@ -44,12 +44,12 @@ def _roles(stage: Stage) -> tuple[Load, Load, list[list[int]]]:
     """The factors, and the dims of the batch, the rows, the columns and the sum."""
     assert isinstance(stage.core, Product)
     a, b = sorted(stage.core.factors, key=lambda x: stage.order[-1] in x.dims)
-    kept, folded = set(range(stage.rank)), set(range(stage.rank, len(stage.extents)))
+    kept, reduced = set(range(stage.rank)), set(range(stage.rank, len(stage.extents)))
     groups = [
         (kept & a.dims & b.dims, a),
         (kept - b.dims, a),
         ((kept & b.dims) - a.dims, b),
-        (folded, a),
+        (reduced, a),
     ]
     return a, b, [sorted(dims, key=lambda d: -abs(x.address.step(d))) for dims, x in groups]
 
@@ -68,7 +68,7 @@ def _matrix(
 
 def as_gemm(stage: Stage) -> Gemm | None:
     [store, *others] = stage.stores
-    if others or not isinstance(store.args[0], Folded):
+    if others or not isinstance(store.args[0], Reduced):
         return None
     a, b, groups = _roles(stage)
     geometry = Geometry(stage)
@@ -98,11 +98,11 @@ def without_epilogue(stage: Stage) -> tuple[Stage, Stage]:
     for x in subexpressions(stage.stores):
         rebuilt[x] = (
             load
-            if isinstance(x, Folded)
+            if isinstance(x, Reduced)
             else dataclasses.replace(x, args=tuple(rebuilt[y] for y in x.args))
         )
     stores = [y for x in stage.stores if isinstance(y := rebuilt[x], Store)]
-    store = Store(dtype, (Folded(dtype, ()),), sums, index)
+    store = Store(dtype, (Reduced(dtype, ()),), sums, index)
     return (
         Stage(stage.extents, stage.rank, stage.core, [store], stage.order, stage.sources),
         Stage(

@@ -7,9 +7,9 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
-from ngraph.compiler.kernels import Schedule, ir
-from ngraph.compiler.kernels.geometry import Geometry
-from ngraph.compiler.kernels.ir import Buffer, Kernel
+from ngraph.schedule import ir
+from ngraph.schedule.geometry import Geometry
+from ngraph.schedule.ir import Buffer, Kernel, Schedule
 from ngraph_cuda.point import Point
 from ngraph_cuda.product import ProductCode
 from ngraph_cuda.schedule import Bundle, LibraryCall, Region
@@ -117,7 +117,7 @@ def _emit(body: Body, kernel: Kernel, block: str) -> int:
         return ProductCode(Point(body, Geometry(first)), block).blocks
     if not isinstance(kernel, Region):
         return StageCode(Point(body, Geometry(first)), first.extents, block).blocks
-    counts = [-(-cut.length // tile) for cut, tile in kernel.cuts]
+    counts = [-(-tiling.length // tile) for tiling, tile in kernel.tilings]
     numbers = body.digits(block, counts)
     for x in dict.fromkeys(x.memory for x, _ in ir.uses(kernel)):
         if x.tile is not None:
@@ -130,17 +130,17 @@ def _emit(body: Body, kernel: Kernel, block: str) -> int:
     def tiles(lengths: list[int]) -> None:
         for position, stage in enumerate(kernel.stages):
             origin, extents = Point(body, Geometry(stage)), list(stage.extents)
-            for (cut, tile), number, length in zip(kernel.cuts, numbers, lengths):
-                dim = cut.dims[position]
-                scale = extents[dim] // cut.length
+            for (tiling, tile), number, length in zip(kernel.tilings, numbers, lengths):
+                dim = tiling.dims[position]
+                scale = extents[dim] // tiling.length
                 origin.units[dim], extents[dim] = tile * scale, length * scale
                 origin.position[dim] = body.let("I", f"{number} * {tile * scale}")
             if position:
                 body.add("__syncthreads();")
             StageCode(origin, extents, None)
 
-    lengths = [tile for _, tile in kernel.cuts]
-    if kernel.cuts and (rest := kernel.cuts[-1][0].length % lengths[-1]):
+    lengths = [tile for _, tile in kernel.tilings]
+    if kernel.tilings and (rest := kernel.tilings[-1][0].length % lengths[-1]):
         with body.block(f"if ({numbers[-1]} < {counts[-1] - 1})"):
             tiles(lengths)
         with body.block("else"):

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ngraph.compiler.ir import Collective
-from ngraph.compiler.kernels.ir import Buffer, HostCall
+from ngraph.ir import Collective
+from ngraph.schedule.ir import Buffer, HostCall
 from ngraph.util.dtypes import Array
 from ngraph_cuda import nccl
 from ngraph_cuda.drivers import Driver

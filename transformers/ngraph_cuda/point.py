@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ngraph.compiler.affine import Affine
-from ngraph.compiler.kernels import ir
-from ngraph.compiler.kernels.geometry import Geometry
-from ngraph.compiler.kernels.ir import INDIRECT, Access, Buffer, Expr, Guards, subexpressions
+from ngraph.ir.affine import Affine
+from ngraph.schedule import ir
+from ngraph.schedule.geometry import Geometry
+from ngraph.schedule.ir import INDIRECT, Access, Buffer, Expr, Guards, subexpressions
 from ngraph_cuda.source import Body, Loops, literal, type_name
 
 _WIDEST_ACCESS = 16
@@ -80,9 +80,9 @@ class Point:
                 self.known[self._key(expr, lane)] = self.body.let(type_name(expr.dtype), value)
         return [self.known[self._key(root, lane)] for root in roots]
 
-    def set_folded(self, values: Sequence[str]) -> None:
+    def set_reduced(self, values: Sequence[str]) -> None:
         for expr in self.geometry.stage.expressions:
-            if isinstance(expr, ir.Folded):
+            if isinstance(expr, ir.Reduced):
                 self.known |= {(expr, lane): value for lane, value in enumerate(values)}
 
     def _key(self, expr: Expr, lane: int) -> tuple[Expr, int]:

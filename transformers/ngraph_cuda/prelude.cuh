@@ -156,7 +156,7 @@ BINARY(mod, divided(x, y).at[1])
 // Folds across threads. Every thread of the block must take part.
 
 // Over each run of `COUNT` lanes.
-template <int COUNT, class T, class F> DEVICE T fold_in_warp(T x, F combine) {
+template <int COUNT, class T, class F> DEVICE T reduce_in_warp(T x, F combine) {
 #pragma unroll
   for (int distance = COUNT / 2; distance; distance /= 2) {
     if constexpr (sizeof(T) < 4) x = combine(x, T(__shfl_xor_sync(~0u, int(x), distance)));
@@ -167,7 +167,7 @@ template <int COUNT, class T, class F> DEVICE T fold_in_warp(T x, F combine) {
 
 // Over threads that are `PITCH` apart. Only the first of them gets the result.
 template <int COUNT, int PITCH, class T, class F>
-DEVICE T fold_in_block(T x, F combine, bool is_first, T* shared) {
+DEVICE T reduce_in_block(T x, F combine, bool is_first, T* shared) {
   shared[threadIdx.x] = x;
   __syncthreads();
   if (is_first)

@@ -7,7 +7,7 @@ the next slabs into registers while it multiplies these.
 import itertools
 from typing import NamedTuple
 
-from ngraph.compiler.kernels.ir import Load, Product
+from ngraph.schedule.ir import Load, Product
 from ngraph_cuda.point import Point
 from ngraph_cuda.source import THREADS, Loops, size_of, type_name
 from ngraph_cuda.stages import BUSY_BLOCKS
@@ -44,10 +44,10 @@ class ProductCode:
         batch = [x for x in loops if x[0] in a.dims & b.dims]
         columns = [x for x in loops if x[0] in b.dims - a.dims]
         rows = [x for x in loops if x[0] not in b.dims]
-        folded = sorted(
+        reduced = sorted(
             range(stage.rank, len(stage.extents)), key=lambda d: -abs(a.address.step(d))
         )
-        self._terms = geometry.merged((dim, stage.extents[dim]) for dim in folded)
+        self._terms = geometry.merged((dim, stage.extents[dim]) for dim in reduced)
 
         def cost(factors: tuple[_Factor, _Factor]) -> float:
             x, y = factors
@@ -143,5 +143,5 @@ class ProductCode:
             )
             with body.block(f"if ({row} < {size_of(a.loops)} && {column} < {size_of(b.loops)})"):
                 point = self._origin.at(row, a.loops).at(f"{column} / {width}", b.loops, width)
-                point.set_folded([f"{self._sums}[{m}][{n} + {lane}]" for lane in range(width)])
+                point.set_reduced([f"{self._sums}[{m}][{n} + {lane}]" for lane in range(width)])
                 point.store_all()

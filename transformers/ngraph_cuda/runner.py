@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngraph.compiler.ir import Collective
-from ngraph.compiler.kernels import ir
-from ngraph.compiler.kernels.ir import Buffer, Kernel, Step
+from ngraph.ir import Collective
+from ngraph.schedule import ir
+from ngraph.schedule.ir import Buffer, Kernel, Step
 from ngraph.util.dtypes import BOOL, Array
 from ngraph_cuda.binding import Binding
 from ngraph_cuda.cublas import Cublas

@@ -8,11 +8,11 @@ import math
 from collections.abc import Set
 from dataclasses import dataclass, field
 
-from ngraph.compiler import ir as tensors
-from ngraph.compiler.kernels import Target
-from ngraph.compiler.kernels.cuts import Cut, Uses, conflict, take_stages
-from ngraph.compiler.kernels.ir import Buffer, Kernel, Nested, Product, Stage, Step, uses
-from ngraph.compiler.kernels.layout import as_fold, operation_count
+from ngraph import ir as tensors
+from ngraph.schedule.ir import Buffer, Kernel, Nested, Product, Stage, Step, uses
+from ngraph.schedule.layout import as_reduction, operation_count
+from ngraph.schedule.target import Target
+from ngraph.schedule.tiling import Tiling, Uses, conflict, take_stages
 from ngraph_cuda.gemm import Gemm, as_gemm, without_epilogue
 from ngraph_cuda.source import THREADS, WARP
 from ngraph_cuda.stages import BUSY_BLOCKS
@@ -27,7 +27,7 @@ TARGET = Target(
 )
 # Keeps the addresses of a launch within the 4 KB that its parameters may take.
 _MOST_BUFFERS = 448
-_MOST_PARTS, _MOST_CUTS = 32, 12
+_MOST_PARTS, _MOST_TILINGS = 32, 12
 # A product repeats the code of its epilogue for each sum that a thread holds.
 _LARGEST_EPILOGUE = 64
 
@@ -39,10 +39,10 @@ class LibraryCall(Kernel):
 
 @dataclass(eq=False)
 class Region(Kernel):
-    """A block takes a tile through all the stages. Without cuts, there is one block."""
+    """A block takes a tile through all the stages. Without tilings, there is one block."""
 
     # Each with the parts that a tile has of it. Only the last may leave a rest.
-    cuts: list[tuple[Cut, int]] = field(kw_only=True)
+    tilings: list[tuple[Tiling, int]] = field(kw_only=True)
 
 
 @dataclass(eq=False)
@@ -60,29 +60,34 @@ def _buffers(steps: list[Kernel]) -> set[Buffer]:
     return {x.memory for step in steps for x, _ in uses(step)}
 
 
-def _granule(cut: Cut) -> int:
+def _tile_multiple(tiling: Tiling) -> int:
     """Tiles along the dim that neighbouring threads read must not be too narrow."""
-    return cut.granule(WARP)
+    return tiling.tile_multiple(WARP)
 
 
-def _most_tiles(cut: Cut) -> int:
-    return -(-cut.length // _granule(cut))
+def _most_tiles(tiling: Tiling) -> int:
+    return -(-tiling.length // _tile_multiple(tiling))
 
 
-def _crossing(cuts: list[Cut]) -> list[Cut]:
+def _crossing(tilings: list[Tiling]) -> list[Tiling]:
     """Cuts along different dims, which can all be made at once, from the outermost in."""
-    chosen: list[Cut] = []
-    for cut in sorted(cuts, key=_most_tiles, reverse=True):
-        is_new = all(a != b for other in chosen for a, b in zip(cut.dims, other.dims))
-        if is_new and (_granule(cut) == 1 or all(_granule(other) == 1 for other in chosen)):
-            chosen.append(cut)
-    return sorted(chosen, key=lambda cut: (_granule(cut), cut.stages[0].order.index(cut.dims[0])))
+    chosen: list[Tiling] = []
+    for tiling in sorted(tilings, key=_most_tiles, reverse=True):
+        is_new = all(a != b for other in chosen for a, b in zip(tiling.dims, other.dims))
+        if is_new and (
+            _tile_multiple(tiling) == 1 or all(_tile_multiple(other) == 1 for other in chosen)
+        ):
+            chosen.append(tiling)
+    return sorted(
+        chosen,
+        key=lambda tiling: (_tile_multiple(tiling), tiling.stages[0].order.index(tiling.dims[0])),
+    )
 
 
 class _Launches:
-    def __init__(self, steps: list[Step], borders: Set[Buffer], target: Target) -> None:
-        self._target, self._borders = target, borders
-        self._uses = Uses(steps, borders)
+    def __init__(self, steps: list[Step], external: Set[Buffer], target: Target) -> None:
+        self._target, self._external = target, external
+        self._uses = Uses(steps, external)
         # The points that one block gets through in about the time that a launch takes.
         self._tiny = target.task_work // 8
 
@@ -108,7 +113,7 @@ class _Launches:
         memory = buffer.memory
         if memory.step_of is not None:
             return self._is_state(memory.step_of)
-        return memory in self._borders and isinstance(memory.node.primitive, tensors.Input)
+        return memory in self._external and isinstance(memory.node.primitive, tensors.Input)
 
     def _for_cublas(self, stage: Stage) -> Gemm | None:
         """A small or narrow product gains more from keeping its epilogue."""
@@ -131,37 +136,39 @@ class _Launches:
         return _points(stage) <= self._tiny
 
     def _region_from(self, first: Stage, pending: list[Step]) -> Kernel:
-        stages, cuts = [first], self._cuts_with([Cut()], first)
+        stages, tilings = [first], self._tilings_with([Tiling()], first)
 
         def join(stage: Stage) -> bool:
-            nonlocal cuts
-            longer = self._cuts_with(cuts, stage)
-            is_linked = any(x.memory in cut.spans for cut in cuts[:1] for x, _ in uses(stage))
+            nonlocal tilings
+            longer = self._tilings_with(tilings, stage)
+            is_linked = any(
+                x.memory in tiling.spans for tiling in tilings[:1] for x, _ in uses(stage)
+            )
             # One block can run any tiny stages, one after another.
             fits = (bool(longer) and is_linked) or all(map(self._is_tiny, (*stages, stage)))
             if not fits or len(_buffers([Kernel([*stages, stage])])) > _MOST_BUFFERS:
                 return False
             stages.append(stage)
-            cuts = longer
+            tilings = longer
             return True
 
-        if cuts or self._is_tiny(first):
+        if tilings or self._is_tiny(first):
             take_stages(pending, join)
         for stage in stages:
             if isinstance(stage.core, Product):
-                stage.core = as_fold(stage.core)
-        return Region(stages, cuts=self._tiles(cuts)) if stages[1:] else Kernel(stages)
+                stage.core = as_reduction(stage.core)
+        return Region(stages, tilings=self._tiles(tilings)) if stages[1:] else Kernel(stages)
 
-    def _cuts_with(self, cuts: list[Cut], stage: Stage) -> list[Cut]:
+    def _tilings_with(self, tilings: list[Tiling], stage: Stage) -> list[Tiling]:
         """None are left if a block would have too much to do."""
         is_scatter = not stage.core and stage.rank < len(stage.extents)
         if is_scatter or (isinstance(stage.core, Product) and not self._is_tiny(stage)):
             return []
-        longer = [own for cut in cuts for own in cut.extensions(stage)][:_MOST_CUTS]
+        longer = [own for tiling in tilings for own in tiling.extensions(stage)][:_MOST_TILINGS]
         if not longer:
             return []
         stages, blocks = longer[0].stages, math.prod(map(_most_tiles, _crossing(longer)))
-        # A stage by itself could do no better than a block for each result of a fold.
+        # A stage by itself could do no better than a block for each result of a reduction.
         is_by_rows = all(math.prod(x.extents[: x.rank]) <= blocks for x in stages if x.core)
         enough = BUSY_BLOCKS // 4 if is_by_rows and any(x.core for x in stages) else 4 * BUSY_BLOCKS
         return (
@@ -170,22 +177,33 @@ class _Launches:
             else []
         )
 
-    def _tiles(self, cuts: list[Cut]) -> list[tuple[Cut, int]]:
-        tiles: list[tuple[Cut, int]] = []
-        points = max(map(_points, cuts[0].stages)) if cuts else 0
+    def _tiles(self, tilings: list[Tiling]) -> list[tuple[Tiling, int]]:
+        tiles: list[tuple[Tiling, int]] = []
+        points = max(map(_points, tilings[0].stages)) if tilings else 0
         wanted = min(max(points // BUSY_BLOCKS, THREADS), self._tiny)
-        for cut in _crossing(cuts):
+        for tiling in _crossing(tilings):
             if points > wanted:
-                granule, points = _granule(cut), points // cut.length
-                tiles.append((cut, min(granule * max(wanted // (points * granule), 1), cut.length)))
+                tile_multiple, points = _tile_multiple(tiling), points // tiling.length
+                tiles.append(
+                    (
+                        tiling,
+                        min(
+                            tile_multiple * max(wanted // (points * tile_multiple), 1),
+                            tiling.length,
+                        ),
+                    )
+                )
                 if tiles[-1][1] > 1:
                     break
-        private, room = [self._uses.private(cut) for cut, _ in tiles], self._target.cache_bytes
+        private, room = (
+            [self._uses.private(tiling) for tiling, _ in tiles],
+            self._target.cache_bytes,
+        )
         for buffer in private[0] if private else ():
             if all(buffer in own for own in private):
                 buffer.tile = {
-                    own[buffer]: buffer.shape[own[buffer]] // cut.length * tile
-                    for own, (cut, tile) in zip(private, tiles)
+                    own[buffer]: buffer.shape[own[buffer]] // tiling.length * tile
+                    for own, (tiling, tile) in zip(private, tiles)
                 }
                 if buffer.nbytes + 16 <= room:
                     room -= buffer.nbytes + 16
@@ -222,5 +240,5 @@ class _Launches:
         return all(_points(x) <= most and not isinstance(x.core, Product) for x in kernel.stages)
 
 
-def form_launches(steps: list[Step], borders: Set[Buffer], target: Target) -> list[Step]:
-    return _Launches(steps, borders, target).group(steps)
+def form_launches(steps: list[Step], external: Set[Buffer], target: Target) -> list[Step]:
+    return _Launches(steps, external, target).group(steps)

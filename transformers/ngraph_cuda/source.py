@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ngraph.compiler.kernels.ir import Buffer
+from ngraph.schedule.ir import Buffer
 from ngraph.util.dtypes import BOOL, FLOAT32, FLOAT64, DType, is_bfloat16, is_half
 
 THREADS, WARP = 256, 32
@@ -46,7 +46,7 @@ class Body:
         self.arrays: dict[Buffer, str] = {}
         self.tile_starts: dict[Buffer, str] = {}
         self._depth, self._count = 1, 0
-        self._fold_memory: dict[DType, str] = {}
+        self._reduction_memory: dict[DType, str] = {}
 
     def add(self, line: str) -> None:
         self.lines.append("  " * self._depth + line)
@@ -66,11 +66,11 @@ class Body:
         self.declarations.append(f"  __shared__ __align__(16) {type_name(dtype)} {name}{lengths};")
         return name
 
-    def fold_memory(self, dtype: DType) -> str:
+    def reduction_memory(self, dtype: DType) -> str:
         """An element for each thread."""
-        if dtype not in self._fold_memory:
-            self._fold_memory[dtype] = self.shared(dtype, THREADS)
-        return self._fold_memory[dtype]
+        if dtype not in self._reduction_memory:
+            self._reduction_memory[dtype] = self.shared(dtype, THREADS)
+        return self._reduction_memory[dtype]
 
     @contextmanager
     def block(self, head: str = "") -> Iterator[None]:

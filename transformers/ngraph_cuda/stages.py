@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ngraph.compiler.kernels.ir import Fold
-from ngraph.compiler.scalar_functions import neutral_element
+from ngraph.ir.scalar_functions import neutral_element
+from ngraph.schedule.ir import Reduction
 from ngraph.util.dtypes import FLOAT64, is_float
 from ngraph_cuda.point import Point
 from ngraph_cuda.source import THREADS, WARP, literal, size_of, type_name
@@ -34,8 +34,8 @@ class StageCode:
             for is_ordered in (False, True)
         )
         self.blocks = 1
-        if isinstance(stage.core, Fold):
-            self._fold(stage.core)
+        if isinstance(stage.core, Reduction):
+            self._reduce(stage.core)
         elif self._scatters_rows():
             self._scatter_rows()
         else:
@@ -100,18 +100,22 @@ class StageCode:
         most = THREADS // min(_power_of_two_above(results), 8)
         return min(_power_of_two_above(min(wanted // results, terms // 4)), most)
 
-    def _fold(self, fold: Fold) -> None:
+    def _reduce(self, reduction: Reduction) -> None:
         body, loops, ordered = self._body, self._independent, self._ordered
-        dtype = FLOAT64 if is_float(fold.dtype) and fold.function in ("add", "mul") else fold.dtype
-        type_, function = type_name(dtype), f"f_{fold.function}"
+        dtype = (
+            FLOAT64
+            if is_float(reduction.dtype) and reduction.function in ("add", "mul")
+            else reduction.dtype
+        )
+        type_, function = type_name(dtype), f"f_{reduction.function}"
         is_along_terms = (
             bool(ordered)
-            and not fold.running
+            and not reduction.running
             and (not loops or self._stage.order[-1] >= self._stage.rank)
         )
-        width = self._origin.widest(fold.args, ordered) if is_along_terms else 1
+        width = self._origin.widest(reduction.args, ordered) if is_along_terms else 1
         results, terms = size_of(loops), size_of(ordered) // width
-        size = 1 if fold.running else self._team_size(terms, is_along_terms)
+        size = 1 if reduction.running else self._team_size(terms, is_along_terms)
         teams = THREADS // size
         team, member = (
             (f"thread / {size}", f"thread % {size}")
@@ -120,8 +124,12 @@ class StageCode:
         )
 
         def finish(point: Point, total: str) -> None:
-            point.set_folded(
-                [body.let(type_name(fold.dtype), f"cast<{type_name(fold.dtype)}>({total})")]
+            point.set_reduced(
+                [
+                    body.let(
+                        type_name(reduction.dtype), f"cast<{type_name(reduction.dtype)}>({total})"
+                    )
+                ]
             )
             point.store_all()
 
@@ -129,25 +137,25 @@ class StageCode:
         with body.loop(start, results, step) as first:
             result = body.let("I", f"{first} + {team}")
             point = self._origin.at(result, loops)
-            total = body.let(type_, literal(neutral_element(fold.function, dtype), dtype))
+            total = body.let(type_, literal(neutral_element(reduction.function, dtype), dtype))
             with (
                 body.block(f"if ({result} < {results})"),
                 body.loop(member, terms, size, unroll=4) as number,
             ):
                 term = point.at(number, ordered, width)
                 for lane in range(width):
-                    [value] = term.evaluate(fold.args, lane)
+                    [value] = term.evaluate(reduction.args, lane)
                     body.add(f"{total} = {function}({total}, cast<{type_}>({value}));")
-                if fold.running:
+                if reduction.running:
                     finish(term, total)
-            if fold.running:
+            if reduction.running:
                 return
             combine = f"[]({type_} x, {type_} y) {{ return {function}(x, y); }}"
             count, pitch = (size // WARP, WARP) if is_along_terms else (size, teams)
             if is_along_terms and size > 1:
-                body.add(f"{total} = fold_in_warp<{min(size, WARP)}>({total}, {combine});")
+                body.add(f"{total} = reduce_in_warp<{min(size, WARP)}>({total}, {combine});")
             if count > 1:
-                arguments = f"{total}, {combine}, {member} == 0, {body.fold_memory(dtype)}"
-                body.add(f"{total} = fold_in_block<{count}, {pitch}>({arguments});")
+                arguments = f"{total}, {combine}, {member} == 0, {body.reduction_memory(dtype)}"
+                body.add(f"{total} = reduce_in_block<{count}, {pitch}>({arguments});")
             with body.block(f"if ({result} < {results} && {member} == 0)"):
                 finish(point, total)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ngraph.compiler.ir import Program
+from ngraph.ir import Program
 from ngraph.transformers import Cell, Transformer
 from ngraph.transformers.memory import require_memory
 from ngraph.util.dtypes import Array

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.compiler import ir
-from ngraph.compiler.ir import Function, Node
+from ngraph import ir
+from ngraph.ir import Function, Node
 from ngraph.util.dtypes import Array
 from ngraph_numpy.primitives import evaluate
 
@@ -41,7 +41,7 @@ class Interpreter:
 
     def peak_memory(self) -> tuple[int, list[Node]]:
         """The most bytes that are live at once, and the tensors that take up memory."""
-        borders = [*self._function.inputs, *self._function.outputs]
+        external = [*self._function.inputs, *self._function.outputs]
         stored = {n for n in self._nodes if not isinstance(n.primitive, ir.View) or n.inputs[1:]}
         live = peak = 0
         nested: list[Node] = []
@@ -51,7 +51,7 @@ class Interpreter:
             peak = max(peak, live + max((size for size, _ in inner), default=0))
             nested += [x for _, tensors in inner for x in tensors]
             live -= sum(x.nbytes for x in self._finished[node] if x in stored)
-        return peak + sum(node.nbytes for node in borders), [*borders, *stored, *nested]
+        return peak + sum(node.nbytes for node in external), [*external, *stored, *nested]
 
 
 def _run_control(

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ngraph.compiler import ir, scalar_functions
-from ngraph.compiler.affine import Affine, Index
-from ngraph.compiler.ir import Node, Shape
+from ngraph import ir
+from ngraph.ir import Node, Shape, scalar_functions
+from ngraph.ir.affine import Affine, Index
 from ngraph.util.dtypes import FLOAT64, Array, DType, is_float
 
 # Up to this many terms, a float32 running sum is accurate enough.

@@ -1,28 +1,3 @@
-"""Pure functions from tensor IR to tensor IR. A node that no output reaches is dead."""
+"""The released path of `ngraph.ir.passes`."""
 
-import dataclasses
-import os
-from collections.abc import Callable, Sequence
-
-from ngraph.compiler.ir import Function, Program
-from ngraph.compiler.passes.merge import merge_equal_nodes
-from ngraph.compiler.passes.prune import prune
-from ngraph.compiler.passes.simplify import simplify
-from ngraph.compiler.passes.verify import verify
-
-Pass = Callable[[Function], Function]
-
-STANDARD_PASSES: tuple[Pass, ...] = (simplify, merge_equal_nodes, prune)
-
-
-def run_passes(program: Program, passes: Sequence[Pass]) -> Program:
-    """Apply `passes` in order. With NGRAPH_VERIFY set, check the IR before and after each."""
-    function = program.function
-    verifying = bool(os.environ.get("NGRAPH_VERIFY"))
-    if verifying:
-        verify(function, "lowering")
-    for transform in passes:
-        function = transform(function)
-        if verifying:
-            verify(function, transform.__name__, like=program.function)
-    return dataclasses.replace(program, function=function)
+from ngraph.ir.passes import *  # noqa: F403

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-import ngraph as ng
-from ngraph import Op
+import ngraph.core as ng
+from ngraph.core import Op
 from ngraph.util import checks
 from ngraph.util.dtypes import FLOAT32, FLOAT64
 

@@ -18,7 +18,7 @@ from ngraph.frontends.neon.model import *
 from ngraph.frontends.neon.optimizer import *
 from ngraph.frontends.neon.saver import *
 from ngraph.frontends.neon.saverfile import *
-from ngraph.op_graph.axes import make_axes as make_axes
+from ngraph.graph.axes import make_axes as make_axes
 
 if not _typing.TYPE_CHECKING:
     # Without the submodules, as `import *` would replace the caller's `logging`.

@@ -1,7 +1,7 @@
 """Activation functions, as objects that layers take."""
 
-import ngraph as ng
-from ngraph import Op
+import ngraph.core as ng
+from ngraph.core import Op
 
 __all__ = [
     "Explin",

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-import ngraph as ng
-from ngraph import Axis, Op
+import ngraph.core as ng
+from ngraph.core import Axis, Op
 from ngraph.frontends.neon.axis import ax
 from ngraph.util import checks
 from ngraph.util.dtypes import Array

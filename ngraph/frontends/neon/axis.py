@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from types import SimpleNamespace
 
-import ngraph as ng
-from ngraph import Axes, Axis, Op
-from ngraph.op_graph.axes import AxesLike, DerivedAxis
-from ngraph.op_graph.errors import axes_error
+import ngraph.core as ng
+from ngraph.core import Axes, Axis, Op
+from ngraph.graph.axes import AxesLike, DerivedAxis
+from ngraph.graph.errors import axes_error
 
 __all__ = ["ax", "is_shadow_axis", "make_shadow_axis", "reorder_spatial_axes"]
 

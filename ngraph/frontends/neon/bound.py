@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ngraph import Op
+from ngraph.core import Op
 from ngraph.transformers import Transformer
 
 __all__ = ["BoundComputation", "make_bound_computation"]

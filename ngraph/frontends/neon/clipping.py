@@ -4,9 +4,9 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-import ngraph as ng
-from ngraph import Op
-from ngraph.op_graph.rows import as_rows
+import ngraph.core as ng
+from ngraph.core import Op
+from ngraph.ops.indexing.rows import as_rows
 from ngraph.optim.hyper import squared_norm
 from ngraph.util.dtypes import FLOAT32, FLOAT64
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement
 
-from ngraph import Op
+from ngraph.core import Op
 
 
 def _document(ops: Sequence[Op]) -> tuple[Element, dict[Element, Op]]:

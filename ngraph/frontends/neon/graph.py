@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar, cast
 
-import ngraph as ng
-from ngraph import NameScope, Op
+import ngraph.core as ng
+from ngraph.core import NameScope, Op
 from ngraph.frontends.neon.css import matching
-from ngraph.op_graph.context import building, current_source, log_all_ops, overriding
-from ngraph.op_graph.effects import DOALL, SEQUENTIAL
-from ngraph.op_graph.storage import STORAGE
+from ngraph.graph.context import building, current_source, log_all_ops, overriding
+from ngraph.graph.effects import DOALL, SEQUENTIAL
+from ngraph.graph.storage import STORAGE
 
 __all__ = ["ComputationalGraph", "SubGraph", "scope_ops"]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ngraph import Axes
+from ngraph.core import Axes
 from ngraph.frontends.neon.axis import is_shadow_axis
 from ngraph.util.dtypes import Array
 

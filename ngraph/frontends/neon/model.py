@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axis, Op
+import ngraph.core as ng
+from ngraph.core import Axis, Op
 from ngraph.frontends.neon.bound import BoundComputation, make_bound_computation
 from ngraph.frontends.neon.graph import SubGraph
-from ngraph.op_graph.context import overriding
-from ngraph.op_graph.errors import axes_error
-from ngraph.op_graph.views import find_axes
+from ngraph.graph.context import overriding
+from ngraph.graph.errors import axes_error
+from ngraph.ops.views import find_axes
 from ngraph.util.source import user_line
 
 __all__ = [

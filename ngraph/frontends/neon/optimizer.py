@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import ngraph as ng
-from ngraph import Op, optim
+import ngraph.core as ng
+from ngraph import optim
+from ngraph.core import Op
 from ngraph.frontends.neon.clipping import (
     clip_gradient_norm,
     clip_gradient_value,
@@ -13,7 +14,7 @@ from ngraph.frontends.neon.clipping import (
 )
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.stepping import LearningRateOptimizer, Optimizer
-from ngraph.op_graph.rows import as_rows
+from ngraph.ops.indexing.rows import as_rows
 from ngraph.optim.hyper import at_step, times
 from ngraph.optim.leaves import Leaf, as_gradient
 from ngraph.optim.rule import Rule, Step

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.checkpoint.slots import Held, Plan
 from ngraph.frontends.neon.graph import is_state
 from ngraph.frontends.neon.optimizer import Adam, Optimizer, _Adapter

@@ -5,16 +5,16 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import ngraph as ng
-from ngraph import Op
+import ngraph.core as ng
+from ngraph.core import Op
 from ngraph.frontends.common.learning_rate_policies import lr_policies
 from ngraph.frontends.neon.clipping import (
     clip_gradient_norm,
     clip_weight_value,
 )
 from ngraph.frontends.neon.graph import SubGraph
-from ngraph.op_graph.context import building
-from ngraph.op_graph.errors import explain
+from ngraph.graph.context import building
+from ngraph.graph.errors import explain
 from ngraph.optim.optimizer import _objective, _updatable
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.transformers import Transformer, allocate_transformer
 from ngraph.util.dtypes import Array, dtype_named, is_float, precision
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph import optim
 from ngraph.testing.backend_suite.base import (
     DTYPES,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph import distributed
 from ngraph.testing.backend_suite.base import Base, for_each, raising, require_equal, sample
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.testing.backend_suite.base import (
     DTYPES,
     FLOATS,

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.testing.backend_suite.base import FLOATS, Base, for_each, sample
 
 

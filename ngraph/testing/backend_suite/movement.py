@@ -2,7 +2,7 @@
 
 import numpy as np
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph import optim
 from ngraph.testing.backend_suite.base import Base, for_each, raising, require_equal, sample
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ngraph as ng
 import ngraph.transformers as ngt
-from ngraph.op_graph.positions import positional_axes
+from ngraph.graph.positions import positional_axes
 from ngraph_cuda.schedule import Bundle, LibraryCall
 from tests.variants import stressed_gpu
 

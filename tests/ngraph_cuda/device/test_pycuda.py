@@ -3,7 +3,7 @@ from pycuda import driver, gpuarray
 
 import ngraph as ng
 import ngraph.transformers as ngt
-from ngraph.op_graph.positions import positional_axes
+from ngraph.graph.positions import positional_axes
 
 
 def test_the_primary_context_is_shared_with_the_users_own_code():

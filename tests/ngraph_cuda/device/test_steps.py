@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ngraph as ng
 import ngraph.transformers as ngt
-from ngraph.op_graph.positions import positional_axes
+from ngraph.graph.positions import positional_axes
 from ngraph_cuda.arrays import DeviceArray
 from ngraph_cuda.foreign import _DLTensor
 from tests.variants import stressed_gpu

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axes, Axis, Op
+import ngraph.core as ng
+from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.initializer import GlorotInit
 from ngraph.frontends.neon.layers.base import Layer
@@ -16,7 +16,7 @@ from ngraph.frontends.neon.layers.weights import (
     projected,
     shifted,
 )
-from ngraph.op_graph.errors import axes_error
+from ngraph.graph.errors import axes_error
 from ngraph.util import checks
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.neon.graph import SubGraph
-from ngraph.op_graph.context import building, overriding
-from ngraph.op_graph.errors import explain
+from ngraph.graph.context import building, overriding
+from ngraph.graph.errors import explain
 
 
 class _LayerType(ABCMeta):

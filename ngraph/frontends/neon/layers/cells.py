@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axes, Axis, Op
+import ngraph.core as ng
+from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.neon.activation import Identity
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.layers.base import Layer
@@ -17,7 +17,7 @@ from ngraph.frontends.neon.layers.looping import (
     run_steps,
     with_writes,
 )
-from ngraph.op_graph.errors import axes_error
+from ngraph.graph.errors import axes_error
 from ngraph.util import checks
 from ngraph.util.dtypes import DType, computed_in
 

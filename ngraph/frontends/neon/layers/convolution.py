@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import ngraph as ng
-from ngraph import Axes, Axis, Op
+import ngraph.core as ng
+from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.common.utils import deconv_output_dim
 from ngraph.frontends.neon.axis import make_shadow_axis
 from ngraph.frontends.neon.graph import SubGraph
@@ -22,8 +22,8 @@ from ngraph.frontends.neon.layers.geometry import (
 )
 from ngraph.frontends.neon.layers.normalization import batch_norm_for
 from ngraph.frontends.neon.layers.weights import new_weight
-from ngraph.op_graph.errors import axes_error
-from ngraph.op_graph.windows import Window
+from ngraph.graph.errors import axes_error
+from ngraph.ops.nn.windows import Window
 from ngraph.util import checks
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axes, Axis, Op
+import ngraph.core as ng
+from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.neon.axis import is_shadow_axis
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.normalization import batch_norm_for
 from ngraph.frontends.neon.layers.weights import floats, new_matrix, new_weight, projected, shifted
-from ngraph.op_graph.axes import AxesLike
-from ngraph.op_graph.errors import axes_error, explain
+from ngraph.graph.axes import AxesLike
+from ngraph.graph.errors import axes_error, explain
 from ngraph.util import checks
 
 Transform = Callable[[Op], Op]

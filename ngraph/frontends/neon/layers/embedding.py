@@ -2,14 +2,14 @@
 
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axes, Axis, Op
+import ngraph.core as ng
+from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.neon.axis import make_shadow_axis
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.initializer import GaussianInit
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.weights import LABELS, named
-from ngraph.op_graph.errors import axes_error
+from ngraph.graph.errors import axes_error
 from ngraph.util import checks
 
 

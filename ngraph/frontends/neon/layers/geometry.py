@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axes, Axis, Op
+import ngraph.core as ng
+from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.neon.axis import reorder_spatial_axes
 from ngraph.frontends.neon.layers.weights import floats
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.views import regroup
-from ngraph.op_graph.windows import padding_of
+from ngraph.graph.errors import explain
+from ngraph.ops.nn.windows import padding_of
+from ngraph.ops.views import regroup
 from ngraph.util import checks
 
 SPACE = ("D", "H", "W")

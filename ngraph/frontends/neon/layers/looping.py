@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axes, Axis, Op
+import ngraph.core as ng
+from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.neon.layers.weights import floats
-from ngraph.op_graph.elementwise import identity
-from ngraph.op_graph.errors import axes_error
+from ngraph.graph.errors import axes_error
+from ngraph.graph.rules import identity
 from ngraph.util import trees
 from ngraph.util.dtypes import DType
 

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axes, Op
+import ngraph.core as ng
+from ngraph.core import Axes, Op
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.weights import floats, new_weight, shifted, suited
-from ngraph.op_graph.elementwise import widened
-from ngraph.op_graph.errors import axes_error, explain
-from ngraph.op_graph.random import UNIFORM, draw
-from ngraph.op_graph.statistics import count
+from ngraph.graph.errors import axes_error, explain
+from ngraph.ops.elementwise.base import widened
+from ngraph.ops.random import UNIFORM, draw
+from ngraph.ops.reductions.statistics import count
 from ngraph.util import checks
 from ngraph.util.dtypes import FLOAT32, FLOAT64
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-import ngraph as ng
-from ngraph import Op
+import ngraph.core as ng
+from ngraph.core import Op
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.geometry import (

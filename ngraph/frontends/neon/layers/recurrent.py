@@ -4,8 +4,8 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import ngraph as ng
-from ngraph import Axes, Axis, Op
+import ngraph.core as ng
+from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.neon.activation import Identity, Logistic, Tanh
 from ngraph.frontends.neon.graph import SubGraph, is_state
 from ngraph.frontends.neon.layers.base import Layer
@@ -26,7 +26,7 @@ from ngraph.frontends.neon.layers.weights import (
     shifted,
     suited,
 )
-from ngraph.op_graph.errors import axes_error, explain
+from ngraph.graph.errors import axes_error, explain
 from ngraph.util import checks
 from ngraph.util.dtypes import computed_in
 

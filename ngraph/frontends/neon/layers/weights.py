@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import ngraph as ng
-from ngraph import Axes, Op
+import ngraph.core as ng
+from ngraph.core import Axes, Op
 from ngraph.frontends.neon.axis import is_shadow_axis, shadows, unshadowed
-from ngraph.op_graph.axes import AxesLike
-from ngraph.op_graph.elementwise import to_float
-from ngraph.op_graph.errors import axes_error
+from ngraph.graph.axes import AxesLike
+from ngraph.graph.errors import axes_error
+from ngraph.ops.elementwise.base import to_float
 from ngraph.util.dtypes import computed_in
 
 LABELS = {"weight": "weight", "bias": "bias"}

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from onnx import NodeProto, helper
 
-from ngraph.compiler.affine import Affine
-from ngraph.compiler.ir import Shape
+from ngraph.ir import Shape
+from ngraph.ir.affine import Affine
 from ngraph.util.dtypes import FLOAT32, INT32, INT64, Array, DType, is_float, is_integer
 
 

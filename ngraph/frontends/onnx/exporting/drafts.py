@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ngraph.compiler.ir import Function, Shape
-from ngraph.compiler.lowering import lower
-from ngraph.compiler.passes import STANDARD_PASSES, run_passes
 from ngraph.frontends.onnx.exporting.builder import Builder, carrier
 from ngraph.frontends.onnx.exporting.functions import Writer, cast_before_views
-from ngraph.op_graph.computation import ComputationOp
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.op import Op, ancestors
-from ngraph.op_graph.random import FRESH_KEY
+from ngraph.graph.computation import ComputationOp
+from ngraph.graph.errors import explain
+from ngraph.graph.keys import FRESH_KEY
+from ngraph.graph.lowering import lower
+from ngraph.graph.op import Op, ancestors
+from ngraph.ir import Function, Shape
+from ngraph.ir.passes import STANDARD_PASSES, run_passes
 
 _FOR_INFERENCE = "export the model in its inference mode, as after `model.eval()`"
 

@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from onnx import GraphProto, helper
 
-from ngraph.compiler import build, ir
-from ngraph.compiler.ir import Function, Node
-from ngraph.compiler.passes.rewrite import transform
-from ngraph.compiler.passes.simplify import simplify
+from ngraph import ir
 from ngraph.frontends.onnx.exporting import moving, products, scalars
 from ngraph.frontends.onnx.exporting.builder import Builder, Value, carrier, element_type
+from ngraph.ir import Function, Node, build
+from ngraph.ir.passes.rewrite import transform
+from ngraph.ir.passes.simplify import simplify
 from ngraph.util.dtypes import BOOL, INT32, INT64, DType
 
 _REDUCTIONS = {"add": "ReduceSum", "mul": "ReduceProd", "max": "ReduceMax", "min": "ReduceMin"}

@@ -10,13 +10,13 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-import ngraph as ng
-from ngraph import Axis, Op
+import ngraph.core as ng
+from ngraph.core import Axis, Op
 from ngraph.frontends.onnx.exporting.builder import Builder, element_type
 from ngraph.frontends.onnx.exporting.drafts import Draft, draft, own_name
 from ngraph.frontends.onnx.exporting.lengths import for_any_lengths
-from ngraph.op_graph.errors import explain
-from ngraph.op_graph.storage import as_array
+from ngraph.graph.errors import explain
+from ngraph.graph.storage import as_array
 from ngraph.transformers import Transformer
 from ngraph.transformers.default import require_current
 from ngraph.util.atomic import replacing

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from ngraph.compiler.affine import Affine, Index, row_major_strides
-from ngraph.compiler.ir import Shape
 from ngraph.frontends.onnx.exporting.builder import Builder, Value
+from ngraph.ir import Shape
+from ngraph.ir.affine import Affine, Index, row_major_strides
 
 BEFORE_THE_START = -(2**63)
 

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from ngraph.compiler import build, ir
-from ngraph.compiler.affine import Affine
-from ngraph.compiler.ir import Node
+from ngraph import ir
 from ngraph.frontends.onnx.exporting.builder import Builder, Value
+from ngraph.ir import Node, build
+from ngraph.ir.affine import Affine
 from ngraph.util.dtypes import FLOAT32
 
 Whole = Callable[[Node], Value]

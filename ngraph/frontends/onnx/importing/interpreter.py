@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import onnx
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.graph import Graph, Node
 from ngraph.frontends.onnx.importing.parsing import Parser
 from ngraph.frontends.onnx.importing.registry import OPERATORS, Role
-from ngraph.op_graph.context import overriding
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.storage import positional_constant
+from ngraph.graph.context import overriding
+from ngraph.graph.op import Op
+from ngraph.graph.storage import positional_constant
 from ngraph.util.dtypes import Array
 
 

@@ -9,14 +9,14 @@ from typing import Any, Self
 import numpy as np
 import onnx
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing import operators  # noqa: F401  (this fills the table)
 from ngraph.frontends.onnx.importing.files import element_type, read_model
 from ngraph.frontends.onnx.importing.interpreter import Folder, Interpreter
 from ngraph.frontends.onnx.importing.parsing import Parser
 from ngraph.frontends.onnx.importing.weights import Uses, untied
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.storage import as_array, positional_constant
+from ngraph.graph.op import Op
+from ngraph.graph.storage import as_array, positional_constant
 from ngraph.util.dtypes import BOOL, Array, DType, convert, is_float
 
 

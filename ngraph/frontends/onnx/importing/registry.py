@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 from ngraph.util.dtypes import Array, DType
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.graph import Graph
 from ngraph.frontends.onnx.importing.registry import OPERATORS, Role
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.storage import positional_constant
+from ngraph.graph.op import Op
+from ngraph.graph.storage import positional_constant
 from ngraph.util.dtypes import Array, is_float
 
 # A tensor with more elements is data, even if a shape depends on it.

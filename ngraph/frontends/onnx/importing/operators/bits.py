@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
 from ngraph.frontends.onnx.importing.operators.common import constant
 from ngraph.frontends.onnx.importing.registry import choice, operator
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 
 
 def _powers_of_two(x: Op) -> Op:

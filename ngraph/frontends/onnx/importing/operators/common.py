@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-import ngraph as ng
-from ngraph.op_graph.op import Op
-from ngraph.op_graph.storage import positional_constant
+import ngraph.core as ng
+from ngraph.graph.op import Op
+from ngraph.graph.storage import positional_constant
 from ngraph.util.dtypes import computed_in
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.graph import Graph
 from ngraph.frontends.onnx.importing.interpreter import Call, DataDependent
 from ngraph.frontends.onnx.importing.operators.common import constant, full, moved
 from ngraph.frontends.onnx.importing.registry import Ints, operator
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 from ngraph.util.dtypes import INT64
 
 # A derivative stores a carry for each step allowed, and exporters write "no limit" as a huge one.

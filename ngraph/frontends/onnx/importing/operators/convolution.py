@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.operators.common import along, padded
 from ngraph.frontends.onnx.importing.operators.windows import windows_of
 from ngraph.frontends.onnx.importing.registry import Ints, operator
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 
 
 def _kernel(w: Op, declared: Sequence[int]) -> Sequence[int]:

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
 from ngraph.frontends.onnx.importing.operators.common import constant, full, widened
 from ngraph.frontends.onnx.importing.registry import (
@@ -17,7 +17,7 @@ from ngraph.frontends.onnx.importing.registry import (
     choice,
     operator,
 )
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 from ngraph.util.dtypes import FLOAT32, is_float
 
 operator("Identity")(lambda x: x)

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.operators.common import widened
 from ngraph.frontends.onnx.importing.registry import choice, operator
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 
 
 def _small_arctangent(x: Op) -> Op:

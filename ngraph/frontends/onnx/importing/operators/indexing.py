@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
 from ngraph.frontends.onnx.importing.operators.common import along, at, full, moved, position
 from ngraph.frontends.onnx.importing.registry import Ints, Setting, choice, operator
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 from ngraph.util.dtypes import INT64, is_float
 
 _COMBINING = {"mul": ng.multiply, "max": ng.maximum, "min": ng.minimum}

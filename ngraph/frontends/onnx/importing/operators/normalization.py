@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
 from ngraph.frontends.onnx.importing.operators.common import along, padded, position, widened
 from ngraph.frontends.onnx.importing.operators.shapes import flatten
 from ngraph.frontends.onnx.importing.registry import Statistic, Type, choice, operator
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 from ngraph.util.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
 from ngraph.frontends.onnx.importing.operators.common import full, padded, widened
 from ngraph.frontends.onnx.importing.operators.windows import Window, stacked_taps, windows_of
 from ngraph.frontends.onnx.importing.registry import Ints, choice, operator
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 from ngraph.util.dtypes import INT64, extremes
 
 

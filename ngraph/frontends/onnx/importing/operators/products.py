@@ -1,8 +1,8 @@
 """Matrix products."""
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.registry import operator
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 
 operator("MatMul")(lambda a, b: a @ b)
 operator("Einsum")(lambda *xs, equation: ng.einsum(equation, *xs))

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.operators.common import along, constant, widened
 from ngraph.frontends.onnx.importing.operators.convolution import convolve
 from ngraph.frontends.onnx.importing.registry import Setting, Type, operator
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 from ngraph.util.dtypes import FLOAT32, FLOAT64, INT32
 
 

@@ -5,11 +5,11 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.operators import functions
 from ngraph.frontends.onnx.importing.operators.common import full
 from ngraph.frontends.onnx.importing.registry import choice, operator
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 
 Activation: TypeAlias = Callable[[Op], Op]
 # (direction, activations, the step's product with W and its bias, states) -> the next states

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.operators.bits import inverted
 from ngraph.frontends.onnx.importing.operators.common import full, moved, padded, widened
 from ngraph.frontends.onnx.importing.registry import Ints, Setting, operator
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 from ngraph.util.dtypes import INT64, extremes, is_float
 
 

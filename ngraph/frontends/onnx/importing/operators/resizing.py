@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
 from ngraph.frontends.onnx.importing.operators.common import along, constant, moved, position
 from ngraph.frontends.onnx.importing.registry import Ints, Known, choice, operator
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 from ngraph.util.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, computed_in, is_float
 
 _ROUNDINGS = {

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
 from ngraph.frontends.onnx.importing.operators.common import (
     at,
@@ -24,7 +24,7 @@ from ngraph.frontends.onnx.importing.registry import (
     choice,
     operator,
 )
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 from ngraph.util.dtypes import FLOAT32, INT64, Array, computed_in, is_float, is_half
 
 

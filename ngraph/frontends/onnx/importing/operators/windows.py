@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import ngraph as ng
+import ngraph.core as ng
 from ngraph.frontends.onnx.importing.operators.common import in_pairs
 from ngraph.frontends.onnx.importing.registry import choice
-from ngraph.op_graph.op import Op
+from ngraph.graph.op import Op
 
 
 class Window(NamedTuple):

@@ -1,0 +1,1 @@
+"""Derivatives, batching, and the control flow whose rules need both."""

@@ -1,0 +1,94 @@
+"""The loop that runs while its first carry is true. Inputs are carries, then constants."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ngraph import ir
+from ngraph.autodiff.batching import arranged_like, batched_body
+from ngraph.autodiff.control.calls import branch
+from ngraph.autodiff.control.hoisting import without_invariants
+from ngraph.autodiff.control.linearize import (
+    cotangent_or_refusal,
+    derivative_parameter,
+    or_zeros,
+    with_tangents,
+)
+from ngraph.autodiff.control.scan import loop, one_at_a_time
+from ngraph.autodiff.derivatives import Backward, push_forward
+from ngraph.graph.axes import Axis
+from ngraph.graph.bodies import Body, parameter, require_same_shapes, results, running
+from ngraph.graph.errors import explain
+from ngraph.graph.op import Kind, Op, Tangents, next_serial
+from ngraph.graph.positions import InternalAxis
+from ngraph.graph.rules import identity
+from ngraph.ir import Node, build
+from ngraph.ops.rules import MissingDerivative
+
+
+def _lower(op: Op, *inputs: Node) -> list[Node]:
+    function = op.params["bodies"][0].lowered()
+    require_same_shapes("a carry", op.inputs, inputs, function.inputs, function.outputs)
+    types = tuple((x.shape, x.dtype) for x in function.outputs)
+    return build.results(ir.While((function,), types), inputs)
+
+
+def _jvp(op: Op, tangents: Tangents) -> dict[int, Op]:
+    """The number of steps is unknown, so tangents travel beside the carries."""
+    [body] = op.params["bodies"]
+    count = len(body.outputs)
+    live = with_tangents(body, count, [n for n, t in enumerate(tangents) if t is not None])
+    own = [derivative_parameter(body.parameters[n]) for n in live]
+    found = push_forward(body.outputs, {body.parameters[n]: x for n, x in zip(live, own)})
+    carried = [n for n in live if n < count]
+    outputs = [*body.outputs, *(or_zeros(found[n], body.outputs[n]) for n in carried)]
+    joint = Body([*body.parameters[:count], *own, *body.parameters[count:]], outputs)
+    given = [or_zeros(tangents[n], op.inputs[n]) for n in live]
+    inputs = [*op.inputs[:count], *given, *op.inputs[count:]]
+    return dict(zip(carried, repeated(joint, inputs, op.params["max_steps"])[count:]))
+
+
+def _vjp(op: Op, cotangents: Mapping[int, Op]) -> list[Any]:
+    """That of a scan of `max_steps`, whose last steps do nothing."""
+    [body], max_steps = op.params["bodies"], op.params["max_steps"]
+    if max_steps is None:
+        problem = (
+            "a reverse derivative of while_loop has to store every step, so it needs max_steps"
+        )
+        raise MissingDerivative(explain(problem, [], "give max_steps, or use ng.jvp"))
+    start, count = next_serial(), len(body.outputs)
+    inputs = [identity(x) for x in op.inputs]
+
+    def step(*carries: Op) -> list[Op]:
+        parameters = [parameter(carries[0]), *body.parameters]
+        sides = [Body(parameters, list(ends)) for ends in (body.outputs, body.parameters[:count])]
+        return branch([carries[0], *carries, *inputs[count:]], *sides)
+
+    ends = loop(step, inputs[:count], [], InternalAxis(max_steps))
+    backward = Backward({ends[n]: cotangent for n, cotangent in cotangents.items()}, since=start)
+    return [cotangent_or_refusal(backward, x) for x in inputs]
+
+
+def _batch(op: Op, inputs: list[Op], axis: Axis) -> Op:
+    [body] = op.params["bodies"]
+    body = batched_body(body, [axis in x.axes for x in inputs], axis, len(body.outputs))
+    if axis in body.parameters[0].axes:
+        return one_at_a_time(op, inputs, axis)
+    return op.rebuilt(list(map(arranged_like, inputs, body.parameters)), bodies=(body,))
+
+
+WHILE = Kind("while_loop", _lower, _jvp, vjp=_vjp, batch=_batch)
+
+
+def repeated(body: Body, inputs: Sequence[Op], max_steps: int | None) -> list[Op]:
+    """The last carries. The flag already sees to `max_steps`, which only derivatives use."""
+    count = len(body.outputs)
+    # The loop may not run at all, so what could fail or never end stays in it.
+    body, constants = without_invariants(
+        body,
+        body.parameters[:count],
+        inputs[count:],
+        lambda op: op.kind.may_fail or not op.has_value,
+    )
+    body.outputs[:] = map(arranged_like, body.outputs, body.parameters)
+    inputs = list(map(arranged_like, [*inputs[:count], *constants], body.parameters))
+    return results(running(WHILE, inputs, [body], max_steps=max_steps))

@@ -1,0 +1,107 @@
+"""Connectionist temporal classification (Graves et al., 2006)."""
+
+from typing import Any
+
+from ngraph.autodiff.control.scan import loop
+from ngraph.graph.axes import Axes, AxesLike, Axis, make_axes
+from ngraph.graph.errors import axes_error
+from ngraph.graph.op import Op
+from ngraph.graph.positions import InternalAxis
+from ngraph.graph.storage import operand
+from ngraph.ops.alignment import opened
+from ngraph.ops.elementwise.arithmetic import maximum, minimum
+from ngraph.ops.elementwise.base import cast, stop_gradient, to_float, widened
+from ngraph.ops.elementwise.functions import exp, log
+from ngraph.ops.elementwise.logic import logical_and, not_equal, where
+from ngraph.ops.indexing.gather import arange, checked, gathered
+from ngraph.ops.nn.normalization import log_probabilities
+from ngraph.ops.reductions.cumulative import cumsum
+from ngraph.ops.reductions.statistics import count
+from ngraph.ops.slicing import Cut, embed, take_cuts
+from ngraph.ops.views import broadcast, cast_axes, positional
+from ngraph.util.dtypes import FLOAT64, INT64
+
+__all__ = ["ctc"]
+
+# The logarithm of 0. A finite one keeps every derivative finite.
+_NEVER = -1e30
+
+
+def _log_sum(*terms: Op) -> Op:
+    peak = terms[0]
+    for term in terms[1:]:
+        peak = maximum(peak, term)
+    peak = stop_gradient(peak)
+    return peak + log(sum((exp(term - peak) for term in terms[1:]), exp(terms[0] - peak)))
+
+
+def _delayed(x: Op, axis: Axis, distance: int) -> Op:
+    """`x` moved along `axis`, with zeros at the start."""
+    part = InternalAxis(axis, rule=lambda length: max(length - distance, 0))
+    head = take_cuts(x, [Cut(axis, part, lambda: range(len(part)))])
+    return embed(head, [Cut(axis, part, lambda: range(len(axis) - len(part), len(axis)))], x.axes)
+
+
+def _symbols(labels: Op, lengths: Op, state: Axis, vocabulary: Axis) -> Op:
+    """What each state emits: a blank, the first label, a blank, and so on."""
+    [flat], [batch] = labels.axes, lengths.axes
+    s = arange(state, INT64)
+    is_label = logical_and(s % 2, s // 2 < lengths)
+    # Position 0 of the padded labels is a blank.
+    padded = InternalAxis(flat, rule=lambda length: length + 1)
+    labels = embed(labels, [Cut(padded, flat, lambda: range(1, len(padded)))], Axes(padded))
+    user = "ctc, whose label_lens add up to more labels than there are"
+    starts = checked(cumsum(lengths, batch), padded, user) - lengths
+    place = checked(where(is_label, starts + s // 2 + 1, 0), padded, user)
+    return checked(gathered(labels, padded, place), vocabulary, "ctc, as a label")
+
+
+def ctc(
+    activations: Any, labels: Any, activation_lens: Any, label_lens: Any, axes: AxesLike = None
+) -> Op:
+    """The negative log likelihood of each sequence; infinite where its labels cannot fit.
+
+    By position, `activations` are `(REC, N, V)`, before softmax, and the blank is 0. `labels` holds
+    all sequences end to end. `activation_lens` are percentages of the steps.
+    """
+    given = [to_float(activations), *map(operand, (labels, activation_lens, label_lens))]
+    if [x.ndim for x in given] != [3, 1, 1, 1]:
+        operands = dict(zip(["activations", "labels", "activation_lens", "label_lens"], given))
+        raise axes_error("cannot take ctc", operands, "give three axes, and one for each other")
+    logits, labels = opened(widened(given[0])), opened(given[1])
+    time, batch, vocabulary = logits.axes
+    percent, lengths = (cast_axes(x, batch) for x in given[2:])
+    steps = cast(percent, FLOAT64) * count(Axes(time), FLOAT64) / 100
+    steps = checked(steps, InternalAxis(time, rule=lambda n: n + 1), "ctc, as a number of steps")
+    most = InternalAxis(labels.axes[0], rule=lambda n: n + 1)
+    lengths = checked(lengths, most, "ctc, as a number of labels")
+
+    state = InternalAxis(labels.axes[0], time, rule=lambda *lengths: 2 * min(lengths) + 1)
+    s = arange(state, INT64)
+    symbols = _symbols(labels, lengths, state, vocabulary)
+    emitted = gathered(log_probabilities(logits, Axes(vocabulary)), vocabulary, symbols)
+    may_skip = logical_and(
+        logical_and(s >= 2, s % 2), not_equal(symbols, _delayed(symbols, state, 2))
+    )
+
+    def step(alpha: Op, emitted: Op, is_running: Op) -> list[Op]:
+        advanced = where(s >= 1, _delayed(alpha, state, 1), _NEVER)
+        skipped = where(may_skip, _delayed(alpha, state, 2), _NEVER)
+        moved = maximum(_log_sum(alpha, advanced, skipped) + emitted, _NEVER)
+        return [where(is_running, moved, alpha)]
+
+    start = broadcast(where(s, _NEVER, cast(0.0, logits.dtype)), [batch, state])
+    [alpha] = loop(step, [start], [emitted, arange(time, INT64) < steps], time)
+    ends = [
+        where(
+            logical_and(end >= 0, end < count(Axes(state), INT64)),
+            gathered(alpha, state, minimum(maximum(end, 0), count(Axes(state), INT64) - 1)),
+            _NEVER,
+        )
+        for end in (2 * lengths, 2 * lengths - 1)
+    ]
+    likelihood = _log_sum(*ends)
+    loss = cast(where(likelihood < _NEVER / 2, float("inf"), -likelihood), given[0].dtype)
+    if axes is None and given[0].is_positional:
+        return positional(loss)
+    return cast_axes(loss, given[0].axes[1] if axes is None else make_axes(axes))

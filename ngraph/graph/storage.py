@@ -1,0 +1,234 @@
+"""Tensors that hold values, and how ops read them."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ngraph.graph.axes import Axes, AxesLike, Axis, make_axes
+from ngraph.graph.context import building
+from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.op import NONE, Kind, Op
+from ngraph.graph.positions import positional_axes
+from ngraph.graph.rules import identity, pass_cotangent, shape_of
+from ngraph.ir import Node, build
+from ngraph.util.alignment import aligned_zeros
+from ngraph.util.dtypes import FLOAT32, Array, DType, convert, dtype_named, is_supported
+
+__all__ = [
+    "AssignableTensorOp",
+    "as_op",
+    "as_ops",
+    "constant",
+    "value_of",
+]
+
+
+def as_dtype(dtype: DTypeLike | None) -> DType:
+    if dtype is None:
+        return FLOAT32
+    try:
+        result = (dtype_named(dtype) if isinstance(dtype, str) else np.dtype(dtype)).newbyteorder(
+            "="
+        )
+    except TypeError as error:
+        raise ValueError(explain(str(error), [], "give a NumPy dtype")) from None
+    if not is_supported(result):
+        raise ValueError(
+            explain(f"dtype {result} is not supported", [], "use a float, an integer or bool")
+        )
+    return np.dtype(result.name)
+
+
+def as_array(value: Any, role: str) -> Array:
+    """`value` as an array of real numbers. `role` says what it is, for the error."""
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{role} is not an array: {error}") from None
+    if array.dtype == object and all(isinstance(x, numbers.Real) for x in array.flat):
+        return array.astype(np.float64)
+    if array.dtype.kind != "f" and not is_supported(array.dtype):
+        given = repr(value) if array.ndim == 0 else f"an array of {array.dtype}"
+        raise ValueError(f"{role} must hold real numbers, not {given}")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _lower_constant(op: Op) -> Node:
+    assert op.const is not None
+    shape = shape_of(op)
+    _require_shape(op, op.const)
+    if op.const.ndim == 0:
+        return build.full(op.const, shape, op.dtype)
+    return build.constant(op.const)
+
+
+def _require_shape(op: Op, array: Array) -> None:
+    lengths = op.axes.lengths
+    if array.ndim and (
+        array.ndim != len(lengths) or any(n not in (None, m) for n, m in zip(lengths, array.shape))
+    ):
+        raise axes_error(
+            f"an array of shape {array.shape} does not fit the axes {op.axes}",
+            [],
+            "give one axis of the right length for each dimension",
+        )
+
+
+# Lowering turns storage and its reads into data flow, so neither has a rule of its own for that.
+STORAGE = Kind("AssignableTensorOp", through=NONE)
+READ = Kind("value_of", jvp=lambda op, tangents: tangents[0], transpose=pass_cotangent)
+CONSTANT = Kind("constant", _lower_constant, through=NONE)
+
+
+class AssignableTensorOp(Op):
+    """Storage, or a constant. `variable`, `placeholder` and their kin make these."""
+
+    # An op that gives the first value, where that depends on other storage.
+    _initializer: Op | None = None
+    # Called with the transformer and all the state of a computation that writes this.
+    _before_first_use: Any = None
+    # Training keeps this up to date, so a distributed job starts it from the first rank's value.
+    _is_trained = False
+    # A variable that `Module.freeze` has made untrainable.
+    _is_frozen = False
+    # A constant from `ng.tensor`, which transforms treat as the array that it names.
+    _is_array = False
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def _mode(self) -> bool:
+        return self.is_trainable
+
+    @property
+    def value(self) -> Any:
+        """The array of a constant. In a trace, an op."""
+        return np.array(self.const) if building.trace is None else value_of(self)
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        raise ValueError(explain("cannot assign to a constant", [self], "assign to a variable"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _copy_constant, (self.const, self.axes, self.is_positional, self._is_array)
+
+    def initial_array(self) -> Array:
+        """A new array of the value that this storage starts with."""
+        shape = shape_of(self)
+        start = as_array(0 if self.initial_value is None else self.initial_value, "initial_value")
+        try:
+            np.broadcast_to(start, shape)
+        except ValueError:
+            raise axes_error(
+                f"the initial value of {self.name} has shape {start.shape}, "
+                f"which does not broadcast to {shape}",
+                [self],
+                "give a number, or an array with the shape of the axes",
+            ) from None
+        array = aligned_zeros(shape, self.dtype)
+        # Zeros that nothing has written take up no memory yet.
+        if start.ndim or any(start.tobytes()):
+            array[...] = start if start.dtype == self.dtype else convert(start, self.dtype)
+        return array
+
+
+def _copy_constant(array: Array, axes: Axes, is_positional: bool, is_array: bool) -> Op:
+    op = constant(array, axes, array.dtype)
+    op.is_positional, op._is_array = is_positional, is_array
+    return op
+
+
+def constant(
+    const: Any, axes: AxesLike = None, dtype: DTypeLike | None = None, **kw: Any
+) -> AssignableTensorOp:
+    """A fixed tensor. A number is repeated over `axes`; an array without `axes` gets fresh ones."""
+    array = convert(as_array(const, "a constant"), as_dtype(dtype))
+    array.flags.writeable = False
+    own_axes = Axes(map(Axis, array.shape)) if axes is None else make_axes(axes)
+    op = AssignableTensorOp(CONSTANT, (), own_axes, array.dtype)
+    _require_shape(op, array)
+    op.const = op.initial_value = array
+    op.is_constant = op.is_persistent = True
+    op.is_traced = False
+    op.annotated(**kw)
+    return op
+
+
+def positional_constant(value: Any) -> Op:
+    """A plain array as an op that keeps its dtype."""
+    array = as_array(value, "an operand")
+    op = constant(array, positional_axes(array.shape), array.dtype)
+    op.is_positional = True
+    return op
+
+
+def is_number(x: Any) -> bool:
+    """Whether `x` is a scalar that is no op."""
+    return isinstance(x, int | float | np.generic) or (isinstance(x, np.ndarray) and x.ndim == 0)
+
+
+def as_op(x: Any) -> Op:
+    """`x` if it is an op, else a constant."""
+    if isinstance(x, Op):
+        return x
+    if hasattr(x, "_rows"):
+        return as_op(x.to_dense())  # IndexedSlices
+    if isinstance(x, list | tuple) and (ops := [item for item in x if isinstance(item, Op)]):
+        raise ValueError(
+            explain(
+                "a list of ops stands where one op belongs",
+                ops[:1],
+                "unpack the list, or join its ops with ng.stack, ng.doall or ng.sequential",
+            )
+        )
+    if building.trace is not None and not isinstance(x, int | float):
+        return positional_constant(x)
+    return constant(x)
+
+
+def as_ops(xs: Iterable[Any]) -> tuple[Op, ...]:
+    """`as_op` of each."""
+    return tuple(map(as_op, xs))
+
+
+def mention(x: Any) -> Op:
+    """`x` as an input of another op: each mention of storage is a read of its own."""
+    op = as_op(x)
+    if op.kind is not STORAGE:
+        return op
+    if building.trace is not None:
+        current: Op = building.trace.read(op)
+        return current
+    return Op(READ, [op], op.axes, op.dtype, implicit=True)
+
+
+def operand(x: Any) -> Op:
+    """`mention`, for an op that must have a value."""
+    op = mention(x)
+    if not op.has_value:
+        raise ValueError(
+            explain(
+                f"{op.kind.name} has no value, so it cannot be an operand",
+                [op],
+                "put it in an ng.sequential that ends with the value you want",
+            )
+        )
+    return op
+
+
+def value_of(tensor: Any) -> Op:
+    """A snapshot of `tensor`, taken where it is first needed."""
+    op = operand(tensor)
+    if op is tensor or building.trace is not None:
+        # An op of its own, so that a snapshot of a slice cannot be assigned to.
+        return identity(op)
+    op.params.pop("implicit", None)
+    return op

@@ -1,0 +1,1 @@
+"""Iterative linear solvers. Optimizers build on them, and `ngraph.solvers` names them."""

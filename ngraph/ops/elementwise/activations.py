@@ -1,0 +1,63 @@
+"""Activation functions that stay accurate in both tails."""
+
+import math
+from typing import Any
+
+from ngraph.graph.op import Op
+from ngraph.ir import Node, build
+from ngraph.ops.elementwise.arithmetic import maximum
+from ngraph.ops.elementwise.base import apply, cast, chain, to_float, widened
+from ngraph.ops.elementwise.functions import exp, sigmoid, smooth
+
+__all__ = ["gelu", "log_sigmoid", "relu", "silu", "softplus"]
+
+
+def relu(x: Any) -> Op:
+    """`maximum(x, 0)`, with slope 0 at 0."""
+    return maximum(x, 0)
+
+
+def _lower_softplus(x: Node) -> Node:
+    small = build.apply("exp", build.apply("neg", build.apply("abs", x)))
+    return build.apply("add", build.apply("max", x, 0), build.apply("log1p", small))
+
+
+SOFTPLUS = smooth("softplus", _lower_softplus, lambda x, y: sigmoid(x))
+
+
+def softplus(x: Any) -> Op:
+    """`log(1 + exp(x))`."""
+    return apply(SOFTPLUS, "never", x)
+
+
+def log_sigmoid(x: Any) -> Op:
+    """`log(sigmoid(x))`."""
+    return -softplus(-to_float(x))
+
+
+def silu(x: Any) -> Op:
+    """`x * sigmoid(x)`."""
+    x = to_float(x)
+    wide = widened(x)
+    return cast(chain(wide, sigmoid(wide)), x.dtype)
+
+
+NORMAL_CDF = smooth(
+    "normal_cdf",
+    lambda x: build.apply("mul", build.apply("erfc", build.apply("mul", x, -(0.5**0.5))), 0.5),
+    lambda x, y: exp(-0.5 * x * x) * (2 * math.pi) ** -0.5,
+)
+
+
+def gelu(x: Any, approximate: bool = False) -> Op:
+    """`x` times the normal distribution function of `x`, or its `approximate` form with tanh."""
+    x = to_float(x)
+    wide = widened(x)
+    if isinstance(approximate, str):
+        raise ValueError(f"approximate must be True or False, not {approximate!r}")
+    if approximate:
+        # (1 + tanh(u)) / 2 is sigmoid(2u), which keeps the lower tail.
+        gate = sigmoid(math.sqrt(8 / math.pi) * wide * (1 + 0.044715 * wide * wide))
+    else:
+        gate = apply(NORMAL_CDF, "never", wide)
+    return cast(chain(wide, gate), x.dtype)

@@ -1,0 +1,189 @@
+"""Elementwise arithmetic."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from ngraph.graph.op import NONE, Op
+from ngraph.graph.rules import pass_cotangent
+from ngraph.ir import build
+from ngraph.ops.elementwise.base import CAST, apply, chain, pointwise, to_float
+from ngraph.ops.elementwise.functions import log
+from ngraph.ops.elementwise.logic import equal, where
+from ngraph.ops.rules import linear, per_input, total
+from ngraph.ops.views import BROADCAST, REGROUP
+
+__all__ = [
+    "absolute",
+    "add",
+    "clip",
+    "divide",
+    "floordivide",
+    "maximum",
+    "minimum",
+    "mod",
+    "multiply",
+    "negative",
+    "power",
+    "reciprocal",
+    "sign",
+    "square",
+    "subtract",
+]
+
+NEGATIVE = pointwise("negative", "neg", jvp=linear, transpose=lambda op, _, cotangent: -cotangent)
+
+
+def negative(x: Any) -> Op:
+    """`-x`."""
+    return apply(NEGATIVE, "closed", x)
+
+
+SIGN = pointwise("sign", "sign", through=NONE)
+
+
+def sign(x: Any) -> Op:
+    """-1, 0 or 1."""
+    return apply(SIGN, "numpy", x)
+
+
+ABSOLUTE = pointwise("absolute", "abs", jvp=per_input(lambda t, out, x: chain(t, sign(x))))
+
+
+def absolute(x: Any) -> Op:
+    """`|x|`, with slope 0 at 0."""
+    return apply(ABSOLUTE, "numpy", x)
+
+
+SQUARE = pointwise(
+    "square", lambda x: build.apply("mul", x, x), jvp=per_input(lambda t, out, x: chain(t, 2 * x))
+)
+
+
+def square(x: Any) -> Op:
+    """`x * x`."""
+    return apply(SQUARE, "numpy", x)
+
+
+def reciprocal(x: Any) -> Op:
+    """`1 / x`."""
+    return divide(1, x)
+
+
+ADD = pointwise("add", "add", jvp=lambda op, tangents: total(tangents), transpose=pass_cotangent)
+
+
+def add(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """`x + y`."""
+    return apply(ADD, "closed", x, y, dtype=dtype)
+
+
+SUBTRACT = pointwise(
+    "subtract",
+    "sub",
+    jvp=per_input(lambda t, *_: t, lambda t, *_: -t),
+    transpose=lambda op, position, cotangent: -cotangent if position else cotangent,
+)
+
+
+def subtract(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """`x - y`."""
+    return apply(SUBTRACT, "closed", x, y, dtype=dtype)
+
+
+MULTIPLY = pointwise(
+    "multiply",
+    "mul",
+    jvp=per_input(lambda t, out, x, y: chain(t, y), lambda t, out, x, y: chain(t, x)),
+    transpose=lambda op, position, cotangent: chain(cotangent, op.inputs[1 - position]),
+)
+
+
+def multiply(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """`x * y`."""
+    return apply(MULTIPLY, "closed", x, y, dtype=dtype)
+
+
+DIVIDE = pointwise(
+    "divide",
+    "div",
+    jvp=per_input(lambda t, out, x, y: chain(t, 1 / y), lambda t, out, x, y: chain(t, -out / y)),
+)
+
+
+def divide(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """`x / y`, always a float."""
+    return apply(DIVIDE, "quotient", x, y, dtype=dtype)
+
+
+FLOORDIVIDE = pointwise("floordivide", "floordiv", through=NONE)
+
+
+def floordivide(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """`x // y`, as in NumPy. An integer divided by zero gives 0."""
+    return apply(FLOORDIVIDE, "closed", x, y, dtype=dtype)
+
+
+MOD = pointwise(
+    "mod", "mod", jvp=per_input(lambda t, *_: t, lambda t, out, x, y: chain(t, -(x // y)))
+)
+
+
+def mod(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """`x % y`, with the sign of `y`. An integer modulo zero gives 0."""
+    return apply(MOD, "closed", x, y, dtype=dtype)
+
+
+POWER = pointwise(
+    "power",
+    "pow",
+    jvp=per_input(
+        lambda t, out, x, y: chain(t, chain(to_float(x) ** (y - 1), y)),
+        lambda t, out, x, y: chain(t, chain(log(x), out)),
+    ),
+)
+
+
+def power(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """`x ** y`."""
+    return apply(POWER, "numpy", x, y, dtype=dtype)
+
+
+def _is_constant(x: Op) -> bool:
+    while x.kind in (CAST, BROADCAST, REGROUP):
+        x = x.inputs[0]
+    return x.is_constant
+
+
+def _winner_takes(position: int) -> Callable[..., Op]:
+    def term(tangent: Op, out: Op, *sides: Op) -> Op:
+        own, other = sides[position], sides[1 - position]
+        # Comparing with the result lets the backward pass do without the operand.
+        if _is_constant(other) and not _is_constant(own):
+            return where(equal(out, other), 0, tangent)
+        if _is_constant(own) and not _is_constant(other):
+            return where(equal(out, own), tangent, 0)
+        return where(equal(own, other), chain(tangent, 0.5), where(equal(out, other), 0, tangent))
+
+    return term
+
+
+MAXIMUM = pointwise("maximum", "max", jvp=per_input(_winner_takes(0), _winner_takes(1)))
+MINIMUM = pointwise("minimum", "min", jvp=MAXIMUM.jvp)
+
+
+def maximum(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """The greater, or NaN. At a tie the two share the cotangent, but a constant takes it all."""
+    return apply(MAXIMUM, "closed", x, y, dtype=dtype)
+
+
+def minimum(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """The lesser, or NaN. At a tie the two share the cotangent, but a constant takes it all."""
+    return apply(MINIMUM, "closed", x, y, dtype=dtype)
+
+
+def clip(x: Any, low: Any, high: Any) -> Op:
+    """`x` held between `low` and `high`. Either may be None."""
+    x = x if low is None else maximum(x, low)
+    return +x if high is None else minimum(x, high)

@@ -1,0 +1,267 @@
+"""What all elementwise ops share: broadcasting by name, casts, and the chain rule's product."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ngraph.graph.axes import Axes, AxesLike, make_axes
+from ngraph.graph.context import building
+from ngraph.graph.errors import agreed, axes_error, explain
+from ngraph.graph.op import LAST, NONE, Kind, Op
+from ngraph.graph.positions import (
+    PositionalAxis,
+    has_named,
+    has_positional,
+    in_positional_order,
+    positional_axes,
+)
+from ngraph.graph.rules import filled, pass_cotangent, pass_tangent, spread
+from ngraph.graph.storage import as_array, as_dtype, as_op, is_number, operand, positional_constant
+from ngraph.ir import Node, build
+from ngraph.ops import promotion
+from ngraph.ops.rules import multilinear, tangent_dtype, total
+from ngraph.ops.views import regroup
+from ngraph.util.dtypes import BOOL, DType, computed_in, extremes, is_float, is_integer
+
+__all__ = ["cast", "ones", "ones_like", "stop_gradient", "zeros", "zeros_like"]
+
+# The functions that NumPy defines from truth values to truth values. Others give int8.
+_KEEPING_BOOL = {"absolute", "add", "ceil", "floor", "maximum", "minimum", "multiply"}
+
+
+def pointwise(name: str, formula: str | Callable[..., Node], **rules: Any) -> Kind:
+    """An elementwise kind. `formula` is a scalar function's name, or combines several."""
+
+    def lower(op: Op, *nodes: Node) -> Node:
+        agreed(name, op.axes, op.inputs)
+        nodes = tuple(spread(node, x.axes, op) for node, x in zip(nodes, op.inputs))
+        if isinstance(formula, str):
+            return build.cast(build.apply(formula, *nodes), op.dtype)
+        return build.cast(formula(*(build.cast(x, computed_in(x.dtype)) for x in nodes)), op.dtype)
+
+    return Kind(name, lower, **rules)
+
+
+def operands_of(verb: str, *given: Any) -> list[Any]:
+    """Each operand as an op. Numbers stay Python numbers until a dtype is known."""
+    given = tuple([x.to_dense() if hasattr(type(x), "_rows") else x for x in given])
+    ops = [x for x in given if isinstance(x, Op)]
+    numpy_rules = promotion.is_positional(ops) or (
+        building.trace is not None and not any(x.axes for x in ops)
+    )
+    # Beside a scalar that came from named axes, a NumPy number is a number, as outside a trace.
+    keeps_dtype = numpy_rules and (not ops or promotion.is_positional(ops))
+    operands: list[Any] = []
+    for x in given:
+        if isinstance(x, Op):
+            operands.append(operand(x))
+        elif is_number(x) and not (keeps_dtype and isinstance(x, np.generic | np.ndarray)):
+            operands.append(
+                as_array(x, "an operand").item() if isinstance(x, np.generic | np.ndarray) else x
+            )
+        elif numpy_rules and not any(has_named(op.axes) for op in ops):
+            operands.append(positional_constant(x))
+        else:
+            array = operand(x)
+            if array.axes and any(op.axes for op in ops):
+                raise axes_error(
+                    f"cannot {verb}: a raw array of shape {array.axes.lengths} has no axis names",
+                    ops,
+                    "name them with ng.constant(array, axes)",
+                )
+            operands.append(array)
+            ops.append(array)
+    return operands
+
+
+def typed(x: Any, dtype: DType) -> Op:
+    """An op or a number, as an op of `dtype`."""
+    if isinstance(x, Op):
+        return cast(x, dtype)
+    if is_integer(dtype) and not extremes(dtype)[0] <= x <= extremes(dtype)[1]:
+        raise ValueError(explain(f"{x} does not fit in {dtype}", [], "cast to a wider dtype first"))
+    with np.errstate(over="ignore"):
+        return filled(np.asarray(float(x) if is_float(dtype) else x).astype(dtype), Axes(), dtype)
+
+
+def refuse_mixing(verb: str, ops: Sequence[Op]) -> None:
+    if any(has_positional(x.axes) for x in ops) and any(has_named(x.axes) for x in ops):
+        raise axes_error(
+            f"cannot {verb}: named and positional axes do not mix",
+            ops,
+            "name the axes with ng.cast_axes(x, axes), ng.tensor(array, axes) or the `axes` of "
+            "ng.jit, or drop the names with ng.positional(x)",
+        )
+
+
+def stretched(verb: str, ops: Sequence[Op]) -> list[Op]:
+    """Positional operands without those axes of length 1 that another operand has longer."""
+    refuse_mixing(verb, ops)
+    lengths: dict[str, set[int | None]] = {}
+    for x in ops:
+        for axis in x.axes:
+            if isinstance(axis, PositionalAxis) and axis.length != 1:
+                lengths.setdefault(axis.name, set()).add(axis.length)
+    if any(len(found) > 1 for found in lengths.values()):
+        shapes = " and ".join(str(x.axes.lengths) for x in ops)
+        raise axes_error(
+            f"cannot {verb}: the shapes {shapes} do not broadcast",
+            ops,
+            "make the lengths equal or 1, counting from the right",
+        )
+    units = [[a for a in x.axes if a.length == 1 and a.name in lengths] for x in ops]
+    return [regroup(x, unit, ()) if unit else x for x, unit in zip(ops, units)]
+
+
+def combine(kind: Kind, ops: Sequence[Op], dtype: DType) -> Op:
+    """An op of an elementwise kind. Its axes are the last operand's that cover all before."""
+    positional = any(x.is_positional and x.axes for x in ops)
+    if positional and len(ops) > 1:
+        ops = stretched(kind.name, ops)
+    axes = ops[0].axes
+    for x in ops[1:]:
+        if x.axes:
+            axes = x.axes if not axes or x.axes.is_super_set(axes) else axes | x.axes
+    if len(ops) > 1:
+        axes = agreed(kind.name, in_positional_order(axes) if positional else axes, ops)
+    return Op(kind, ops, axes, dtype)
+
+
+def apply(kind: Kind, integers: str, *given: Any, dtype: DTypeLike | None = None) -> Op:
+    """Apply `kind` to what a user gave, promoted to one dtype. See `promotion.promote`."""
+    operands = operands_of(kind.name, *given)
+    result = working = promotion.promote(operands, integers)
+    if dtype is not None:
+        result = as_dtype(dtype)
+        whole = not any(is_float(x.dtype) if isinstance(x, Op) else x % 1 for x in operands)
+        if is_float(result):
+            working = promotion.promote([filled(0, Axes(), d) for d in (working, result)], "never")
+        elif whole and integers == "closed":
+            working = result
+    if working == BOOL:
+        working = np.dtype(np.int8)
+        result = result if dtype is not None or kind.name in _KEEPING_BOOL else working
+    op = cast(combine(kind, [typed(x, working) for x in operands], working), result)
+    if not op.axes:
+        op.is_positional = promotion.is_positional(operands)
+        op.is_weak = (
+            dtype is None
+            and op.is_positional
+            and all(not isinstance(x, Op) or x.is_weak for x in operands)
+        )
+    return op
+
+
+def _lower_cast(op: Op, x: Node) -> Node:
+    return build.cast(x, op.dtype)
+
+
+CAST = Kind("cast", _lower_cast, pass_tangent, pass_cotangent)
+TRUNCATE = Kind("cast", _lower_cast, through=NONE)
+STOP_GRADIENT = Kind("stop_gradient", _lower_cast, through=NONE)
+NEEDING = Kind("needing", lambda op, *nodes: nodes[-1], pass_tangent, pass_cotangent, through=LAST)
+
+
+def cast(x: Any, dtype: DTypeLike) -> Op:
+    """`x` in another dtype. Floats become integers by truncation, saturating, with NaN as 0."""
+    dtype = as_dtype(dtype)
+    op = typed(x, dtype) if isinstance(x, int | float) else operand(x)
+    if op.dtype == dtype and not op.is_weak:
+        return op
+    drops_fraction = dtype == BOOL or (is_float(op.dtype) and not is_float(dtype))
+    return Op(TRUNCATE if drops_fraction else CAST, [op], op.axes, dtype)
+
+
+def to_float(x: Any) -> Op:
+    """`x` as an operand of a function of real numbers."""
+    x = operand(x)
+    return cast(x, promotion.promote([x], "quotient"))
+
+
+def widened(x: Op) -> Op:
+    """`x`, in float32 if it is a 16-bit float."""
+    return cast(x, computed_in(x.dtype))
+
+
+def needing(x: Op, *others: Op, **params: Any) -> Op:
+    """`x`, in a computation that also runs all that `others` need."""
+    # The others come first, so that the user's expression decides what is leftmost.
+    op = Op(NEEDING, [*others, x], x.axes, x.dtype, **params)
+    op.is_positional, op.is_weak = x.is_positional, x.is_weak
+    return op
+
+
+def stop_gradient(x: Any) -> Op:
+    """`x`, with a derivative of zero."""
+    x = operand(x)
+    op = Op(STOP_GRADIENT, [x], x.axes, x.dtype)
+    op.is_weak = x.is_weak
+    return op
+
+
+SHORTCUT = Kind(
+    "shortcut",
+    lambda op, plain, fused, bypassed: spread(fused, op.inputs[1].axes, op),
+    lambda op, tangents: total(tangents),
+    pass_cotangent,
+    through=slice(1, 2),
+)
+
+
+def can_bypass(op: Op) -> bool:
+    # Inside a body, nothing could tell that a derivative is by an op outside.
+    trace = building.trace
+    return trace is None or trace.parent is None or op.serial >= trace.start
+
+
+def shortcut(plain: Op, fused: Op, bypassed: Op) -> Op:
+    """`fused`, a better way to `plain` around `bypassed`. Derivatives by that op follow `plain`."""
+    return Op(SHORTCUT, [plain, fused, bypassed], fused.axes, fused.dtype)
+
+
+CHAIN = pointwise(
+    "chain",
+    "absorbing_mul",
+    jvp=multilinear,
+    transpose=lambda op, position, cotangent: chain(cotangent, op.inputs[1 - position]),
+)
+
+
+def chain(cotangent: Op, slope: Any) -> Op:
+    """The product in the chain rule: an exact zero absorbs an infinity or a NaN."""
+    dtype = tangent_dtype(cotangent)
+    return combine(CHAIN, [typed(slope, dtype), cast(cotangent, dtype)], dtype)
+
+
+def _uniform(value: int, axes: Any, dtype: DTypeLike | None) -> Op:
+    shape = [axes] if isinstance(axes, int) else axes
+    if isinstance(shape, tuple | list) and shape and all(hasattr(n, "__index__") for n in shape):
+        axes = positional_axes(shape)
+    return filled(value, make_axes(axes), as_dtype(dtype))
+
+
+def zeros_like(x: Any, dtype: DTypeLike | None = None) -> Op:
+    """Zeros with the axes of `x`, and by default its dtype."""
+    x = as_op(x)
+    op = filled(0, x.axes, x.dtype if dtype is None else as_dtype(dtype))
+    op.is_positional = x.is_positional
+    return op
+
+
+def ones_like(x: Any, dtype: DTypeLike | None = None) -> Op:
+    """Ones with the axes of `x`, and by default its dtype."""
+    op = zeros_like(x, dtype)
+    op.params["value"] = 1
+    return op
+
+
+def zeros(axes: AxesLike | int, dtype: DTypeLike | None = None) -> Op:
+    """Zeros over `axes`. A shape in their place gives a positional op."""
+    return _uniform(0, axes, dtype)
+
+
+def ones(axes: AxesLike | int, dtype: DTypeLike | None = None) -> Op:
+    """Ones over `axes`. A shape in their place gives a positional op."""
+    return _uniform(1, axes, dtype)

@@ -1,0 +1,189 @@
+"""Comparisons, truth values and selection."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ngraph.graph.context import building, current_source, overriding
+from ngraph.graph.errors import explain
+from ngraph.graph.op import NONE, Kind, Op, next_serial
+from ngraph.graph.storage import STORAGE, mention, operand
+from ngraph.ir import build
+from ngraph.ops import promotion
+from ngraph.ops.elementwise.base import cast, combine, operands_of, pointwise, typed
+from ngraph.ops.rules import linear
+from ngraph.util.dtypes import BOOL, is_float, is_integer
+
+__all__ = [
+    "equal",
+    "greater",
+    "greater_equal",
+    "isfinite",
+    "isnan",
+    "less",
+    "less_equal",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "not_equal",
+    "where",
+]
+
+EQUAL = pointwise("equal", "eq", through=NONE)
+NOT_EQUAL = pointwise("not_equal", "ne", through=NONE)
+LESS = pointwise("less", "lt", through=NONE)
+LESS_EQUAL = pointwise("less_equal", "le", through=NONE)
+GREATER = pointwise("greater", lambda x, y: build.apply("lt", y, x), through=NONE)
+GREATER_EQUAL = pointwise("greater_equal", lambda x, y: build.apply("le", y, x), through=NONE)
+AND = pointwise("logical_and", "and", through=NONE)
+OR = pointwise("logical_or", "or", through=NONE)
+
+
+def _compare(kind: Kind, x: Any, y: Any, dtype: DTypeLike | None) -> Op:
+    operands = operands_of(kind.name, x, y)
+    common = promotion.comparable(operands)
+    truth = combine(kind, [typed(x, common) for x in operands], BOOL)
+    return cast(truth, promotion.truth_dtype(operands) if dtype is None else dtype)
+
+
+def equal(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """1 where `x` equals `y`, else 0."""
+    return _compare(EQUAL, x, y, dtype)
+
+
+def not_equal(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """1 where `x` differs from `y`, else 0."""
+    return _compare(NOT_EQUAL, x, y, dtype)
+
+
+def less(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """1 where `x < y`, else 0."""
+    return _compare(LESS, x, y, dtype)
+
+
+def less_equal(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """1 where `x <= y`, else 0."""
+    return _compare(LESS_EQUAL, x, y, dtype)
+
+
+def greater(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """1 where `x > y`, else 0."""
+    return _compare(GREATER, x, y, dtype)
+
+
+def greater_equal(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
+    """1 where `x >= y`, else 0."""
+    return _compare(GREATER_EQUAL, x, y, dtype)
+
+
+class LazyComparison(Op):
+    """`x == y` or `x != y`. Its `bool()` tests identity; any other use builds the comparison."""
+
+    def __init__(self, x: Op, y: Any, equal: bool) -> None:
+        self._truth = (x is y) == equal
+        self._traced = building.trace is not None and (x.is_traced or x.kind is STORAGE)
+        self._by_value = self._traced and isinstance(y, int | float | np.generic | np.ndarray)
+        if building.trace is not None:
+            # In a trace a later write must not change what was compared.
+            x, y = (mention(side) if isinstance(side, Op) else side for side in (x, y))
+        self._birth = building.trace, building.metadata, next_serial()
+        self._join_scope()
+        self._pending = (EQUAL if equal else NOT_EQUAL, x, y, current_source())
+
+    def __bool__(self) -> bool:
+        if self._by_value:
+            self._refuse_value("bool()")
+        return self._truth
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "_pending" not in self.__dict__:
+            raise AttributeError(name)
+        kind, x, y, source = self._pending
+        (trace, metadata, serial), scopes = self._birth, self._scopes
+        with overriding(source=source, trace=trace, metadata=metadata):
+            built = _compare(kind, x, y, None)
+            del self._pending, self._birth
+            super().__init__(built.kind, built.inputs, built.axes, built.dtype)
+        self._scopes = scopes
+        if building.trace is not trace:
+            # A body that is the first to use it takes it from outside.
+            self.serial = serial
+        return getattr(self, name)
+
+
+def _logical(kind: Kind, x: Any, y: Any) -> Op:
+    operands = operands_of(kind.name, x, y)
+    truth = combine(kind, [typed(x, BOOL) for x in operands], BOOL)
+    return cast(truth, promotion.truth_dtype(operands))
+
+
+def logical_and(x: Any, y: Any) -> Op:
+    """1 where both are nonzero, else 0."""
+    return _logical(AND, x, y)
+
+
+def logical_or(x: Any, y: Any) -> Op:
+    """1 where either is nonzero, else 0."""
+    return _logical(OR, x, y)
+
+
+def logical_not(x: Any) -> Op:
+    """1 where `x` is zero, else 0."""
+    return equal(x, 0)
+
+
+def _truth_values(symbol: str, *operands: Any) -> list[Any]:
+    integers = [x for x in operands if isinstance(x, Op) and is_integer(x.dtype)]
+    if integers:
+        raise ValueError(
+            explain(f"`{symbol}` combines truth values, not bits", integers, "compare first")
+        )
+    return list(operands)
+
+
+def bitwise_and(x: Any, y: Any) -> Op:
+    return logical_and(*_truth_values("&", x, y))
+
+
+def bitwise_or(x: Any, y: Any) -> Op:
+    return logical_or(*_truth_values("|", x, y))
+
+
+def invert(x: Any) -> Op:
+    return logical_not(*_truth_values("~", x))
+
+
+def isnan(x: Any) -> Op:
+    """1 where `x` is NaN, else 0."""
+    x = operand(x)
+    return not_equal(x, x)
+
+
+def isfinite(x: Any) -> Op:
+    """1 where `x` is neither infinite nor NaN, else 0."""
+    x = operand(x)
+    return less(abs(x), np.inf) if is_float(x.dtype) else equal(x, x)
+
+
+def _where_transpose(op: Op, position: int, cotangent: Op) -> Op:
+    return where(op.inputs[0], cotangent, 0) if position == 1 else where(op.inputs[0], 0, cotangent)
+
+
+WHERE = pointwise("where", "select", jvp=linear, transpose=_where_transpose, through=slice(1, None))
+
+
+def where(c: Any, x: Any, y: Any) -> Op:
+    """`x` where `c` is nonzero, else `y`. The side not taken adds nothing to a derivative."""
+    c, x, y = operands_of("where", c, x, y)
+    c = typed(c, BOOL)
+    sides = [x, y]
+    if c.is_positional and not any(isinstance(side, Op) for side in sides):
+        dtype = np.result_type(x, y)
+    else:
+        dtype = promotion.promote(sides, "closed")
+    op = combine(WHERE, [c, typed(x, dtype), typed(y, dtype)], dtype)
+    op.is_weak = (
+        op.is_positional and not op.axes and all(not isinstance(s, Op) or s.is_weak for s in sides)
+    )
+    return op

@@ -1,0 +1,130 @@
+"""Softmax and other ways to normalise along axes."""
+
+from typing import Any
+
+from ngraph.graph.axes import Axes
+from ngraph.graph.op import Kind, Op
+from ngraph.graph.rules import dims_of, spread
+from ngraph.ir import Node, build
+from ngraph.ops.alignment import chosen_axes
+from ngraph.ops.elementwise.arithmetic import square
+from ngraph.ops.elementwise.base import cast, chain, stop_gradient, to_float, widened
+from ngraph.ops.elementwise.functions import exp, log, rsqrt
+from ngraph.ops.reductions.basic import MAX, SUM, Reduction, reduce_over
+from ngraph.ops.reductions.statistics import average
+from ngraph.ops.rules import per_input
+from ngraph.ops.views import broadcast
+from ngraph.util.dtypes import computed_in
+
+__all__ = ["layer_norm", "log_softmax", "logsumexp", "rms_norm", "softmax"]
+
+
+def _shifted_exponentials(op: Op, node: Node) -> tuple[Node, Node, Node]:
+    """The shift, `exp(x - shift)` and their sum. The shift is the maximum, where that is finite."""
+    x = op.inputs[0]
+    dims = dims_of(x, op.params["over"])
+    node = build.cast(node, computed_in(node.dtype))
+    peak = build.reduce("max", node, dims)
+    finite = build.apply("lt", build.apply("abs", peak), float("inf"))
+    shift = build.apply("select", finite, peak, 0)
+    shifted = build.apply("sub", node, spread(shift, x.axes - op.params["over"], x))
+    exponentials = build.apply("exp", shifted)
+    return shift, exponentials, build.reduce("add", exponentials, dims)
+
+
+def _lower_softmax(op: Op, node: Node) -> Node:
+    x = op.inputs[0]
+    _, exponentials, total = _shifted_exponentials(op, node)
+    if op.params["may_be_empty"]:
+        # The sum is below 1 only where all are minus infinity.
+        total = build.apply("max", total, 1)
+    scale = build.apply("div", build.full(1, total.shape, total.dtype), total)
+    result = build.apply("mul", exponentials, spread(scale, x.axes - op.params["over"], x))
+    return spread(build.cast(result, op.dtype), x.axes, op)
+
+
+def _softmax_jvp(tangent: Op, y: Op, x: Op) -> Op:
+    return chain(tangent - reduce_over(SUM, chain(tangent, y), y.params["over"]), y)
+
+
+SOFTMAX = Kind(
+    "softmax",
+    _lower_softmax,
+    per_input(_softmax_jvp),
+    # The Jacobian is symmetric.
+    lambda op, _, cotangent: _softmax_jvp(cotangent, op, op.inputs[0]),
+)
+
+
+def normalized(x: Op, over: Axes, may_be_empty: bool = False) -> Op:
+    """The softmax. If it `may_be_empty`, it is zeros where all of `x` are minus infinity."""
+    return Op(SOFTMAX, [x], x.axes, x.dtype, over=over, may_be_empty=may_be_empty)
+
+
+def _along(verb: str, x: Op, over: Any, axis: Any) -> Axes:
+    if over is None and axis is None:
+        return x.axes[-1:] if x.is_positional else x.axes.feature_axes()
+    return chosen_axes(verb, x, over, axis)
+
+
+def softmax(x: Any, normalization_axes: Any = None, *, over: Any = None, axis: Any = None) -> Op:
+    """`exp(x)` scaled to sum to 1.
+
+    By default this is over all axes but `N` and `REC`, or over the last of a positional op.
+    """
+    x = to_float(x)
+    return normalized(x, _along("softmax", x, normalization_axes if over is None else over, axis))
+
+
+def _lower_logsumexp(op: Op, node: Node) -> Node:
+    shift, _, total = _shifted_exponentials(op, node)
+    result = build.apply("add", shift, build.apply("log", total))
+    return spread(build.cast(result, op.dtype), op.inputs[0].axes - op.params["over"], op)
+
+
+def _logsumexp_jvp(tangent: Op, out: Op, x: Op) -> Op:
+    over = out.params["over"]
+    return reduce_over(SUM, chain(tangent, normalized(x, over)), over)
+
+
+LOGSUMEXP = Kind("logsumexp", _lower_logsumexp, per_input(_logsumexp_jvp))
+
+
+def log_partition(x: Op, over: Axes) -> Op:
+    return Op(LOGSUMEXP, [x], x.axes - over, x.dtype, over=over)
+
+
+def logsumexp(x: Any, over: Any = None, **kw: Any) -> Op:
+    """`log(sum(exp(x)))`, without overflow. Axes are chosen as for `sum`."""
+    x = to_float(x)
+    reduction = Reduction.parse("logsumexp", x, over, kw.pop("out_axes", None), kw)
+    return reduction.finish(log_partition(x, reduction.over))
+
+
+def log_probabilities(z: Op, over: Axes) -> Op:
+    # Shifting first keeps small differences between large logits.
+    shifted = z - stop_gradient(reduce_over(MAX, z, over))
+    return broadcast(shifted - log(reduce_over(SUM, exp(shifted), over)), z.axes)
+
+
+def log_softmax(x: Any, over: Any = None, *, axis: Any = None) -> Op:
+    """`log(softmax(x))`, accurate where that would underflow."""
+    x = to_float(x)
+    return cast(log_probabilities(widened(x), _along("log_softmax", x, over, axis)), x.dtype)
+
+
+def _to_unit_size(x: Op, over: Axes, eps: float) -> Op:
+    return x * rsqrt(average(square(x), over) + eps)
+
+
+def layer_norm(x: Any, over: Any = None, eps: float = 1e-5, *, axis: Any = None) -> Op:
+    """`(x - mean) / sqrt(variance + eps)`, with the default axes of `softmax`."""
+    x = to_float(x)
+    wide, over = widened(x), _along("layer_norm", x, over, axis)
+    return cast(_to_unit_size(wide - average(wide, over), over, eps), x.dtype)
+
+
+def rms_norm(x: Any, over: Any = None, eps: float = 1e-5, *, axis: Any = None) -> Op:
+    """`x / sqrt(mean(x * x) + eps)`, with the default axes of `softmax`."""
+    x = to_float(x)
+    return cast(_to_unit_size(widened(x), _along("rms_norm", x, over, axis), eps), x.dtype)

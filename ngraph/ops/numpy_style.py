@@ -1,0 +1,159 @@
+"""NumPy's functions for the shapes of positional ops."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ngraph.graph.axes import Axes, Axis
+from ngraph.graph.errors import axes_error
+from ngraph.graph.op import Op
+from ngraph.graph.positions import InternalAxis, positional_axes
+from ngraph.graph.storage import operand
+from ngraph.ops.alignment import aligned, axes_at, one_axis, opened_at, positional_operand
+from ngraph.ops.elementwise.base import zeros_like
+from ngraph.ops.elementwise.logic import where
+from ngraph.ops.indexing.gather import arange
+from ngraph.ops.slicing import concat_along_axis, same_kind, stack_along
+from ngraph.ops.views import broadcast, cast_axes, expand_dims, positional, reshaped
+
+__all__ = [
+    "broadcast_to",
+    "concatenate",
+    "reshape",
+    "split",
+    "squeeze",
+    "stack",
+    "swapaxes",
+    "transpose",
+    "tril",
+    "triu",
+]
+
+
+def _lengths(x: Op, shape: Any) -> list[int]:
+    lengths = list(shape) if isinstance(shape, Iterable) else [shape]
+    if not all(hasattr(n, "__index__") for n in lengths):
+        fix = "give Python integers; under ng.jit, take them from `x.shape` or a static argument"
+        raise axes_error(f"{shape!r} is not a shape", [x], fix)
+    return [int(n) for n in lengths]
+
+
+def reshape(x: Any, shape: Any) -> Op:
+    """The same elements, row-major, in another shape. One length may be -1."""
+    x = positional_operand("reshape", x)
+    lengths = _lengths(x, shape)
+    if lengths.count(-1) == 1 and (rest := -math.prod(lengths)) > 0:
+        lengths[lengths.index(-1)] = x.size // rest
+    if min(lengths, default=0) < 0 or math.prod(lengths) != x.size:
+        fix = f"give a shape of {x.size} elements"
+        raise axes_error(f"cannot reshape {x.axes.lengths} to {shape}", [x], fix)
+    return reshaped(x, lengths)
+
+
+def broadcast_to(x: Any, shape: Any) -> Op:
+    """`x` stretched to `shape`."""
+    x = positional_operand("broadcast_to", x)
+    axes = positional_axes(_lengths(x, shape))
+    return broadcast(aligned("broadcast_to", x, axes), axes)
+
+
+def transpose(x: Any, axes: Sequence[int] | None = None) -> Op:
+    """`x` with its axes in the order of the positions `axes`, by default reversed."""
+    x = operand(x) if isinstance(x, Op) else positional_operand("transpose", x)
+    order = x.axes[::-1] if axes is None else axes_at("transpose", x, axes)
+    if len(order) != x.ndim:
+        raise axes_error(f"cannot transpose by {axes}", [x], "list each position once")
+    return positional(broadcast(x, order)) if x.is_positional else broadcast(x, order)
+
+
+def swapaxes(x: Any, axis1: int, axis2: int) -> Op:
+    """`x` with two axes exchanged."""
+    x = positional_operand("swapaxes", x)
+    a, b = (x.axes.index(one_axis("swapaxes", x, None, axis)) for axis in (axis1, axis2))
+    return transpose(x, [{a: b, b: a}.get(n, n) for n in range(x.ndim)])
+
+
+def squeeze(x: Any, axis: Any = None) -> Op:
+    """`x` without its axes of length 1, or just without those at `axis`."""
+    x = positional_operand("squeeze", x)
+    units = (
+        Axes(a for a in x.axes if a.length == 1) if axis is None else axes_at("squeeze", x, axis)
+    )
+    if any(length != 1 for length in units.lengths):
+        raise axes_error(f"cannot squeeze axis {axis}", [x], "choose axes of length 1")
+    return reshaped(x, (x.axes - units).lengths)
+
+
+def concatenate(arrays: Iterable[Any], axis: int | Axis | str | None = 0) -> Op:
+    """The tensors end to end along the position `axis`, or along a named axis."""
+    if isinstance(axis, Axis | str):
+        return concat_along_axis(arrays, axis)
+    ops = [positional_operand("concatenate", x) for x in arrays]
+    ops, axis = ([x.ravel() for x in ops], 0) if axis is None else (ops, axis)
+    for x in ops:
+        if x.ndim != ops[0].ndim:
+            raise axes_error("cannot concatenate", [ops[0], x], "give tensors with as many axes")
+    ops = same_kind("concatenate", ops)
+    first, joined = opened_at(ops[0], one_axis("concatenate", ops[0], None, axis))
+    parts = []
+    for x in ops:
+        axes = Axes(Axis(n, a.name) if a == joined else a for a, n in zip(first.axes, x.shape))
+        if axes.lengths != x.shape:
+            fix = f"give shapes that differ only at position {axis}"
+            raise axes_error("cannot concatenate", [ops[0], x], fix)
+        parts.append(cast_axes(x, [_like(a) if a == joined else a for a in axes]))
+    return positional(concat_along_axis(parts, joined))
+
+
+def _like(axis: Axis) -> Axis:
+    """An internal axis with the name and the length of `axis`."""
+    return InternalAxis(axis).named(axis.name)
+
+
+def stack(x_list: Iterable[Any], axis: Axis | int = 0, pos: int = 0) -> Op:
+    """The tensors side by side along a new axis: a named one at `pos`, or the position `axis`."""
+    if isinstance(axis, Axis):
+        return stack_along(x_list, axis, pos)
+    ops = [positional_operand("stack", x) for x in x_list]
+    for x in ops:
+        if x.axes.lengths != ops[0].axes.lengths:
+            raise axes_error("cannot stack", [ops[0], x], "give tensors of the same shape")
+    return concatenate([expand_dims(positional(x), axis) for x in ops], axis)
+
+
+def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Op]:
+    """`x` cut into that many equal parts, or at those positions."""
+    x = positional_operand("split", x)
+    own = one_axis("split", x, None, axis)
+    cuts = _lengths(x, indices_or_sections)
+    if not np.ndim(indices_or_sections):
+        if cuts[0] < 1 or len(own) % cuts[0]:
+            problem = f"cannot split a length of {len(own)} into {cuts[0]} equal parts"
+            raise axes_error(problem, [x], "give a divisor, or a list of positions")
+        cuts = [len(own) // cuts[0] * n for n in range(1, cuts[0])]
+    before = (slice(None),) * x.axes.index(own)
+    return [x[(*before, slice(start, stop))] for start, stop in pairwise([0, *cuts, None])]
+
+
+def _diagonals(verb: str, x: Any) -> tuple[Op, Op]:
+    """`x` as matrices, and how far above the main diagonal each element lies."""
+    x = positional_operand(verb, x)
+    if not x.ndim:
+        raise axes_error(f"{verb} needs a matrix", [x], "give a tensor with axes")
+    x = x if x.ndim > 1 else broadcast_to(x, x.shape * 2)
+    return x, arange(x.shape[-1]) - arange(x.shape[-2])[:, None]
+
+
+def tril(x: Any, k: int = 0) -> Op:
+    """`x` with zeros above its `k`-th diagonal."""
+    x, height = _diagonals("tril", x)
+    return where(height <= k, x, zeros_like(x))
+
+
+def triu(x: Any, k: int = 0) -> Op:
+    """`x` with zeros below its `k`-th diagonal."""
+    x, height = _diagonals("triu", x)
+    return where(height >= k, x, zeros_like(x))

@@ -1,0 +1,87 @@
+"""The dtype of a result, given its operands: ops, and numbers that have no dtype of their own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ngraph.graph.op import Op
+from ngraph.util.dtypes import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    DType,
+    extremes,
+    is_bfloat16,
+    is_float,
+    is_half,
+    is_integer,
+)
+
+
+def is_positional(operands: Sequence[Any]) -> bool:
+    """Whether NumPy's rules hold. A scalar goes along with whatever has axes."""
+    ops = [x for x in operands if isinstance(x, Op)]
+    deciding = [x for x in ops if x.axes] or [x for x in ops if not x.is_weak] or ops
+    return any(x.is_positional for x in deciding)
+
+
+def _split(operands: Sequence[Any]) -> tuple[list[DType], list[Any]]:
+    """The dtypes of the typed operands, and a Python number for each other one."""
+    dtypes, numbers = [], []
+    for x in operands:
+        if not isinstance(x, Op):
+            numbers.append(x)
+        elif x.is_weak:
+            numbers.append(x.dtype.type(0).item())
+        else:
+            dtypes.append(x.dtype)
+    return dtypes, numbers
+
+
+def _widest_float(dtypes: Sequence[DType]) -> DType | None:
+    floats = {dtype for dtype in dtypes if is_float(dtype)}
+    if sum(map(is_half, floats)) == 2:
+        floats.add(FLOAT32)
+    return max(floats, key=lambda dtype: dtype.itemsize, default=None)
+
+
+def promote(operands: Sequence[Any], integers: str) -> DType:
+    """The result's dtype. `integers` says what the function makes of integer operands.
+
+    "closed": integers. "numpy": integers on positional axes only. "never": floats.
+    "quotient": floats, and on positional axes float64.
+    """
+    dtypes, numbers = _split(operands)
+    if is_positional(operands) and not any(map(is_bfloat16, dtypes)):
+        dtype: DType = np.result_type(*dtypes, *numbers)
+        if is_float(dtype) or integers in ("closed", "numpy"):
+            return dtype
+        return FLOAT64 if integers == "quotient" else np.result_type(dtype, FLOAT16)
+    if (widest := _widest_float(dtypes)) is not None:
+        return widest
+    whole = all(isinstance(number, int) for number in numbers)
+    if integers == "closed" and dtypes and whole and {INT32, INT64}.issuperset(dtypes):
+        return INT64 if INT64 in dtypes else INT32
+    return FLOAT32
+
+
+def comparable(operands: Sequence[Any]) -> DType:
+    """The dtype to compare in. Integers are never rounded to float32 for the sake of a number."""
+    dtypes, numbers = _split(operands)
+    if not dtypes or any(map(is_float, dtypes)):
+        return promote(operands, "closed")
+    dtype: DType = np.result_type(*dtypes, *numbers)
+    if is_integer(dtype):
+        low, high = extremes(dtype)
+        traced = any(isinstance(x, Op) and x.is_weak for x in operands)
+        if traced or not all(low <= number <= high for number in numbers):
+            return INT64 if all(abs(number) < 2**63 for number in numbers) else FLOAT64
+    return dtype
+
+
+def truth_dtype(operands: Sequence[Any]) -> DType:
+    return BOOL if is_positional(operands) else FLOAT32

@@ -1,0 +1,133 @@
+"""Means, variances and norms."""
+
+from typing import Any
+
+from ngraph.graph.axes import Axes, AxesLike
+from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.op import NONE, Kind, Op
+from ngraph.graph.rules import shape_of
+from ngraph.graph.storage import as_dtype, as_op, operand
+from ngraph.ir import build
+from ngraph.ops.elementwise.arithmetic import absolute, maximum, square
+from ngraph.ops.elementwise.base import cast, to_float, widened
+from ngraph.ops.elementwise.functions import sqrt
+from ngraph.ops.reductions.basic import SUM, Reduction, reduce_over
+from ngraph.util.dtypes import FLOAT32, FLOAT64, DType, is_float
+
+__all__ = [
+    "L1_norm",
+    "L2_norm",
+    "batch_size",
+    "mean",
+    "norm",
+    "squared_L2",
+    "std",
+    "tensor_size",
+    "variance",
+]
+
+
+def _lower_count(op: Op) -> Any:
+    shape_of(op, op.params["over"])
+    return build.full(op.params["over"].size, (), op.dtype)
+
+
+COUNT = Kind("tensor_size", _lower_count, through=NONE)
+
+
+def count(over: Axes, dtype: DType) -> Op:
+    """The number of elements, read when the computation is compiled."""
+    return Op(COUNT, (), Axes(), dtype, over=over)
+
+
+def average(x: Op, over: Axes) -> Op:
+    return reduce_over(SUM, x, over) / count(over, x.dtype)
+
+
+def tensor_size(x: Any, reduction_axes: Any = None, out_axes: AxesLike = None, **kw: Any) -> Op:
+    """The number of elements reduced, by default over all axes but `N`."""
+    x = as_op(x)
+    reduction = Reduction.parse("count", x, reduction_axes, out_axes, kw, Axes.sample_axes)
+    return count(reduction.over, FLOAT32)
+
+
+def batch_size(x: Any) -> Op:
+    """The length of the axis `N`."""
+    x = as_op(x)
+    batch = x.axes.batch_axes()
+    if batch is None:
+        raise axes_error("there is no batch axis", [x], "name the batch axis 'N'")
+    return count(batch, FLOAT32)
+
+
+def _in_dtype(x: Any, kw: dict[str, Any]) -> Op:
+    """`x` as floats: those of NumPy's keyword `dtype`, if that is given."""
+    dtype = kw.pop("dtype", None)
+    if dtype is not None and not is_float(as_dtype(dtype)):
+        raise ValueError(explain(f"cannot average in {as_dtype(dtype)}", [], "give a float dtype"))
+    return to_float(x) if dtype is None else cast(x, dtype)
+
+
+def mean(x: Any, reduction_axes: Any = None, out_axes: AxesLike = None, **kw: Any) -> Op:
+    """The mean, by default over all axes but `N` and `REC`."""
+    x = _in_dtype(x, kw)
+    reduction = Reduction.parse("mean", x, reduction_axes, out_axes, kw)
+    return reduction.finish(cast(average(widened(x), reduction.over), x.dtype))
+
+
+def variance(x: Any, out_axes: AxesLike = None, reduction_axes: Any = None, **kw: Any) -> Op:
+    """The mean squared distance from the mean. The keyword `ddof` lowers the divisor."""
+    x, ddof = _in_dtype(x, kw), kw.pop("ddof", 0)
+    reduction = Reduction.parse("variance", x, reduction_axes, out_axes, kw)
+    wide = widened(x)
+    centred = wide - average(wide, reduction.over)
+    divisor = count(reduction.over, wide.dtype)
+    divisor = maximum(divisor - ddof, 0) if ddof else divisor
+    return reduction.finish(
+        cast(reduce_over(SUM, square(centred), reduction.over) / divisor, x.dtype)
+    )
+
+
+def var(x: Any, over: Any = None, **kw: Any) -> Op:
+    return variance(x, reduction_axes=over, **kw)
+
+
+def std(x: Any, over: Any = None, **kw: Any) -> Op:
+    """The root of `variance`."""
+    x = _in_dtype(x, kw)
+    return cast(sqrt(var(widened(x), over, **kw)), x.dtype)
+
+
+def norm(x: Any, over: Any = None, **kw: Any) -> Op:
+    """The Euclidean norm, whose gradient at zero is zero. Axes are chosen as for `sum`."""
+    x = to_float(x)
+    reduction = Reduction.parse("norm", x, over, kw.pop("out_axes", None), kw)
+    # In float32 the squares could overflow or vanish where the norm does not.
+    squares = reduce_over(SUM, square(cast(x, FLOAT64)), reduction.over)
+    return reduction.finish(cast(sqrt(squares), x.dtype))
+
+
+def _over_samples(verb: str, x: Op, out_axes: AxesLike, axes: Any, kw: dict[str, Any]) -> Reduction:
+    return Reduction.parse(verb, x, axes, out_axes, kw, Axes.sample_axes)
+
+
+def squared_L2(x: Any, out_axes: AxesLike = None, reduction_axes: Any = None, **kw: Any) -> Op:
+    """The sum of squares, by default over all axes but `N`."""
+    x = to_float(x)
+    reduction = _over_samples("squared_L2", x, out_axes, reduction_axes, kw)
+    return reduction.finish(cast(reduce_over(SUM, square(widened(x)), reduction.over), x.dtype))
+
+
+def L1_norm(x: Any, out_axes: AxesLike = None, reduction_axes: Any = None, **kw: Any) -> Op:
+    """The sum of absolute values, by default over all axes but `N`."""
+    x = to_float(x)
+    reduction = _over_samples("L1_norm", x, out_axes, reduction_axes, kw)
+    return reduction.finish(reduce_over(SUM, absolute(x), reduction.over))
+
+
+def L2_norm(
+    x: Any, eps: float = 1e-8, out_axes: AxesLike = None, reduction_axes: Any = None, **kw: Any
+) -> Op:
+    """`sqrt(eps + squared_L2(x))`."""
+    x = to_float(operand(x))
+    return cast(sqrt(eps + squared_L2(widened(x), out_axes, reduction_axes, **kw)), x.dtype)

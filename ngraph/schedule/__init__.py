@@ -1,0 +1,1 @@
+"""From the tensor IR to the kernel IR. `pipeline` lists the steps."""

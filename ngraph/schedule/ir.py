@@ -1,0 +1,312 @@
+"""The kernel IR: a schedule of parallel regions, each a sequence of loop nests over buffers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import TypeAlias
+
+from ngraph import ir
+from ngraph.ir import Node, Shape
+from ngraph.ir.affine import Affine, Index, row_major_strides
+from ngraph.util.dtypes import Array, DType
+from ngraph.util.source import Source
+from ngraph.util.walk import postorder
+
+# In an index, the dim that stands for the value of the access's `indirect` expression.
+INDIRECT = -1
+
+# Each `(coordinate, length)` holds where `0 <= coordinate < length`.
+Guards: TypeAlias = tuple[tuple[Affine, int], ...]
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A tensor in memory."""
+
+    node: Node
+    shape: Shape
+    dtype: DType
+    # The dims from the outermost to the innermost; None until the layout is chosen.
+    order: tuple[int, ...] | None = None
+    # A buffer whose memory this one uses: with the same layout, or else as a row-major reshape.
+    alias_of: Buffer | None = None
+    # A buffer of which this one is one position of dim 0, that of the current step of a `Repeat`.
+    step_of: Buffer | None = None
+    # The dims that are cut down to a tile, and to what lengths, if a region keeps this to itself.
+    tile: dict[int, int] | None = None
+    # Whether a stage fills this with the node's elements in another arrangement.
+    is_copy: bool = False
+
+    @staticmethod
+    def like(node: Node) -> Buffer:
+        return Buffer(node, node.shape, node.dtype)
+
+    def pinned(self) -> Buffer:
+        """Fix the layout as row-major."""
+        self.order = tuple(range(len(self.shape)))
+        return self
+
+    @property
+    def memory(self) -> Buffer:
+        """The buffer that stands for all that share this one's address."""
+        buffer = self
+        while buffer.alias_of is not None:
+            buffer = buffer.alias_of
+        return buffer
+
+    @property
+    def data(self) -> Array | None:
+        is_constant = isinstance(self.node.primitive, ir.Constant) and self.step_of is None
+        return self.node.array if is_constant and not self.is_copy else None
+
+    @property
+    def stored_shape(self) -> Shape:
+        if self.tile is None:
+            return self.shape
+        return tuple(self.tile.get(dim, length) for dim, length in enumerate(self.shape))
+
+    @property
+    def layout_owner(self) -> Buffer:
+        """The buffer whose `order` decides this one's. Any dims it has besides come first."""
+        buffer = self
+        while True:
+            if buffer.alias_of is not None and buffer.alias_of.shape == buffer.shape:
+                buffer = buffer.alias_of
+            elif buffer.step_of is not None:
+                buffer = buffer.step_of
+            else:
+                return buffer
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In elements."""
+        owner = self.layout_owner
+        assert owner.order is not None
+        shape = owner.stored_shape
+        strides = dict(zip(owner.order, row_major_strides([shape[dim] for dim in owner.order])))
+        return tuple(strides[dim] for dim in range(len(shape) - len(self.shape), len(shape)))
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.stored_shape) * self.dtype.itemsize
+
+
+@dataclass(eq=False)
+class Expr:
+    """A scalar that depends on the position in a stage's loops."""
+
+    dtype: DType
+    args: tuple[Expr, ...]
+
+
+@dataclass(eq=False)
+class Literal(Expr):
+    value: Array
+
+
+@dataclass(eq=False)
+class Coordinate(Expr):
+    value: Affine
+
+
+@dataclass(eq=False)
+class Inside(Expr):
+    guards: Guards
+
+
+@dataclass(eq=False)
+class Apply(Expr):
+    function: str
+
+
+@dataclass(eq=False)
+class Reduced(Expr):
+    """The result of the stage's `Reduction` or `Product`."""
+
+
+@dataclass(eq=False)
+class Access(Expr):
+    buffer: Buffer
+    index: Index
+
+    @property
+    def address(self) -> Affine:
+        """The distance from the buffer's start, in elements."""
+        return Affine.combine(zip(self.index, self.buffer.strides))
+
+    @property
+    def dims(self) -> set[int]:
+        return {dim for coordinate in self.index for dim in coordinate.dims}
+
+
+@dataclass(eq=False)
+class Load(Access):
+    """`args` is empty, or holds the indirect position. Memory is touched only within `guards`."""
+
+    guards: Guards = ()
+
+
+@dataclass(eq=False)
+class Store(Access):
+    """`args` holds the value, and then any indirect position."""
+
+    adds: bool = False
+
+
+@dataclass(eq=False)
+class Reduction(Expr):
+    """Combines its operand over the reduced dims. If `running`, the stores see every prefix."""
+
+    function: str
+    running: bool = False
+
+
+@dataclass(eq=False)
+class Product(Expr):
+    """Sums the product of two plain loads over the reduced dims."""
+
+    @property
+    def factors(self) -> list[Load]:
+        return [x for x in self.args if isinstance(x, Load)]
+
+
+def subexpressions(roots: Iterable[Expr]) -> list[Expr]:
+    return postorder(roots, attrgetter("args"))
+
+
+@dataclass(eq=False)
+class Stage:
+    """A loop nest. The first `rank` dims are independent; the others run in order.
+
+    At each point, all loads come before any store.
+    """
+
+    extents: tuple[int, ...]
+    rank: int
+    core: Reduction | Product | None
+    stores: list[Store]
+    # The dims from the outermost loop to the one that vectors lie along.
+    order: tuple[int, ...] = ()
+    # The lines of the user's program that it computes.
+    sources: set[Source] = field(default_factory=set)
+    _walked: tuple[Sequence[Expr], list[Expr]] = field(default_factory=lambda: ((), []))
+
+    @property
+    def expressions(self) -> list[Expr]:
+        # Passes ask often, and change only the core and the list of stores.
+        roots = [self.core, *self.stores] if self.core else list(self.stores)
+        if roots != self._walked[0]:
+            self._walked = roots, subexpressions(roots)
+        return self._walked[1]
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [expr for expr in self.expressions if isinstance(expr, Access)]
+
+
+@dataclass(eq=False)
+class Kernel:
+    """A parallel region. A worker takes one tile through all the stages.
+
+    One dim of each stage, given by `dims`, is cut into `length` equal parts, and a tile is `tile`
+    of those. Without `dims` there is one tile, or one `Product`, which the back end tiles itself.
+    """
+
+    stages: list[Stage]
+    dims: list[int] = field(default_factory=list)
+    length: int = 1
+    tile: int = 1
+    # Whether there is enough work for several threads.
+    parallel: bool = False
+    # Whether this is all the body of a `Repeat`, and a tile can go through all its steps alone.
+    spans_steps: bool = False
+    # For a scatter of rows: the tasks, each of which makes all the updates of its own rows.
+    shards: int = 1
+
+
+@dataclass(eq=False)
+class Check:
+    primitive: ir.CheckIndices
+    indices: Buffer
+    # What nothing may write before this check has passed.
+    protected: Sequence[Buffer] = ()
+    outputs: Sequence[Buffer] = ()
+
+    @property
+    def inputs(self) -> Sequence[Buffer]:
+        return [self.indices]
+
+
+@dataclass(eq=False)
+class HostCall:
+    primitive: ir.CallOut
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+
+
+@dataclass(eq=False)
+class Nested:
+    """A step that runs other steps. They use `inputs` and `outputs`, and buffers of their own."""
+
+    bodies: list[list[Step]]
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+
+
+@dataclass(eq=False)
+class Repeat(Nested):
+    count: int
+    reverse: bool
+    # The buffers that have a `step_of`.
+    slices: list[Buffer]
+
+
+@dataclass(eq=False)
+class RepeatWhile(Nested):
+    """Runs its body while the first output holds true."""
+
+
+@dataclass(eq=False)
+class Branch(Nested):
+    """Runs its first body if the first input holds true, else its second."""
+
+
+Step: TypeAlias = Stage | Kernel | Check | HostCall | Nested
+
+
+def uses(step: Step) -> list[tuple[Buffer, bool]]:
+    """Each buffer that `step` touches, and whether it writes it."""
+    match step:
+        case Stage():
+            return [(access.buffer, isinstance(access, Store)) for access in step.accesses]
+        case Kernel():
+            return [use for stage in step.stages for use in uses(stage)]
+        case Check():
+            return [(buffer, False) for buffer in (step.indices, *step.protected)]
+    return [(x, False) for x in step.inputs] + [(x, True) for x in step.outputs]
+
+
+def all_steps(steps: Iterable[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        if isinstance(step, Nested):
+            for body in step.bodies:
+                yield from all_steps(body)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: list[Step]
+    arguments: list[Buffer]
+    state: list[Buffer]
+    results: list[Buffer]
+    # Where in the arena each temporary buffer lies.
+    offsets: dict[Buffer, int]
+    arena_bytes: int
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [step for step in all_steps(self.steps) if isinstance(step, Kernel)]

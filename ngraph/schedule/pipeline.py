@@ -1,0 +1,41 @@
+"""From the tensor IR to the kernel IR: fusion, in-place updates, layouts, regions and memory."""
+
+import functools
+from collections.abc import Callable, Set
+
+from ngraph.ir import Program
+from ngraph.ir.passes import Pass, run_passes
+from ngraph.schedule.fusion import schedule_function
+from ngraph.schedule.ir import Buffer, Schedule, Step
+from ngraph.schedule.layout import choose_layouts
+from ngraph.schedule.memory import plan_memory
+from ngraph.schedule.padding import pad_before_windows
+from ngraph.schedule.regions import form_regions
+from ngraph.schedule.relayout import put_features_last
+from ngraph.schedule.split import split_long_reductions
+from ngraph.schedule.target import Target
+
+__all__ = ["Schedule", "Target", "make_schedule", "passes_for"]
+
+
+Grouping = Callable[[list[Step], Set[Buffer], Target], list[Step]]
+
+
+def passes_for(target: Target) -> list[Pass]:
+    split = functools.partial(split_long_reductions, target=target)
+    return [functools.update_wrapper(split, split_long_reductions), pad_before_windows]
+
+
+def make_schedule(program: Program, target: Target, group: Grouping = form_regions) -> Schedule:
+    """`group` puts the stages into kernels, given the buffers that outlive the step."""
+    program = run_passes(program, passes_for(target))
+    arguments = [Buffer.like(node).pinned() for node in program.arguments]
+    state = [x.pinned() if target.pins_state else x for x in map(Buffer.like, program.state)]
+    results = [Buffer.like(node).pinned() for node in program.results]
+    targets = [*results, *(state[n] for n in program.written)]
+    steps = schedule_function(program.function, arguments + state, targets, program.early_checks())
+    steps = put_features_last(steps, arguments, target)
+    choose_layouts(steps, [*arguments, *state, *results], target)
+    steps = group(steps, {*arguments, *state, *results}, target)
+    offsets, arena_bytes = plan_memory(steps, {*arguments, *state, *results})
+    return Schedule(steps, arguments, state, results, offsets, arena_bytes)

@@ -1,0 +1,157 @@
+"""Which nodes get a buffer, and in what order they would best be computed.
+
+Every other node is inlined into the expression that uses it.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from ngraph import ir
+from ngraph.ir import Function, Node
+from ngraph.ir.build import uniform_value
+from ngraph.ir.scalar_functions import TRANSCENDENTAL
+from ngraph.util.walk import postorder
+
+# Bounds the depth of recursion over one expression.
+_LARGEST_EXPRESSION = 48
+_SLOW = TRANSCENDENTAL | {"div", "floordiv", "mod", "sqrt"}
+
+
+def is_elementwise(node: Node) -> bool:
+    return isinstance(node.primitive, ir.Map | ir.View | ir.Gather | ir.Iota)
+
+
+def is_plain_view(node: Node) -> bool:
+    return isinstance(node.primitive, ir.View) and len(node.inputs) == 1
+
+
+def _repeats(view: Node, primitive: ir.View) -> bool:
+    """Whether some element shows twice, as in a broadcast or overlapping windows."""
+    positions = 1
+    for coordinate, length in zip(primitive.index, view.inputs[0].shape):
+        low, high = coordinate.bounds(view.shape)
+        positions *= high - low + 1 if view.inputs[1:] else min(length, high - low + 1)
+    return view.size > positions
+
+
+def _needed_in_memory(node: Node) -> Iterable[Node]:
+    """The inputs that `node` cannot take as an expression."""
+
+    def under_views(x: Node) -> Node:
+        while is_plain_view(x):
+            x = x.inputs[0]
+        return x
+
+    match node.primitive:
+        case ir.Contract():
+            return map(under_views, node.inputs)
+        case ir.Gather():
+            return [under_views(node.inputs[0])]
+        case ir.UpdateSlice() if uniform_value(node.inputs[0]) is not None:
+            return ()
+        case ir.Scatter() | ir.UpdateSlice():
+            # Then nothing reads the base while it is being updated in place.
+            return map(under_views, node.inputs[1:])
+        case ir.Scan(carry_count=carries):
+            return node.inputs[carries:]
+        case ir.While(types=types):
+            return node.inputs[len(types) :]
+        case ir.Reshape() | ir.After() | ir.CheckIndices() | ir.MultiResult():
+            return node.inputs
+    return ()
+
+
+def _is_free_to_repeat(node: Node) -> bool:
+    widens = (
+        node.primitive == ir.Map("cast") and node.dtype.itemsize >= node.inputs[0].dtype.itemsize
+    )
+    return widens or node.primitive == ir.Map("neg")
+
+
+class Placement:
+    def __init__(self, function: Function) -> None:
+        self.nodes, self._outputs = function.nodes, function.outputs
+        self.stored = {x for node in self.nodes for x in _needed_in_memory(node)}
+        self.stored.update(function.outputs)
+        # The stored nodes that each node reads, directly or through inlined ones.
+        self.sources: dict[Node, tuple[Node, ...]] = {}
+        uses = self._count_uses()
+        sizes: Counter[Node] = Counter()
+        for node in self.nodes:
+            self.sources[node] = tuple(
+                dict.fromkeys(
+                    source
+                    for x in node.inputs
+                    for source in ((x,) if x in self.stored else self.sources[x])
+                )
+            )
+            size = sum(sizes[x] for x in node.inputs) + isinstance(
+                node.primitive, ir.Map | ir.Gather
+            )
+            size += isinstance(node.primitive, ir.View) and bool(size or node.inputs[1:])
+            if isinstance(node.primitive, ir.Constant):
+                if node.shape:
+                    self.stored.add(node)
+                continue
+            shared = uses[node] > 1 and isinstance(node.primitive, ir.Map | ir.Gather)
+            recomputed = shared and not (size == 1 and _is_free_to_repeat(node))
+            # A mask or an outer product is quicker to repeat than to read, and has no layout.
+            is_light = recomputed and size <= 4 and node.size >= 1024 and self._is_quick(node)
+            if is_light and all(8 * x.size <= node.size for x in self.sources[node]):
+                recomputed = False
+            if recomputed or size > _LARGEST_EXPRESSION or not is_elementwise(node):
+                self.stored.add(node)
+            elif node not in self.stored:
+                sizes[node] = size
+
+    def _is_quick(self, node: Node) -> bool:
+        if isinstance(node.primitive, ir.Map) and node.primitive.function in _SLOW:
+            return False
+        inlined = [x for x in node.inputs if x not in self.stored]
+        return not isinstance(node.primitive, ir.Gather) and all(map(self._is_quick, inlined))
+
+    def _count_uses(self) -> Counter[Node]:
+        """How often each element would be computed if its node were inlined, up to 2."""
+        uses: Counter[Node] = Counter()
+        for node in reversed(self.nodes):
+            weight = 1
+            if isinstance(node.primitive, ir.View):
+                passed_on = 1 if node in self.stored else uses[node]
+                weight = 2 if _repeats(node, node.primitive) else min(passed_on, 2)
+            for x in set(node.inputs):
+                uses[x] += weight
+        return uses
+
+    def preferred_order(self, updates: Sequence[tuple[Node, Node]]) -> list[Node]:
+        """The stored nodes, with the readers of each old value ahead of what gives its new one.
+
+        `updates` pairs an input with the output that replaces it, in place if this order holds.
+        """
+        stored = [node for node in self.nodes if node in self.stored]
+        readers: dict[Node, list[Node]] = {}
+        depth: dict[Node, int] = {}
+        for node in stored:
+            depth[node] = max((depth[x] for x in self.sources[node]), default=0)
+            depth[node] += not is_elementwise(node)
+            for source in self.sources[node]:
+                while isinstance(source.primitive, ir.Reshape | ir.After):
+                    source = source.inputs[0]
+                readers.setdefault(source, []).append(node)
+        waits_for: dict[Node, list[Node]] = {}
+        for old, new in updates:
+            fused = postorder([new], self._fusible_sources)
+            own = set(fused)
+            others = [x for x in readers.get(old, ()) if x not in own]
+            for head in fused:
+                if head.inputs and not is_elementwise(head):
+                    waits_for.setdefault(head, []).extend(others)
+        # Finishing shallow outputs first frees the most memory: each layer's update comes as soon
+        # as the backward pass has left that layer.
+        roots = sorted(self._outputs, key=depth.__getitem__)
+        return postorder(roots, lambda node: [*self.sources[node], *waits_for.get(node, ())])
+
+    def _fusible_sources(self, node: Node) -> list[Node]:
+        if not (is_elementwise(node) or isinstance(node.primitive, ir.Result)):
+            return []
+        whole = isinstance(node.primitive, ir.Result)
+        return [x for x in self.sources[node] if whole or x.size == node.size > 1]

@@ -1,0 +1,95 @@
+"""Cutting long sums with few results into parts that threads can share.
+
+The parts depend on shapes alone, so results do not depend on the number of threads.
+"""
+
+import math
+
+from ngraph import ir
+from ngraph.ir import Function, Node, build
+from ngraph.ir.affine import Affine
+from ngraph.ir.passes.rewrite import transform
+from ngraph.ir.scalar_functions import neutral_element
+from ngraph.schedule.target import Target
+from ngraph.util.dtypes import FLOAT64, is_float
+
+# With more results than these, threads can share those instead.
+_FEW_SUMS, _FEW_COLUMNS, _FEW_PRODUCTS = 64, 2**11, 2**15
+_MOST_PARTIAL_SUMS = 2**21
+# float32 partial sums of a contraction stay accurate up to this many terms.
+_LONGEST_PRODUCT = 2**17
+
+
+def split_long_reductions(function: Function, target: Target) -> Function:
+    def visit(node: Node) -> Node:
+        match node.primitive:
+            case ir.Reduce() as primitive if node.size <= _FEW_SUMS:
+                tasks = node.inputs[0].size // target.task_work
+                # Further parts only keep each short enough for Ctrl-C to act in time.
+                return _split_reduce(
+                    node, primitive, max(min(tasks, target.most_parts), min(tasks >> 7, 2**14))
+                )
+            case ir.Reduce() as primitive if node.size <= _FEW_COLUMNS:
+                [x] = node.inputs
+                # Sums down the columns of a matrix: each part then reads whole rows.
+                if x.size >= 2**10 * node.size and len(x.shape) - 1 not in primitive.dims:
+                    return _split_reduce(
+                        node, primitive, min(x.size // target.task_work, target.most_parts)
+                    )
+            case ir.Contract() as primitive:
+                return _split_contract(node, primitive, target)
+        return node
+
+    return transform(function, visit, nested=lambda body: split_long_reductions(body, target))
+
+
+def _choose(lengths: dict[int, int], parts: int) -> tuple[int, int]:
+    """The dim to cut, and into how many parts: an exact division if one is near."""
+    dim = next((d for d, n in lengths.items() if n >= parts), max(lengths, key=lengths.__getitem__))
+    parts = min(parts, lengths[dim])
+    return dim, next((n for n in range(parts, parts // 2, -1) if lengths[dim] % n == 0), parts)
+
+
+def _in_parts(x: Node, dim: int, parts: int, length: int, fill: Node | None = None) -> Node:
+    """`x` with a new first dim, over parts of `dim` that are `length` long."""
+    index = [
+        Affine(((0, length), (d + 1, 1))) if d == dim else Affine.of(d + 1)
+        for d in range(len(x.shape))
+    ]
+    return build.view(x, (parts, *x.shape[:dim], length, *x.shape[dim + 1 :]), index, fill)
+
+
+def _split_reduce(node: Node, primitive: ir.Reduce, parts: int) -> Node:
+    [x] = node.inputs
+    if parts < 2 or x.size < 2 * parts * node.size:
+        return node
+    dim, parts = _choose({d: x.shape[d] for d in primitive.dims}, parts)
+    function = primitive.function
+    if function in ("add", "mul") and is_float(x.dtype):
+        x = build.cast(x, FLOAT64)
+    fill = build.full(neutral_element(function, x.dtype), (), x.dtype)
+    pieces = _in_parts(x, dim, parts, -(-x.shape[dim] // parts), fill)
+    partial = build.reduce(function, pieces, [d + 1 for d in primitive.dims])
+    return build.cast(build.reduce(function, partial, [0]), node.dtype)
+
+
+def _split_contract(node: Node, primitive: ir.Contract, target: Target) -> Node:
+    x, y = node.inputs
+    left, right, rank = primitive.left, primitive.right, len(node.shape)
+    lengths = {label: n for label, n in zip(left, x.shape) if label >= rank}
+    terms = math.prod(lengths.values())
+    parts = terms // _LONGEST_PRODUCT
+    if node.size <= _FEW_PRODUCTS:
+        most = min(target.most_parts, _MOST_PARTIAL_SUMS // max(node.size, 1))
+        parts = max(parts, min(terms * 128 // target.task_work, terms // 2, most))
+    if parts < 2:
+        return node
+    label, parts = _choose(lengths, parts)
+    length, dims = lengths[label] // parts, (left.index(label), right.index(label))
+    a, b = (_in_parts(side, dim, parts, length) for side, dim in zip((x, y), dims))
+    partial = build.contract(a, [-1, *left], b, [-1, *right], range(-1, rank))
+    total = build.reduce("add", partial, [0])
+    if rest := range(parts * length, lengths[label]):
+        a, b = (build.narrow(side, dim, rest) for side, dim in zip((x, y), dims))
+        total = build.apply("add", total, build.contract(a, left, b, right, range(rank)))
+    return total

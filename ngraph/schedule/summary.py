@@ -1,0 +1,63 @@
+"""What a kernel does, in words and in figures."""
+
+import math
+
+from ngraph.schedule.ir import Apply, Kernel, Load, Product, Reduction, Stage, Store, subexpressions
+from ngraph.util.source import Source
+
+
+def _kind(stage: Stage) -> str:
+    if isinstance(stage.core, Reduction):
+        return (
+            "cumsum"
+            if stage.core.running
+            else {"add": "sum", "mul": "prod"}.get(stage.core.function, stage.core.function)
+        )
+    if isinstance(stage.core, Product):
+        return "contract"
+    if any(len(store.args) > 1 for store in stage.stores):
+        return "scatter"
+    if any(isinstance(x, Load) and x.args for x in stage.expressions):
+        return "gather"
+    return "map" if any(isinstance(x, Apply) for x in stage.expressions) else "copy"
+
+
+def title(kernel: Kernel) -> str:
+    """Its stages, and the loops of the largest from the outermost in, with reduced ones last."""
+    stage = max(kernel.stages, key=lambda stage: math.prod(stage.extents))
+    loops = [
+        "x".join(
+            str(stage.extents[dim]) for dim in stage.order if (dim >= stage.rank) == reductions
+        )
+        for reductions in (False, True)
+    ]
+    return f"{'+'.join(map(_kind, kernel.stages))} {' over '.join(filter(None, loops))}".rstrip()
+
+
+def flops(kernel: Kernel) -> int:
+    """Each scalar function counts as one."""
+    total = 0
+    for stage in kernel.stages:
+        points = math.prod(stage.extents)
+        outer = sum(isinstance(x, Apply) for x in subexpressions(stage.stores))
+        total += outer * (math.prod(stage.extents[: stage.rank]) if stage.core else points)
+        if stage.core:
+            inner = sum(isinstance(x, Apply) for x in subexpressions([stage.core]))
+            total += points * (inner + 1 + isinstance(stage.core, Product))
+    return total
+
+
+def traffic(kernel: Kernel) -> int:
+    """The bytes of the buffers that it reads and writes, apart from its own scratch memory."""
+    sizes: dict[object, int] = {}
+    for stage in kernel.stages:
+        for x in stage.accesses:
+            if x.buffer.memory.tile is None:
+                key = x.buffer.memory, isinstance(x, Store)
+                reached = math.prod(stage.extents) * x.dtype.itemsize
+                sizes[key] = min(x.buffer.nbytes, sizes.get(key, 0) + reached)
+    return sum(sizes.values())
+
+
+def sources(kernel: Kernel) -> tuple[Source, ...]:
+    return tuple(sorted({source for stage in kernel.stages for source in stage.sources}))

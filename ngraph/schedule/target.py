@@ -1,0 +1,26 @@
+"""What a back end tells the compiler about its machine."""
+
+from dataclasses import dataclass
+
+from ngraph.util.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Target:
+    vector_bytes: int
+    registers: int
+    threads: int = 1
+    # The scalar operations that make a task worth handing to another thread.
+    task_work: int = 2**17
+    # The most terms of a contraction that are summed in registers at a time.
+    reduction_block: int = 1024
+    # The cache that one task may fill with its working set.
+    cache_bytes: int = 2**17
+    # The most parts that a long sum is cut into for threads to share.
+    most_parts: int = 16
+    # Whether state stays row-major, so that it never has to move.
+    pins_state: bool = False
+
+    def lanes(self, dtype: DType) -> int:
+        """The elements in a vector. Narrow types are computed beside 32-bit ones."""
+        return self.vector_bytes // max(dtype.itemsize, 4)

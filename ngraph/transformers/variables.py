@@ -1,0 +1,153 @@
+"""Variables and other storage, whose values transformers keep."""
+
+from collections.abc import Callable, Iterable
+from operator import add, and_, floordiv, matmul, mod, mul, or_, sub, truediv
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ngraph.graph.axes import Axes, AxesLike, make_axes
+from ngraph.graph.context import building, overriding
+from ngraph.graph.errors import explain
+from ngraph.graph.op import Op
+from ngraph.graph.positions import positional_axes
+from ngraph.graph.storage import STORAGE, AssignableTensorOp, as_array, as_dtype, value_of
+from ngraph.ops.assignment import assign
+from ngraph.transformers.base import writers
+from ngraph.transformers.default import default_transformer, require_current
+from ngraph.util.dtypes import Array, DType, convert
+
+__all__ = ["persistent_tensor", "placeholder", "temporary", "variable"]
+
+
+def _in_place(operator: Callable[[Any, Any], Op], always: bool = False) -> Callable[..., Op]:
+    def update(storage: Op, other: Any) -> Op:
+        value = operator(storage, other)
+        if building.trace is None:
+            return assign(storage, value) if always else value
+        assign(storage, value)
+        return storage
+
+    return update
+
+
+class Storage(AssignableTensorOp):
+    """A tensor that can be written."""
+
+    @property
+    def value(self) -> Any:
+        """An array from the default transformer. In a trace, a read; setting it is a write."""
+        if building.trace is not None:
+            return value_of(self)
+        transformer = default_transformer()
+        require_current(transformer, [self])
+        return transformer.get(self)
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        if building.trace is not None:
+            assign(self, value)
+        else:
+            default_transformer().set(self, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is new storage that starts with the current value."""
+        start = self.initial_value
+        if self in writers or self._initializer is not None:
+            with overriding(trace=None):
+                start = self.value
+        state = {name: x for name, x in vars(self).items() if name in _COPIED}
+        return _copy_storage, (self.axes, self.dtype, start, self.name), state
+
+    # Outside a trace, legacy programs rely on only these three writing.
+    __iadd__, __isub__, __imul__ = (_in_place(f, always=True) for f in (add, sub, mul))
+    __itruediv__, __ifloordiv__, __imod__, __ipow__ = map(_in_place, (truediv, floordiv, mod, pow))
+    __imatmul__, __iand__, __ior__ = map(_in_place, (matmul, and_, or_))
+
+
+_COPIED = {"metadata", "_is_frozen"} | {
+    f"is_{flag}" for flag in ("trainable", "persistent", "input", "placeholder", "positional")
+}
+
+
+def _copy_storage(axes: Axes, dtype: DType, start: Array | None, name: str) -> Op:
+    return _storage(axes, dtype, start, [], {"name": name})
+
+
+def _storage(
+    axes: Any,
+    dtype: DTypeLike | None,
+    initial_value: Any,
+    flags: Iterable[str],
+    keywords: dict[str, Any],
+) -> AssignableTensorOp:
+    if isinstance(axes, np.ndarray):
+        problem = "the first argument of storage is its axes, not its value"
+        raise ValueError(explain(problem, [], "give the array as `initial_value=`"))
+    for name in keywords.keys() - {"name", "metadata", "docstring"}:
+        fix = "give dtype, initial_value, name, metadata or docstring"
+        raise TypeError(explain(f"storage has no keyword {name!r}", [], fix))
+    # An iterator can be read only once.
+    axes = axes if axes is ... else make_axes(axes)
+    if callable(initial_value):
+        initial_value = initial_value(make_axes(axes))
+    if isinstance(initial_value, Op):
+        if not initial_value.is_constant:
+            raise ValueError(
+                explain(
+                    "an initial value cannot be computed by the graph",
+                    [initial_value],
+                    "give a number, an array or a constant, or write the storage with ng.assign",
+                )
+            )
+        initial_value = _values_by_name(initial_value, make_axes(axes))
+    start = None if initial_value is None else as_array(initial_value, "initial_value")
+    positional = axes is ...
+    if positional and start is None:
+        raise ValueError(explain("storage needs axes or an initial value", [], "give `axes`"))
+    own_axes = positional_axes(np.shape(start)) if positional else make_axes(axes)  # type: ignore[arg-type]
+    op = Storage(STORAGE, (), own_axes, as_dtype(dtype))
+    op.is_positional |= positional
+    op.is_traced = False
+    op.initial_value = None if start is None else convert(start, op.dtype)
+    for flag in flags:
+        setattr(op, flag, True)
+    # Named at once, so that names follow the order of creation.
+    op.annotated(**{**keywords, "name": keywords.get("name") or STORAGE.name})
+    return op
+
+
+def _values_by_name(constant: Op, axes: Axes) -> Any:
+    if constant.const is None:
+        return constant.params["value"]
+    if constant.const.ndim == 0 or not constant.axes.is_sub_set(axes):
+        return constant.const
+    ordered = constant.const.transpose([constant.axes.index(a) for a in axes & constant.axes])
+    return np.expand_dims(ordered, [axes.index(axis) for axis in axes - constant.axes])
+
+
+def variable(
+    axes: Any = ..., dtype: DTypeLike | None = None, initial_value: Any = None, **kw: Any
+) -> AssignableTensorOp:
+    """Trainable storage. With `axes` left out it is positional, shaped like `initial_value`."""
+    return _storage(axes, dtype, initial_value, ["is_trainable", "is_persistent", "is_input"], kw)
+
+
+def persistent_tensor(
+    axes: Any = ..., dtype: DTypeLike | None = None, initial_value: Any = None, **kw: Any
+) -> AssignableTensorOp:
+    """Storage that is kept between calls but not trained."""
+    return _storage(axes, dtype, initial_value, ["is_persistent", "is_input"], kw)
+
+
+def placeholder(
+    axes: AxesLike, dtype: DTypeLike | None = None, initial_value: Any = None, **kw: Any
+) -> AssignableTensorOp:
+    """A tensor that the caller supplies on each call."""
+    return _storage(axes, dtype, initial_value, ["is_placeholder", "is_persistent", "is_input"], kw)
+
+
+def temporary(axes: AxesLike, dtype: DTypeLike | None = None, **kw: Any) -> AssignableTensorOp:
+    """Storage that starts each call afresh, as zeros."""
+    return _storage(axes, dtype, kw.pop("initial_value", None), [], kw)
