@@ -195,7 +195,7 @@ class Op(Operators["Op"], ScopedNameableValue):
 
     @property
     def signature(self) -> str:
-        """The dtype and axes, as cotangent messages show them."""
+        """The dtype and axes, as error messages show them."""
         return f"{self.dtype}{self.axes}" if self.has_value else "no value"
 
     def __repr__(self) -> str:

@@ -110,7 +110,7 @@ class AssignableTensorOp(Op):
 
     @property
     def value(self) -> Any:
-        """The array of a constant. In a trace, an op."""
+        """An array; of storage, from the default transformer. In a trace, a read or a write."""
         return np.array(self.const) if building.trace is None else value_of(self)
 
     @value.setter

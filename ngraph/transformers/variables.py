@@ -21,9 +21,9 @@ from ngraph.util.dtypes import Array, DType, convert
 __all__ = ["persistent_tensor", "placeholder", "temporary", "variable"]
 
 
-def _in_place(operator: Callable[[Any, Any], Op], always: bool = False) -> Callable[..., Op]:
+def _in_place(operator: Any, always: bool = False) -> Callable[..., Op]:
     def update(storage: Op, other: Any) -> Op:
-        value = operator(storage, other)
+        value: Op = operator(storage, other)
         if building.trace is None:
             return assign(storage, value) if always else value
         assign(storage, value)

@@ -41,7 +41,9 @@ def test_the_table_covers_every_public_op():
         name
         for name, f in vars(ng).items()
         if inspect.isfunction(f)
-        and f.__module__.startswith(("ngraph.graph.", "ngraph.ops.", "ngraph.autodiff."))
+        and f.__module__.startswith(
+            ("ngraph.graph.", "ngraph.ops.", "ngraph.autodiff.", "ngraph.transformers.variables")
+        )
         and f.__module__.rpartition(".")[2] not in families
     }
     public |= {f"linalg.{name}" for name in ng.linalg.__all__}

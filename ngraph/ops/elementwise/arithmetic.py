@@ -174,12 +174,12 @@ MINIMUM = pointwise("minimum", "min", jvp=MAXIMUM.jvp)
 
 
 def maximum(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
-    """The greater, or NaN. At a tie the two share the cotangent, but a constant takes it all."""
+    """The greater, or NaN. At a tie the two share the slope, but a constant takes it all."""
     return apply(MAXIMUM, "closed", x, y, dtype=dtype)
 
 
 def minimum(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
-    """The lesser, or NaN. At a tie the two share the cotangent, but a constant takes it all."""
+    """The lesser, or NaN. At a tie the two share the slope, but a constant takes it all."""
     return apply(MINIMUM, "closed", x, y, dtype=dtype)
 
 

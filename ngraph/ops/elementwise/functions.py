@@ -127,7 +127,7 @@ ERF = smooth("erf", "erf", lambda x, y: 2 / math.sqrt(math.pi) * exp(-x * x))
 
 
 def erf(x: Any) -> Op:
-    """The cotangent function."""
+    """The error function."""
     return apply(ERF, "never", x)
 
 
