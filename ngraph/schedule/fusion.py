@@ -106,7 +106,7 @@ class _Scheduler:
                     waiting[user] -= 1
                     if waiting[user]:
                         continue
-                    if urgent <= (user in self._urgent) and self._join(user):
+                    if (not urgent or user in self._urgent) and self._join(user):
                         done.append(user)
                     else:
                         heapq.heappush(ready, priority[user])
@@ -198,7 +198,9 @@ class _Scheduler:
             case ir.Concatenate(dim):
                 start = 0
                 for x in inputs:
-                    place = tuple(Affine.of(d, 1, start * (d == dim)) for d in range(len(x.shape)))
+                    place = tuple(
+                        Affine.of(d, 1, start if d == dim else 0) for d in range(len(x.shape))
+                    )
                     self.write(buffer, x, place)
                     start += x.shape[dim]
             case ir.UpdateSlice(place):

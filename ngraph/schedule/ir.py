@@ -141,6 +141,11 @@ class Access(Expr):
     def dims(self) -> set[int]:
         return {dim for coordinate in self.index for dim in coordinate.dims}
 
+    @property
+    def is_indirect(self) -> bool:
+        """Whether it gathers or scatters. The position is then the last of `args`."""
+        return len(self.args) > (1 if isinstance(self, Store) else 0)
+
 
 @dataclass(eq=False)
 class Load(Access):

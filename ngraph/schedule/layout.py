@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
 from ngraph.ir.scalar_functions import TRANSCENDENTAL
+from ngraph.schedule import costs
 from ngraph.schedule.ir import (
     Access,
     Apply,
@@ -30,18 +31,11 @@ from ngraph.schedule.relayout import invariants_of
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT32, is_float
 
-# Rough cycles for each element.
-_GATHER, _PACK, _TRANSPOSING_PACK = 2.5, 0.25, 0.5
-_HORIZONTAL_FOLD = 10
-
 
 def operation_count(expressions: Iterable[Expr]) -> int:
-    return sum(
-        16
-        if isinstance(x, Apply) and x.function in TRANSCENDENTAL
-        else bool(x.args or isinstance(x, Access))
-        for x in expressions
-    )
+    operations = [x for x in expressions if x.args or isinstance(x, Access)]
+    slow = sum(isinstance(x, Apply) and x.function in TRANSCENDENTAL for x in operations)
+    return len(operations) - slow + slow * costs.TRANSCENDENTAL_WORK
 
 
 def work_of(stage: Stage) -> int:
@@ -49,7 +43,8 @@ def work_of(stage: Stage) -> int:
     points = math.prod(stage.extents)
     if isinstance(stage.core, Product):
         results = math.prod(stage.extents[: stage.rank])
-        return points // 4 + results * operation_count(subexpressions(stage.stores))
+        epilogue = results * operation_count(subexpressions(stage.stores))
+        return points // costs.MULTIPLY_ADDS_PER_WORK + epilogue
     return points * operation_count(stage.expressions)
 
 
@@ -126,7 +121,7 @@ class _Chooser:
             for x in expressions
             if isinstance(x, Access) and x in self.addresses
         )
-        return operation_count(expressions) / lanes + strided * _GATHER
+        return operation_count(expressions) / lanes + strided * costs.GATHER_CYCLES
 
     def _product_cost(self, dim: int, lanes: float) -> float:
         assert self.stage.core is not None
@@ -138,14 +133,14 @@ class _Chooser:
             address = self.addresses.get(factor)
             lies_along_sum = address is None or any(address.step(d) == 1 for d in reduced)
             if dim not in factor.dims:
-                rate = 0 if lies_along_sum else _TRANSPOSING_PACK
+                rate = 0 if lies_along_sum else costs.TRANSPOSE_CYCLES
             elif factor.buffer.memory in self.invariants:
                 # It is packed once, before the loop.
                 rate = 0
             elif address is None or address.step(dim) == 1:
-                rate = _PACK
+                rate = costs.PACK_CYCLES
             else:
-                rate = _TRANSPOSING_PACK if lies_along_sum else _GATHER
+                rate = costs.TRANSPOSE_CYCLES if lies_along_sum else costs.GATHER_CYCLES
             cost += rate * math.prod(extents[d] for d in factor.dims)
         return cost
 
@@ -157,8 +152,8 @@ class _Chooser:
         if dim < stage.rank or not stage.core:
             cost = outputs * self._cost_per_point(self.outer, dim, lanes)
         else:
-            cost = outputs * (operation_count(self.outer) + _HORIZONTAL_FOLD)
-        cost += outputs * _GATHER * sum(dim != wanted for wanted in self.wanted)
+            cost = outputs * (operation_count(self.outer) + costs.HORIZONTAL_CYCLES)
+        cost += outputs * costs.GATHER_CYCLES * sum(dim != wanted for wanted in self.wanted)
         if isinstance(stage.core, Product):
             return cost + self._product_cost(dim, lanes)
         return cost + points * self._cost_per_point(self.inner, dim, lanes)

@@ -7,14 +7,14 @@ from ngraph.schedule.ir import Buffer, Nested, Step, uses
 from ngraph.util.alignment import aligned
 
 
-def _timeline(steps: list[Step]) -> list[list[Buffer]]:
+def timeline(steps: list[Step]) -> list[list[Buffer]]:
     """The memory in use at each moment. What a nested step is given lives through all of it."""
     moments = []
     for step in steps:
         own = [buffer.memory for buffer, _ in uses(step)]
         moments.append(own)
         if isinstance(step, Nested):
-            moments += [moment for body in step.bodies for moment in _timeline(body)]
+            moments += [moment for body in step.bodies for moment in timeline(body)]
             moments.append(own)
     return moments
 
@@ -50,18 +50,18 @@ class _Arena:
 
 def plan_memory(steps: list[Step], external: Set[Buffer]) -> tuple[dict[Buffer, int], int]:
     """The offset of each temporary, and the size of the arena."""
-    timeline = [
+    moments = [
         [
             x
             for x in dict.fromkeys(moment)
             if not (x in external or x.step_of or x.tile) and x.data is None
         ]
-        for moment in _timeline(steps)
+        for moment in timeline(steps)
     ]
-    last = {buffer: time for time, moment in enumerate(timeline) for buffer in moment}
+    last = {buffer: time for time, moment in enumerate(moments) for buffer in moment}
     arena = _Arena()
     offsets: dict[Buffer, int] = {}
-    for time, moment in enumerate(timeline):
+    for time, moment in enumerate(moments):
         for buffer in moment:
             if buffer not in offsets:
                 offsets[buffer] = arena.take(aligned(buffer.nbytes)) if buffer.nbytes else 0

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Set
 
 from ngraph.ir import Program
-from ngraph.ir.passes import Pass, run_passes
+from ngraph.ir.passes import Pass, is_verifying, run_passes
 from ngraph.schedule.fusion import schedule_function
 from ngraph.schedule.ir import Buffer, Schedule, Step
 from ngraph.schedule.layout import choose_layouts
@@ -14,6 +14,7 @@ from ngraph.schedule.regions import form_regions
 from ngraph.schedule.relayout import put_features_last
 from ngraph.schedule.split import split_long_reductions
 from ngraph.schedule.target import Target
+from ngraph.schedule.verify import verify
 
 __all__ = ["Schedule", "Target", "make_schedule", "passes_for"]
 
@@ -38,4 +39,7 @@ def make_schedule(program: Program, target: Target, group: Grouping = form_regio
     choose_layouts(steps, [*arguments, *state, *results], target)
     steps = group(steps, {*arguments, *state, *results}, target)
     offsets, arena_bytes = plan_memory(steps, {*arguments, *state, *results})
-    return Schedule(steps, arguments, state, results, offsets, arena_bytes)
+    schedule = Schedule(steps, arguments, state, results, offsets, arena_bytes)
+    if is_verifying():
+        verify(schedule)
+    return schedule

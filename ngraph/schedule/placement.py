@@ -10,10 +10,9 @@ from ngraph import ir
 from ngraph.ir import Function, Node
 from ngraph.ir.build import uniform_value
 from ngraph.ir.scalar_functions import TRANSCENDENTAL
+from ngraph.schedule import costs
 from ngraph.util.walk import postorder
 
-# Bounds the depth of recursion over one expression.
-_LARGEST_EXPRESSION = 48
 _SLOW = TRANSCENDENTAL | {"div", "floordiv", "mod", "sqrt"}
 
 
@@ -94,12 +93,12 @@ class Placement:
                     self.stored.add(node)
                 continue
             shared = uses[node] > 1 and isinstance(node.primitive, ir.Map | ir.Gather)
-            recomputed = shared and not (size == 1 and _is_free_to_repeat(node))
+            is_kept = shared and not (size == 1 and _is_free_to_repeat(node))
             # A mask or an outer product is quicker to repeat than to read, and has no layout.
-            is_light = recomputed and size <= 4 and node.size >= 1024 and self._is_quick(node)
-            if is_light and all(8 * x.size <= node.size for x in self.sources[node]):
-                recomputed = False
-            if recomputed or size > _LARGEST_EXPRESSION or not is_elementwise(node):
+            if is_kept and size <= costs.LIGHT_NODES and node.size >= costs.LIGHT_ELEMENTS:
+                grows = all(x.size * costs.LIGHT_GROWTH <= node.size for x in self.sources[node])
+                is_kept = not (grows and self._is_quick(node))
+            if is_kept or size > costs.LARGEST_EXPRESSION or not is_elementwise(node):
                 self.stored.add(node)
             elif node not in self.stored:
                 sizes[node] = size

@@ -9,6 +9,7 @@ import functools
 import math
 from collections.abc import Set
 
+from ngraph.schedule import costs
 from ngraph.schedule.ir import (
     Buffer,
     Kernel,
@@ -25,12 +26,6 @@ from ngraph.schedule.relayout import copy_repeated_factors
 from ngraph.schedule.target import Target
 from ngraph.schedule.tiling import Tiling, Uses, take_stages
 
-_MOST_IN_A_LOOP, _MOST_TILINGS = 48, 4
-# As a multiple of the least work of a task. Nothing can interrupt one.
-_LONGEST_TASK, _LONGEST_LOOP = 2**12, 2**11
-# The rows of a product that make it worth reading the other factor again for each tile.
-_ROWS, _ROWS_IN_A_LOOP = 96, 8
-
 
 def _is_product(stage: Stage) -> bool:
     return isinstance(stage.core, Product)
@@ -38,7 +33,7 @@ def _is_product(stage: Stage) -> bool:
 
 class _Regions:
     def __init__(self, steps: list[Step], external: Set[Buffer], target: Target) -> None:
-        self.target = target
+        self.target, self.costs = target, costs.Costs(target)
         self.uses = Uses(steps, external)
         self.work = functools.cache(work_of)
 
@@ -62,7 +57,9 @@ class _Regions:
     def _region_from(self, first: Stage, pending: list[Step]) -> Kernel:
         if self._is_sharded_scatter(first):
             # Each of them reads all the indices.
-            shards = min(self.target.threads, 8 * math.prod(first.extents) // self.target.task_work)
+            shards = min(
+                self.target.threads, math.prod(first.extents) // self.costs.copied_elements
+            )
             return Kernel([first], parallel=True, shards=shards)
         tilings = list(Tiling().extensions(first)) if self._may_share(first) else []
 
@@ -75,26 +72,27 @@ class _Regions:
             take_stages(pending, join)
         if not tilings or (_is_product(first) and len(tilings[0].stages) == 1):
             return Kernel([first], parallel=self._is_large([first]))
-        tiling = max(tilings, key=self._merit)
-        tiles = max(sum(map(self.work, tiling.stages)) // self.target.task_work, 1)
-        tiles = max(min(tiles, 64 * self.target.threads), tiles // _LONGEST_TASK)
-        return self._kernel(tiling, tiles, _ROWS, self._is_large(tiling.stages))
+        tiling = max(tilings, key=lambda own: self._merit(own, self.costs.tile_rows))
+        work = sum(map(self.work, tiling.stages))
+        tiles = min(work // self.target.task_work, costs.MOST_TILES * self.target.threads)
+        tiles = max(tiles, work // self.costs.longest_tile, 1)
+        return self._kernel(tiling, tiles, self.costs.tile_rows, self._is_large(tiling.stages))
 
     def _is_large(self, stages: list[Stage]) -> bool:
-        return sum(map(self.work, stages)) >= 2 * self.target.task_work
+        return sum(map(self.work, stages)) >= self.costs.parallel_work
 
     def _is_sharded_scatter(self, stage: Stage) -> bool:
         """Whether it scatters many rows, which are too short to be cut for the threads."""
         store, target = stage.stores[0], self.target
-        if len(store.args) < 2 or not stage.rank or target.threads == 1:
+        if not store.is_indirect or not stage.rank or target.threads == 1:
             return False
         index, row = store.args[1], math.prod(stage.extents[: stage.rank])
         return (
             isinstance(index, Load)
-            and not index.args
+            and not index.is_indirect
             and all(dim >= stage.rank for dim in index.dims)
-            and min(target.lanes(store.dtype), target.task_work) <= row < 4 * target.vector_bytes
-            and math.prod(stage.extents) >= target.task_work // 2
+            and self.costs.shortest_row <= row < self.costs.longest_row
+            and math.prod(stage.extents) >= self.costs.shared_scatter
         )
 
     def _may_share(self, stage: Stage) -> bool:
@@ -110,23 +108,22 @@ class _Regions:
         longer = [own for tiling in tilings for own in tiling.extensions(stage)]
         stages = [*tilings[0].stages, stage]
         if any(map(_is_product, stages)):
-            return list(filter(self._suits_products, longer))[:_MOST_TILINGS]
+            return list(filter(self._suits_products, longer))[: costs.TILINGS]
         if longer and self._is_large(stages):
-            pieces, is_compact = max(map(self._quality, tilings))
-            if self.work(stage) >= 16 * self.target.task_work:
-                pieces = max(pieces, *(self._quality(own)[0] for own in Tiling().extensions(stage)))
-            after = map(self._quality, longer[:_MOST_TILINGS])
-            if not any(own[0] >= pieces and own[1] >= is_compact for own in after):
+            most, is_compact = max(map(self._quality, tilings))
+            if self.work(stage) >= self.costs.heavy_work:
+                most = max(most, *(self._quality(own)[0] for own in Tiling().extensions(stage)))
+            after = map(self._quality, longer[: costs.TILINGS])
+            if not any(own[0] >= most and (own[1] or not is_compact) for own in after):
                 return []
-        return longer[:_MOST_TILINGS]
+        return longer[: costs.TILINGS]
 
     def _suits_products(self, tiling: Tiling) -> bool:
-        # Threads seldom run equally fast, so each needs several tiles.
-        pieces, cache = self._pieces(tiling, _ROWS), self.target.cache_bytes
+        most, cache = self._most_tiles(tiling, self.costs.tile_rows), self.target.cache_bytes
         return (
-            pieces >= 6 * self.target.threads
+            most >= costs.FEWEST_TILES * self.target.threads
             and self._is_compact(tiling)
-            and all(x.nbytes <= cache * (pieces if span else 1) for x, span in tiling.spans.items())
+            and all(x.nbytes <= cache * (most if span else 1) for x, span in tiling.spans.items())
         )
 
     def _whole_loop(self, loop: Repeat) -> Kernel | None:
@@ -134,34 +131,40 @@ class _Regions:
         [body], target = loop.bodies, self.target
         stages = [step for step in body if isinstance(step, Stage)]
         step_work = sum(map(self.work, stages))
-        if not len(stages) == len(body) <= _MOST_IN_A_LOOP or target.threads == 1:
+        if not len(stages) == len(body) <= costs.LOOP_STAGES or target.threads == 1:
             return None
-        if step_work * loop.count < 2 * target.task_work:
+        if step_work * loop.count < self.costs.parallel_work:
             return None
         tilings = [Tiling()]
         for stage in stages:
             tilings = [own for tiling in tilings for own in tiling.extensions(stage)][
-                : 2 * _MOST_TILINGS
+                : 2 * costs.TILINGS
             ]
         tilings = [tiling for tiling in tilings if all(map(tiling.spans.get, tiling.written))]
         if not tilings:
             return None
-        tiling = max(tilings, key=lambda tiling: self._merit(tiling, _ROWS_IN_A_LOOP))
+        tiling = max(tilings, key=lambda tiling: self._merit(tiling, self.costs.loop_tile_rows))
         shared = sum(x.nbytes for x, span in tiling.spans.items() if span is None)
-        rows = _ROWS_IN_A_LOOP if shared <= 2 * target.cache_bytes else _ROWS // 2
-        tiles = min(self._pieces(tiling, rows), target.threads)
+        rows = (
+            self.costs.loop_tile_rows
+            if shared <= 2 * target.cache_bytes
+            else self.costs.tile_rows // 2
+        )
+        tiles = min(self._most_tiles(tiling, rows), target.threads)
         # With fewer tiles than threads, a large step is better shared out by itself.
-        wanted = min(max(step_work // (8 * target.task_work), 2), target.threads)
-        if tiles < wanted or step_work * loop.count > tiles * _LONGEST_LOOP * target.task_work:
+        wanted = min(max(step_work // self.costs.step_work, 2), target.threads)
+        if tiles < wanted or step_work * loop.count > tiles * self.costs.longest_loop:
             return None
         return self._kernel(tiling, tiles, rows, is_large=True, in_loop=True)
 
     def _quality(self, tiling: Tiling) -> tuple[int, bool]:
-        return min(self._pieces(tiling, _ROWS), 8), self._is_compact(tiling)
+        return min(
+            self._most_tiles(tiling, self.costs.tile_rows), costs.PLENTY_OF_TILES
+        ), self._is_compact(tiling)
 
-    def _merit(self, tiling: Tiling, rows: int = _ROWS) -> tuple[int, int]:
+    def _merit(self, tiling: Tiling, rows: int) -> tuple[int, int]:
         depth = sum(stage.order.index(dim) for stage, dim in zip(tiling.stages, tiling.dims))
-        return min(self._pieces(tiling, rows), 8), -depth
+        return min(self._most_tiles(tiling, rows), costs.PLENTY_OF_TILES), -depth
 
     def _is_compact(self, tiling: Tiling) -> bool:
         """A tile within many outer loops is scattered over memory."""
@@ -171,18 +174,14 @@ class _Regions:
                 for d in stage.order[: stage.order.index(dim)]
                 if d < stage.rank or not _is_product(stage)
             )
-            <= 8
+            <= costs.RUNS_IN_A_TILE
             for stage, dim in zip(tiling.stages, tiling.dims)
             if self.work(stage) >= self.target.task_work
         )
 
-    def _tile_multiple(self, tiling: Tiling) -> int:
-        """Tiles along the vectors hold whole cache lines, even of booleans."""
-        return tiling.tile_multiple(min(self.target.vector_bytes, self.target.task_work))
-
-    def _pieces(self, tiling: Tiling, rows: int) -> int:
+    def _most_tiles(self, tiling: Tiling, rows: int) -> int:
         """The most tiles that still run well."""
-        least, rows = self._tile_multiple(tiling), min(rows, self.target.task_work // 2)
+        least = tiling.tile_multiple(self.costs.tile_elements)
         for stage, dim in zip(tiling.stages, tiling.dims):
             if isinstance(stage.core, Product):
                 left, right = (x.dims for x in stage.core.factors)
@@ -208,16 +207,19 @@ class _Regions:
     def _kernel(
         self, tiling: Tiling, tiles: int, rows: int, is_large: bool, in_loop: bool = False
     ) -> Kernel:
-        private, tile_multiple = self._private(tiling), self._tile_multiple(tiling)
+        private, tile_multiple = (
+            self._private(tiling),
+            tiling.tile_multiple(self.costs.tile_elements),
+        )
         fitting = -(-sum(x.nbytes for x in private) // (self.target.cache_bytes // 2))
         if in_loop:
-            tiles = min(tiles * max(fitting // tiles, 1), self._pieces(tiling, rows))
+            tiles = min(tiles * max(fitting // tiles, 1), self._most_tiles(tiling, rows))
             tile = -(-tiling.length // (tiles * tile_multiple)) * tile_multiple
         else:
             tile = _tile_length(
                 tiling.length,
                 tile_multiple,
-                min(max(tiles, fitting), max(self._pieces(tiling, rows), 1)),
+                min(max(tiles, fitting), max(self._most_tiles(tiling, rows), 1)),
             )
         for buffer, dim in private.items():
             buffer.tile = {dim: tile * (buffer.shape[dim] // tiling.length)}

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from ngraph.ir.affine import Affine
+from ngraph.schedule import costs
 from ngraph.schedule.ir import (
     Access,
     Buffer,
@@ -117,9 +118,8 @@ def put_features_last(steps: list[Step], arguments: Sequence[Buffer], target: Ta
 
     Layouts spread from the arguments, and with the batch outermost tiles can stay in the cache.
     """
-    large = [
-        x for x in arguments if len(x.shape) > 1 and math.prod(x.shape) > target.task_work // 8 + 1
-    ]
+    least = costs.Costs(target).copied_elements
+    large = [x for x in arguments if len(x.shape) > 1 and math.prod(x.shape) > least + 1]
     stages = [step for step in steps if isinstance(step, Stage)]
     summed = _summed_against_weights(steps, arguments) if large else {}
     copies: list[Step] = []

@@ -10,29 +10,23 @@ from ngraph.ir import Function, Node, build
 from ngraph.ir.affine import Affine
 from ngraph.ir.passes.rewrite import transform
 from ngraph.ir.scalar_functions import neutral_element
+from ngraph.schedule import costs
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT64, is_float
-
-# With more results than these, threads can share those instead.
-_FEW_SUMS, _FEW_COLUMNS, _FEW_PRODUCTS = 64, 2**11, 2**15
-_MOST_PARTIAL_SUMS = 2**21
-# float32 partial sums of a contraction stay accurate up to this many terms.
-_LONGEST_PRODUCT = 2**17
 
 
 def split_long_reductions(function: Function, target: Target) -> Function:
     def visit(node: Node) -> Node:
         match node.primitive:
-            case ir.Reduce() as primitive if node.size <= _FEW_SUMS:
-                tasks = node.inputs[0].size // target.task_work
-                # Further parts only keep each short enough for Ctrl-C to act in time.
-                return _split_reduce(
-                    node, primitive, max(min(tasks, target.most_parts), min(tasks >> 7, 2**14))
-                )
-            case ir.Reduce() as primitive if node.size <= _FEW_COLUMNS:
+            case ir.Reduce() as primitive if node.size <= costs.FEW_SUMS:
+                terms = node.inputs[0].size
+                for_threads = min(terms // target.task_work, target.most_parts)
+                for_signals = min(terms // costs.Costs(target).longest_part, costs.PARTS)
+                return _split_reduce(node, primitive, max(for_threads, for_signals))
+            case ir.Reduce() as primitive if node.size <= costs.FEW_COLUMNS:
                 [x] = node.inputs
                 # Sums down the columns of a matrix: each part then reads whole rows.
-                if x.size >= 2**10 * node.size and len(x.shape) - 1 not in primitive.dims:
+                if x.size >= costs.MANY_ROWS * node.size and len(x.shape) - 1 not in primitive.dims:
                     return _split_reduce(
                         node, primitive, min(x.size // target.task_work, target.most_parts)
                     )
@@ -78,10 +72,10 @@ def _split_contract(node: Node, primitive: ir.Contract, target: Target) -> Node:
     left, right, rank = primitive.left, primitive.right, len(node.shape)
     lengths = {label: n for label, n in zip(left, x.shape) if label >= rank}
     terms = math.prod(lengths.values())
-    parts = terms // _LONGEST_PRODUCT
-    if node.size <= _FEW_PRODUCTS:
-        most = min(target.most_parts, _MOST_PARTIAL_SUMS // max(node.size, 1))
-        parts = max(parts, min(terms * 128 // target.task_work, terms // 2, most))
+    parts = terms // costs.LONGEST_PRODUCT
+    if node.size <= costs.FEW_PRODUCTS:
+        most = min(target.most_parts, costs.PARTIAL_SUMS // max(node.size, 1))
+        parts = max(parts, min(terms // costs.Costs(target).part_terms, terms // 2, most))
     if parts < 2:
         return node
     label, parts = _choose(lengths, parts)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from ngraph import ir
 from ngraph.ir import Node, Shape
 from ngraph.ir.affine import Affine, Index, compose
+from ngraph.schedule import costs
 from ngraph.schedule.ir import (
     INDIRECT,
     Apply,
@@ -25,11 +26,6 @@ from ngraph.schedule.ir import (
     Store,
 )
 from ngraph.util.dtypes import BOOL, INT64
-
-# Code generation takes more than linear time in the size of a loop body.
-_LARGEST_STAGE = 320
-# Below this many elements a loop costs less than starting it, so unrelated ones may share one.
-_TINY = 256
 
 
 class StageBuilder:
@@ -126,7 +122,7 @@ class StageBuilder:
     def place_for(self, node: Node) -> Index | None:
         """The index at which this stage could compute an elementwise node too, if there is one."""
         extents = self.stage.extents[: self.stage.rank]
-        if len(self._values) > _LARGEST_STAGE or node.size != math.prod(extents):
+        if len(self._values) > costs.LARGEST_STAGE or node.size != math.prod(extents):
             return None
         alone = StageBuilder(self._buffers, node.shape)
         alone.compute(node, alone.index)
@@ -142,7 +138,7 @@ class StageBuilder:
         else:
             dims = tuple(map(Affine.of, range(len(extents))))
             shares_a_load = any(r in self._reads for r in alone._reads if r[0].size == node.size)
-            if self.stage.core or not (shares_a_load or node.size <= _TINY):
+            if self.stage.core or not (shares_a_load or node.size <= costs.TINY_STAGE):
                 return None
         fits = len(dims) == len(extents) and alone.stage.extents == tuple(
             extents[d.dims[0]] for d in dims

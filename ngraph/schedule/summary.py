@@ -2,7 +2,7 @@
 
 import math
 
-from ngraph.schedule.ir import Apply, Kernel, Load, Product, Reduction, Stage, Store, subexpressions
+from ngraph.schedule.ir import Apply, Kernel, Product, Reduction, Stage, Store, subexpressions
 from ngraph.util.source import Source
 
 
@@ -15,9 +15,9 @@ def _kind(stage: Stage) -> str:
         )
     if isinstance(stage.core, Product):
         return "contract"
-    if any(len(store.args) > 1 for store in stage.stores):
+    if any(store.is_indirect for store in stage.stores):
         return "scatter"
-    if any(isinstance(x, Load) and x.args for x in stage.expressions):
+    if any(x.is_indirect for x in stage.accesses):
         return "gather"
     return "map" if any(isinstance(x, Apply) for x in stage.expressions) else "copy"
 

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ngraph.schedule import costs
 from ngraph.schedule.ir import Access, Buffer, Product, Stage, Step, Store, all_steps, uses
-
-_MOST_TAKEN, _MOST_PASSED = 15, 4
 
 
 class Span(NamedTuple):
@@ -89,12 +88,12 @@ def conflict(earlier: Step, later: Step) -> bool:
 def take_stages(pending: list[Step], join: Callable[[Stage], bool]) -> None:
     """Take the stages that `join` accepts off the end of `pending`, passing over a few others."""
     passed: list[Stage] = []
-    taken = 0
+    taken = 1
     while (
         pending
         and isinstance(stage := pending[-1], Stage)
-        and len(passed) < _MOST_PASSED
-        and taken < _MOST_TAKEN
+        and len(passed) < costs.PASSED_STAGES
+        and taken < costs.REGION_STAGES
     ):
         pending.pop()
         if not any(conflict(other, stage) for other in passed) and join(stage):

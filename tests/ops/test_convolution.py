@@ -208,3 +208,11 @@ def test_the_unfolded_image_is_never_stored(order, stride, groups):
         # Unfolded, the image is 25 / stride**2 times as large. A padded copy is 1.44 times.
         assert plan.arena_bytes < 3 * 4 * x.size
         assert any(isinstance(s.core, Product) for k in plan.kernels for s in k.stages)
+
+
+def test_entries_that_a_bias_rounds_together_tie_in_max_pooling(backend):
+    x = np.float32([1e-9, 2e-9])
+    pooled = ng.grad(lambda x: ng.max_pool(ng.relu(x + np.float32(1)), {0: 2}).sum())
+
+    with backend.as_default():
+        assert pooled(x).tolist() == [1, 0]

@@ -9,15 +9,13 @@ import math
 from collections.abc import Sequence
 
 from ngraph.ir.affine import row_major_strides
+from ngraph.schedule import costs
 from ngraph.schedule.ir import Access, Load, subexpressions
 from ngraph.schedule.target import Target
 from ngraph_cpu.microkernel import register_tile
 from ngraph_cpu.nests import Loops
 from ngraph_cpu.point import Frame
 from ngraph_cpu.prefetch import CACHE_LINE, is_far
-
-# Multiply-adds cost about this much less than the operations that `Target.task_work` counts.
-_CHEAPER = 4
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -92,7 +90,7 @@ class Blocking:
         target, itemsize = self.target, self.dtype.itemsize
         batches, panels = size_of(self.batch_loops), ceil_div(self.columns[1], self.panel)
         self.row_tiles = size_of(self.row_loops) * ceil_div(self.rows[1], self.height)
-        work = math.prod(self.extents) // _CHEAPER
+        work = math.prod(self.extents) // costs.MULTIPLY_ADDS_PER_WORK
         # More tasks even out the threads, but where the sum is cut, each packs for itself.
         most = (2 if self.adds else 4) * target.threads
         wanted = min(work // target.task_work, most) if target.threads > 1 else 1
@@ -116,7 +114,7 @@ class Blocking:
         self.tiles_per_task = _even_part(self.row_tiles, most_tiles)
         self.row_blocks = ceil_div(self.row_tiles, self.tiles_per_task)
         self.tasks = batches * self.column_blocks * self.row_blocks
-        self.parallel = work >= 2 * target.task_work
+        self.parallel = work >= costs.Costs(target).parallel_work
 
     def _lines_between_terms(self, factor: Load) -> float:
         stride = self.frame.addresses[factor].step(self.terms[-1][0])
@@ -140,7 +138,7 @@ class Blocking:
         stores = {
             (x.buffer.memory, addresses[x]): x
             for x in subexpressions(self.frame.stage.stores)
-            if isinstance(x, Access) and len(x.args) == (not isinstance(x, Load))
+            if isinstance(x, Access) and not x.is_indirect
             if addresses[x].step(column) == 1 and addresses[x].step(row)
             if is_far(x.buffer.memory, self.target)
         }

@@ -6,7 +6,7 @@ A burst of prefetches would stall as loads do. So each step of a tile takes one 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ngraph.schedule.ir import Buffer, Load
+from ngraph.schedule.ir import Buffer
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import INT64
 from ngraph_cpu.casts import cast
@@ -49,8 +49,7 @@ def prefetch_rows(
     wanted = [
         (access, access.args[-1])
         for access in frame.stage.accesses
-        if len(access.args) > (not isinstance(access, Load))
-        and is_far(access.buffer.memory, target)
+        if access.is_indirect and is_far(access.buffer.memory, target)
         if dim in frame.dims[access.args[-1]]
         and not any(d in frame.dims[access.args[-1]] for d, _ in row)
     ]

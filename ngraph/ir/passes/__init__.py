@@ -15,11 +15,14 @@ Pass = Callable[[Function], Function]
 STANDARD_PASSES: tuple[Pass, ...] = (simplify, merge_equal_nodes, prune)
 
 
+def is_verifying() -> bool:
+    return bool(os.environ.get("NGRAPH_VERIFY"))
+
+
 def run_passes(program: Program, passes: Sequence[Pass]) -> Program:
     """Apply `passes` in order. With NGRAPH_VERIFY set, check the IR before and after each."""
     function = program.function
-    verifying = bool(os.environ.get("NGRAPH_VERIFY"))
-    if verifying:
+    if verifying := is_verifying():
         verify(function, "lowering")
     for transform in passes:
         function = transform(function)

@@ -12,7 +12,7 @@ from ngraph.graph.rules import filled
 from ngraph.graph.storage import operand
 from ngraph.ir import Node, build
 from ngraph.ops.alignment import chosen_axes, numbered_like
-from ngraph.ops.elementwise.arithmetic import ADD, MAXIMUM, MINIMUM, maximum
+from ngraph.ops.elementwise.arithmetic import MAXIMUM, MINIMUM, maximum
 from ngraph.ops.elementwise.base import can_bypass, cast, shortcut, to_float, widened
 from ngraph.ops.elementwise.logic import equal, where
 from ngraph.ops.indexing.gather import arange
@@ -32,8 +32,6 @@ from ngraph.ops.views import BROADCAST, REGROUP, broadcast, regroup, relabel
 from ngraph.util.dtypes import INT32, DType, extremes, is_float
 
 __all__ = ["avg_pool", "max_pool", "pooling"]
-
-_RISING = (ADD, MAXIMUM, MINIMUM)
 
 
 def _require_elements(op: Op, windows: Sequence[Window]) -> None:
@@ -138,49 +136,38 @@ def _pooled(
     return relabel(y, outs, [DerivedAxis(name, [out]) for name, out in zip(spatial, outs)])
 
 
-def _rising_in(x: Op, spatial: Axes) -> int | None:
-    """The operand that alone varies within a window, if `x` never falls where it rises."""
-    # In 16 bits, rounding would often make ties that pooling first does not see.
-    if x.kind not in _RISING or not is_float(x.dtype) or x.dtype.itemsize < 4 or not can_bypass(x):
-        return None
-    for position, (own, other) in enumerate([x.inputs, x.inputs[::-1]]):
-        is_level = (
-            not other.axes & spatial if x.kind is ADD else other.is_constant and not other.axes
-        )
-        if is_level and own.axes == x.axes and not own.is_constant:
-            return position
+def _clamped_operand(x: Op) -> int | None:
+    """The position of the tensor, if `x` is its maximum or minimum with a constant, as ReLU is."""
+    if x.kind in (MAXIMUM, MINIMUM) and is_float(x.dtype) and can_bypass(x):
+        for position, (own, other) in enumerate([x.inputs, x.inputs[::-1]]):
+            if other.is_constant and not other.axes and not own.is_constant:
+                return position
     return None
 
 
-def _with_views_inside(x: Op, most: int = 3) -> tuple[Op, list[Op]]:
-    """`x`, with a function on top that views of it had hidden; and the ops that this bypasses."""
-    is_view = x.kind is BROADCAST or (x.kind is REGROUP and x.params["pairwise"])
-    if not (most and is_view and can_bypass(x)) or x.is_positional or x.inputs[0].is_positional:
-        return x, []
-    inner, bypassed = _with_views_inside(x.inputs[0], most - 1)
-    if inner.kind not in _RISING or not can_bypass(inner):
-        return x, []
+def _pool_before_clamping(x: Op, spatial: Axes, *settings: Sequence[Any]) -> Op:
+    """max_pool(relu(x)) -> relu(max_pool(x)), so that the backward pass needs only pooled values.
 
-    def viewed(y: Op) -> Op:
-        if x.kind is BROADCAST:
-            return broadcast(y, x.axes) if y.axes == inner.axes else y
-        return relabel(y, y.axes, [x.axes[inner.axes.index(a)] for a in y.axes]) if y.axes else y
-
-    return inner.rebuilt(list(map(viewed, inner.inputs)), x.axes), [x.inputs[0], *bypassed]
-
-
-def _max_pooled(x: Op, spatial: Axes, *settings: Sequence[Any], most: int = 3) -> Op:
-    """Such a function, as a bias or a ReLU, is applied after pooling, to fewer elements."""
-    plain = _pooled(True, x, spatial, *settings)
-    top, bypassed = _with_views_inside(x)
-    if not most or (position := _rising_in(top, spatial)) is None:
+    Gradients stay as they are: the ties that a clamp makes are where its slope is 0. That is not
+    so for a bias, whose rounding makes ties too.
+    """
+    plain, bypassed = _pooled(True, x, spatial, *settings), [x]
+    while can_bypass(top := bypassed[-1]) and _is_relabelling(top):
+        bypassed.append(top.inputs[0])
+    if (position := _clamped_operand(top)) is None:
         return plain
     inputs = list(top.inputs)
-    inputs[position] = _max_pooled(inputs[position], spatial, *settings, most=most - 1)
+    for view in reversed(bypassed[:-1]):
+        inputs[position] = view.rebuilt([inputs[position]])
+    inputs[position] = _pool_before_clamping(inputs[position], spatial, *settings)
     fused = top.rebuilt(inputs, inputs[position].axes)
-    for op in (*bypassed, x):
+    for op in bypassed:
         fused = shortcut(plain, fused, op)
     return fused
+
+
+def _is_relabelling(x: Op) -> bool:
+    return x.kind is BROADCAST or (x.kind is REGROUP and x.params["pairwise"])
 
 
 def _pool(is_max: bool, x: Op, window: Mapping[Any, int], stride: Any, padding: Any) -> Op:
@@ -190,7 +177,7 @@ def _pool(is_max: bool, x: Op, window: Mapping[Any, int], stride: Any, padding: 
     strides = for_each("stride", stride, x, spatial, None)
     strides = [size if given is None else given for size, given in zip(sizes, strides)]
     paddings = for_each("padding", padding, x, spatial, 0)
-    pooled = _max_pooled if is_max else functools.partial(_pooled, False)
+    pooled = _pool_before_clamping if is_max else functools.partial(_pooled, False)
     return numbered_like(pooled(x, spatial, sizes, strides, paddings), x)
 
 

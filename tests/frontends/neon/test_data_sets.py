@@ -17,7 +17,7 @@ from ngraph.frontends.neon import data
 from ngraph.util.persist import get_data_cache_or_nothing, valid_path_append
 
 IMAGES = np.arange(3 * 784).reshape(3, 28, 28).astype(np.uint8)
-MNIST = gzip.compress(pickle.dumps([(IMAGES, np.arange(3)), (IMAGES[:1], [7])], 2))
+MNIST = gzip.compress(pickle.dumps([(IMAGES, np.arange(3)), (IMAGES[:1], [7])], 2), mtime=0)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -161,7 +161,9 @@ def test_a_pickle_cannot_run_code(tmp_path):
     assert os.listdir(tmp_path) == ["imdb.pkl"]
 
 
-@pytest.mark.parametrize("content", [b"", MNIST[:200], b"<html>", gzip.compress(pickle.dumps(3))])
+@pytest.mark.parametrize(
+    "content", [b"", MNIST[:200], b"<html>", gzip.compress(pickle.dumps(3), mtime=0)]
+)
 def test_a_damaged_file_is_named_and_kept(tmp_path, content):
     (tmp_path / "mnist.pkl.gz").write_bytes(content)
 

@@ -1,0 +1,70 @@
+"""The scheduler's thresholds, each with its unit and its origin.
+
+*Work* is counted in scalar operations. "Tuned" means by the step times of `tools/bench` on x86-64
+with AVX2 and AVX-512; the workload that is named shows the effect best.
+"""
+
+from ngraph.schedule.target import Target
+
+# Work. From the length of the polynomials, and tuned on `mlp`.
+TRANSCENDENTAL_WORK, MULTIPLY_ADDS_PER_WORK = 16, 4
+# Cycles for an element that is read by itself, packed, or transposed; tuned on `attention`.
+GATHER_CYCLES, PACK_CYCLES, TRANSPOSE_CYCLES = 2.5, 0.25, 0.5
+# Cycles to combine the lanes of a vector: a shuffle and an addition for each halving.
+HORIZONTAL_CYCLES = 10
+
+# Nodes in one inlined expression. It bounds the depth of recursion.
+LARGEST_EXPRESSION = 48
+# Nodes in a stage. LLVM takes more than linear time in the size of a loop body.
+LARGEST_STAGE = 320
+# Elements below which a loop costs less than starting it, so that unrelated ones may share one.
+TINY_STAGE = 256
+# A shared expression of so many nodes is repeated rather than stored, if it has at least so many
+# elements and so many times those of its sources; tuned on the mask of `attention`.
+LIGHT_NODES, LIGHT_ELEMENTS, LIGHT_GROWTH = 4, 1024, 8
+
+# Stages that a region takes, passes over, or holds in a loop, and the tilings kept on the way.
+# These keep compile time linear.
+REGION_STAGES, PASSED_STAGES, LOOP_STAGES, TILINGS = 16, 4, 48, 4
+# Rows of a product that repay reading its other factor once more; tuned on `convnet` and `lstm`.
+TILE_ROWS, LOOP_TILE_ROWS = 96, 8
+# Tiles for each thread: the fewest with products, as threads seldom run equally fast, and the most.
+FEWEST_TILES, MOST_TILES = 6, 64
+# Tiles that count as plenty, and runs in memory that a compact tile may have; tuned on `convnet`.
+PLENTY_OF_TILES, RUNS_IN_A_TILE = 8, 8
+
+# Results of a sum, of a sum down columns, and of a product, that are too few for threads to share.
+FEW_SUMS, FEW_COLUMNS, FEW_PRODUCTS = 64, 2**11, 2**15
+# Rows that make it worth cutting a sum down columns.
+MANY_ROWS = 2**10
+# Elements in all the partial results of one sum, and parts of it. These bound its memory.
+PARTIAL_SUMS, PARTS = 2**21, 2**14
+# Terms up to which float32 partial sums of a contraction stay accurate.
+LONGEST_PRODUCT = 2**17
+
+
+class Costs:
+    """The thresholds that follow a target's `task_work`, so that tests can shrink them all."""
+
+    def __init__(self, target: Target) -> None:
+        work = target.task_work
+        # Work that repays waking a second thread, and work whose own best tiling should be kept.
+        self.parallel_work, self.heavy_work = 2 * work, 16 * work
+        # Work in one step of a loop that repays a thread's waiting for the others after each.
+        self.step_work = 8 * work
+        # Work that one tile, loop or part of a sum may take, as Ctrl-C cannot act meanwhile.
+        self.longest_tile, self.longest_loop, self.longest_part = work << 12, work << 11, work << 7
+        # Terms in a part of a product that is cut: about one block of its sum.
+        self.part_terms = max(work // 128, 1)
+        # Elements that repay a pass over memory: to transpose an argument, or to scatter a shard.
+        self.copied_elements = max(work // 8, 1)
+        # Elements of a scatter that is shared, and in its rows; tuned on `embedding`.
+        self.shared_scatter = work // 2
+        self.shortest_row, self.longest_row = (
+            min(target.vector_bytes // 4, work),
+            4 * target.vector_bytes,
+        )
+        # Elements along the vectors that a tile is a multiple of: whole lines, even of booleans.
+        self.tile_elements = min(target.vector_bytes, work)
+        self.tile_rows = min(TILE_ROWS, work // 2)
+        self.loop_tile_rows = min(LOOP_TILE_ROWS, work // 2)
