@@ -1,9 +1,12 @@
 """Removing needless memory traffic. This is what makes an update happen in place."""
 
-from collections.abc import Set
+import math
+from collections import defaultdict
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
-from ngraph.schedule.ir import Buffer, Load, Stage, Step, subexpressions, uses
+from ngraph.ir.affine import Affine, Index, compose
+from ngraph.schedule.ir import Access, Buffer, Load, Stage, Step, subexpressions, uses
 
 
 def drop_unread_stores(steps: list[Step], temporaries: Set[Buffer]) -> list[Step]:
@@ -20,6 +23,46 @@ def drop_unread_stores(steps: list[Step], temporaries: Set[Buffer]) -> list[Step
         read.update(buffer.memory for buffer, writes in uses(step) if not writes)
         kept.append(step)
     return kept[::-1]
+
+
+def _destination(step: Stage) -> tuple[Buffer, Index] | None:
+    """If `step` copies all of a buffer: that buffer, and where each of its elements goes."""
+    [store] = step.stores
+    load = store.args[0]
+    if not isinstance(load, Load) or load.is_indirect or load.guards:
+        return None
+    pairs = enumerate(zip(load.index, load.buffer.shape))
+    dims = {i.plain_dim: (Affine.of(n), length) for n, (i, length) in pairs if length != 1}
+    own = [dims.pop(dim, None) for dim in range(len(step.extents))]
+    if dims or math.prod(step.extents) != math.prod(load.buffer.shape):
+        return None
+    inverse = [x[0] for x, extent in zip(own, step.extents) if x and x[1] == extent]
+    return (load.buffer, compose(store.index, inverse)) if len(inverse) == len(own) else None
+
+
+def store_parts_in_place(
+    steps: list[Step], placing: Sequence[Stage], temporaries: Set[Buffer]
+) -> list[Step]:
+    """Where one of `placing` copies a temporary into a larger one, keep it there from the start."""
+    accesses: dict[Buffer, list[Access]] = defaultdict(list)
+    fixed: set[Buffer] = set()
+    for step in steps if placing else ():
+        if isinstance(step, Stage):
+            for x in step.accesses:
+                accesses[x.buffer].append(x)
+            fixed.update(x.buffer for x in step.accesses if x.is_indirect)
+        else:
+            fixed.update(x for x, _ in uses(step))
+    needless: set[Step] = set()
+    for step in placing:
+        part, place = _destination(step) or (None, ())
+        if part in temporaries and part not in fixed and part.order is None:
+            whole = step.stores[0].buffer
+            for x in accesses[part]:
+                x.buffer, x.index = whole, compose(place, x.index)
+            accesses[whole] += accesses.pop(part)
+            needless.add(step)
+    return [step for step in steps if step not in needless]
 
 
 def _copied(step: Step) -> tuple[Buffer, Buffer] | None:

@@ -22,14 +22,19 @@ TINY_STAGE = 256
 # A shared expression of so many nodes is repeated rather than stored, if it has at least so many
 # elements and so many times those of its sources; tuned on the mask of `attention`.
 LIGHT_NODES, LIGHT_ELEMENTS, LIGHT_GROWTH = 4, 1024, 8
+# A large shared expression of so many nodes and uses is recomputed from its one large source. Each
+# node costs about a tenth of a trip to memory; tuned on `mobilenet`.
+RECOMPUTED_NODES, RECOMPUTED_USES = 4, 8
+# Slices that are looked at to see if they cover a tensor: the phases of a stride of 3 in 3 dims.
+COVERING_SLICES = 27
 
 # Stages that a region takes, passes over, or holds in a loop, and the tilings kept on the way.
 # These keep compile time linear.
 REGION_STAGES, PASSED_STAGES, LOOP_STAGES, TILINGS = 16, 4, 48, 4
 # Rows of a product that repay reading its other factor once more; tuned on `convnet` and `lstm`.
 TILE_ROWS, LOOP_TILE_ROWS = 96, 8
-# Tiles for each thread: the fewest with products, as threads seldom run equally fast, and the most.
-FEWEST_TILES, MOST_TILES = 6, 64
+# The fewest tiles of a region with products, whatever the threads, and the most for each thread.
+FEWEST_TILES, MOST_TILES = 12, 64
 # Tiles that count as plenty, and runs in memory that a compact tile may have; tuned on `convnet`.
 PLENTY_OF_TILES, RUNS_IN_A_TILE = 8, 8
 
@@ -66,5 +71,9 @@ class Costs:
         )
         # Elements along the vectors that a tile is a multiple of: whole lines, even of booleans.
         self.tile_elements = min(target.vector_bytes, work)
+        # Elements in a run of memory that the hardware prefetches well: a page.
+        self.streamed_elements = min(1024, work)
+        # Elements of a tensor that is too large to stay in the cache between two stages.
+        self.uncached_elements = target.cache_bytes // 4
         self.tile_rows = min(TILE_ROWS, work // 2)
         self.loop_tile_rows = min(LOOP_TILE_ROWS, work // 2)

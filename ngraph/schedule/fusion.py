@@ -6,16 +6,19 @@ an activation or a whole optimizer rule ends up in the epilogue of a contraction
 """
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ngraph import ir
 from ngraph.ir import Function, Node
-from ngraph.ir.affine import Affine, Index, compose, identity_index
+from ngraph.ir.affine import Index, compose, identity_index
+from ngraph.schedule import costs
 from ngraph.schedule import ir as kernels
-from ngraph.schedule.copies import drop_unread_stores, elide_copies
-from ngraph.schedule.ir import Buffer, Product, Reduced, Reduction, Step, Store
+from ngraph.schedule.assembly import Assemble
+from ngraph.schedule.copies import drop_unread_stores, elide_copies, store_parts_in_place
+from ngraph.schedule.ir import Buffer, Product, Reduced, Reduction, Stage, Step, Store
 from ngraph.schedule.placement import Placement, is_elementwise
 from ngraph.schedule.stages import StageBuilder, indirect_index
+from ngraph.schedule.target import Target
 
 _ALIASES = (ir.Input, ir.Constant, ir.Reshape, ir.CheckIndices, ir.After)
 
@@ -24,6 +27,7 @@ def schedule_function(
     function: Function,
     inputs: Sequence[Buffer],
     targets: Sequence[Buffer],
+    machine: Target,
     early_checks: Sequence[Node] = (),
 ) -> list[Step]:
     """Steps that leave the outputs in `targets`, which may be among `inputs`.
@@ -38,11 +42,12 @@ def schedule_function(
             shared = output in outputs or isinstance(output.primitive, _ALIASES)
             outputs[_copy_of(output) if shared else output] = target
     roots = (*outputs, *function.outputs[len(targets) :])
-    scheduler = _Scheduler(Function(function.inputs, roots), inputs, early_checks, targets)
+    scheduler = _Scheduler(Function(function.inputs, roots), inputs, machine, early_checks, targets)
     scheduler.run([(replaced[t], node) for node, t in outputs.items() if t in replaced])
     for output, target in outputs.items():
         scheduler.write(target, output)
-    steps = drop_unread_stores(scheduler.steps, scheduler.temporaries)
+    steps = store_parts_in_place(scheduler.steps, scheduler.placing, scheduler.temporaries)
+    steps = drop_unread_stores(steps, scheduler.temporaries)
     return elide_copies(steps, scheduler.temporaries)
 
 
@@ -55,12 +60,16 @@ class _Scheduler:
         self,
         function: Function,
         inputs: Sequence[Buffer],
-        early_checks: Sequence[Node],
-        targets: Sequence[Buffer],
+        machine: Target,
+        early_checks: Sequence[Node] = (),
+        targets: Sequence[Buffer] = (),
     ) -> None:
+        self._machine = machine
+        # The stages that put a part into an `Assemble`.
+        self.placing: list[Stage] = []
         self.steps: list[Step] = []
         self.temporaries: set[Buffer] = set()
-        self._placement = Placement(function)
+        self._placement = Placement(function, machine)
         self._buffers = dict(zip(function.inputs, inputs))
         self._results: dict[Node, list[Buffer]] = {}
         self._open: StageBuilder | None = None
@@ -98,7 +107,13 @@ class _Scheduler:
         heapq.heapify(ready)
         while ready:
             done = [order[heapq.heappop(ready)[-1]]]
-            if not self._join(done[0]):
+            if isinstance(done[0].primitive, ir.Reduce) and done[0].size:
+                if siblings := self._siblings(done[0], (order[x[-1]] for x in ready)):
+                    done += siblings
+                    ready = [x for x in ready if order[x[-1]] not in siblings]
+                    heapq.heapify(ready)
+                self._reduce(done)
+            elif not self._join(done[0]):
                 self._emit(done[0])
             urgent = done[0] in self._urgent
             while done:
@@ -110,6 +125,32 @@ class _Scheduler:
                         done.append(user)
                     else:
                         heapq.heappush(ready, priority[user])
+
+    def _siblings(self, first: Node, ready: Iterable[Node]) -> list[Node]:
+        """Reductions like `first` that read a large tensor with it, and so save a pass over that."""
+        [x], sources = first.inputs, self._placement.sources
+        if x.size < costs.Costs(self._machine).uncached_elements or first in self._urgent:
+            return []
+        large = {own for own in sources[first] if own.size * costs.LIGHT_GROWTH > x.size}
+        alike = [
+            node
+            for node in ready
+            if node.primitive == first.primitive and not large.isdisjoint(sources[node])
+            if (node.inputs[0].shape, node.dtype) == (x.shape, first.dtype)
+        ]
+        return alike[: self._machine.sibling_reductions - 1]
+
+    def _reduce(self, nodes: Sequence[Node]) -> None:
+        first = nodes[0]
+        assert isinstance(first.primitive, ir.Reduce)
+        dims = first.primitive.dims
+        self._open = stage = self._begin(first.inputs[0].shape, dims)
+        operands = tuple(stage.value(node.inputs[0], stage.index) for node in nodes)
+        stage.stage.core = Reduction(first.dtype, operands, first.primitive.function)
+        kept = tuple(i for dim, i in enumerate(stage.index) if dim not in dims)
+        for position, node in enumerate(nodes):
+            self._buffers[node] = self._temporary(node)
+            stage.produce(node, kept, Reduced(node.dtype, (), position), self._buffers[node])
 
     def _temporary(self, node: Node) -> Buffer:
         buffer = Buffer(node, node.shape, node.dtype)
@@ -176,11 +217,6 @@ class _Scheduler:
     def _fill(self, node: Node, buffer: Buffer) -> None:
         inputs = node.inputs
         match node.primitive:
-            case ir.Reduce(function, dims):
-                self._open = stage = self._begin(inputs[0].shape, dims)
-                core = Reduction(node.dtype, (stage.value(inputs[0], stage.index),), function)
-                kept = tuple(i for dim, i in enumerate(stage.index) if dim not in dims)
-                stage.reduction(node, core, kept, buffer)
             case ir.Contract(left, right):
                 lengths = dict(zip(left + right, inputs[0].shape + inputs[1].shape))
                 shape, rank = tuple(lengths[label] for label in sorted(lengths)), len(node.shape)
@@ -189,20 +225,18 @@ class _Scheduler:
                     stage.load(x, tuple(stage.index[label] for label in labels))
                     for x, labels in zip(inputs, (left, right))
                 )
-                stage.reduction(node, Product(node.dtype, factors), stage.index[:rank], buffer)
+                stage.stage.core = Product(node.dtype, factors)
+                stage.produce(node, stage.index[:rank], Reduced(node.dtype, ()), buffer)
             case ir.CumulativeSum(dim):
                 stage = self._begin(node.shape, [dim])
                 operand = stage.value(inputs[0], stage.index)
                 stage.stage.core = Reduction(node.dtype, (operand,), "add", running=True)
                 stage.store(buffer, stage.index, Reduced(node.dtype, ()))
-            case ir.Concatenate(dim):
-                start = 0
-                for x in inputs:
-                    place = tuple(
-                        Affine.of(d, 1, start if d == dim else 0) for d in range(len(x.shape))
-                    )
+            case Assemble(places):
+                for x, place in zip(inputs, places):
+                    count = len(self.steps)
                     self.write(buffer, x, place)
-                    start += x.shape[dim]
+                    self.placing += [step for step in self.steps[count:] if isinstance(step, Stage)]
             case ir.UpdateSlice(place):
                 if inputs[1].size < node.size:
                     self.write(buffer, inputs[0])
@@ -243,14 +277,18 @@ class _Scheduler:
                 # can vanish, where one inside the branch could not.
                 for n, position in _passed_on(bodies).items():
                     inputs[position + 1] = self.write(outputs[n], node.inputs[position + 1])
-                branches = [schedule_function(body, inputs[1:], outputs) for body in bodies]
+                branches = [
+                    schedule_function(body, inputs[1:], outputs, self._machine) for body in bodies
+                ]
                 self._add(kernels.Branch(branches, inputs, outputs))
             case ir.While([body]):
-                steps = schedule_function(body, carries + inputs, carries)
+                steps = schedule_function(body, carries + inputs, carries, self._machine)
                 self._add(kernels.RepeatWhile([steps], inputs + carries, outputs))
             case ir.Scan([body], _, length, _, count, reverse):
                 xs, ys = list(map(_step_of, inputs[:count])), list(map(_step_of, outputs[carried:]))
-                steps = schedule_function(body, carries + xs + inputs[count:], carries + ys)
+                steps = schedule_function(
+                    body, carries + xs + inputs[count:], carries + ys, self._machine
+                )
                 self._add(
                     kernels.Repeat([steps], inputs + carries, outputs, length, reverse, xs + ys)
                 )

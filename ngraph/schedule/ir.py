@@ -124,7 +124,9 @@ class Apply(Expr):
 
 @dataclass(eq=False)
 class Reduced(Expr):
-    """The result of the stage's `Reduction` or `Product`."""
+    """A result of the stage's `Reduction` or `Product`."""
+
+    position: int = 0
 
 
 @dataclass(eq=False)
@@ -163,10 +165,12 @@ class Store(Access):
 
 @dataclass(eq=False)
 class Reduction(Expr):
-    """Combines its operand over the reduced dims. If `running`, the stores see every prefix."""
+    """Combines each operand over the reduced dims. If `running`, the stores see every prefix."""
 
     function: str
     running: bool = False
+    # Whether it comes from a contraction, and so may fuse its multiplications and sum like one.
+    is_dot: bool = False
 
 
 @dataclass(eq=False)
@@ -213,17 +217,28 @@ class Stage:
 
 
 @dataclass(eq=False)
-class Kernel:
-    """A parallel region. A worker takes one tile through all the stages.
+class TileLoop:
+    """Cuts a dim of each stage into `length` equal parts. A tile is `tile` of those."""
 
-    One dim of each stage, given by `dims`, is cut into `length` equal parts, and a tile is `tile`
-    of those. Without `dims` there is one tile, or one `Product`, which the back end tiles itself.
+    # None for a stage that the loop does not cut, which only a `BlockwiseKernel` has.
+    dims: Sequence[int | None]
+    length: int
+    tile: int
+
+    @property
+    def count(self) -> int:
+        return -(-self.length // self.tile)
+
+
+@dataclass(eq=False)
+class Kernel:
+    """A parallel region. A worker takes one tile of all the `loops` through all the stages.
+
+    Without `loops` there is one tile, or one `Product`, which the back end tiles itself.
     """
 
     stages: list[Stage]
-    dims: list[int] = field(default_factory=list)
-    length: int = 1
-    tile: int = 1
+    loops: list[TileLoop] = field(default_factory=list)
     # Whether there is enough work for several threads.
     parallel: bool = False
     # Whether this is all the body of a `Repeat`, and a tile can go through all its steps alone.

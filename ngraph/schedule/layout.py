@@ -206,7 +206,9 @@ class _Chooser:
 
 
 def as_reduction(product: Product) -> Reduction:
-    return Reduction(product.dtype, (Apply(product.dtype, product.args, "mul"),), "add")
+    return Reduction(
+        product.dtype, (Apply(product.dtype, product.args, "mul"),), "add", is_dot=True
+    )
 
 
 def _vector_candidates(stage: Stage) -> Sequence[int]:

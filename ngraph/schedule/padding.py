@@ -6,6 +6,7 @@ from ngraph import ir
 from ngraph.ir import Function, Node, build
 from ngraph.ir.affine import Affine
 from ngraph.ir.passes.rewrite import transform
+from ngraph.schedule.assembly import padded
 
 
 def pad_before_windows(function: Function) -> Function:
@@ -13,7 +14,7 @@ def pad_before_windows(function: Function) -> Function:
 
     Where that is a view of overlapping windows, store only the padded tensor under them.
     """
-    padded: dict[object, Node] = {}
+    known: dict[object, Node] = {}
 
     def factor(x: Node) -> Node:
         if not isinstance(x.primitive, ir.View) or len(x.inputs) == 1:
@@ -23,12 +24,11 @@ def pad_before_windows(function: Function) -> Function:
         if math.prod(shape) >= x.size:
             return x
         key = (x.inputs, tuple(ends))
-        if key not in padded:
-            shifts = [Affine.of(dim, 1, low) for dim, (low, _) in enumerate(ends)]
-            padded[key] = build.view(x.inputs[0], shape, shifts, x.inputs[1])
+        if key not in known:
+            known[key] = padded(x.inputs[0], ends, x.inputs[1])
         index = [Affine(i.terms, i.offset - low) for i, (low, _) in zip(x.primitive.index, ends)]
         # `build.view` would join the two views again.
-        return build.node(ir.View(tuple(index)), [padded[key]], x.shape, x.dtype)
+        return build.node(ir.View(tuple(index)), [known[key]], x.shape, x.dtype)
 
     def visit(node: Node) -> Node:
         if isinstance(node.primitive, ir.Contract):

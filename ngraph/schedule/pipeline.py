@@ -5,6 +5,7 @@ from collections.abc import Callable, Set
 
 from ngraph.ir import Program
 from ngraph.ir.passes import Pass, is_verifying, run_passes
+from ngraph.schedule.assembly import assemble_parts
 from ngraph.schedule.fusion import schedule_function
 from ngraph.schedule.ir import Buffer, Schedule, Step
 from ngraph.schedule.layout import choose_layouts
@@ -24,7 +25,11 @@ Grouping = Callable[[list[Step], Set[Buffer], Target], list[Step]]
 
 def passes_for(target: Target) -> list[Pass]:
     split = functools.partial(split_long_reductions, target=target)
-    return [functools.update_wrapper(split, split_long_reductions), pad_before_windows]
+    return [
+        functools.update_wrapper(split, split_long_reductions),
+        assemble_parts,
+        pad_before_windows,
+    ]
 
 
 def make_schedule(program: Program, target: Target, group: Grouping = form_regions) -> Schedule:
@@ -34,7 +39,9 @@ def make_schedule(program: Program, target: Target, group: Grouping = form_regio
     state = [x.pinned() if target.pins_state else x for x in map(Buffer.like, program.state)]
     results = [Buffer.like(node).pinned() for node in program.results]
     targets = [*results, *(state[n] for n in program.written)]
-    steps = schedule_function(program.function, arguments + state, targets, program.early_checks())
+    steps = schedule_function(
+        program.function, arguments + state, targets, target, program.early_checks()
+    )
     steps = put_features_last(steps, arguments, target)
     choose_layouts(steps, [*arguments, *state, *results], target)
     steps = group(steps, {*arguments, *state, *results}, target)

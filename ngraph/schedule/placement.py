@@ -11,9 +11,12 @@ from ngraph.ir import Function, Node
 from ngraph.ir.build import uniform_value
 from ngraph.ir.scalar_functions import TRANSCENDENTAL
 from ngraph.schedule import costs
+from ngraph.schedule.assembly import Assemble, is_permutation
+from ngraph.schedule.target import Target
 from ngraph.util.walk import postorder
 
 _SLOW = TRANSCENDENTAL | {"div", "floordiv", "mod", "sqrt"}
+_OFTEN = costs.RECOMPUTED_USES + 1
 
 
 def is_elementwise(node: Node) -> bool:
@@ -51,6 +54,10 @@ def _needed_in_memory(node: Node) -> Iterable[Node]:
         case ir.Scatter() | ir.UpdateSlice():
             # Then nothing reads the base while it is being updated in place.
             return map(under_views, node.inputs[1:])
+        case Assemble():
+            # These can join the stages that they come from, which then store straight into it.
+            wholes = (x.inputs[0] if is_permutation(x) else x for x in node.inputs)
+            return [x for x in wholes if isinstance(x.primitive, ir.Map | ir.Gather)]
         case ir.Scan(carry_count=carries):
             return node.inputs[carries:]
         case ir.While(types=types):
@@ -68,7 +75,8 @@ def _is_free_to_repeat(node: Node) -> bool:
 
 
 class Placement:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, target: Target) -> None:
+        self._uncached = costs.Costs(target).uncached_elements
         self.nodes, self._outputs = function.nodes, function.outputs
         self.stored = {x for node in self.nodes for x in _needed_in_memory(node)}
         self.stored.update(function.outputs)
@@ -94,14 +102,23 @@ class Placement:
                 continue
             shared = uses[node] > 1 and isinstance(node.primitive, ir.Map | ir.Gather)
             is_kept = shared and not (size == 1 and _is_free_to_repeat(node))
-            # A mask or an outer product is quicker to repeat than to read, and has no layout.
-            if is_kept and size <= costs.LIGHT_NODES and node.size >= costs.LIGHT_ELEMENTS:
-                grows = all(x.size * costs.LIGHT_GROWTH <= node.size for x in self.sources[node])
-                is_kept = not (grows and self._is_quick(node))
+            is_kept = is_kept and not self._is_better_recomputed(node, size, uses[node])
             if is_kept or size > costs.LARGEST_EXPRESSION or not is_elementwise(node):
                 self.stored.add(node)
             elif node not in self.stored:
                 sizes[node] = size
+
+    def _is_better_recomputed(self, node: Node, size: int, uses: int) -> bool:
+        if node.size < min(costs.LIGHT_ELEMENTS, self._uncached):
+            return False
+        large = [x for x in self.sources[node] if x.size * costs.LIGHT_GROWTH > node.size]
+        if not large:
+            # A mask or an outer product is quicker to repeat than to read, and has no layout.
+            return size <= costs.LIGHT_NODES and self._is_quick(node)
+        # Its readers can as well read its source, and then nothing writes it.
+        is_as_cheap = sum(x.nbytes for x in large) <= node.nbytes and node.size >= self._uncached
+        is_brief = size <= costs.RECOMPUTED_NODES and uses <= costs.RECOMPUTED_USES
+        return is_as_cheap and is_brief and self._is_quick(node)
 
     def _is_quick(self, node: Node) -> bool:
         if isinstance(node.primitive, ir.Map) and node.primitive.function in _SLOW:
@@ -110,13 +127,13 @@ class Placement:
         return not isinstance(node.primitive, ir.Gather) and all(map(self._is_quick, inlined))
 
     def _count_uses(self) -> Counter[Node]:
-        """How often each element would be computed if its node were inlined, up to 2."""
+        """How often each element would be computed if its node were inlined."""
         uses: Counter[Node] = Counter()
         for node in reversed(self.nodes):
             weight = 1
             if isinstance(node.primitive, ir.View):
                 passed_on = 1 if node in self.stored else uses[node]
-                weight = 2 if _repeats(node, node.primitive) else min(passed_on, 2)
+                weight = _OFTEN if _repeats(node, node.primitive) else min(passed_on, _OFTEN)
             for x in set(node.inputs):
                 uses[x] += weight
         return uses

@@ -72,11 +72,8 @@ class _Regions:
             take_stages(pending, join)
         if not tilings or (_is_product(first) and len(tilings[0].stages) == 1):
             return Kernel([first], parallel=self._is_large([first]))
-        tiling = max(tilings, key=lambda own: self._merit(own, self.costs.tile_rows))
-        work = sum(map(self.work, tiling.stages))
-        tiles = min(work // self.target.task_work, costs.MOST_TILES * self.target.threads)
-        tiles = max(tiles, work // self.costs.longest_tile, 1)
-        return self._kernel(tiling, tiles, self.costs.tile_rows, self._is_large(tiling.stages))
+        tilings.sort(key=lambda own: self._merit(own, self.costs.tile_rows), reverse=True)
+        return self._kernel(self._tiles(tilings), self._is_large(tilings[0].stages))
 
     def _is_large(self, stages: list[Stage]) -> bool:
         return sum(map(self.work, stages)) >= self.costs.parallel_work
@@ -121,7 +118,7 @@ class _Regions:
     def _suits_products(self, tiling: Tiling) -> bool:
         most, cache = self._most_tiles(tiling, self.costs.tile_rows), self.target.cache_bytes
         return (
-            most >= costs.FEWEST_TILES * self.target.threads
+            most >= costs.FEWEST_TILES
             and self._is_compact(tiling)
             and all(x.nbytes <= cache * (most if span else 1) for x, span in tiling.spans.items())
         )
@@ -155,7 +152,10 @@ class _Regions:
         wanted = min(max(step_work // self.costs.step_work, 2), target.threads)
         if tiles < wanted or step_work * loop.count > tiles * self.costs.longest_loop:
             return None
-        return self._kernel(tiling, tiles, rows, is_large=True, in_loop=True)
+        tiles = min(tiles * max(self._fitting(tiling) // tiles, 1), self._most_tiles(tiling, rows))
+        multiple = self._tile_multiple(tiling)
+        tile = -(-tiling.length // (tiles * multiple)) * multiple
+        return self._kernel([(tiling, tile)], is_large=True, in_loop=True)
 
     def _quality(self, tiling: Tiling) -> tuple[int, bool]:
         return min(
@@ -181,7 +181,7 @@ class _Regions:
 
     def _most_tiles(self, tiling: Tiling, rows: int) -> int:
         """The most tiles that still run well."""
-        least = tiling.tile_multiple(self.costs.tile_elements)
+        least = self._tile_multiple(tiling)
         for stage, dim in zip(tiling.stages, tiling.dims):
             if isinstance(stage.core, Product):
                 left, right = (x.dims for x in stage.core.factors)
@@ -190,47 +190,54 @@ class _Regions:
                     least = max(least, -(-rows * tiling.length // count))
         return tiling.length // least
 
-    def _private(self, tiling: Tiling) -> dict[Buffer, int]:
-        factors = {
-            x.buffer.memory
-            for stage in tiling.stages
-            if isinstance(stage.core, Product)
-            for x in stage.core.factors
-        }
-        return {
-            x: dim
-            for x, dim in self.uses.private(tiling).items()
-            # A factor's strides decide how its sum is cut, so tiles must leave them alone.
-            if x not in factors or x.strides[dim] * x.shape[dim] == math.prod(x.shape)
-        }
+    def _tile_multiple(self, tiling: Tiling) -> int:
+        return tiling.tile_multiple(self.costs.tile_elements)
+
+    def _fitting(self, tiling: Tiling) -> int:
+        """The tiles at which the intermediates stay in the cache."""
+        private = sum(x.nbytes for x in self.uses.private(tiling))
+        return -(-private // (self.target.cache_bytes // 2))
+
+    def _tiles(self, tilings: list[Tiling]) -> list[tuple[Tiling, int]]:
+        """Tiles of the first tiling, and of further ones while there are too few."""
+        threads, first = self.target.threads, tilings[0]
+        work = sum(map(self.work, first.stages))
+        plenty = min(work // self.target.task_work, costs.MOST_TILES * threads)
+        needed = max(min(plenty, costs.PLENTY_OF_TILES * threads), self._fitting(first))
+        needed = max(needed, work // self.costs.longest_tile, 1)
+        chosen: list[tuple[Tiling, int]] = []
+        count, rows = 1, self.costs.tile_rows
+        for tiling in tilings:
+            if (chosen and count >= needed) or not tiling.crosses([own for own, _ in chosen]):
+                continue
+            most = self._most_tiles(tiling, rows * count)
+            if self._cuts_rows_of_a_sum(tiling):
+                most = min(most, max(tiling.length // self.costs.streamed_elements, 1))
+            # Short rows cost less than idle threads do.
+            idle = -(-min(plenty, threads) // count)
+            most = max(most, min(idle, self._most_tiles(tiling, 1)), 1)
+            wanted = -(-needed // count) if chosen else max(needed, plenty)
+            tile = _tile_length(tiling.length, self._tile_multiple(tiling), min(wanted, most))
+            # Each short last tile doubles the code.
+            is_ragged = tiling.length % tile and any(own.length % n for own, n in chosen)
+            if not chosen or (tile < tiling.length and not is_ragged):
+                chosen.append((tiling, tile))
+                count *= -(-tiling.length // tile)
+        return sorted(chosen, key=lambda pair: first.stages[0].order.index(pair[0].dims[0]))
+
+    def _cuts_rows_of_a_sum(self, tiling: Tiling) -> bool:
+        """Whether a tile would read only a piece of each row that it sums."""
+        pairs = zip(tiling.stages, tiling.dims)
+        return any(stage.core is not None and stage.order[-1] == dim for stage, dim in pairs)
 
     def _kernel(
-        self, tiling: Tiling, tiles: int, rows: int, is_large: bool, in_loop: bool = False
+        self, tiles: list[tuple[Tiling, int]], is_large: bool, in_loop: bool = False
     ) -> Kernel:
-        private, tile_multiple = (
-            self._private(tiling),
-            tiling.tile_multiple(self.costs.tile_elements),
-        )
-        fitting = -(-sum(x.nbytes for x in private) // (self.target.cache_bytes // 2))
-        if in_loop:
-            tiles = min(tiles * max(fitting // tiles, 1), self._most_tiles(tiling, rows))
-            tile = -(-tiling.length // (tiles * tile_multiple)) * tile_multiple
-        else:
-            tile = _tile_length(
-                tiling.length,
-                tile_multiple,
-                min(max(tiles, fitting), max(self._most_tiles(tiling, rows), 1)),
-            )
-        for buffer, dim in private.items():
-            buffer.tile = {dim: tile * (buffer.shape[dim] // tiling.length)}
-        return Kernel(
-            tiling.stages,
-            tiling.dims,
-            tiling.length,
-            tile,
-            is_large and tile < tiling.length,
-            in_loop,
-        )
+        for buffer, lengths in self.uses.tiles(tiles).items():
+            buffer.tile = lengths
+        loops = [tiling.loop(tile) for tiling, tile in tiles]
+        parallel = is_large and any(loop.count > 1 for loop in loops)
+        return Kernel(tiles[0][0].stages, loops, parallel, in_loop)
 
 
 def _tile_length(length: int, tile_multiple: int, tiles: int) -> int:

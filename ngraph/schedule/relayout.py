@@ -40,9 +40,10 @@ def _repeated_factors(step: Kernel | Nested) -> Iterator[tuple[Stage, Load]]:
             if isinstance(step, Nested):
                 if factor.buffer.memory in invariants_of(step):
                     yield stage, factor
-            elif step.dims and step.dims[n] not in factor.dims:
-                # No stage of a kernel writes what all its tiles read.
-                yield stage, factor
+            elif step.loops and any(loop.dims[n] not in factor.dims for loop in step.loops):
+                written = {x.memory for x, writes in uses(step) if writes}
+                if factor.buffer.memory not in written:
+                    yield stage, factor
 
 
 def copy_repeated_factors(step: Kernel | Nested, target: Target) -> list[Stage]:

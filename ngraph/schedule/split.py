@@ -57,14 +57,24 @@ def _split_reduce(node: Node, primitive: ir.Reduce, parts: int) -> Node:
     [x] = node.inputs
     if parts < 2 or x.size < 2 * parts * node.size:
         return node
-    dim, parts = _choose({d: x.shape[d] for d in primitive.dims}, parts)
-    function = primitive.function
+    function, dims = primitive.function, list(primitive.dims)
     if function in ("add", "mul") and is_float(x.dtype):
         x = build.cast(x, FLOAT64)
-    fill = build.full(neutral_element(function, x.dtype), (), x.dtype)
-    pieces = _in_parts(x, dim, parts, -(-x.shape[dim] // parts), fill)
-    partial = build.reduce(function, pieces, [d + 1 for d in primitive.dims])
-    return build.cast(build.reduce(function, partial, [0]), node.dtype)
+    # Outer dims are kept whole, so that a part lies within one tile of the stage before.
+    kept = []
+    while dims[1:] and 1 < parts >= x.shape[dims[0]]:
+        parts = -(-parts // x.shape[dims[0]])
+        kept.append(dims.pop(0))
+    if parts > 1:
+        length = x.shape[dims[0]]
+        parts = min(parts, length)
+        parts = next((n for n in range(parts, 4 * parts) if length % n == 0), parts)
+        fill = build.full(neutral_element(function, x.dtype), (), x.dtype)
+        x = _in_parts(x, dims[0], parts, -(-length // parts), fill)
+        kept, dims = [0, *(d + 1 for d in kept)], [d + 1 for d in dims]
+    left = [dim for dim in range(len(x.shape)) if dim not in dims]
+    total = build.reduce(function, build.reduce(function, x, dims), list(map(left.index, kept)))
+    return build.cast(total, node.dtype)
 
 
 def _split_contract(node: Node, primitive: ir.Contract, target: Target) -> Node:
@@ -75,6 +85,7 @@ def _split_contract(node: Node, primitive: ir.Contract, target: Target) -> Node:
     parts = terms // costs.LONGEST_PRODUCT
     if node.size <= costs.FEW_PRODUCTS:
         most = min(target.most_parts, costs.PARTIAL_SUMS // max(node.size, 1))
+        most = min(most, max(target.most_parts // 4, 1)) if target.has_blockwise else most
         parts = max(parts, min(terms // costs.Costs(target).part_terms, terms // 2, most))
     if parts < 2:
         return node

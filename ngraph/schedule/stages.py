@@ -19,9 +19,6 @@ from ngraph.schedule.ir import (
     Inside,
     Literal,
     Load,
-    Product,
-    Reduced,
-    Reduction,
     Stage,
     Store,
 )
@@ -112,12 +109,6 @@ class StageBuilder:
         self._values[node, index, ()] = value
         self._produced[node] = index
         self.store(buffer, index, value)
-
-    def reduction(
-        self, node: Node, core: Reduction | Product, index: Index, buffer: Buffer
-    ) -> None:
-        self.stage.core = core
-        self.produce(node, index, Reduced(node.dtype, ()), buffer)
 
     def place_for(self, node: Node) -> Index | None:
         """The index at which this stage could compute an elementwise node too, if there is one."""

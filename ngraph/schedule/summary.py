@@ -8,6 +8,8 @@ from ngraph.util.source import Source
 
 def _kind(stage: Stage) -> str:
     if isinstance(stage.core, Reduction):
+        if stage.core.is_dot:
+            return "dot"
         return (
             "cumsum"
             if stage.core.running
@@ -43,7 +45,7 @@ def flops(kernel: Kernel) -> int:
         total += outer * (math.prod(stage.extents[: stage.rank]) if stage.core else points)
         if stage.core:
             inner = sum(isinstance(x, Apply) for x in subexpressions([stage.core]))
-            total += points * (inner + 1 + isinstance(stage.core, Product))
+            total += points * (inner + len(stage.core.args))
     return total
 
 

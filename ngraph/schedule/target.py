@@ -20,6 +20,12 @@ class Target:
     most_parts: int = 16
     # Whether state stays row-major, so that it never has to move.
     pins_state: bool = False
+    # The most reductions of one tensor that a stage makes side by side.
+    sibling_reductions: int = 1
+    # Whether the back end has blockwise kernels and grouped products, and sorts by itself.
+    has_blockwise: bool = False
+    # Whether 3 by 3 convolutions may use Winograd's algorithm.
+    winograd: bool = False
 
     def lanes(self, dtype: DType) -> int:
         """The elements in a vector. Narrow types are computed beside 32-bit ones."""

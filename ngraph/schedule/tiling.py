@@ -4,12 +4,22 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ngraph.schedule import costs
-from ngraph.schedule.ir import Access, Buffer, Product, Stage, Step, Store, all_steps, uses
+from ngraph.schedule.ir import (
+    Access,
+    Buffer,
+    Product,
+    Stage,
+    Step,
+    Store,
+    TileLoop,
+    all_steps,
+    uses,
+)
 
 
 class Span(NamedTuple):
@@ -49,6 +59,13 @@ class Tiling:
             else 1
             for stage, dim in zip(self.stages, self.dims)
         )
+
+    def crosses(self, others: Sequence[Tiling]) -> bool:
+        """Whether it can be made at once with `others`, as it cuts other dims."""
+        return all(a != b for other in others for a, b in zip(self.dims, other.dims))
+
+    def loop(self, tile: int) -> TileLoop:
+        return TileLoop(self.dims, self.length, tile)
 
     def extensions(self, stage: Stage) -> Iterator[Tiling]:
         for dim in range(stage.rank):
@@ -109,6 +126,18 @@ class Uses:
     def __init__(self, steps: list[Step], external: Set[Buffer]) -> None:
         self._external = external
         self._counts = Counter(x.memory for step in all_steps(steps) for x, _ in uses(step))
+
+    def tiles(self, tilings: Sequence[tuple[Tiling, int]]) -> dict[Buffer, dict[int, int]]:
+        """The buffers that are needed for only one tile at a time, and the lengths of that tile."""
+        private = [self.private(tiling) for tiling, _ in tilings]
+        return {
+            x: {
+                dims[x]: x.shape[dims[x]] // tiling.length * tile
+                for dims, (tiling, tile) in zip(private, tilings)
+            }
+            for x in (private[0] if private else ())
+            if len({dims[x] for dims in private if x in dims}) == len(tilings)
+        }
 
     def private(self, tiling: Tiling) -> dict[Buffer, int]:
         """The buffers that need to exist only for one tile at a time, with the dims to cut."""

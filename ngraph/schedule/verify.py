@@ -26,15 +26,17 @@ def _stage_faults(stage: Stage) -> Iterator[str]:
 def _tile_faults(kernel: Kernel) -> Iterator[str]:
     """Tiles run at the same time, so each must keep to its own part of all that is written."""
     written = {x.memory for x, writes in ir.uses(kernel) if writes}
-    first: dict[Buffer, tuple[Stage, object]] = {}
-    for stage, dim in zip(kernel.stages, kernel.dims):
-        if dim >= stage.rank or stage.extents[dim] % kernel.length:
-            yield f"dim {dim} of {stage.extents} cannot be cut into {kernel.length} parts"
-        for access in (x for x in stage.accesses if x.buffer.memory in written):
-            span = span_of(access, stage, dim)
-            other, theirs = first.setdefault(access.buffer.memory, (stage, span))
-            if other is not stage and (span is None or span != theirs):
-                yield f"tiles share elements of {access.buffer.node}"
+    for loop in kernel.loops:
+        first: dict[Buffer, tuple[Stage, object]] = {}
+        for stage, dim in zip(kernel.stages, loop.dims):
+            if dim is None or dim >= stage.rank or stage.extents[dim] % loop.length:
+                yield f"dim {dim} of {stage.extents} cannot be cut into {loop.length} parts"
+                continue
+            for access in (x for x in stage.accesses if x.buffer.memory in written):
+                span = span_of(access, stage, dim)
+                other, theirs = first.setdefault(access.buffer.memory, (stage, span))
+                if other is not stage and (span is None or span != theirs):
+                    yield f"tiles share elements of {access.buffer.node}"
 
 
 def _flow_faults(steps: Sequence[Step], filled: set[Buffer]) -> Iterator[str]:

@@ -153,6 +153,10 @@ class Jitted(Transformed):
         """`Computation.explain` for what these arrays would run. This changes no state."""
         return self._call(args, kwargs, None, functools.partial(Recording.explain, html=html))
 
+    def profile(self, /, *args: Any, repeats: int = 20, **kwargs: Any) -> Any:
+        """`Computation.profile` of what these arrays would run. This changes no state."""
+        return self._call(args, kwargs, None, functools.partial(Recording.profile, repeats=repeats))
+
     def _call(
         self,
         args: tuple[Any, ...],

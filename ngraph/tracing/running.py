@@ -114,6 +114,10 @@ class Recording:
     def explain(self, arguments: Sequence[Any], html: Any) -> Any:
         return self._computation().explain(*[raw(arguments[n]) for n in self._inputs], html=html)
 
+    def profile(self, arguments: Sequence[Any], repeats: int) -> Any:
+        given = [raw(arguments[n]) for n in self._inputs]
+        return self._computation().profile(*given, repeats=repeats)
+
 
 def run(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function` of the trees `arguments`: ops for ops, and arrays for arrays."""

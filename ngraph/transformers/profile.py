@@ -8,6 +8,10 @@ if TYPE_CHECKING:
     from ngraph.schedule.ir import Kernel
 
 
+# Kinds of stage, from the one that takes the most time as a rule.
+_KINDS = ("blockwise", "winograd", "contract", "dot", "scatter", "sum", "max", "gather", "map")
+
+
 class KernelTime(NamedTuple):
     """One kernel's share of a step, over all the `calls` that the step makes of it."""
 
@@ -47,6 +51,18 @@ class Profile(list[KernelTime]):
     @property
     def seconds(self) -> float:
         return sum(row.seconds for row in self)
+
+    def by_kind(self) -> "Profile":
+        """One row for each kind of kernel, the slowest first. A kernel counts as its main stage."""
+        groups: dict[str, list[KernelTime]] = {}
+        for row in self:
+            stages = row.name.partition(" ")[0].split("+")
+            groups.setdefault(next((x for x in _KINDS if x in stages), stages[0]), []).append(row)
+        totals = [
+            KernelTime._make([kind, *map(sum, zip(*(row[1:5] for row in rows))), ()])
+            for kind, rows in groups.items()
+        ]
+        return Profile(sorted(totals, key=lambda row: -row.seconds))
 
     def __repr__(self) -> str:
         table = [("ms", "%", "calls", "GFLOP/s", "GB/s", "kernel", "source")]

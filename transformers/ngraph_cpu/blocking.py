@@ -13,7 +13,7 @@ from ngraph.schedule import costs
 from ngraph.schedule.ir import Access, Load, subexpressions
 from ngraph.schedule.target import Target
 from ngraph_cpu.microkernel import register_tile
-from ngraph_cpu.nests import Loops
+from ngraph_cpu.nests import size_of
 from ngraph_cpu.point import Frame
 from ngraph_cpu.prefetch import CACHE_LINE, is_far
 
@@ -25,10 +25,6 @@ def ceil_div(a: int, b: int) -> int:
 def _even_part(length: int, most: int) -> int:
     """The size of the fewest equal parts, of at most `most`, that cover `length`."""
     return ceil_div(length, ceil_div(length, max(most, 1)))
-
-
-def size_of(loops: Loops) -> int:
-    return math.prod(extent for _, extent in loops)
 
 
 class Blocking:
@@ -72,14 +68,11 @@ class Blocking:
             key=lambda d: -abs(frame.addresses[self.a].step(d)),
         )
         # These are not merged, or the layout of `b` would decide where the sum is cut.
-        self.terms = [(dim, stage.extents[dim]) for dim in reduced]
+        self.terms = [(dim, self.extents[dim]) for dim in reduced]
 
     def _cut_the_sum(self) -> None:
         """One loop of the sum is cut into blocks. Those outside it take a block per position."""
         terms, most = self.terms, self.target.reduction_block
-        if self._lines_between_terms(self.a) > 1:
-            # The lines that one tile reads serve the next ones too, if they stay in the cache.
-            most = ceil_div(most, 8)
         self.cut = next(n for n in range(len(terms)) if size_of(terms[n + 1 :]) <= most)
         within = size_of(terms[self.cut + 1 :])
         self.cut_length = _even_part(terms[self.cut][1], most // within)

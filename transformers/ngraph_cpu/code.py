@@ -180,6 +180,15 @@ def from_lanes(lanes: Sequence[Value]) -> Value:
     return vector
 
 
+def digits(number: Value, bases: Sequence[int]) -> list[Value]:
+    """`number` in a mixed radix, most significant first."""
+    digits = []
+    for base in reversed(bases[1:]):
+        digits.append(number.binary("urem", base))
+        number = number.binary("udiv", base)
+    return [number, *reversed(digits)]
+
+
 class Module:
     """Functions and constants. Equal ones are defined, and so compiled, once."""
 
@@ -222,12 +231,13 @@ class Code:
 
     def __init__(self, module: Module, is_hot: bool = False) -> None:
         self.module, self._is_hot = module, is_hot
-        self._lines = ["start:"]
+        self._lines: list[str] = []
+        self._allocations: list[str] = []
         self._block = "start"
         self._count = 0
 
     def text(self, last: str) -> str:
-        return "\n".join(["{", *self._lines, last, "}"])
+        return "\n".join(["{", "start:", *self._allocations, *self._lines, last, "}"])
 
     def _fresh(self, prefix: str) -> str:
         self._count += 1
@@ -280,6 +290,18 @@ class Code:
 
     def store(self, pointer: str, value: Value) -> None:
         self.emit(f"store {value}, ptr {pointer}, align {value.dtype.itemsize}")
+
+    def allocate(self, dtype: DType, count: int) -> str:
+        """Room on the stack, for as long as the function runs."""
+        name = self._fresh("%v")
+        self._allocations.append(f"{name} = alloca [{count * dtype.itemsize} x i8], align 64")
+        return name
+
+    def any(self, mask: Value) -> Value:
+        """Whether some lane is true."""
+        if mask.width == 1:
+            return mask
+        return Value(self, self.call("i1", f"llvm.vector.reduce.or.{mask.overload}", [mask]), BOOL)
 
     def prefetch(self, pointer: str) -> None:
         """Into the second-level cache. Any address is harmless."""

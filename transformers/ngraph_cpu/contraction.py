@@ -12,10 +12,10 @@ from ngraph.schedule.ir import Access, Buffer, Load, Reduced, Stage, Store
 from ngraph.schedule.target import Target
 from ngraph.util.alignment import aligned
 from ngraph.util.dtypes import INT64
-from ngraph_cpu.blocking import Blocking, ceil_div, size_of
-from ngraph_cpu.code import Value
+from ngraph_cpu.blocking import Blocking, ceil_div
+from ngraph_cpu.code import Value, digits
 from ngraph_cpu.microkernel import Microkernel, Term
-from ngraph_cpu.nests import Loops, emit_elementwise, nest
+from ngraph_cpu.nests import Loops, emit_elementwise, nest, size_of
 from ngraph_cpu.point import Frame, Point
 from ngraph_cpu.prefetch import Runs, list_lines, share_of
 
@@ -65,7 +65,7 @@ class Contraction(Blocking):
             code.loop(
                 0, self._steps, 8, lambda i, _: code.store(code.offset(self.ahead, INT64, i), idle)
             )
-        *batch, column_block, row_block = _digits(
+        *batch, column_block, row_block = digits(
             task, [*(n for _, n in self.batch_loops), self.column_blocks, self.row_blocks]
         )
         point = self.origin.moved(self.columns[0], column_block * self.block)
@@ -106,7 +106,7 @@ class Contraction(Blocking):
 
     def _tile_at(self, point: Point, number: Value) -> _Tile:
         dim, extent = self.rows
-        *outer, along = _digits(
+        *outer, along = digits(
             number, [*(n for _, n in self.row_loops), ceil_div(extent, self.height)]
         )
         start = along * self.height
@@ -273,12 +273,3 @@ def _joined(terms: Sequence[Term]) -> tuple[Term, ...]:
             term = term._replace(extent=term.extent * result.pop().extent)
         result.append(term)
     return tuple(result)
-
-
-def _digits(number: Value, bases: Sequence[int]) -> list[Value]:
-    """`number` in a mixed radix, most significant first."""
-    digits = []
-    for base in reversed(bases[1:]):
-        digits.append(number.binary("urem", base))
-        number = number.binary("udiv", base)
-    return [number, *reversed(digits)]

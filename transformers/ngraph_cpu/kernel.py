@@ -2,22 +2,24 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ngraph.schedule import ir
-from ngraph.schedule.ir import Buffer, Kernel
+from ngraph.schedule.ir import Buffer, Kernel, TileLoop
 from ngraph.schedule.target import Target
 from ngraph.schedule.tiling import Span, span_of
 from ngraph.util.alignment import aligned
 from ngraph.util.dtypes import INT32, INT64
 from ngraph_cpu.casts import cast
-from ngraph_cpu.code import Code, Module, Value
+from ngraph_cpu.code import Code, Module, Value, digits
 from ngraph_cpu.contraction import Contraction
 from ngraph_cpu.nests import emit_scatter_shard, emit_stage
 from ngraph_cpu.point import Frame, Point
 from ngraph_cpu.prefetch import CACHE_LINE, Runs, is_far
+from ngraph_cpu.reduction import emit_reduction
 from ngraph_cpu.runtime import LAUNCHES_SLOT
 
 _BYTE = np.dtype(np.uint8)
@@ -26,6 +28,14 @@ _PARAMETERS = "ptr %table, ptr %slots, i64 %task, ptr %scratch"
 
 def step_position(loop: ir.Repeat, count: Value) -> Value:
     return count.code.integer(loop.count - 1) - count if loop.reverse else count
+
+
+class _Extent(NamedTuple):
+    """The parts of a loop that one tile covers."""
+
+    loop: TileLoop
+    start: Value
+    length: int
 
 
 class KernelFunction:
@@ -55,13 +65,13 @@ class KernelFunction:
             )
         # The first line of a worker's scratch memory says what it has packed last.
         self._private_bytes, self.reuses_packing = CACHE_LINE, False
-        for buffer in used:
-            if buffer.tile is not None:
-                [(dim, length)] = buffer.tile.items()
-                self._place_in_scratch(buffer, dim, length)
+        self._private: dict[Buffer, str] = {}
+        for buffer in (x for x in used if x.tile is not None):
+            self._private[buffer] = code.offset("%scratch", _BYTE, self._private_bytes)
+            self._private_bytes += aligned(buffer.nbytes)
         self.scratch_bytes, self.tasks, self.parallel = self._private_bytes, 1, kernel.parallel
         [first, *_] = kernel.stages
-        if isinstance(first.core, ir.Product) and not kernel.dims:
+        if isinstance(first.core, ir.Product) and not kernel.loops:
             contraction = Contraction(
                 Point(Frame(code, first, self._pointers)), first.extents, target
             )
@@ -78,7 +88,9 @@ class KernelFunction:
                 Point(Frame(code, first, self._pointers)), self._task, self.tasks, target
             )
         else:
-            self._tiles()
+            self.tasks = math.prod(loop.count for loop in kernel.loops)
+            numbers = digits(self._task, [loop.count for loop in kernel.loops])
+            self._each_length(list(zip(kernel.loops, numbers)), [], self._tile)
         self.name = module.define("kernel", _PARAMETERS, code)
 
     def _is_new(self, run: int) -> Value:
@@ -89,81 +101,98 @@ class KernelFunction:
         code.store("%scratch", own)
         return last.compare("ne", own)
 
-    def _place_in_scratch(self, buffer: Buffer, dim: int, length: int) -> None:
-        start = self._code.offset("%scratch", _BYTE, self._private_bytes)
-        # Moved back, so that positions in the whole buffer land in this tile.
-        back = self._task * (-length * buffer.strides[dim])
-        self._pointers[buffer] = self._code.offset(start, buffer.dtype, back)
-        self._private_bytes += aligned(buffer.nbytes)
+    def _each_length(
+        self,
+        numbers: Sequence[tuple[TileLoop, Value]],
+        tile: list[_Extent],
+        body: Callable[[list[_Extent]], None],
+    ) -> None:
+        """Extend `tile` by the loops' tiles of these numbers. A short one has code of its own."""
+        if not numbers:
+            return body(tile)
+        (loop, number), *others = numbers
+        whole, rest = divmod(loop.length, loop.tile)
 
-    def _tiles(self) -> None:
-        kernel = self._kernel
-        whole, rest = divmod(kernel.length, kernel.tile)
-        self.tasks = whole + bool(rest)
+        def with_length(length: int) -> Callable[[], None]:
+            own = _Extent(loop, number * loop.tile, length)
+            return lambda: self._each_length(others, [*tile, own], body)
+
         if rest and whole:
-            self._code.branch(
-                self._task < whole, lambda: self._tile(kernel.tile), lambda: self._tile(rest)
-            )
-        else:
-            self._tile(rest or kernel.tile)
+            return self._code.branch(number < whole, with_length(loop.tile), with_length(rest))
+        return with_length(rest or loop.tile)()
 
-    def _tile(self, length: int) -> None:
+    def _tile(self, tile: list[_Extent]) -> None:
         code, loop = self._code, self._loop
-        if loop is None:
-            self._stages(length)
-            return
+
+        def stages() -> None:
+            for number in range(len(self._kernel.stages)):
+                self._stage(number, tile)
 
         def step(count: Value, _: list[Value]) -> None:
+            assert loop is not None
             for part, whole in self._wholes.items():
                 distance = step_position(loop, count) * whole.strides[0]
                 self._pointers[part] = code.offset(
                     self._pointers[whole.memory], part.dtype, distance
                 )
-            self._stages(length)
+            stages()
 
-        code.loop(0, loop.count, 1, step)
+        if loop is None:
+            stages()
+        else:
+            code.loop(0, loop.count, 1, step)
 
-    def _stages(self, length: int) -> None:
-        kernel = self._kernel
-        for number, stage in enumerate(kernel.stages):
-            point, extents = Point(Frame(self._code, stage, self._pointers)), list(stage.extents)
-            if length < kernel.length:
-                dim = kernel.dims[number]
-                scale = extents[dim] // kernel.length
-                point = point.moved(dim, self._task * (kernel.tile * scale))
-                extents[dim] = length * scale
-            if isinstance(stage.core, ir.Product):
-                self._contract(point, extents, list(self._needed_after(number, length)))
-            else:
-                emit_stage(point, extents, self._target)
+    def _stage(self, number: int, tile: Sequence[_Extent]) -> None:
+        stage = self._kernel.stages[number]
+        pointers, extents, origin = dict(self._pointers), list(stage.extents), {}
+        for loop, start, length in tile:
+            if (dim := loop.dims[number]) is not None and length < loop.length:
+                scale = extents[dim] // loop.length
+                origin[dim], extents[dim] = start * scale, length * scale
+        for access in stage.accesses:
+            if (memory := access.buffer.memory).tile is not None and memory not in pointers:
+                # Moved back, so that positions in the whole buffer land in this tile.
+                back = self._code.integer(0)
+                for own in memory.tile:
+                    for dim, step in access.index[own].terms:
+                        if dim in origin:
+                            back -= origin[dim] * (step * memory.strides[own])
+                pointers[memory] = self._code.offset(self._private[memory], memory.dtype, back)
+        point = Point(Frame(self._code, stage, pointers), origin)
+        if isinstance(stage.core, ir.Product):
+            self._contract(point, extents, list(self._needed_after(number, tile)))
+        elif isinstance(stage.core, ir.Reduction):
+            emit_reduction(point, extents, self._target)
+        else:
+            emit_stage(point, extents, self._target)
 
-    def _needed_after(self, number: int, length: int) -> Iterator[Runs]:
+    def _needed_after(self, number: int, tile: Sequence[_Extent]) -> Iterator[Runs]:
         """The far memory that stages first touch between this product and the next."""
         kernel, count = self._kernel, len(self._kernel.stages)
         seen = {x.memory for stage in kernel.stages[: number + 1] for x, _ in ir.uses(stage)}
         for position in range(number + 1, number + count if self._loop else count):
             if position == count:
                 seen = set()
-            stage, dim = kernel.stages[position % count], kernel.dims[position % count]
-            if isinstance(stage.core, ir.Product):
+            stage, dim = kernel.stages[position % count], tile[0].loop.dims[position % count]
+            if isinstance(stage.core, ir.Product) or dim is None or tile[1:]:
                 return
             for access in stage.accesses:
                 memory, span = access.buffer.memory, span_of(access, stage, dim)
                 if span and memory not in seen and is_far(memory, self._target):
                     seen.add(memory)
-                    yield self._runs_of(memory, span, length, is_next_step=position >= count)
+                    yield self._runs_of(memory, span, tile[0], is_next_step=position >= count)
 
-    def _runs_of(self, memory: Buffer, span: Span, length: int, is_next_step: bool) -> Runs:
+    def _runs_of(self, memory: Buffer, span: Span, extent: _Extent, is_next_step: bool) -> Runs:
         code, stride = self._code, memory.strides[span.dim]
-        unit, pitch = stride * span.length // self._kernel.length, stride * memory.shape[span.dim]
-        first = self._task * (self._kernel.tile * unit)
+        unit, pitch = stride * span.length // extent.loop.length, stride * memory.shape[span.dim]
+        first = extent.start * unit
         if is_next_step and self._loop and memory in self._wholes:
             first += self._wholes[memory].strides[0] * (-1 if self._loop.reverse else 1)
         pointer = self._pointers[memory]
         return Runs(
             lambda n: code.offset(pointer, memory.dtype, first + n * pitch),
             math.prod(memory.shape) // pitch,
-            length * unit * memory.dtype.itemsize,
+            extent.length * unit * memory.dtype.itemsize,
         )
 
     def _contract(self, origin: Point, extents: list[int], later: list[Runs]) -> None:

@@ -91,6 +91,10 @@ class Machine:
             _INSTRUCTION_SETS[self.isa][4],
             threads,
             cache_bytes=_second_level_cache() // 3,
+            most_parts=64,
+            sibling_reductions=4,
+            has_blockwise=True,
+            winograd=True,
         )
 
     @property

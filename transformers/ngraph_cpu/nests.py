@@ -1,15 +1,10 @@
-"""Loop nests for elementwise stages and reductions."""
+"""Loop nests for elementwise stages."""
 
 import math
 from collections.abc import Callable, Sequence
 
-from ngraph.ir.scalar_functions import neutral_element
-from ngraph.schedule.ir import Expr, Load, Reduced, Reduction
-from ngraph.schedule.layout import operation_count
+from ngraph.schedule.ir import Expr, Load
 from ngraph.schedule.target import Target
-from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float
-from ngraph_cpu import scalar
-from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Value
 from ngraph_cpu.point import Point
 from ngraph_cpu.prefetch import prefetch_rows
@@ -58,12 +53,14 @@ def nest(
     return list(carried)
 
 
+def blocks(point: Point, loops: Loops, size: int, body: Callable[[Point, int], None]) -> None:
+    """Call `body(first point, length)` over `loops`, for blocks of up to `size` of the last."""
+    nest(point, loops, size, lambda p, _: body(Point(p.frame, p.position), p.width), splits=False)
+
+
 def emit_stage(point: Point, extents: Sequence[int], target: Target) -> None:
-    """The loops of a stage that is not a product, over `extents` from `point` on."""
+    """The loops of an elementwise stage, over `extents` from `point` on."""
     stage = point.frame.stage
-    if isinstance(stage.core, Reduction):
-        _emit_reduction(point, extents, stage.core, target)
-        return
     loops = [(dim, extents[dim]) for dim in stage.order]
     ordered = [loop for loop in loops if loop[0] >= stage.rank]
     emit_elementwise(point, ordered, point.frame.merged(loops[len(ordered) :]), target)
@@ -162,54 +159,5 @@ def _transposed(rows: list[Value]) -> list[Value]:
     return rows
 
 
-def _emit_reduction(
-    point: Point, extents: Sequence[int], reduction: Reduction, target: Target
-) -> None:
-    frame = point.frame
-    stage, code = frame.stage, frame.code
-    outer = frame.merged((dim, extents[dim]) for dim in stage.order if dim < stage.rank)
-    inner = frame.merged((dim, extents[dim]) for dim in stage.order if dim >= stage.rank)
-    across_results = not inner or stage.order[-1] < stage.rank or reduction.running
-    dtype = (
-        FLOAT64
-        if is_float(reduction.dtype) and reduction.function in ("add", "mul")
-        else reduction.dtype
-    )
-    neutral = neutral_element(reduction.function, dtype)
-    results = [expr for expr in stage.expressions if isinstance(expr, Reduced)]
-    # Several accumulators hide the latency of a step, unless the operand already does.
-    width = target.lanes(FLOAT32) * (2 if operation_count(stage.expressions) < 16 else 1)
-    if across_results and operation_count(stage.expressions) < 8:
-        # Rows are then read in long runs, which the hardware prefetches.
-        width = target.lanes(FLOAT32) * target.registers // 4
-    if not across_results:
-        width = min(width, 2 ** math.ceil(math.log2(inner[-1][1])))
-
-    def combine(x: Value, y: Value) -> Value:
-        return scalar.apply(reduction.function, [x, y], dtype)
-
-    def finish(p: Point, total: Value) -> None:
-        p.known.update(dict.fromkeys(results, cast(total, reduction.dtype)))
-        p.store_all()
-
-    def accumulate(p: Point, carried: list[Value]) -> list[Value]:
-        [total], [term] = carried, p.evaluate(reduction.args)
-        total = combine(total, cast(term, dtype).splat(p.width).padded(total.width, neutral))
-        if reduction.running:
-            finish(p, total)
-        return [total]
-
-    def one_result(p: Point, _: list[Value]) -> None:
-        start = code.constant(neutral, dtype, p.width if across_results else width)
-        [total] = nest(
-            p, inner, 1 if across_results else width, accumulate, reduction.args, [start]
-        )
-        while total.width > p.width:
-            lanes = range(total.width)
-            total = combine(
-                total.shuffle(lanes[: total.width // 2]), total.shuffle(lanes[total.width // 2 :])
-            )
-        if not reduction.running:
-            finish(p, total)
-
-    nest(point, outer, width if across_results else 1, one_result)
+def size_of(loops: Loops) -> int:
+    return math.prod(extent for _, extent in loops)

@@ -117,7 +117,7 @@ def _emit(body: Body, kernel: Kernel, block: str) -> int:
         return ProductCode(Point(body, Geometry(first)), block).blocks
     if not isinstance(kernel, Region):
         return StageCode(Point(body, Geometry(first)), first.extents, block).blocks
-    counts = [-(-tiling.length // tile) for tiling, tile in kernel.tilings]
+    counts = [loop.count for loop in kernel.loops]
     numbers = body.digits(block, counts)
     for x in dict.fromkeys(x.memory for x, _ in ir.uses(kernel)):
         if x.tile is not None:
@@ -130,17 +130,18 @@ def _emit(body: Body, kernel: Kernel, block: str) -> int:
     def tiles(lengths: list[int]) -> None:
         for position, stage in enumerate(kernel.stages):
             origin, extents = Point(body, Geometry(stage)), list(stage.extents)
-            for (tiling, tile), number, length in zip(kernel.tilings, numbers, lengths):
-                dim = tiling.dims[position]
-                scale = extents[dim] // tiling.length
+            for loop, number, length in zip(kernel.loops, numbers, lengths):
+                dim, tile = loop.dims[position], loop.tile
+                assert dim is not None
+                scale = extents[dim] // loop.length
                 origin.units[dim], extents[dim] = tile * scale, length * scale
                 origin.position[dim] = body.let("I", f"{number} * {tile * scale}")
             if position:
                 body.add("__syncthreads();")
             StageCode(origin, extents, None)
 
-    lengths = [tile for _, tile in kernel.tilings]
-    if kernel.tilings and (rest := kernel.tilings[-1][0].length % lengths[-1]):
+    lengths = [loop.tile for loop in kernel.loops]
+    if kernel.loops and (rest := kernel.loops[-1].length % lengths[-1]):
         with body.block(f"if ({numbers[-1]} < {counts[-1] - 1})"):
             tiles(lengths)
         with body.block("else"):

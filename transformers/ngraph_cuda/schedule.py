@@ -9,7 +9,7 @@ from collections.abc import Set
 from dataclasses import dataclass, field
 
 from ngraph import ir as tensors
-from ngraph.schedule.ir import Buffer, Kernel, Nested, Product, Stage, Step, uses
+from ngraph.schedule.ir import Buffer, Kernel, Nested, Product, Stage, Step, TileLoop, uses
 from ngraph.schedule.layout import as_reduction, operation_count
 from ngraph.schedule.target import Target
 from ngraph.schedule.tiling import Tiling, Uses, conflict, take_stages
@@ -39,10 +39,7 @@ class LibraryCall(Kernel):
 
 @dataclass(eq=False)
 class Region(Kernel):
-    """A block takes a tile through all the stages. Without tilings, there is one block."""
-
-    # Each with the parts that a tile has of it. Only the last may leave a rest.
-    tilings: list[tuple[Tiling, int]] = field(kw_only=True)
+    """A block takes a tile through all the stages. Only the last loop may leave a rest."""
 
 
 @dataclass(eq=False)
@@ -73,7 +70,7 @@ def _crossing(tilings: list[Tiling]) -> list[Tiling]:
     """Cuts along different dims, which can all be made at once, from the outermost in."""
     chosen: list[Tiling] = []
     for tiling in sorted(tilings, key=_most_tiles, reverse=True):
-        is_new = all(a != b for other in chosen for a, b in zip(tiling.dims, other.dims))
+        is_new = tiling.crosses(chosen)
         if is_new and (
             _tile_multiple(tiling) == 1 or all(_tile_multiple(other) == 1 for other in chosen)
         ):
@@ -157,7 +154,7 @@ class _Launches:
         for stage in stages:
             if isinstance(stage.core, Product):
                 stage.core = as_reduction(stage.core)
-        return Region(stages, tilings=self._tiles(tilings)) if stages[1:] else Kernel(stages)
+        return Region(stages, self._tiles(tilings)) if stages[1:] else Kernel(stages)
 
     def _tilings_with(self, tilings: list[Tiling], stage: Stage) -> list[Tiling]:
         """None are left if a block would have too much to do."""
@@ -177,7 +174,7 @@ class _Launches:
             else []
         )
 
-    def _tiles(self, tilings: list[Tiling]) -> list[tuple[Tiling, int]]:
+    def _tiles(self, tilings: list[Tiling]) -> list[TileLoop]:
         tiles: list[tuple[Tiling, int]] = []
         points = max(map(_points, tilings[0].stages)) if tilings else 0
         wanted = min(max(points // BUSY_BLOCKS, THREADS), self._tiny)
@@ -195,21 +192,14 @@ class _Launches:
                 )
                 if tiles[-1][1] > 1:
                     break
-        private, room = (
-            [self._uses.private(tiling) for tiling, _ in tiles],
-            self._target.cache_bytes,
-        )
-        for buffer in private[0] if private else ():
-            if all(buffer in own for own in private):
-                buffer.tile = {
-                    own[buffer]: buffer.shape[own[buffer]] // tiling.length * tile
-                    for own, (tiling, tile) in zip(private, tiles)
-                }
-                if buffer.nbytes + 16 <= room:
-                    room -= buffer.nbytes + 16
-                else:
-                    buffer.tile = None
-        return tiles
+        room = self._target.cache_bytes
+        for buffer, lengths in self._uses.tiles(tiles).items():
+            buffer.tile = lengths
+            if buffer.nbytes + 16 <= room:
+                room -= buffer.nbytes + 16
+            else:
+                buffer.tile = None
+        return [tiling.loop(tile) for tiling, tile in tiles]
 
     def _bundled(self, steps: list[Step]) -> list[Step]:
         """Small kernels wait until they are needed, and all that are needed then go together."""

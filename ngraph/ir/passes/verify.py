@@ -111,9 +111,8 @@ def _is_valid(node: Node, function: Function) -> bool:
             return _types((node,)) == _types(inputs[:1])
         case ir.Control():
             return _fits_its_bodies(node.primitive, inputs)
-        case ir.CallOut() | ir.Undefined():
-            return True
-    return False
+    # The rest, and the scheduler's own primitives, put no conditions on their inputs.
+    return True
 
 
 def verify(function: Function, stage: str, like: Function | None = None) -> None:
