@@ -47,6 +47,13 @@ PARTIAL_SUMS, PARTS = 2**21, 2**14
 # Terms up to which float32 partial sums of a contraction stay accurate.
 LONGEST_PRODUCT = 2**17
 
+# Cycles to transform a vector for Winograd's algorithm, measured on `resnet`.
+WINOGRAD_TRANSFORM_CYCLES = 3
+# Patches that repay reading the filter, patches in one sum, and channels in one; tuned on `resnet`.
+WINOGRAD_PATCHES, WINOGRAD_TERMS, WINOGRAD_DEPTH = 24, 48, 256
+# In multiples of `cache_bytes`: a task's part of a filter, and of its gradient; tuned on `resnet18`.
+WINOGRAD_FILTER_CACHES, WINOGRAD_SUM_CACHES = 8, 4
+
 
 class Costs:
     """The thresholds that follow a target's `task_work`, so that tests can shrink them all."""
@@ -75,5 +82,7 @@ class Costs:
         self.streamed_elements = min(1024, work)
         # Elements of a tensor that is too large to stay in the cache between two stages.
         self.uncached_elements = target.cache_bytes // 4
+        # How much quicker Winograd's algorithm must seem, as it shares a region with no stage.
+        self.winograd_gain = min(1.3, work / 1024)
         self.tile_rows = min(TILE_ROWS, work // 2)
         self.loop_tile_rows = min(LOOP_TILE_ROWS, work // 2)

@@ -29,6 +29,7 @@ from ngraph.schedule.ir import (
 )
 from ngraph.schedule.relayout import invariants_of
 from ngraph.schedule.target import Target
+from ngraph.schedule.winograd import as_winograd
 from ngraph.util.dtypes import FLOAT32, is_float
 
 
@@ -211,7 +212,9 @@ def as_reduction(product: Product) -> Reduction:
     )
 
 
-def _vector_candidates(stage: Stage) -> Sequence[int]:
+def _vector_candidates(stage: Stage, target: Target) -> Sequence[int]:
+    if convolution := as_winograd(stage, target):
+        return [convolution.column]
     core = stage.core
     if isinstance(core, Product):
         left, right = (x.dims & set(range(stage.rank)) for x in core.args if isinstance(x, Access))
@@ -263,7 +266,7 @@ def choose_layouts(steps: list[Step], external: Sequence[Buffer], target: Target
             stage = ready.pop()
             if not stage.order:
                 chooser = _Chooser(stage, target, stepped, readers, invariants.get(stage, set()))
-                chooser.choose(_vector_candidates(stage))
+                chooser.choose(_vector_candidates(stage, target))
                 owners = [x.buffer.layout_owner for x in stage.accesses if _is_fixed(x.buffer)]
                 ready += [other for owner in owners for other in waiting.pop(owner, ())]
 

@@ -25,6 +25,7 @@ from ngraph.schedule.layout import work_of
 from ngraph.schedule.relayout import copy_repeated_factors
 from ngraph.schedule.target import Target
 from ngraph.schedule.tiling import Tiling, Uses, take_stages
+from ngraph.schedule.winograd import as_winograd
 
 
 def _is_product(stage: Stage) -> bool:
@@ -93,7 +94,7 @@ class _Regions:
         )
 
     def _may_share(self, stage: Stage) -> bool:
-        if self._is_sharded_scatter(stage):
+        if self._is_sharded_scatter(stage) or as_winograd(stage, self.target):
             return False
         # Small products gain nothing from tiles, and alone their code is often the same.
         return not _is_product(stage) or self._is_large([stage])
@@ -130,7 +131,9 @@ class _Regions:
         step_work = sum(map(self.work, stages))
         if not len(stages) == len(body) <= costs.LOOP_STAGES or target.threads == 1:
             return None
-        if step_work * loop.count < self.costs.parallel_work:
+        # Which algorithm a convolution takes must not depend on the threads.
+        is_winograd = any(as_winograd(stage, target) for stage in stages)
+        if is_winograd or step_work * loop.count < self.costs.parallel_work:
             return None
         tilings = [Tiling()]
         for stage in stages:

@@ -5,7 +5,7 @@ import os
 from ngraph.ir import Program
 from ngraph.transformers import Transformer
 from ngraph.transformers.explanation import after_each
-from ngraph.util import launch
+from ngraph.util import checks, launch
 from ngraph_cpu.binding import Placements
 from ngraph_cpu.executable import CPUExecutable
 from ngraph_cpu.machine import Machine
@@ -30,17 +30,25 @@ def _thread_count(threads: int | None) -> int:
 class CPUTransformer(Transformer):
     """`threads` defaults to NGRAPH_THREADS, or else to the cores that the process may use.
 
-    `isa`, or NGRAPH_CPU_ISA, limits the code to "avx512", "avx2", "sse2" or "neon".
+    `isa`, or NGRAPH_CPU_ISA, limits the code to "avx512", "avx2", "sse2" or "neon". With
+    `winograd=False`, or NGRAPH_WINOGRAD=0, every convolution is summed directly.
     """
 
     transformer_name = "cpu"
 
     def __init__(
-        self, threads: int | None = None, isa: str | None = None, check_finite: bool = False
+        self,
+        threads: int | None = None,
+        isa: str | None = None,
+        check_finite: bool = False,
+        winograd: bool | None = None,
     ) -> None:
         super().__init__(check_finite)
         self.machine = Machine.host(isa or os.environ.get("NGRAPH_CPU_ISA") or None)
-        self.target = self.machine.target(_thread_count(threads))
+        if winograd is None:
+            setting = os.environ.get("NGRAPH_WINOGRAD") or "1"
+            winograd = checks.one_of("0", "1")("NGRAPH_WINOGRAD", setting) == "1"
+        self.target = self.machine.target(_thread_count(threads), checks.flag("winograd", winograd))
         # For testing the compiler: any access beyond a buffer then crashes the process.
         self.guard_pages = False
         self._placements = Placements()

@@ -22,7 +22,7 @@ def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def _even_part(length: int, most: int) -> int:
+def even_part(length: int, most: int) -> int:
     """The size of the fewest equal parts, of at most `most`, that cover `length`."""
     return ceil_div(length, ceil_div(length, max(most, 1)))
 
@@ -75,7 +75,7 @@ class Blocking:
         terms, most = self.terms, self.target.reduction_block
         self.cut = next(n for n in range(len(terms)) if size_of(terms[n + 1 :]) <= most)
         within = size_of(terms[self.cut + 1 :])
-        self.cut_length = _even_part(terms[self.cut][1], most // within)
+        self.cut_length = even_part(terms[self.cut][1], most // within)
         self.depth = self.cut_length * within
         self.adds = self.depth < size_of(terms)
 
@@ -96,7 +96,7 @@ class Blocking:
         per_block = (
             panels if wanted == 1 else max(round(square / self.panel), ceil_div(panels, packers))
         )
-        per_block = _even_part(panels, min(fitting, per_block))
+        per_block = even_part(panels, min(fitting, per_block))
         self.block = per_block * self.panel
         self.column_blocks = ceil_div(panels, per_block)
         most_tiles = ceil_div(self.row_tiles, ceil_div(wanted, self.column_blocks))
@@ -104,9 +104,11 @@ class Blocking:
             most_tiles = min(
                 most_tiles, target.cache_bytes // (self.height * self.block * itemsize)
             )
-        self.tiles_per_task = _even_part(self.row_tiles, most_tiles)
+        self.tiles_per_task = even_part(self.row_tiles, most_tiles)
         self.row_blocks = ceil_div(self.row_tiles, self.tiles_per_task)
         self.tasks = batches * self.column_blocks * self.row_blocks
+        # The tasks in a row that share a packed `b`.
+        self.run = 1 if self.adds else self.row_blocks
         self.parallel = work >= costs.Costs(target).parallel_work
 
     def _lines_between_terms(self, factor: Load) -> float:
@@ -122,6 +124,7 @@ class Blocking:
         is_whole = self.b.buffer.is_copy or self.columns[1] % self.lanes == 0
         is_readable = addresses[self.b].step(column) == 1 and is_whole
         self.packs_b = not is_readable or (self._are_far_apart(self.b) and self.tiles_per_task > 8)
+        self.run = self.run if self.packs_b else 1
         is_reused = self.block > self.panel and self._lines_between_terms(self.a) > 1
         self.packs_a = is_reused or self._are_far_apart(self.a)
 

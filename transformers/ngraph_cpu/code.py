@@ -341,6 +341,30 @@ class Code:
         self._enter(f"{head}.end")
         return results
 
+    def fill(self, pointer: str, vector: Value, count: int) -> None:
+        """Store `vector` over `count` elements, and to the end of the last one."""
+        self.loop(
+            0,
+            count,
+            vector.width,
+            lambda i, _: self.store(self.offset(pointer, vector.dtype, i), vector),
+        )
+
+    def in_parts(self, length: int, part: int, body: Callable[[Value, int], None]) -> None:
+        """Call `body(start, length)` for each part. A short last one has code of its own."""
+        if whole := length - length % part:
+            self.loop(0, whole, part, lambda start, _: body(start, part))
+        if whole < length:
+            body(self.integer(whole), length - whole)
+
+    def for_part(self, number: Value, length: int, part: int, body: Callable[[int], None]) -> None:
+        """Call `body` with the length of the part of this number."""
+        whole, rest = divmod(length, part)
+        if whole and rest:
+            self.branch(number < whole, lambda: body(part), lambda: body(rest))
+        else:
+            body(rest or part)
+
     def branch(
         self,
         condition: Value,

@@ -227,8 +227,7 @@ class Contraction(Blocking):
                 )
                 panel = column.binary("udiv", self.panel)
                 ahead = code.offset(self.ahead, INT64, panel * depth)
-                pointers = a, b, code.offset(tile.sums, dtype, column), ahead
-                code.call("void", kernel.define(code.module), [f"ptr {x}" for x in pointers])
+                kernel.call(code, a, b, code.offset(tile.sums, dtype, column), ahead)
 
             self._each_panel(width, sum_panel)
             if not self.adds:

@@ -11,6 +11,7 @@ from ngraph.schedule import ir
 from ngraph.schedule.ir import Buffer, Kernel, TileLoop
 from ngraph.schedule.target import Target
 from ngraph.schedule.tiling import Span, span_of
+from ngraph.schedule.winograd import as_winograd
 from ngraph.util.alignment import aligned
 from ngraph.util.dtypes import INT32, INT64
 from ngraph_cpu.casts import cast
@@ -21,6 +22,7 @@ from ngraph_cpu.point import Frame, Point
 from ngraph_cpu.prefetch import CACHE_LINE, Runs, is_far
 from ngraph_cpu.reduction import emit_reduction
 from ngraph_cpu.runtime import LAUNCHES_SLOT
+from ngraph_cpu.winograd import Winograd, winograd
 
 _BYTE = np.dtype(np.uint8)
 _PARAMETERS = "ptr %table, ptr %slots, i64 %task, ptr %scratch"
@@ -72,16 +74,17 @@ class KernelFunction:
         self.scratch_bytes, self.tasks, self.parallel = self._private_bytes, 1, kernel.parallel
         [first, *_] = kernel.stages
         if isinstance(first.core, ir.Product) and not kernel.loops:
-            contraction = Contraction(
-                Point(Frame(code, first, self._pointers)), first.extents, target
-            )
-            self.reuses_packing = (
-                contraction.packs_b and not contraction.adds and contraction.row_blocks > 1
-            )
-            is_new = self._is_new(contraction.row_blocks) if self.reuses_packing else None
-            contraction.emit(self._task, code.offset("%scratch", _BYTE, CACHE_LINE), is_new)
-            self.tasks, self.parallel = contraction.tasks, contraction.parallel
-            self.scratch_bytes += contraction.scratch_bytes
+            frame = Frame(code, first, self._pointers)
+            own: Winograd | Contraction
+            if convolution := as_winograd(first, target):
+                own = winograd(frame, convolution, target)
+            else:
+                own = Contraction(Point(frame), first.extents, target)
+            self.reuses_packing = own.run > 1
+            is_new = self._is_new(own.run) if self.reuses_packing else None
+            own.emit(self._task, code.offset("%scratch", _BYTE, CACHE_LINE), is_new)
+            self.tasks, self.parallel = own.tasks, own.parallel
+            self.scratch_bytes += own.scratch_bytes
         elif kernel.shards > 1:
             self.tasks = kernel.shards
             emit_scatter_shard(
@@ -111,15 +114,13 @@ class KernelFunction:
         if not numbers:
             return body(tile)
         (loop, number), *others = numbers
-        whole, rest = divmod(loop.length, loop.tile)
-
-        def with_length(length: int) -> Callable[[], None]:
-            own = _Extent(loop, number * loop.tile, length)
-            return lambda: self._each_length(others, [*tile, own], body)
-
-        if rest and whole:
-            return self._code.branch(number < whole, with_length(loop.tile), with_length(rest))
-        return with_length(rest or loop.tile)()
+        start = number * loop.tile
+        return self._code.for_part(
+            number,
+            loop.length,
+            loop.tile,
+            lambda length: self._each_length(others, [*tile, _Extent(loop, start, length)], body),
+        )
 
     def _tile(self, tile: list[_Extent]) -> None:
         code, loop = self._code, self._loop

@@ -85,7 +85,7 @@ class Machine:
     def vector_bytes(self) -> int:
         return _INSTRUCTION_SETS[self.isa][3]
 
-    def target(self, threads: int) -> Target:
+    def target(self, threads: int, winograd: bool = True) -> Target:
         return Target(
             self.vector_bytes,
             _INSTRUCTION_SETS[self.isa][4],
@@ -94,7 +94,7 @@ class Machine:
             most_parts=64,
             sibling_reductions=4,
             has_blockwise=True,
-            winograd=True,
+            winograd=winograd,
         )
 
     @property

@@ -53,12 +53,12 @@ class Microkernel:
     terms: tuple[Term, ...]
     sums_stride: int
     adds: bool
-    prefetches: bool
+    prefetches: bool = False
 
-    def define(self, module: Module) -> str:
-        if self not in module.made:
-            module.made[self] = self._written(module)
-        return module.made[self]
+    def call(self, code: Code, a: str, b: str, sums: str, ahead: str = "null") -> None:
+        if self not in (made := code.module.made):
+            made[self] = self._written(code.module)
+        code.call("void", made[self], [f"ptr {x}" for x in (a, b, sums, ahead)])
 
     def _written(self, module: Module) -> str:
         code, dtype = Code(module, is_hot=True), self.dtype

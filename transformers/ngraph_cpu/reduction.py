@@ -176,8 +176,7 @@ class _Loops:
                 code.store(pointer, total)
 
         if not (self.is_fused and is_one_run):
-            start = code.constant(self.neutral, held, width)
-            code.loop(0, size, width, lambda i, _: code.store(code.offset(memory, held, i), start))
+            code.fill(memory, code.constant(self.neutral, held, width), size)
         cut = next(n for n in range(len(terms)) if size_of(terms[n + 1 :]) <= run)
 
         def one_run(p: Point, extent: int) -> None:
