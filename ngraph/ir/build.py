@@ -1,5 +1,6 @@
 """Constructors of tensor IR nodes. They work out shapes and dtypes, and keep views canonical."""
 
+import functools
 import math
 import threading
 from collections.abc import Callable, Sequence
@@ -190,3 +191,20 @@ def call_out(
     types: Sequence[tuple[Shape, DType]],
 ) -> list[Node]:
     return results(ir.CallOut(name, function, tuple(types)), inputs)
+
+
+@functools.cache
+def _sorter(count: int, is_falling: bool) -> Callable[[Array], list[Array]]:
+    def order(x: Array) -> list[Array]:
+        if not is_falling:
+            return [np.argsort(x, kind="stable")[..., :count]]
+        # Reversing twice keeps equal elements in order, and negates nothing that could overflow.
+        return [x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., :count]]
+
+    return order
+
+
+def sort_order(x: Node, count: int, is_falling: bool) -> Node:
+    """Along the last dim, the positions of the `count` least or greatest elements, in order."""
+    types = (((*x.shape[:-1], count), INT64),)
+    return results(ir.Sort("argsort", _sorter(count, is_falling), types, is_falling), [x])[0]

@@ -36,6 +36,8 @@ class Fingerprint:
                 return self._bind(primitive) if node.shape else data
             case ir.CheckIndices(length, wraps):
                 return self._bind(primitive), length, wraps
+            case ir.Sort():
+                return primitive, primitive.types
             case ir.CallOut():
                 return self._bind(primitive), primitive.name, primitive.types
             case ir.Control():

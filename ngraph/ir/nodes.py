@@ -187,6 +187,16 @@ class Collective(CallOut):
         return self.name == "wait"
 
 
+@dataclass(frozen=True)
+class Sort(CallOut):
+    """The first positions of a stable sort of the last dim, where NaN is the greatest.
+
+    A back end may do this itself.
+    """
+
+    is_falling: bool
+
+
 class Control(MultiResult):
     """A primitive that runs other functions. They see nothing but their own inputs."""
 

@@ -47,12 +47,27 @@ PARTIAL_SUMS, PARTS = 2**21, 2**14
 # Terms up to which float32 partial sums of a contraction stay accurate.
 LONGEST_PRODUCT = 2**17
 
+# The columns that a block of a product should have, and the terms that it has in any case, as its
+# sums go to memory after those; tuned on a square product of side 2,048.
+BLOCK_COLUMNS, BLOCK_TERMS = 160, 256
+# In multiples of `cache_bytes`: a task's sums, and a factor that is streamed from memory.
+SUM_CACHES, STREAMED_CACHES = 4, 8
+# The most rows of a product that streams a factor, and the terms that it reads side by side.
+STREAMED_ROWS, STREAMED_TERMS = 16, 16
+# Terms in a block of a grouped product's sum, which are all packed even where a group ends sooner.
+RAGGED_TERMS = 128
+# Cycles to hand out a task, and the share of one that threads wait at the end; tuned on `mlp`.
+TASK_CYCLES, LAST_TASK_WAIT = 1000, 0.2
+
 # Cycles to transform a vector for Winograd's algorithm, measured on `resnet`.
 WINOGRAD_TRANSFORM_CYCLES = 3
 # Patches that repay reading the filter, patches in one sum, and channels in one; tuned on `resnet`.
 WINOGRAD_PATCHES, WINOGRAD_TERMS, WINOGRAD_DEPTH = 24, 48, 256
 # In multiples of `cache_bytes`: a task's part of a filter, and of its gradient; tuned on `resnet18`.
 WINOGRAD_FILTER_CACHES, WINOGRAD_SUM_CACHES = 8, 4
+
+# Blocks of keys that a band should span, so that few are computed in vain; tuned on `long_context`.
+BLOCKS_IN_A_BAND = 12
 
 
 class Costs:
@@ -84,5 +99,11 @@ class Costs:
         self.uncached_elements = target.cache_bytes // 4
         # How much quicker Winograd's algorithm must seem, as it shares a region with no stage.
         self.winograd_gain = min(1.3, work / 1024)
+        # How many times its factors a product must be to be recomputed by blocks; tuned on `gpt`.
+        self.pairwise_growth = min(2, work / 64)
+        # The queries and the most keys of such a block, whose few tensors fit the second cache.
+        self.block_queries, self.block_keys = min(64, work), min(256, 2 * work)
+        # Elements of a gathered matrix that repay sorting the rows that use it.
+        self.grouped_elements = min(256, work)
         self.tile_rows = min(TILE_ROWS, work // 2)
         self.loop_tile_rows = min(LOOP_TILE_ROWS, work // 2)

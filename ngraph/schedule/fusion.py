@@ -7,17 +7,22 @@ an activation or a whole optimizer rule ends up in the epilogue of a contraction
 
 import heapq
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
+from ngraph.schedule.grouped import GroupedContract
+from ngraph.schedule.ir import GroupedProduct
 from ngraph import ir
 from ngraph.ir import Function, Node
 from ngraph.ir.affine import Index, compose, identity_index
 from ngraph.schedule import costs
 from ngraph.schedule import ir as kernels
 from ngraph.schedule.assembly import Assemble
+from ngraph.schedule.blockwise import Blockwise
 from ngraph.schedule.copies import drop_unread_stores, elide_copies, store_parts_in_place
 from ngraph.schedule.ir import Buffer, Product, Reduced, Reduction, Stage, Step, Store
 from ngraph.schedule.placement import Placement, is_elementwise
 from ngraph.schedule.stages import StageBuilder, indirect_index
+from ngraph.schedule.sweeps import mark_stages
 from ngraph.schedule.target import Target
 
 _ALIASES = (ir.Input, ir.Constant, ir.Reshape, ir.CheckIndices, ir.After)
@@ -227,6 +232,8 @@ class _Scheduler:
                 )
                 stage.stage.core = Product(node.dtype, factors)
                 stage.produce(node, stage.index[:rank], Reduced(node.dtype, ()), buffer)
+            case GroupedContract(sums_rows):
+                self._grouped(node, sums_rows, buffer)
             case ir.CumulativeSum(dim):
                 stage = self._begin(node.shape, [dim])
                 operand = stage.value(inputs[0], stage.index)
@@ -259,7 +266,37 @@ class _Scheduler:
                 self._open = stage = self._begin(node.shape)
                 stage.produce(node, stage.index, stage.compute(node, stage.index), buffer)
 
+    def _grouped(self, node: Node, sums_rows: bool, buffer: Buffer) -> None:
+        x, y, starts = node.inputs
+        if sums_rows:
+            self._open = stage = self._begin((*node.shape, x.shape[0]), [3])
+            group, row, column, term = stage.index
+            places: list[Index] = [(term, row), (term, column)]
+            kept: Index = (group, row, column)
+        else:
+            stage = self._begin((y.shape[0], *node.shape, x.shape[1]), [3])
+            group, row, column, term = stage.index
+            places, kept = [(row, term), (group, term, column)], (row, column)
+        places += [(group,), (group._replace(offset=1),)]
+        loads = tuple(map(stage.load, (x, y, starts, starts), places))
+        stage.stage.core = GroupedProduct(node.dtype, loads, groups=0, rows=3 if sums_rows else 1)
+        stage.produce(node, kept, Reduced(node.dtype, ()), buffer)
+
+    def _blockwise(self, primitive: Blockwise, inputs: list[Buffer]) -> list[Buffer]:
+        [body] = primitive.bodies
+        inner = _Scheduler(body, inputs, replace(self._machine, sibling_reductions=1))
+        inner.run([])
+        outputs = [inner._buffers[x] for x in body.outputs]
+        steps = drop_unread_stores(inner.steps, inner.temporaries.difference(outputs))
+        stages = [step for step in steps if isinstance(step, Stage)]
+        self._open = None
+        self.steps += [*mark_stages(stages, primitive), *stages]
+        self.temporaries |= inner.temporaries
+        return outputs
+
     def _call(self, node: Node, primitive: ir.MultiResult) -> list[Buffer]:
+        if isinstance(primitive, Blockwise):
+            return self._blockwise(primitive, [self._buffers[x] for x in node.inputs])
         outputs = [
             self._temporary(Node(ir.Result(n), (node,), *type_, node.source))
             for n, type_ in enumerate(primitive.types)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ngraph import ir
 from ngraph.ir import Node, Shape
@@ -179,7 +179,15 @@ class Product(Expr):
 
     @property
     def factors(self) -> list[Load]:
-        return [x for x in self.args if isinstance(x, Load)]
+        return [x for x in self.args[:2] if isinstance(x, Load)]
+
+
+@dataclass(eq=False)
+class GroupedProduct(Product):
+    """At each position of the dim `groups`, the dim `rows` runs only between two further loads."""
+
+    groups: int
+    rows: int
 
 
 def subexpressions(roots: Iterable[Expr]) -> list[Expr]:
@@ -201,6 +209,8 @@ class Stage:
     order: tuple[int, ...] = ()
     # The lines of the user's program that it computes.
     sources: set[Source] = field(default_factory=set)
+    # In a `Blockwise` node: that primitive, and this stage's dim for each of its dims, if any.
+    blockwise: tuple[Any, tuple[int | None, ...]] | None = None
     _walked: tuple[Sequence[Expr], list[Expr]] = field(default_factory=lambda: ((), []))
 
     @property
@@ -210,6 +220,11 @@ class Stage:
         if roots != self._walked[0]:
             self._walked = roots, subexpressions(roots)
         return self._walked[1]
+
+    @property
+    def points(self) -> int:
+        groups = self.extents[self.core.groups] if isinstance(self.core, GroupedProduct) else 1
+        return math.prod(self.extents) // groups
 
     @property
     def accesses(self) -> list[Access]:
@@ -245,6 +260,20 @@ class Kernel:
     spans_steps: bool = False
     # For a scatter of rows: the tasks, each of which makes all the updates of its own rows.
     shards: int = 1
+
+
+@dataclass(eq=False, kw_only=True)
+class BlockwiseKernel(Kernel):
+    """A task goes through the `serial` loops, and in those along `sweep` once for each phase."""
+
+    serial: list[TileLoop]
+    sweep: TileLoop
+    # Of each stage. One that `sweep` does not cut runs before its phase.
+    phases: list[int]
+    # Blocks are skipped unless some key's position, less that of some query, is within `band`.
+    keys: TileLoop
+    queries: TileLoop
+    band: tuple[int, int]
 
 
 @dataclass(eq=False)

@@ -7,6 +7,7 @@ far, then fixes the free buffers that it touches to suit itself.
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
+from ngraph.schedule.ir import GroupedProduct
 from ngraph.ir.scalar_functions import TRANSCENDENTAL
 from ngraph.schedule import costs
 from ngraph.schedule.ir import (
@@ -41,9 +42,9 @@ def operation_count(expressions: Iterable[Expr]) -> int:
 
 def work_of(stage: Stage) -> int:
     """In scalar operations, of which a product's multiply-add costs a fraction."""
-    points = math.prod(stage.extents)
+    points = stage.points
     if isinstance(stage.core, Product):
-        results = math.prod(stage.extents[: stage.rank])
+        results = min(math.prod(stage.extents[: stage.rank]), points)
         epilogue = results * operation_count(subexpressions(stage.stores))
         return points // costs.MULTIPLY_ADDS_PER_WORK + epilogue
     return points * operation_count(stage.expressions)
@@ -125,12 +126,11 @@ class _Chooser:
         return operation_count(expressions) / lanes + strided * costs.GATHER_CYCLES
 
     def _product_cost(self, dim: int, lanes: float) -> float:
-        assert self.stage.core is not None
+        assert isinstance(self.stage.core, Product)
         extents = self.stage.extents
         reduced = range(self.stage.rank, len(extents))
         cost = math.prod(extents) / lanes / 2
-        for factor in self.stage.core.args:
-            assert isinstance(factor, Access)
+        for factor in self.stage.core.factors:
             address = self.addresses.get(factor)
             lies_along_sum = address is None or any(address.step(d) == 1 for d in reduced)
             if dim not in factor.dims:
@@ -167,7 +167,7 @@ class _Chooser:
             base = [*range(stage.rank, len(base)), *(dim for dim in base if dim < stage.rank)]
         if isinstance(stage.core, Product):
             # Each matrix of a batch is then in one piece.
-            left, right = (x.dims for x in stage.core.args if isinstance(x, Access))
+            left, right = (x.dims for x in stage.core.factors)
             base.sort(key=lambda dim: not (dim < stage.rank and dim in left & right))
         orders = [
             [*(d for d in base if d != dim), dim] for dim in reversed(base) if dim in candidates
@@ -182,7 +182,7 @@ class _Chooser:
     def _fix_for(self, access: Access) -> None:
         stage = self.stage
         loops = list(stage.order)
-        if isinstance(stage.core, Product) and access in stage.core.args:
+        if isinstance(stage.core, Product) and access in stage.core.factors:
             # A factor is read along the vectors if it has their dim, and else along the sum.
             columns = {stage.order[-1]}
             if columns <= access.dims and stage.extents[stage.order[-1]] < 4 * self.lanes:
@@ -216,8 +216,10 @@ def _vector_candidates(stage: Stage, target: Target) -> Sequence[int]:
     if convolution := as_winograd(stage, target):
         return [convolution.column]
     core = stage.core
+    if isinstance(core, GroupedProduct):
+        return [dim for dim in range(stage.rank) if dim not in (core.groups, core.rows)]
     if isinstance(core, Product):
-        left, right = (x.dims & set(range(stage.rank)) for x in core.args if isinstance(x, Access))
+        left, right = (x.dims & set(range(stage.rank)) for x in core.factors)
         if left - right and right - left and is_float(core.dtype) and stage.extents[stage.rank :]:
             return sorted(left ^ right)
         # Without rows and columns nothing is reused, so there is nothing to tile for.

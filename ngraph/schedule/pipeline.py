@@ -2,10 +2,13 @@
 
 import functools
 from collections.abc import Callable, Set
+from typing import Any
 
+from ngraph.schedule.grouped import group_products
 from ngraph.ir import Program
 from ngraph.ir.passes import Pass, is_verifying, run_passes
 from ngraph.schedule.assembly import assemble_parts
+from ngraph.schedule.blockwise import compute_blockwise
 from ngraph.schedule.fusion import schedule_function
 from ngraph.schedule.ir import Buffer, Schedule, Step
 from ngraph.schedule.layout import choose_layouts
@@ -24,12 +27,11 @@ Grouping = Callable[[list[Step], Set[Buffer], Target], list[Step]]
 
 
 def passes_for(target: Target) -> list[Pass]:
-    split = functools.partial(split_long_reductions, target=target)
-    return [
-        functools.update_wrapper(split, split_long_reductions),
-        assemble_parts,
-        pad_before_windows,
-    ]
+    def bound(own: Callable[..., Any]) -> Pass:
+        return functools.update_wrapper(functools.partial(own, target=target), own)
+
+    own = [bound(group_products), bound(compute_blockwise)] if target.has_blockwise else []
+    return [*own, bound(split_long_reductions), assemble_parts, pad_before_windows]
 
 
 def make_schedule(program: Program, target: Target, group: Grouping = form_regions) -> Schedule:

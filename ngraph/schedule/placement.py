@@ -6,6 +6,7 @@ Every other node is inlined into the expression that uses it.
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from ngraph.schedule.grouped import GroupedContract
 from ngraph import ir
 from ngraph.ir import Function, Node
 from ngraph.ir.build import uniform_value
@@ -45,7 +46,7 @@ def _needed_in_memory(node: Node) -> Iterable[Node]:
         return x
 
     match node.primitive:
-        case ir.Contract():
+        case ir.Contract() | GroupedContract():
             return map(under_views, node.inputs)
         case ir.Gather():
             return [under_views(node.inputs[0])]

@@ -8,10 +8,12 @@ a convolution and its pooling, or all the steps of a recurrence for a slice of t
 import functools
 import math
 from collections.abc import Set
+from typing import cast
 
 from ngraph.schedule import costs
 from ngraph.schedule.ir import (
     Buffer,
+    GroupedProduct,
     Kernel,
     Load,
     Nested,
@@ -23,6 +25,7 @@ from ngraph.schedule.ir import (
 )
 from ngraph.schedule.layout import work_of
 from ngraph.schedule.relayout import copy_repeated_factors
+from ngraph.schedule.sweeps import blockwise_kernel
 from ngraph.schedule.target import Target
 from ngraph.schedule.tiling import Tiling, Uses, take_stages
 from ngraph.schedule.winograd import as_winograd
@@ -30,6 +33,10 @@ from ngraph.schedule.winograd import as_winograd
 
 def _is_product(stage: Stage) -> bool:
     return isinstance(stage.core, Product)
+
+
+def _owner_of(step: Step) -> object:
+    return step.blockwise[0] if isinstance(step, Stage) and step.blockwise else None
 
 
 class _Regions:
@@ -44,7 +51,12 @@ class _Regions:
         while pending:
             step = pending.pop()
             copies: list[Stage] = []
-            if isinstance(step, Stage):
+            if isinstance(step, Stage) and step.blockwise:
+                stages = [step]
+                while pending and _owner_of(pending[-1]) is _owner_of(step):
+                    stages.append(cast(Stage, pending.pop()))
+                step = blockwise_kernel(stages, self.target)
+            elif isinstance(step, Stage):
                 step = self._region_from(step, pending)
                 copies = copy_repeated_factors(step, self.target)
             elif isinstance(step, Nested):
@@ -93,8 +105,13 @@ class _Regions:
             and math.prod(stage.extents) >= self.costs.shared_scatter
         )
 
+    def _runs_alone(self, stage: Stage) -> bool:
+        """Whether it has an algorithm of its own, which tiles would change."""
+        is_grouped = isinstance(stage.core, GroupedProduct)
+        return is_grouped or bool(stage.blockwise or as_winograd(stage, self.target))
+
     def _may_share(self, stage: Stage) -> bool:
-        if self._is_sharded_scatter(stage) or as_winograd(stage, self.target):
+        if self._is_sharded_scatter(stage) or self._runs_alone(stage):
             return False
         # Small products gain nothing from tiles, and alone their code is often the same.
         return not _is_product(stage) or self._is_large([stage])
@@ -131,9 +148,7 @@ class _Regions:
         step_work = sum(map(self.work, stages))
         if not len(stages) == len(body) <= costs.LOOP_STAGES or target.threads == 1:
             return None
-        # Which algorithm a convolution takes must not depend on the threads.
-        is_winograd = any(as_winograd(stage, target) for stage in stages)
-        if is_winograd or step_work * loop.count < self.costs.parallel_work:
+        if any(map(self._runs_alone, stages)) or step_work * loop.count < self.costs.parallel_work:
             return None
         tilings = [Tiling()]
         for stage in stages:

@@ -78,9 +78,8 @@ def copy_repeated_factors(step: Kernel | Nested, target: Target) -> list[Stage]:
                 Stage(lengths, len(dims), None, [store], tuple(range(len(dims))), stage.sources)
             )
         load = Load(factor.dtype, (), copy, tuple(map(Affine.of, dims)))
-        stage.core = Product(
-            stage.core.dtype, tuple(load if x is factor else x for x in stage.core.args)
-        )
+        args = tuple(load if x is factor else x for x in stage.core.args)
+        stage.core = dataclasses.replace(stage.core, args=args)
         if isinstance(step, Nested):
             step.inputs.append(copy)
     return copies

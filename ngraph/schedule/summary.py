@@ -2,7 +2,16 @@
 
 import math
 
-from ngraph.schedule.ir import Apply, Kernel, Product, Reduction, Stage, Store, subexpressions
+from ngraph.schedule.ir import (
+    Apply,
+    BlockwiseKernel,
+    Kernel,
+    Product,
+    Reduction,
+    Stage,
+    Store,
+    subexpressions,
+)
 from ngraph.util.source import Source
 
 
@@ -33,14 +42,15 @@ def title(kernel: Kernel) -> str:
         )
         for reductions in (False, True)
     ]
-    return f"{'+'.join(map(_kind, kernel.stages))} {' over '.join(filter(None, loops))}".rstrip()
+    kinds = ["blockwise"] * isinstance(kernel, BlockwiseKernel) + list(map(_kind, kernel.stages))
+    return f"{'+'.join(kinds)} {' over '.join(filter(None, loops))}".rstrip()
 
 
 def flops(kernel: Kernel) -> int:
     """Each scalar function counts as one."""
     total = 0
     for stage in kernel.stages:
-        points = math.prod(stage.extents)
+        points = stage.points
         outer = sum(isinstance(x, Apply) for x in subexpressions(stage.stores))
         total += outer * (math.prod(stage.extents[: stage.rank]) if stage.core else points)
         if stage.core:

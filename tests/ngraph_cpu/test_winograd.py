@@ -37,7 +37,10 @@ def directly(x, w, dy):
 def data(batch, channels, filters, height, width):
     rng = np.random.default_rng(0)
     x = np.maximum(rng.normal(size=(batch, channels, height, width)), 0)
-    w, dy = rng.normal(size=(filters, channels, 3, 3)), rng.normal(size=(batch, filters, height, width))
+    w, dy = (
+        rng.normal(size=(filters, channels, 3, 3)),
+        rng.normal(size=(batch, filters, height, width)),
+    )
     return [a.astype(np.float32) for a in (x, w, dy)]
 
 

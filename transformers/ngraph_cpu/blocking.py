@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ngraph.ir.affine import row_major_strides
 from ngraph.schedule import costs
-from ngraph.schedule.ir import Access, Load, subexpressions
+from ngraph.schedule.ir import Access, GroupedProduct, Load, Product, subexpressions
 from ngraph.schedule.target import Target
 from ngraph_cpu.microkernel import register_tile
 from ngraph_cpu.nests import size_of
@@ -27,13 +27,24 @@ def even_part(length: int, most: int) -> int:
     return ceil_div(length, ceil_div(length, max(most, 1)))
 
 
+def _parts_of(length: int, most: int, shares: int) -> list[int]:
+    """Sizes of equal parts of `length` that are worth trying, from the largest of at most `most`."""
+    fewest = ceil_div(length, most)
+    counts = {*range(fewest, fewest + 4), *(2**n for n in range(shares.bit_length() + 1)), shares}
+    return sorted({ceil_div(length, n) for n in counts if n >= fewest}, reverse=True)
+
+
 class Blocking:
     def __init__(self, frame: Frame, extents: Sequence[int], target: Target) -> None:
         assert frame.stage.core is not None
         self.extents = extents
         self.frame, self.target, self.dtype = frame, target, frame.stage.core.dtype
         self.lanes = target.lanes(self.dtype)
+        core = frame.stage.core
+        # The dim whose bounds are read from memory, in a grouped product.
+        self.ragged = core.rows if isinstance(core, GroupedProduct) else None
         self._name_dims()
+        self.streams = self._is_streaming()
         _, self.height, vectors = self._tile_for(self.rows)
         self.panel = vectors * self.lanes
         self._cut_the_sum()
@@ -51,12 +62,12 @@ class Blocking:
 
     def _name_dims(self) -> None:
         frame, stage = self.frame, self.frame.stage
-        assert stage.core is not None
+        assert isinstance(stage.core, Product)
         loops = frame.merged((dim, self.extents[dim]) for dim in stage.order if dim < stage.rank)
-        self.columns = loops.pop()
-        factors = [x for x in stage.core.args if isinstance(x, Load)]
-        self.a, self.b = sorted(factors, key=lambda x: self.columns[0] in frame.dims[x])
-        self.row_loops = [loop for loop in loops if loop[0] not in frame.dims[self.b]]
+        self.columns = loops.pop() if self.extents[stage.order[-1]] > 1 else (stage.order[-1], 1)
+        self.a, self.b = sorted(stage.core.factors, key=lambda x: self.columns[0] in frame.dims[x])
+        own = frame.dims[self.a] - frame.dims[self.b]
+        self.row_loops = [loop for loop in loops if loop[0] in own]
         self.batch_loops = [loop for loop in loops if loop not in self.row_loops]
         # Where windows cancel out, no dim may be left to this factor alone.
         self.rows = min(
@@ -70,46 +81,77 @@ class Blocking:
         # These are not merged, or the layout of `b` would decide where the sum is cut.
         self.terms = [(dim, self.extents[dim]) for dim in reduced]
 
+    def _is_streaming(self) -> bool:
+        """With few rows, reading `b` is most of the time. So it is read in order, and not packed."""
+        stage, address = self.frame.stage, self.frame.addresses[self.b]
+        rows = math.prod(stage.extents[: stage.rank]) // stage.extents[stage.order[-1]]
+        is_large = self.b.buffer.nbytes > costs.STREAMED_CACHES * self.target.cache_bytes
+        is_in_order = address.step(stage.order[-1]) == 1 and self._are_far_apart(self.b)
+        return rows <= costs.STREAMED_ROWS and is_large and is_in_order
+
     def _cut_the_sum(self) -> None:
         """One loop of the sum is cut into blocks. Those outside it take a block per position."""
-        terms, most = self.terms, self.target.reduction_block
+        stage, terms = self.frame.stage, self.terms
+        own = self.frame.dims[self.b] - self.frame.dims[self.a]
+        columns = math.prod(stage.extents[dim] for dim in own if dim < stage.rank)
+        # A block of `b` stays in the second-level cache, and is wide enough to repay reading `a`.
+        fitting = self.target.cache_bytes // self.dtype.itemsize // min(columns, costs.BLOCK_COLUMNS)
+        most = min(self.target.reduction_block, max(fitting, costs.BLOCK_TERMS))
+        if self.streams:
+            most = min(most, costs.STREAMED_TERMS)
+        if self.ragged == terms[0][0]:
+            most = min(most, costs.RAGGED_TERMS)
         self.cut = next(n for n in range(len(terms)) if size_of(terms[n + 1 :]) <= most)
         within = size_of(terms[self.cut + 1 :])
         self.cut_length = even_part(terms[self.cut][1], most // within)
         self.depth = self.cut_length * within
-        self.adds = self.depth < size_of(terms)
+        self.adds = self.depth < size_of(terms) or self.ragged == terms[0][0]
 
     def _cut_the_result(self) -> None:
+        """Into the blocks of columns and of rows that should take the least time."""
         target, itemsize = self.target, self.dtype.itemsize
         batches, panels = size_of(self.batch_loops), ceil_div(self.columns[1], self.panel)
         self.row_tiles = size_of(self.row_loops) * ceil_div(self.rows[1], self.height)
+        tiles, terms = self.row_tiles, size_of(self.terms)
+        if self.ragged == self.rows[0]:
+            # A task has all the rows of a group. It is planned for twice the mean.
+            tiles = min(ceil_div(2 * tiles, batches), tiles)
+        elif self.ragged is not None:
+            terms = ceil_div(terms, batches)
         work = math.prod(self.extents) // costs.MULTIPLY_ADDS_PER_WORK
-        # More tasks even out the threads, but where the sum is cut, each packs for itself.
-        most = (2 if self.adds else 4) * target.threads
-        wanted = min(work // target.task_work, most) if target.threads > 1 else 1
-        wanted = ceil_div(max(wanted, 1), batches)
-        fitting = target.cache_bytes // (self.depth * self.panel * itemsize)
-        # Cutting columns makes each block read all of `a`. Cutting rows makes each thread pack all
-        # of `b`, or each task, if the sum is cut too.
-        packers = wanted if self.adds else min(wanted, target.threads)
-        square = math.sqrt(panels * self.panel * self.row_tiles * self.height / packers)
-        per_block = (
-            panels if wanted == 1 else max(round(square / self.panel), ceil_div(panels, packers))
-        )
-        per_block = even_part(panels, min(fitting, per_block))
-        self.block = per_block * self.panel
-        self.column_blocks = ceil_div(panels, per_block)
-        most_tiles = ceil_div(self.row_tiles, ceil_div(wanted, self.column_blocks))
-        if self.adds:
-            most_tiles = min(
-                most_tiles, target.cache_bytes // (self.height * self.block * itemsize)
-            )
-        self.tiles_per_task = even_part(self.row_tiles, most_tiles)
-        self.row_blocks = ceil_div(self.row_tiles, self.tiles_per_task)
-        self.tasks = batches * self.column_blocks * self.row_blocks
-        # The tasks in a row that share a packed `b`.
-        self.run = 1 if self.adds else self.row_blocks
         self.parallel = work >= costs.Costs(target).parallel_work
+        threads = target.threads if self.parallel else 1
+        # Cycles for each term: of a tile of sums, to pack a panel, and to fetch a tile's rows.
+        multiplying = self.height * self.panel / self.lanes / 2
+        packing = self.panel * (0 if self.streams else self._cycles_to_read(self.b, self.columns[0]))
+        fetching = self.height * self._cycles_to_read(self.a, self.terms[-1][0])
+
+        def cycles(choice: tuple[int, int]) -> float:
+            wide, high = choice
+            row_blocks = 1 if self.ragged == self.rows[0] else ceil_div(tiles, high)
+            turns = ceil_div(batches * ceil_div(panels, wide) * row_blocks, threads)
+            # Unless the sum is cut, a thread keeps what it has packed for its next task.
+            packs = turns if self.adds else ceil_div(turns, row_blocks)
+            task = terms * high * (wide * multiplying + fetching) + costs.TASK_CYCLES
+            waiting = costs.LAST_TASK_WAIT * (threads > 1)
+            return (turns + waiting) * task + packs * terms * wide * packing
+
+        widest = max(target.cache_bytes // (self.depth * self.panel * itemsize), 1)
+        choices = []
+        for wide in _parts_of(panels, widest, threads):
+            room = costs.SUM_CACHES * target.cache_bytes // (self.height * wide * self.panel * itemsize)
+            highest = max(room, 1) if self.adds else tiles
+            is_fixed = self.ragged == self.rows[0]
+            highs = [min(tiles, highest)] if is_fixed else _parts_of(tiles, highest, 8 * threads)
+            choices += [(wide, high) for high in highs]
+        wide, self.tiles_per_task = min(choices, key=cycles)
+        self.block, self.column_blocks = wide * self.panel, ceil_div(panels, wide)
+        self.row_blocks = 1 if self.ragged == self.rows[0] else ceil_div(tiles, self.tiles_per_task)
+        self.tasks = batches * self.column_blocks * self.row_blocks
+
+    def _cycles_to_read(self, factor: Load, dim: int) -> float:
+        is_in_order = abs(self.frame.addresses[factor].step(dim)) == 1
+        return costs.PACK_CYCLES if is_in_order else costs.TRANSPOSE_CYCLES
 
     def _lines_between_terms(self, factor: Load) -> float:
         stride = self.frame.addresses[factor].step(self.terms[-1][0])
@@ -123,10 +165,13 @@ class Blocking:
         addresses, column = self.frame.addresses, self.columns[0]
         is_whole = self.b.buffer.is_copy or self.columns[1] % self.lanes == 0
         is_readable = addresses[self.b].step(column) == 1 and is_whole
-        self.packs_b = not is_readable or (self._are_far_apart(self.b) and self.tiles_per_task > 8)
-        self.run = self.run if self.packs_b else 1
+        is_scattered = self._are_far_apart(self.b) and self.tiles_per_task > 8
+        self.packs_b = not is_readable or is_scattered
+        # The tasks in a row that share a packed `b`.
+        self.run = self.row_blocks if self.packs_b and not self.adds else 1
         is_reused = self.block > self.panel and self._lines_between_terms(self.a) > 1
-        self.packs_a = is_reused or self._are_far_apart(self.a)
+        is_near = self.a.buffer.memory.tile is not None
+        self.packs_a = (is_reused and not is_near) or self._are_far_apart(self.a)
 
     def _choose_prefetches(self) -> None:
         addresses, column, row = self.frame.addresses, self.columns[0], self.rows[0]

@@ -341,6 +341,14 @@ class Code:
         self._enter(f"{head}.end")
         return results
 
+    def loop_if_any(
+        self, start: Value, stop: Value, step: int, body: Callable[[Value, list[Value]], None]
+    ) -> None:
+        def run() -> None:
+            self.loop(start, stop, step, body)
+
+        self.branch(start < stop, run)
+
     def fill(self, pointer: str, vector: Value, count: int) -> None:
         """Store `vector` over `count` elements, and to the end of the last one."""
         self.loop(

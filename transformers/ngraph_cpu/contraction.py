@@ -15,7 +15,7 @@ from ngraph.util.dtypes import INT64
 from ngraph_cpu.blocking import Blocking, ceil_div
 from ngraph_cpu.code import Value, digits
 from ngraph_cpu.microkernel import Microkernel, Term
-from ngraph_cpu.nests import Loops, emit_elementwise, nest, size_of
+from ngraph_cpu.nests import Loops, blocks, emit_elementwise, nest, size_of
 from ngraph_cpu.point import Frame, Point
 from ngraph_cpu.prefetch import Runs, list_lines, share_of
 
@@ -27,6 +27,7 @@ class _Tile(NamedTuple):
     corner: Point
     sums: str
     skip: Value
+    stop: Value | int
 
 
 class Contraction(Blocking):
@@ -73,15 +74,25 @@ class Contraction(Blocking):
             point = point.moved(dim, position)
         self.first_tile = row_block * self.tiles_per_task
         self.last_tile = (self.first_tile + self.tiles_per_task).intrinsic("smin", self.row_tiles)
-        last_width = self.columns[1] - (self.column_blocks - 1) * self.block
-        if self.column_blocks == 1 or last_width == self.block:
-            self._column_block(point, last_width)
-        else:
-            code.branch(
-                column_block < self.column_blocks - 1,
-                lambda: self._column_block(point, self.block),
-                lambda: self._column_block(point, last_width),
-            )
+        # The rows that the tiles start from, and that they end before.
+        self.first_row, self.row_end = code.integer(0), code.integer(self.rows[1])
+        run = self._group if self.ragged == self.rows[0] else self._column_block
+        code.for_part(column_block, self.columns[1], self.block, lambda width: run(point, width))
+
+    def _bounds(self, point: Point) -> list[Value]:
+        assert self.frame.stage.core is not None
+        return Point(self.frame, point.position).evaluate(self.frame.stage.core.args[2:])
+
+    def _group(self, point: Point, width: int) -> None:
+        """The rows of a grouped product, as many at a time as there is room for."""
+        start, self.row_end = self._bounds(point)
+
+        def some_rows(first: Value, _: list[Value]) -> None:
+            tiles = (self.row_end - first + (self.height - 1)).binary("udiv", self.height)
+            self.first_row, self.last_tile = first, tiles.intrinsic("smin", self.tiles_per_task)
+            self._column_block(point, width)
+
+        self.code.loop_if_any(start, self.row_end, self.tiles_per_task * self.height, some_rows)
 
     def _column_block(self, point: Point, width: int) -> None:
         code = self.code
@@ -89,19 +100,23 @@ class Contraction(Blocking):
             self._sum_block(point, self.terms, width)
             return
         zeros = code.constant(0, self.dtype, self.lanes)
-        count = self.tiles_per_task * self.height * self.block
-        code.loop(
-            0,
-            count,
-            self.lanes,
-            lambda i, _: code.store(code.offset(self.sums, self.dtype, i), zeros),
-        )
-        dim, inner = self.terms[self.cut][0], self.terms[self.cut + 1 :]
+        code.fill(self.sums, zeros, self.tiles_per_task * self.height * self.block)
+        (dim, extent), inner = self.terms[self.cut], self.terms[self.cut + 1 :]
 
-        def block(p: Point, _: list[Value]) -> None:
-            self._sum_block(Point(self.frame, p.position), [(dim, p.width), *inner], width)
+        def block(p: Point, length: int) -> None:
+            self._sum_block(p, [(dim, length), *inner], width)
 
-        nest(point, self.terms[: self.cut + 1], self.cut_length, block, splits=False)
+        def ragged_block(first: Value, _: list[Value]) -> None:
+            # A whole block is packed, so one at the end starts early.
+            start = first.intrinsic("smin", extent - self.depth)
+            used = first - start, (stop - first).intrinsic("smin", self.depth)
+            self._sum_block(point.moved(dim, start), [(dim, self.depth)], width, used)
+
+        if self.ragged == dim:
+            first, stop = self._bounds(point)
+            code.loop_if_any(first, stop, self.depth, ragged_block)
+        else:
+            blocks(point, self.terms[: self.cut + 1], self.cut_length, block)
         self._each_tile(point, lambda tile: self._store_tile(tile, width))
 
     def _tile_at(self, point: Point, number: Value) -> _Tile:
@@ -109,7 +124,7 @@ class Contraction(Blocking):
         *outer, along = digits(
             number, [*(n for _, n in self.row_loops), ceil_div(extent, self.height)]
         )
-        start = along * self.height
+        start = along * self.height + self.first_row
         shifted = start.intrinsic("smin", extent - self.height)
         for (outer_dim, _), position in zip(self.row_loops, outer):
             point = point.moved(outer_dim, position)
@@ -117,20 +132,13 @@ class Contraction(Blocking):
         sums = self.code.offset(
             self.sums, self.dtype, within * (self.height * self.block) if self.adds else 0
         )
-        return _Tile(within, point.moved(dim, shifted), sums, start - shifted)
+        stop = (self.row_end - shifted).intrinsic("smin", self.height) if self.ragged == dim else self.height
+        return _Tile(within, point.moved(dim, shifted), sums, start - shifted, stop)
 
     def _each_tile(self, point: Point, body: Callable[[_Tile], None]) -> None:
         self.code.loop(
             self.first_tile, self.last_tile, 1, lambda n, _: body(self._tile_at(point, n))
         )
-
-    def _each_panel(self, width: int, body: Callable[[Value, int], None]) -> None:
-        """Call `body(first column, columns)`."""
-        whole = width - width % self.panel
-        if whole:
-            self.code.loop(0, whole, self.panel, lambda column, _: body(column, self.panel))
-        if whole < width:
-            body(self.code.integer(whole), width - whole)
 
     def _pack(self, point: Point, factor: Load, loops: Loops, pitch: int, place: str) -> None:
         """Copy a factor over `loops` to `place`. Runs of the last loop lie `pitch` apart."""
@@ -196,7 +204,8 @@ class Contraction(Blocking):
             *(share_of(runs, overall, self.tasks * self.tiles_per_task) for runs in self.later),
         ]
 
-    def _sum_block(self, point: Point, terms: Loops, width: int) -> None:
+    def _sum_block(self, point: Point, terms: Loops, width: int, used: tuple[Value, Value] | None = None) -> None:
+        """`used` gives the first term that counts, and how many do."""
         code, dtype, depth = self.code, self.dtype, size_of(terms)
 
         def sum_tile(tile: _Tile) -> None:
@@ -214,6 +223,11 @@ class Contraction(Blocking):
                     b = point.moved(self.columns[0], column).pointer(self.b)
                     b_strides = tuple(self.frame.addresses[self.b].step(dim) for dim, _ in terms)
                 loops = _joined(list(map(Term, (n for _, n in terms), a_strides, b_strides)))
+                rows = a
+                if used:
+                    rows = code.offset(a, dtype, used[0] * a_strides[0])
+                    b = code.offset(b, dtype, used[0] * b_strides[0])
+                    loops = (loops[0]._replace(extent=0),)
                 kernel = Microkernel(
                     dtype,
                     self.lanes,
@@ -227,14 +241,14 @@ class Contraction(Blocking):
                 )
                 panel = column.binary("udiv", self.panel)
                 ahead = code.offset(self.ahead, INT64, panel * depth)
-                kernel.call(code, a, b, code.offset(tile.sums, dtype, column), ahead)
+                kernel.call(code, rows, b, code.offset(tile.sums, dtype, column), ahead, used[1] if used else 0)
 
-            self._each_panel(width, sum_panel)
+            code.in_parts(width, self.panel, sum_panel)
             if not self.adds:
                 self._store_tile(tile, width)
 
         def pack() -> None:
-            self._each_panel(width, lambda *panel: self._pack_panel(point, terms, *panel))
+            code.in_parts(width, self.panel, lambda *panel: self._pack_panel(point, terms, *panel))
 
         if self._is_new is not None:
             code.branch(self._is_new, pack)
@@ -261,7 +275,7 @@ class Contraction(Blocking):
                 corner.moved(self.rows[0], number), [(dim, width)], self.lanes, store, stage.stores
             )
 
-        code.loop(tile.skip, self.height, 1, row)
+        code.loop(tile.skip, tile.stop, 1, row)
 
 
 def _joined(terms: Sequence[Term]) -> tuple[Term, ...]:

@@ -1,6 +1,8 @@
 """The function that runs one task of a kernel."""
 
 import dataclasses
+import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -73,7 +75,7 @@ class KernelFunction:
             self._private_bytes += aligned(buffer.nbytes)
         self.scratch_bytes, self.tasks, self.parallel = self._private_bytes, 1, kernel.parallel
         [first, *_] = kernel.stages
-        if isinstance(first.core, ir.Product) and not kernel.loops:
+        if isinstance(first.core, ir.Product) and type(kernel) is Kernel and not kernel.loops:
             frame = Frame(code, first, self._pointers)
             own: Winograd | Contraction
             if convolution := as_winograd(first, target):
@@ -138,10 +140,48 @@ class KernelFunction:
                 )
             stages()
 
-        if loop is None:
+        if isinstance(self._kernel, ir.BlockwiseKernel):
+            self._sweeps(self._kernel, tile)
+        elif loop is None:
             stages()
         else:
             code.loop(0, loop.count, 1, step)
+
+    def _each_tile(
+        self, loops: Sequence[TileLoop], tile: list[_Extent], body: Callable[[list[_Extent]], None]
+    ) -> None:
+        def one(number: Value, _: list[Value]) -> None:
+            numbers = digits(number, [loop.count for loop in loops])
+            self._each_length(list(zip(loops, numbers)), tile, body)
+
+        self._code.loop(0, math.prod(loop.count for loop in loops), 1, one)
+
+    def _sweeps(self, kernel: ir.BlockwiseKernel, outer: list[_Extent]) -> None:
+        def block(numbers: list[int], tile: list[_Extent]) -> None:
+            keys, queries = (
+                next(x for x in tile if x.loop is loop) for loop in (kernel.keys, kernel.queries)
+            )
+            distance, (low, high) = keys.start - queries.start, kernel.band
+            is_needed = (distance > low - keys.length) & (distance < high + queries.length)
+
+            def stages() -> None:
+                for number in numbers:
+                    self._stage(number, tile)
+
+            self._code.branch(is_needed, stages)
+
+        def phases(tile: list[_Extent]) -> None:
+            for (_, is_swept), group in itertools.groupby(
+                range(len(kernel.stages)),
+                lambda n: (kernel.phases[n], kernel.sweep.dims[n] is not None),
+            ):
+                if is_swept:
+                    self._each_tile([kernel.sweep], tile, functools.partial(block, list(group)))
+                else:
+                    for number in group:
+                        self._stage(number, tile)
+
+        self._each_tile(kernel.serial, outer, phases)
 
     def _stage(self, number: int, tile: Sequence[_Extent]) -> None:
         stage = self._kernel.stages[number]
@@ -171,11 +211,13 @@ class KernelFunction:
         """The far memory that stages first touch between this product and the next."""
         kernel, count = self._kernel, len(self._kernel.stages)
         seen = {x.memory for stage in kernel.stages[: number + 1] for x, _ in ir.uses(stage)}
+        if len(tile) != 1:
+            return
         for position in range(number + 1, number + count if self._loop else count):
             if position == count:
                 seen = set()
             stage, dim = kernel.stages[position % count], tile[0].loop.dims[position % count]
-            if isinstance(stage.core, ir.Product) or dim is None or tile[1:]:
+            if isinstance(stage.core, ir.Product) or dim is None:
                 return
             for access in stage.accesses:
                 memory, span = access.buffer.memory, span_of(access, stage, dim)

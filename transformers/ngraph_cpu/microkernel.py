@@ -30,7 +30,7 @@ def register_tile(rows: int, vectors: int, registers: int) -> tuple[float, int, 
 
 
 class Term(NamedTuple):
-    """One loop of the sum, and its stride in each factor."""
+    """One loop of the sum, and its stride in each factor. An extent of 0 is given with each call."""
 
     extent: int
     a_stride: int
@@ -55,10 +55,10 @@ class Microkernel:
     adds: bool
     prefetches: bool = False
 
-    def call(self, code: Code, a: str, b: str, sums: str, ahead: str = "null") -> None:
+    def call(self, code: Code, a: str, b: str, sums: str, ahead: str = "null", count: Value | int = 0) -> None:
         if self not in (made := code.module.made):
             made[self] = self._written(code.module)
-        code.call("void", made[self], [f"ptr {x}" for x in (a, b, sums, ahead)])
+        code.call("void", made[self], [*(f"ptr {x}" for x in (a, b, sums, ahead)), code.integer(count)])
 
     def _written(self, module: Module) -> str:
         code, dtype = Code(module, is_hot=True), self.dtype
@@ -79,14 +79,14 @@ class Microkernel:
                 )
                 return multiply(*pointers, done + k * within, level + 1, sums)
 
-            return code.loop(0, term.extent, 1, body, sums)
+            return code.loop(0, term.extent or Value(code, "%count", INT64), 1, body, sums)
 
         zeros = [code.constant(0, dtype, self.lanes)] * (self.rows * self.vectors)
         for number, total in enumerate(multiply("%a", "%b", code.integer(0), 0, zeros)):
             row, vector = divmod(number, self.vectors)
             place = code.offset("%sums", dtype, row * self.sums_stride + vector * self.lanes)
             code.store(place, code.load(place, dtype, self.lanes) + total if self.adds else total)
-        return module.define("tile", "ptr %a, ptr %b, ptr %sums, ptr %ahead", code)
+        return module.define("tile", "ptr %a, ptr %b, ptr %sums, ptr %ahead, i64 %count", code)
 
     def _step(self, code: Code, a: str, b: str, sums: list[Value]) -> list[Value]:
         dtype, lanes = self.dtype, self.lanes

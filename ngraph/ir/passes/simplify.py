@@ -10,10 +10,12 @@ from ngraph.ir.affine import Affine, compose
 from ngraph.ir.build import uniform_value
 from ngraph.ir.passes.rewrite import Rules, transform
 from ngraph.ir.scalar_functions import evaluate
-from ngraph.util.dtypes import BOOL, is_float
+from ngraph.util.dtypes import BOOL, INT32, is_float
 
 RULES = Rules()
 _MOST_PARTS = 16
+# The elements of a constant that is worth looking at for a band.
+_LEAST_MASK = 1024
 
 
 def simplify(function: Function) -> Function:
@@ -31,6 +33,28 @@ def view_of_view(node: Node, view: ir.View) -> Node | None:
     if len(node.inputs) == 1 and isinstance(x.primitive, ir.View):
         return build.view(x, node.shape, view.index)
     return None
+
+
+@RULES.on(ir.Constant)
+def banded_constant(node: Node, _: ir.Constant) -> Node | None:
+    """A mask such as `np.tril` gives becomes a test of positions, which a schedule can see into."""
+    dims = [dim for dim, length in enumerate(node.shape) if length > 1]
+    if len(dims) != 2 or node.size < _LEAST_MASK:
+        return None
+    bits = node.array.squeeze().view(f"u{node.dtype.itemsize}")
+    diagonals = np.concatenate([bits[:0:-1, 0], bits[0]])
+    [changes] = np.nonzero(diagonals[1:] != diagonals[:-1])
+    if len(changes) not in (1, 2) or not np.array_equal(bits[1:, 1:], bits[:-1, :-1]):
+        return None
+    values = diagonals.view(node.dtype)
+    rows, columns = (build.iota(node.shape, dim, INT32) for dim in dims)
+    result = build.full(values[-1], node.shape, node.dtype)
+    for last in changes[::-1].tolist():
+        is_below = build.apply("le", build.apply("sub", columns, rows), last + 1 - len(bits))
+        result = build.apply(
+            "select", is_below, build.full(values[last], node.shape, node.dtype), result
+        )
+    return result
 
 
 @RULES.on(ir.Reshape)

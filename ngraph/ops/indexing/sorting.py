@@ -1,10 +1,11 @@
-"""Sorting. The order comes from NumPy, and the values follow by a lookup."""
+"""Sorting. The order is a primitive, and the values follow by a lookup."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ngraph.graph.axes import Axis, DerivedAxis
+from ngraph.graph.axes import Axes, Axis, DerivedAxis
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.positions import InternalAxis
@@ -21,27 +22,21 @@ from ngraph.util.dtypes import INT32, INT64, Array
 __all__ = ["argsort", "sort", "top_k"]
 
 
-def _rising(x: Array) -> list[Array]:
-    return [np.argsort(x, kind="stable")]
-
-
-def _falling(x: Array) -> list[Array]:
-    # Reversing twice keeps equal elements in order, and negates nothing that could overflow.
-    return [x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]]
-
-
 def _lower(op: Op, node: Node) -> Node:
-    axes = (op.axes - op.params["axis"]) + op.params["axis"]
-    rows = arranged(node, op.inputs[0], axes)
-    [order] = build.call_out("argsort", op.params["order"], [rows], [(rows.shape, INT64)])
-    return spread(order, axes, op)
+    [x], axis, rank = op.inputs, op.params["axis"], op.params["rank"]
+    rows = arranged(node, x, (x.axes - axis) + axis)
+    count = op.params["count"]()
+    order = build.sort_order(rows, rows.shape[-1] if count is None else count, count is not None)
+    return spread(order, (x.axes - axis) + rank, op)
 
 
 ARGSORT = Kind("argsort", _lower, through=NONE)
 
 
-def _order(x: Op, axis: Axis, order: Any) -> Op:
-    return Op(ARGSORT, [widened(x)], x.axes, INT64, axis=axis, order=order)
+def _order(x: Op, axis: Axis, rank: Axis, count: Callable[[], int | None] = lambda: None) -> Op:
+    """Positions along `axis`, listed along `rank`: of the `count` greatest, or of all, rising."""
+    axes = Axes([rank if own == axis else own for own in x.axes])
+    return Op(ARGSORT, [widened(x)], axes, INT64, axis=axis, rank=rank, count=count)
 
 
 def _as_indices(order: Op, x: Op) -> Op:
@@ -51,7 +46,8 @@ def _as_indices(order: Op, x: Op) -> Op:
 def argsort(x: Any, over: Any = None, *, axis: Any = None) -> Op:
     """The positions of the elements from least to greatest. It is stable, and NaN comes last."""
     x = operand(x)
-    return _as_indices(_order(x, one_axis("argsort", x, over, axis, -1), _rising), x)
+    own = one_axis("argsort", x, over, axis, -1)
+    return _as_indices(_order(x, own, own), x)
 
 
 def _picked(x: Op, axis: Axis, order: Op) -> Op:
@@ -65,7 +61,7 @@ def sort(x: Any, over: Any = None, *, axis: Any = None) -> Op:
     """The elements from least to greatest along one axis, by default a positional op's last."""
     x = operand(x)
     own = one_axis("sort", x, over, axis, -1)
-    return _picked(x, own, _order(x, own, _rising))
+    return _picked(x, own, _order(x, own, own))
 
 
 def top_k(x: Any, k: int, over: Any = None, *, axis: Any = None) -> tuple[Op, Op]:
@@ -73,13 +69,12 @@ def top_k(x: Any, k: int, over: Any = None, *, axis: Any = None) -> tuple[Op, Op
     x = operand(x)
     own = one_axis("top_k", x, over, axis, -1)
 
-    def positions() -> range:
+    def count() -> int:
         if not (hasattr(k, "__index__") and 0 <= k <= len(own)):
             raise axes_error(f"cannot take the top {k!r} of {own}", [x], "give a smaller whole k")
-        return range(k)
+        return int(k)
 
     if own.length is not None or not hasattr(k, "__index__"):
-        positions()
-    best = DerivedAxis(own, [], lambda: k)
-    order = take_cuts(_order(x, own, _falling), [Cut(own, best, positions)])
+        count()
+    order = _order(x, own, DerivedAxis(own, [], lambda: k), count)
     return numbered_like(_picked(x, own, order), x), _as_indices(numbered_like(order, x), x)

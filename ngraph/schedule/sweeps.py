@@ -1,0 +1,109 @@
+"""The stages and the kernel of a `Blockwise` node.
+
+Blocks have a size that depends on the shape alone, and sinks add them up in order, so results do
+not depend on the threads.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ngraph.ir.affine import identity_index
+from ngraph.ir.scalar_functions import neutral_element
+from ngraph.schedule import costs
+from ngraph.schedule.blockwise import Blockwise
+from ngraph.schedule.ir import (
+    Apply,
+    BlockwiseKernel,
+    Buffer,
+    Literal,
+    Load,
+    Reduction,
+    Stage,
+    Store,
+    TileLoop,
+)
+from ngraph.schedule.target import Target
+
+
+def _is_wide(buffer: Buffer, owner: Blockwise) -> bool:
+    return buffer.shape == owner.shape and buffer.node not in owner.labels
+
+
+def mark_stages(stages: Sequence[Stage], owner: Blockwise) -> list[Stage]:
+    """Label the dims of a body's stages, and make its sinks accumulate. Give the first values."""
+    own = {store.buffer for stage in stages for store in stage.stores}
+    starts = []
+    for stage in stages:
+        dims: dict[int, int] = {}
+        for access in (x for x in stage.accesses if x.buffer in own):
+            labels = owner.labels.get(access.buffer.node, range(len(owner.shape)))
+            pairs = zip(labels, access.index)
+            dims |= {label: i.dims[0] for label, i in pairs if label is not None and i.terms}
+            if _is_wide(access.buffer, owner):
+                access.buffer.pinned()
+        stage.blockwise = owner, tuple(map(dims.get, range(len(owner.shape))))
+        for store in (x for x in stage.stores if x.buffer.node in owner.labels):
+            function = stage.core.function if isinstance(stage.core, Reduction) else "add"
+            buffer, dtype = store.buffer, store.dtype
+            so_far = Load(dtype, (), buffer, store.index)
+            total = Apply(dtype, (so_far, *store.args), function)
+            stage.stores = [Store(dtype, (total,), buffer, store.index)]
+            neutral = Literal(dtype, (), np.asarray(neutral_element(function, dtype), dtype))
+            start = Store(dtype, (neutral,), buffer, identity_index(buffer.shape))
+            starts.append(Stage(buffer.shape, len(buffer.shape), None, [start]))
+    return starts
+
+
+def _block(length: int, most: int, multiple: int) -> int:
+    """One that divides `length` if there is one near `most`, as a short last one needs more code."""
+    near = range(most, most // 2, -multiple)
+    return min(next((n for n in near if length % n == 0), most), length)
+
+
+def blockwise_kernel(stages: list[Stage], target: Target) -> BlockwiseKernel:
+    marks = [stage.blockwise for stage in stages if stage.blockwise]
+    owner: Blockwise = marks[0][0]
+    shape, limits = owner.shape, costs.Costs(target)
+    key, query = len(shape) - 2, len(shape) - 1
+    is_banded = owner.band != (-shape[query], shape[key])
+    # Large blocks pack less, and small ones follow the edge of a band more closely.
+    keys = min(shape[key] // costs.BLOCKS_IN_A_BAND if is_banded else shape[key], limits.block_keys)
+    keys = max(keys - keys % limits.block_queries, limits.block_queries)
+    tiles = [1] * key + [
+        _block(shape[key], keys, 2),
+        _block(shape[query], limits.block_queries, 2 * target.vector_bytes // 4),
+    ]
+    kept = [set(labels) for labels in owner.labels.values()]
+    sweep = key if any(query in own for own in kept) else query
+
+    # A stage that needs a finished sum waits for a later sweep.
+    ready: dict[Buffer, int] = {}
+    phases: dict[Stage, int] = {}
+    for stage in stages:
+        stored = {store.buffer.memory for store in stage.stores}
+        read = {x.buffer.memory for x in stage.accesses} - stored
+        phases[stage] = max((ready.get(x, 0) for x in read), default=0)
+        is_sink = any(store.buffer.node in owner.labels for store in stage.stores)
+        ready |= dict.fromkeys(stored, phases[stage] + is_sink)
+    dims = {stage: own for stage, (_, own) in zip(stages, marks)}
+    stages = sorted(stages, key=lambda x: (phases[x], dims[x][sweep] is not None))
+    for buffer in {x.buffer for stage in stages for x in stage.stores if _is_wide(x.buffer, owner)}:
+        buffer.tile = dict(enumerate(tiles))
+        if len({phases[x] for x in stages if any(a.buffer is buffer for a in x.accesses)}) > 1:
+            del buffer.tile[sweep]
+
+    loops = [TileLoop([dims[x][d] for x in stages], shape[d], n) for d, n in enumerate(tiles)]
+    shared = [d for d in range(len(shape)) if d != sweep and all(d in own for own in kept)]
+    return BlockwiseKernel(
+        stages,
+        [loops[dim] for dim in shared],
+        parallel=math.prod(shape) * costs.TRANSCENDENTAL_WORK >= limits.parallel_work,
+        serial=[loop for dim, loop in enumerate(loops) if dim != sweep and dim not in shared],
+        sweep=loops[sweep],
+        phases=[phases[stage] for stage in stages],
+        keys=loops[key],
+        queries=loops[query],
+        band=owner.band,
+    )
