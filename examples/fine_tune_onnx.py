@@ -1,6 +1,6 @@
 """Download a sentence encoder as ONNX, and fine-tune it to tell praise from complaints.
 
-It needs `pip install 'ngraph-compiler[onnx]' huggingface_hub 'tokenizers>=1'`.
+In a clone of ngraph, first run `pip install '.[onnx]' huggingface_hub 'tokenizers>=1'`.
 """
 
 import numpy as np

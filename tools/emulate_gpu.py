@@ -24,7 +24,7 @@ def obstacle() -> str | None:
     try:
         build.cuda_headers()
     except importlib.metadata.PackageNotFoundError:
-        return "the emulator needs nvidia-cuda-runtime; install the extra `dev`"
+        return "the emulator needs nvidia-cuda-runtime; run pip install '.[dev]' in this clone"
     return None
 
 

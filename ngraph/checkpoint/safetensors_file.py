@@ -20,6 +20,7 @@ from ngraph.checkpoint.reader import (
 )
 from ngraph.util.atomic import replacing
 from ngraph.util.dtypes import Array, dtype_named, is_supported
+from ngraph.util.extras import install_hint
 
 _SEAL = "__ngraph_crc32__"
 # The library reads no header beyond 100 MB, and escaping can double the manifest.
@@ -37,9 +38,8 @@ def _library() -> Any:
     try:
         import safetensors.numpy
     except ImportError as error:
-        raise ImportError(
-            f"safetensors cannot be loaded ({error})\nFix: pip install 'ngraph-compiler[onnx]'"
-        ) from error
+        cause = f"safetensors cannot be loaded ({error})"
+        raise ImportError(f"{cause}\nFix: {install_hint('onnx')}") from error
     return safetensors
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import ngraph as ng
 import ngraph.transformers as ngt
 from ngraph.transformers.registry import default_name
+from ngraph.util.extras import install_hint
 
 _DISTRIBUTION = "ngraph-compiler"
 _SECONDS_TO_START = 60
@@ -139,7 +140,7 @@ def _text(report: dict[str, Any]) -> str:
         lines.append(f"  {name:{width}}  {state:11}  {', '.join(filter(None, remarks))}".rstrip())
         if backend["reason"] is not None:
             lines.append(textwrap.indent(backend["reason"], " " * (width + 4)))
-    lines += ["", f"Extras, as in pip install '{_DISTRIBUTION}[NAME]'"]
+    lines += ["", f"Extras: to add one, {install_hint('NAME')}"]
     for name, extra in report["extras"].items():
         state = "installed" if extra["installed"] else "missing"
         lines.append(f"  {name:{width}}  {state:11}  {_listed(extra['packages'])}")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ngraph.cli.training import Training
+from ngraph.util.extras import install_hint
 
 
 def new_figure(path: Path) -> Any:
@@ -13,7 +14,7 @@ def new_figure(path: Path) -> Any:
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        raise ValueError("--plot needs matplotlib: install ngraph-compiler[plot]") from None
+        raise ValueError(f"--plot needs matplotlib: {install_hint('plot')}") from None
     figure = Figure(figsize=(10, 4), layout="constrained")
     if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise ValueError(f"{path}: --plot needs the name of a picture, such as .png, .svg or .pdf")

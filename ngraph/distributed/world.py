@@ -19,6 +19,7 @@ from ngraph.graph.keys import keys
 from ngraph.ir import Collective, Node, build
 from ngraph.util import launch
 from ngraph.util.dtypes import BOOL, INT64, Array, DType, dtype_named
+from ngraph.util.extras import install_hint
 
 REDUCTIONS = ("sum", "max", "min")
 _KINDS = ("end", *REDUCTIONS, "allgather", "broadcast", "rows", "share")
@@ -38,9 +39,8 @@ class Signature(NamedTuple):
 
     def packed(self) -> int:
         if self.elements >= 2**31:
-            raise ValueError(
-                f"MPI cannot move {self.elements:,} elements at once\nFix: send parts."
-            )
+            cause = f"MPI cannot move {self.elements:,} elements at once"
+            raise ValueError(f"{cause}\nFix: send parts.")
         head = _KINDS.index(self.kind) << 4 | _DTYPES.index(self.dtype)
         return (head << 22 | self.root) << 32 | self.elements
 
@@ -62,10 +62,8 @@ class World:
         try:
             from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise ImportError(
-                f"MPI cannot be loaded ({cause})\nFix: pip install 'ngraph-compiler[mpi]'"
-            ) from error
+            cause, fix = str(error).strip().partition("\n")[0], install_hint("mpi")
+            raise ImportError(f"MPI cannot be loaded ({cause})\nFix: {fix}") from error
         self.mpi: Any = MPI
         # The user's own messages cannot then meet these.
         self.communicator = self.mpi.COMM_WORLD.Dup()

@@ -180,5 +180,5 @@ def test_a_full_disk_leaves_the_old_file(path, monkeypatch):
 
 def test_without_the_library_the_error_names_the_extra(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors.numpy", None)
-    with pytest.raises(ImportError, match=r"ngraph-compiler\[onnx\]"):
+    with pytest.raises(ImportError, match=r"pip install '\.\[onnx\]' in a clone"):
         ng.save(path, Net(1))

@@ -147,7 +147,7 @@ def test_a_plot_has_the_curves(ngraph, monkeypatch):
     ngraph.train("logreg", *TABLE, *QUICK, "--plot", "curves.svg")
     assert "held-out accuracy" in Path("curves.svg").read_text()
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    assert "[plot]" in ngraph.error("train", "mlp", "--plot", "curves.svg")
+    assert "pip install '.[plot]'" in ngraph.error("train", "mlp", "--plot", "curves.svg")
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_no_device(emulated):
 def test_a_missing_extra(emulated, breakage, options, extra):
     printed = emulated(f"import os, sys; {breakage}" + START.format(options)).stdout
 
-    assert f"Fix: pip install 'ngraph-compiler[{extra}]'" in printed
+    assert f"Fix: run pip install '.[{extra}]' in a clone" in printed
 
 
 def test_too_little_memory(emulated):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ngraph.transformers import UnsupportedTransformerException
+from ngraph.util.extras import install_hint
 
 
 class DeviceError(RuntimeError):
@@ -11,29 +12,23 @@ class DeviceError(RuntimeError):
 
 
 def cannot_start(cause: str, fix: str) -> UnsupportedTransformerException:
-    return UnsupportedTransformerException(
-        f"the gpu back end cannot start: {cause}\nFix: {fix}, or choose the cpu back end."
-    )
+    message = f"the gpu back end cannot start: {cause}\nFix: {fix}, or choose the cpu back end."
+    return UnsupportedTransformerException(message)
 
 
 def no_driver(error: Exception) -> UnsupportedTransformerException:
-    return cannot_start(
-        f"the NVIDIA driver cannot be loaded ({error})", "install version 580 or later"
-    )
+    cause = f"the NVIDIA driver cannot be loaded ({error})"
+    return cannot_start(cause, "install version 580 or later")
 
 
 def no_device(error: Exception) -> UnsupportedTransformerException:
-    return cannot_start(
-        f"the NVIDIA driver finds no usable device ({error})",
-        "check nvidia-smi and CUDA_VISIBLE_DEVICES",
-    )
+    cause = f"the NVIDIA driver finds no usable device ({error})"
+    return cannot_start(cause, "check nvidia-smi and CUDA_VISIBLE_DEVICES")
 
 
 def out_of_memory(who: str) -> MemoryError:
-    return MemoryError(
-        f"{who} is out of memory\n"
-        "Fix: use a smaller batch or model, or free memory that other code holds."
-    )
+    fix = "use a smaller batch or model, or free memory that other code holds"
+    return MemoryError(f"{who} is out of memory\nFix: {fix}.")
 
 
 @contextmanager
@@ -42,4 +37,4 @@ def needing_extra(what: str, extra: str) -> Iterator[None]:
         yield
     except (ImportError, OSError, RuntimeError) as error:
         cause = f"{what} cannot be loaded ({str(error).strip().partition(chr(10))[0]})"
-        raise cannot_start(cause, f"pip install 'ngraph-compiler[{extra}]'") from error
+        raise cannot_start(cause, install_hint(extra)) from error

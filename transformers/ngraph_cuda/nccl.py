@@ -7,6 +7,7 @@ import socket
 from ctypes import c_int, c_size_t, c_void_p
 from typing import Any
 
+from ngraph.util.extras import install_hint
 from ngraph.util.source import warn
 from ngraph_cuda.drivers import Driver
 from ngraph_cuda.errors import DeviceError
@@ -14,7 +15,7 @@ from ngraph_cuda.errors import DeviceError
 # In the order of NCCL's enumerations.
 DTYPES = ("int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64")
 _OPERATIONS = ("sum", "product", "max", "min")
-_INSTALL = "pip install 'ngraph-compiler[nccl]'"
+_INSTALL = install_hint("nccl")
 
 
 class _UniqueId(ctypes.Structure):
@@ -47,10 +48,9 @@ class Nccl:
 
     def _call(self, name: str, *arguments: object) -> None:
         if status := getattr(self._library, name)(*arguments):
-            raise DeviceError(
-                f"{name} failed: {self._library.ncclGetErrorString(status).decode()}\n"
-                "Fix: set NCCL_DEBUG=WARN to see why, or give the transformer `nccl=False`."
-            )
+            cause = self._library.ncclGetErrorString(status).decode()
+            fix = "set NCCL_DEBUG=WARN to see why, or give the transformer `nccl=False`"
+            raise DeviceError(f"{name} failed: {cause}\nFix: {fix}.")
 
     def allreduce(self, source: int, target: int, count: int, dtype: str, operation: str) -> None:
         how = DTYPES.index(dtype), _OPERATIONS.index(operation)

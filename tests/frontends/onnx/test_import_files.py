@@ -159,4 +159,4 @@ def test_onnx_is_needed_only_by_the_front_end():
 
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
 
-    assert "pip install 'ngraph-compiler[onnx]'" in result.stderr.splitlines()[-1]
+    assert "pip install '.[onnx]' in a clone" in result.stderr.splitlines()[-1]
