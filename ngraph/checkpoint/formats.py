@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ngraph.checkpoint import archive, safetensors_file
@@ -31,13 +31,12 @@ def write(
 @contextmanager
 def opened(path: Path) -> Iterator[Reader]:
     """A file's first bytes say what it is, so that it may be renamed. Failing that, its name."""
-    with open(os.fspath(path), "rb") as file:
+    with open(os.fspath(path), "rb") as file, ExitStack() as resources:
         start = file.read(9)
         is_zip = start.startswith(b"PK\x03\x04") and not start.endswith(b"{")
         # Safetensors starts with the length of its JSON, in 8 bytes.
         if not is_zip and (is_safetensors(path) or start[4:] == b"\0\0\0\0{"):
-            with safetensors_file.opened(path) as reader:
-                yield reader
+            yield safetensors_file.SafetensorsFile(path, resources)
         else:
             yield archive.Archive(path, file)
 

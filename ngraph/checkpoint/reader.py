@@ -117,7 +117,7 @@ class Reader:
                 raise refusal(self.path, cause)
             if axes is not None:
                 names = [name for name in axes if name is not None]
-                if not isinstance(axes, list) or {*map(type, names)} - {str}:
+                if not isinstance(axes, list) or not all(isinstance(x, str) for x in names):
                     raise ValueError(f"the axes of {key!r} are {axes!r}")
                 if len(axes) != len(entry.shape) or len(set(names)) < len(names):
                     cause = f"{key!r} has shape {entry.shape}, but its manifest gives axes {axes}"

@@ -2,8 +2,8 @@
 
 import os
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -99,12 +99,11 @@ class SafetensorsFile(Reader):
             # Another dtype is an error only if the tensor is wanted.
             dtype = dtype_named(_DTYPES.get(self._codes[key], "void"))
             self.entries[key] = Entry(tuple(part.get_shape()), dtype)
+        self._checksums: dict[str, int] = {}
         if self.manifest:
             with self.blaming("its manifest is malformed"):
                 self._describe(self.manifest["tensors"])
                 self._checksums = dict(self.manifest["crc32"])
-        else:
-            self._checksums = {}
         self._by_dotted = {dotted(key): key for key in self.entries}
 
     def key_for(self, path: str) -> str:
@@ -127,9 +126,3 @@ class SafetensorsFile(Reader):
     def verify(self, key: str) -> None:
         if key in self._checksums:
             self.read(key)
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[SafetensorsFile]:
-    with ExitStack() as resources:
-        yield SafetensorsFile(path, resources)

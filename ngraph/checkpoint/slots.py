@@ -1,22 +1,20 @@
 """Finding and making the slots of optimizers, which have no attribute paths of their own."""
 
-import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 from ngraph.graph.op import Op
 from ngraph.graph.storage import value_of
 from ngraph.optim.leaves import Leaf, Slots
-from ngraph.optim.optimizer import Optimizer
-from ngraph.optim.wrappers import MultiOptimizer
+from ngraph.optim.optimizer import MultiOptimizer
+from ngraph.optim.stored import Commits, SlotOwner
 from ngraph.util import trees
 
 
 class Held(NamedTuple):
     """What an optimizer keeps for one variable, or with None, for itself."""
 
-    optimizer: Any
+    optimizer: SlotOwner
     variable: Op | None
     slots: Slots
     # What a wrapper has added to the variable's path.
@@ -25,67 +23,40 @@ class Held(NamedTuple):
     label: str | None = None
 
 
-@dataclass(frozen=True)
-class Plan:
-    """For each optimizer, the variables that a file says it has trained, with their labels."""
-
-    trained: Mapping[Any, Mapping[Op, str | None]]
-    # What is made lasts only once these are called, so that an error changes nothing.
-    commits: list[Callable[[], Any]] = field(default_factory=list)
+# For each optimizer, the variables that a file says it has trained, with their labels.
+Trained: TypeAlias = Mapping[SlotOwner, Mapping[Op, str | None]]
 
 
-class Keeper(Protocol):
-    """Knows the state of one optimizer."""
-
-    def attributes(self) -> Mapping[str, Any]:
-        """Where its storage is, but for the slots."""
-
-    def held(self) -> Iterator[Held]:
-        """The slots that exist."""
-
-    def planned(self, plan: Plan) -> Iterator[Held]:
-        """The state that `plan` calls for, made if need be."""
+def existing_slots(optimizer: SlotOwner) -> Iterator[Held]:
+    for (variable, suffix), (path, slots) in optimizer._kept_slots.items():
+        assert variable is not None
+        label = None if path is None else path.removesuffix(suffix)
+        yield Held(optimizer, variable, slots, suffix, None if label == variable.name else label)
 
 
-@functools.singledispatch
-def keeper_of(module: Any) -> Keeper | None:
-    """None if `module` is no optimizer. A frontend registers its own kinds."""
-    return None
-
-
-class _StoredKeeper:
-    def __init__(self, optimizer: Optimizer) -> None:
-        self._optimizer = optimizer
-
-    def attributes(self) -> Mapping[str, Any]:
-        return {name: x for name, x in self._optimizer._attributes().items() if name != "slots"}
-
-    def held(self) -> Iterator[Held]:
-        for (variable, suffix), (path, slots) in self._optimizer._stored.slots.items():
-            assert variable is not None
-            label = None if path == variable.name + suffix else path.removesuffix(suffix)
-            yield Held(self._optimizer, variable, slots, suffix, label)
-
-    def planned(self, plan: Plan) -> Iterator[Held]:
-        # A wrapper decides what a wrapped optimizer sees of each variable.
-        if not any(self._optimizer in getattr(x, "_inners", ()) for x in plan.trained):
+def slots_to_restore(trained: Trained, commits: Commits) -> Iterator[Held]:
+    """The state that `trained` calls for, made if need be."""
+    # A wrapper decides what a wrapped optimizer sees of each variable.
+    wrapped = {inner for optimizer in trained for inner in optimizer._inners}
+    for optimizer, labels in trained.items():
+        if optimizer not in wrapped:
             leaves = [
                 Leaf(label or x.name, value_of(x), value_of(x), variable=x)
-                for x, label in plan.trained[self._optimizer].items()
+                for x, label in labels.items()
             ]
-            yield from _grown(self._optimizer, leaves, plan)
+            yield from _for_leaves(optimizer, leaves, trained, commits)
 
 
-def _grown(optimizer: Optimizer, leaves: Sequence[Leaf], plan: Plan) -> Iterator[Held]:
-    leaves = [x for x in leaves if x.variable in plan.trained[optimizer]]
+def _for_leaves(
+    optimizer: SlotOwner, leaves: Sequence[Leaf], trained: Trained, commits: Commits
+) -> Iterator[Held]:
+    leaves = [x for x in leaves if x.variable in trained[optimizer]]
     for leaf in leaves:
-        slots = optimizer._stored.slots_of(leaf, optimizer._first_slots(leaf), plan.commits)
-        yield Held(optimizer, leaf.variable, slots, leaf.suffix)
+        yield Held(optimizer, leaf.variable, optimizer._restorable(leaf, commits), leaf.suffix)
+    if leaves:
+        yield Held(optimizer, None, optimizer._restorable_counts(commits))
     # The file says which group had which variable, as selectors may rely on unstable names.
     is_grouped = isinstance(optimizer, MultiOptimizer)
     parts = [leaves] * len(optimizer._inners) if is_grouped else optimizer._inner_trees(leaves)
     for inner, part in zip(optimizer._inners, parts):
-        yield from _grown(inner, trees.flatten(part)[0], plan)
-
-
-keeper_of.register(Optimizer, _StoredKeeper)
+        yield from _for_leaves(inner, trees.flatten(part)[0], trained, commits)

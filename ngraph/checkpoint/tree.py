@@ -6,10 +6,11 @@ from typing import Any
 from ngraph.checkpoint import formats, transfer
 from ngraph.checkpoint.reader import Path, Reader, refusal
 from ngraph.checkpoint.safetensors_file import dotted
-from ngraph.checkpoint.slots import Held, Plan, keeper_of
+from ngraph.checkpoint.slots import Held, existing_slots, slots_to_restore
 from ngraph.graph.context import building
 from ngraph.graph.op import Op
 from ngraph.graph.storage import as_array
+from ngraph.optim.stored import Commits, SlotOwner
 from ngraph.tracing.module import Module, _is_state
 from ngraph.tracing.values import is_tensor
 from ngraph.transformers.default import default_transformer, require_current
@@ -26,8 +27,10 @@ def _walk(path: str, value: Any, seen: dict[int, Any]) -> Iterator[tuple[str, An
     yield path, value
     if isinstance(value, Module):
         value._require_storage(path)
-        keeper = keeper_of(value)
-        value = value._attributes() if keeper is None else keeper.attributes()
+    if isinstance(value, SlotOwner):
+        value = value._attributes_but_slots()
+    elif isinstance(value, Module):
+        value = value._attributes()
     if isinstance(value, Mapping | list | tuple):
         for key, child in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _walk(join(path, key), child, seen)
@@ -63,9 +66,8 @@ class _Contents:
             if self.arrays.setdefault(path, array) is not array:
                 raise _same_path(path)
         members = list(_walk("", tree, {}))
-        self._keepers = {x: keeper for _, x in members if (keeper := keeper_of(x))}
-        self._owners = {x: path for path, x in members if keeper_of(x)}
-        held = [x for keeper in self._keepers.values() for x in keeper.held()]
+        self._owners = {x: path for path, x in members if isinstance(x, SlotOwner)}
+        held = [x for optimizer in self._owners for x in existing_slots(optimizer)]
         slots = {slot for x in held for slot in trees.flatten(x.slots)[0]}
         self._paths = {x: path for path, x in members if _is_state(x) and x not in slots}
         self.storages: dict[str, Op] = {}
@@ -96,7 +98,7 @@ class _Contents:
         for key, slot in zip(structure.paths(prefix), slots):
             self._add(key, slot)
 
-    def add_saved_slots(self, file: Reader) -> Plan:
+    def add_saved_slots(self, file: Reader) -> Commits:
         """Add the slots of each variable that the file says was trained."""
         variables = {path: x for x, path in self._paths.items()}
         with file.blaming("its manifest is malformed"):
@@ -109,11 +111,10 @@ class _Contents:
                 }
                 for optimizer, owner in self._owners.items()
             }
-        plan = Plan(trained)
-        for keeper in self._keepers.values():
-            for held in keeper.planned(plan):
-                self._add_held(held)
-        return plan
+        commits: Commits = []
+        for held in slots_to_restore(trained, commits):
+            self._add_held(held)
+        return commits
 
 
 def _safetensors_keys(tree: Any, paths: Iterable[str]) -> dict[str, str]:
@@ -169,7 +170,7 @@ def load(path: Path, tree: Any = ..., strict: bool = True) -> Any:
         return formats.read_arrays(path)
     contents = _Contents(tree, formats.is_safetensors(path))
     with formats.opened(path) as file:
-        plan = contents.add_saved_slots(file)
+        commits = contents.add_saved_slots(file)
         targets = contents.storages | contents.arrays
         keys = {own: file.key_for(own) for own in targets}
         _require_distinct(keys)
@@ -191,6 +192,6 @@ def load(path: Path, tree: Any = ..., strict: bool = True) -> Any:
         loaded.commit(default_transformer())
     for array, values in filled:
         array[...] = values
-    for commit in plan.commits:
+    for commit in commits:
         commit()
     return file.manifest.get("extra")

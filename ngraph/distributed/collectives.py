@@ -52,10 +52,8 @@ def _stacked(op: Op, x: Node) -> Node:
 
 
 def _lower_broadcast(op: Op, x: Node) -> Node:
-    root, signature = (
-        op.params["root"],
-        Signature("broadcast", x.dtype.name, op.params["root"], x.size),
-    )
+    root = op.params["root"]
+    signature = Signature("broadcast", x.dtype.name, root, x.size)
     signature.packed()
     counts = x.size * (np.arange(world().size) == root).astype(INT32)
     flat = _gathered(op, signature, x, int(counts[world().rank]), build.constant(counts), x.size)
@@ -74,14 +72,8 @@ def _lower_rows(op: Op, node: Node) -> Node:
         ir.CheckIndices(room + 1, False, culprit), (build.reduce("add", counts, [0]),), (), INT32
     )
     signature = Signature("rows", node.dtype.name, 0, width)
-    flat = _gathered(
-        op,
-        signature,
-        node,
-        node.size,
-        build.apply("mul", build.after(counts, [total]), width),
-        room * width,
-    )
+    elements = build.apply("mul", build.after(counts, [total]), width)
+    flat = _gathered(op, signature, node, node.size, elements, room * width)
     is_sent = build.apply(
         "lt", build.iota((room, *row), 0, INT32), build.broadcast(total, (room, *row), [])
     )
@@ -99,17 +91,17 @@ def _extreme_jvp(tangent: Op, y: Op, x: Op) -> Op:
     return _sum(ng.broadcast(ng.where(wins, tangent, 0), x.axes)) / _sum(ng.stop_gradient(wins))
 
 
-def _sum_transpose(op: Op, _: int, error: Op) -> Op:
-    return _reduced(ng.broadcast(error, op.axes), "sum", SUM_OF_ERRORS)
+def _sum_transpose(op: Op, _: int, cotangent: Op) -> Op:
+    return _reduced(ng.broadcast(cotangent, op.axes), "sum", SUM_OF_COTANGENTS)
 
 
-def _allgather_transpose(op: Op, n: int, error: Op) -> Op:
-    return ng.slice_along_axis(_sum_transpose(op, n, error), op.params["ranks"], world().rank)
+def _allgather_transpose(op: Op, n: int, cotangent: Op) -> Op:
+    return ng.slice_along_axis(_sum_transpose(op, n, cotangent), op.params["ranks"], world().rank)
 
 
-def _broadcast_transpose(op: Op, n: int, error: Op) -> Op:
+def _broadcast_transpose(op: Op, n: int, cotangent: Op) -> Op:
     # The other ranks need zeros, but must still take part.
-    return ng.where(world().rank == op.params["root"], _sum_transpose(op, n, error), 0)
+    return ng.where(world().rank == op.params["root"], _sum_transpose(op, n, cotangent), 0)
 
 
 def _lower_allgather(op: Op, x: Node) -> Node:
@@ -119,7 +111,7 @@ def _lower_allgather(op: Op, x: Node) -> Node:
 _kind = functools.partial(Kind, is_collective=True)
 SUM = _kind("allreduce", _lower_allreduce, linear, _sum_transpose)
 # The same in a backward pass, after which a gradient is no longer that of one rank's cost.
-SUM_OF_ERRORS = _kind("allreduce", _lower_allreduce, linear, _sum_transpose)
+SUM_OF_COTANGENTS = _kind("allreduce", _lower_allreduce, linear, _sum_transpose)
 EXTREME = _kind("allreduce", _lower_allreduce, per_input(_extreme_jvp))
 ALLGATHER = _kind("allgather", _lower_allgather, linear, _allgather_transpose)
 BROADCAST = _kind("broadcast", _lower_broadcast, linear, _broadcast_transpose)

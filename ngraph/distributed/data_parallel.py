@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 from weakref import WeakKeyDictionary, WeakSet
 
 import ngraph.core as ng
@@ -19,16 +19,20 @@ from ngraph.ops.indexing.rows import Rows
 from ngraph.ops.views import regroup
 from ngraph.optim import NaturalGradient
 from ngraph.optim.leaves import Leaf, on_values
-from ngraph.optim.optimizer import Optimizer
 from ngraph.optim.state import OptimizerState
 from ngraph.optim.stepping import SCALED, Call, Outcome
-from ngraph.optim.wrappers import Wrapper, an_optimizer
+from ngraph.optim.stored import Commits
+from ngraph.optim.wrappers import Wrapped, Wrapper
 from ngraph.tracing.running import run
 from ngraph.transformers import Transformer
 from ngraph.util import checks, trees
 from ngraph.util.dtypes import BOOL, INT32
 
 _BUCKET_BYTES = 2**20
+# Shapes are fixed, and another rank may look up more rows than this one.
+_ROW_HEADROOM = 2
+# This rank's batch may be empty when the step is compiled.
+_SPARE_ROWS = 1024
 # The storage that each transformer has had from rank 0.
 _started: WeakKeyDictionary[Transformer, WeakSet[Op]] = WeakKeyDictionary()
 
@@ -94,7 +98,7 @@ def _from_first_rank(tree: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _CostWeight:
-    """Weighs the cost rather than its gradient, as a shared batch norm mixes the ranks' errors."""
+    """Weighs the cost, not its gradient, as a shared batch norm mixes ranks' cotangents."""
 
     examples: float | None
 
@@ -109,27 +113,25 @@ class DataParallel(Wrapper):
     `max_rows` bounds the rows that all ranks together look up in one table.
     """
 
-    _checks = {
-        "inner": an_optimizer,
-        "examples": checks.optional(checks.non_negative),
-        "max_rows": checks.optional(checks.positive_count),
-    }
+    inner: Wrapped
+    examples: Annotated[float | None, checks.optional(checks.non_negative)] = None
+    max_rows: Annotated[int | None, checks.optional(checks.positive_count)] = None
 
-    def __init__(
-        self, inner: Optimizer, examples: float | None = None, max_rows: int | None = None
-    ) -> None:
-        self._configure(locals())
-        for member in self.inner._family():
+    def _validate(self) -> None:
+        for member in self.inner._nested():
             if isinstance(member, NaturalGradient | DataParallel):
                 problem = f"DataParallel cannot hold a {type(member).__name__}"
                 raise ValueError(explain(problem, [], "wrap a first-order optimizer, once"))
-        # By path, the most rows that this rank has looked up in a step.
-        self._most_rows: dict[str, int] = {}
         world()
 
     @property
-    def _joint(self) -> Self:
+    def _data_parallel(self) -> Self:
         return self
+
+    @functools.cached_property
+    def _most_rows(self) -> dict[str, int]:
+        """By path, the most rows that this rank has looked up in a step."""
+        return {}
 
     @functools.cached_property
     def _cost_weight(self) -> _CostWeight:
@@ -139,7 +141,7 @@ class DataParallel(Wrapper):
         inner = self.inner._scalers(tree)
         return {path: (self._cost_weight, *inner.get(path, ())) for path in tree}
 
-    def _storage(self, tree: Any, commits: list[Any]) -> OptimizerState:
+    def _storage(self, tree: Any, commits: Commits) -> OptimizerState:
         self._stored.step._before_first_use = _start_from_first_rank
         return super()._storage(tree, commits)
 
@@ -149,7 +151,9 @@ class DataParallel(Wrapper):
     def _first_params(self, params: Any) -> Any:
         return run(_from_first_rank, params)
 
-    def _entered(self, leaves: list[Leaf], step: Op, overrides: Mapping[str, Any]) -> list[Leaf]:
+    def _weighted_leaves(
+        self, leaves: list[Leaf], step: Op, overrides: Mapping[str, Any]
+    ) -> list[Leaf]:
         """The leaves as the outermost wrapper must see them, which may sum or skip steps."""
         values, gradients = [x.value for x in leaves], [x.gradient for x in leaves]
         if SCALED not in overrides:
@@ -166,9 +170,8 @@ class DataParallel(Wrapper):
         ]
 
     def _room(self, path: str, rows: Rows) -> int:
-        # Shapes are fixed, and no rank knows the others' batches. Its own may be empty this once.
         most = self._most_rows[path] = max(self._most_rows.get(path, 0), len(rows.listed))
-        return int(self._hyper["max_rows"] or 2 * world().size * most + 1024)
+        return int(self._hyper["max_rows"] or _ROW_HEADROOM * world().size * most + _SPARE_ROWS)
 
     def _step(self, call: Call) -> Outcome:
         gradients = {x.path: x.gradient for x in call.leaves if x.gradient is not None}

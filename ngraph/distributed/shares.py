@@ -8,7 +8,7 @@ import numpy as np
 
 import ngraph.core as ng
 from ngraph.core import Axes, Op
-from ngraph.distributed.collectives import SUM_OF_ERRORS, allgather, allreduce
+from ngraph.distributed.collectives import SUM_OF_COTANGENTS, allgather, allreduce
 from ngraph.distributed.world import world
 from ngraph.graph.bodies import PARAMETER
 from ngraph.graph.errors import explain
@@ -110,6 +110,6 @@ def share_of_gradients(gradients: Sequence[Op], weights: Sequence[Op], examples:
     computed = [x for x in gradients if not _is_handed_in(x)]
     reached = postorder(computed, lambda op: () if op in earlier else op.inputs)
     share = _share_in(reached, examples, earlier)
-    if any(op.kind is SUM_OF_ERRORS for op in _with_bodies(reached)):
+    if any(op.kind is SUM_OF_COTANGENTS for op in _with_bodies(reached)):
         return _from_all_ranks(_require_even, share)
     return share

@@ -22,6 +22,8 @@ from ngraph.util.dtypes import BOOL, INT64, Array, DType, dtype_named
 
 REDUCTIONS = ("sum", "max", "min")
 _KINDS = ("end", *REDUCTIONS, "allgather", "broadcast", "rows", "share")
+# A packed signature is, from the top: the kind, then these many bits for each other field.
+_DTYPE_BITS, _ROOT_BITS, _ELEMENT_BITS = 4, 22, 32
 _DTYPES = (
     *("bool", "bfloat16", "float16", "float32", "float64"),
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
@@ -41,17 +43,18 @@ class Signature(NamedTuple):
             raise ValueError(
                 f"MPI cannot move {self.elements:,} elements at once\nFix: send parts."
             )
-        head = _KINDS.index(self.kind) << 4 | _DTYPES.index(self.dtype)
-        return (head << 22 | self.root) << 32 | self.elements
+        head = _KINDS.index(self.kind) << _DTYPE_BITS | _DTYPES.index(self.dtype)
+        return (head << _ROOT_BITS | self.root) << _ELEMENT_BITS | self.elements
 
 
 def _described(packed: int) -> str:
-    kind, dtype = _KINDS[packed >> 58], _DTYPES[packed >> 54 & 15]
-    tensor = f"{packed % 2**32} {dtype}"
+    rest, elements = divmod(packed, 2**_ELEMENT_BITS)
+    head, root = divmod(rest, 2**_ROOT_BITS)
+    kind, tensor = _KINDS[head >> _DTYPE_BITS], f"{elements} {_DTYPES[head % 2**_DTYPE_BITS]}"
     return {
         "end": "has ended",
         "allgather": f"is in an allgather of {tensor}",
-        "broadcast": f"is in a broadcast of {tensor} from rank {packed >> 32 & 2**22 - 1}",
+        "broadcast": f"is in a broadcast of {tensor} from rank {root}",
         "rows": f"is exchanging rows of {tensor}",
         "share": "is sharing its first state or its set-up",
     }.get(kind, f"is in an allreduce ({kind}) of {tensor}")
@@ -71,7 +74,7 @@ class World:
         self.communicator = self.mpi.COMM_WORLD.Dup()
         self.communicator.Set_errhandler(MPI.ERRORS_ARE_FATAL)
         self.rank, self.size = self.communicator.Get_rank(), self.communicator.Get_size()
-        if self.size == 1 < launch.ranks():
+        if self.size == 1 and launch.ranks() > 1:
             raise OSError(
                 f"the launcher has started {launch.ranks()} ranks, but MPI sees this one alone\n"
                 "Fix: use the mpiexec of the MPI that mpi4py loads, or give srun --mpi=pmi2."

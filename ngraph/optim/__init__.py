@@ -7,7 +7,7 @@ from ngraph.optim.loss_scale import LossScale
 from ngraph.optim.moments import LAMB, Adam, Adamax, AdamW, Lion, Nadam
 from ngraph.optim.muon import Muon
 from ngraph.optim.natural_gradient import NaturalGradient
-from ngraph.optim.optimizer import Optimizer, TrainState
+from ngraph.optim.optimizer import MultiOptimizer, Optimizer, TrainState
 from ngraph.optim.schedules import (
     CosineDecay,
     ExponentialDecay,
@@ -21,7 +21,7 @@ from ngraph.optim.shampoo import Shampoo
 from ngraph.optim.soap import SOAP
 from ngraph.optim.state import OptimizerState, restore_state, state_dict
 from ngraph.optim.weight_norm import WeightNorm
-from ngraph.optim.wrappers import EMA, Accumulate, MultiOptimizer
+from ngraph.optim.wrappers import EMA, Accumulate
 
 __all__ = [
     "EMA",

@@ -1,14 +1,19 @@
 """Adafactor."""
 
-from typing import Any
-
 import ngraph.core as ng
 from ngraph.core import Axes, Op
 from ngraph.ops.reductions.statistics import average as mean_over
+from ngraph.optim.fields import (
+    Count,
+    Flag,
+    Integer,
+    NonNegative,
+    OptionalFraction,
+    OptionalPositive,
+)
 from ngraph.optim.hyper import LearningRate, average, plus, times
 from ngraph.optim.leaves import Slots
-from ngraph.optim.rule import Rule, Step, full, keywords
-from ngraph.util.checks import count, flag, fraction, integer, non_negative, optional, positive
+from ngraph.optim.rule import Rule, Step, full
 
 
 def _rms(x: Op) -> Op:
@@ -26,35 +31,19 @@ class Adafactor(Rule):
     averages the steps. Weight decay is unscaled by default.
     """
 
-    _checks = keywords(
-        factored=flag,
-        min_dim_size_to_factor=count,
-        decay_rate=non_negative,
-        step_offset=integer,
-        beta1=optional(fraction),
-        clipping_threshold=optional(positive),
-        multiply_by_parameter_scale=flag,
-        eps1=non_negative,
-        eps2=non_negative,
-    )
+    learning_rate: LearningRate
+    factored: Flag = True
+    min_dim_size_to_factor: Count = 128
+    decay_rate: NonNegative = 0.8
+    step_offset: Integer = 0
+    beta1: OptionalFraction = None
+    clipping_threshold: OptionalPositive = 1.0
+    multiply_by_parameter_scale: Flag = True
+    eps1: NonNegative = 1e-30
+    eps2: NonNegative = 1e-3
+
     _defaults = {"decay_mode": "unscaled"}
     _mixes_rows = True
-
-    def __init__(
-        self,
-        learning_rate: LearningRate,
-        factored: bool = True,
-        min_dim_size_to_factor: int = 128,
-        decay_rate: float = 0.8,
-        step_offset: int = 0,
-        beta1: float | None = None,
-        clipping_threshold: float | None = 1.0,
-        multiply_by_parameter_scale: bool = True,
-        eps1: float = 1e-30,
-        eps2: float = 1e-3,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
 
     def _factors(self, p: Op) -> Axes | None:
         """The longest axis and the next, if `v` is factored."""

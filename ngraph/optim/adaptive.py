@@ -1,14 +1,15 @@
 """Rules that divide by the size of past gradients."""
 
-from typing import Any
+from typing import Annotated
 
 import ngraph.core as ng
 from ngraph.core import Op
+from ngraph.optim.fields import Flag, Fraction, NonNegative
 from ngraph.optim.hyper import LearningRate, average, clamp, is_known, plus, times
 from ngraph.optim.leaves import Slots
-from ngraph.optim.rule import Rule, Step, full, keywords
+from ngraph.optim.rule import Rule, Step, full
 from ngraph.optim.sgd import heavy_ball
-from ngraph.util.checks import flag, fraction, non_negative, non_positive
+from ngraph.util.checks import non_positive
 
 
 def _divisor(v: Op, step: Step) -> Op:
@@ -22,23 +23,17 @@ class Adagrad(Rule):
     p <- p - lr * g / (sqrt(v + eps_root) + eps)
     """
 
-    _checks = keywords(eps=non_negative, eps_root=non_negative, initial_accumulator=non_negative)
-    _takes_clip_step = True
+    learning_rate: LearningRate = 0.01
+    eps: NonNegative = 1e-8
+    eps_root: NonNegative = 0.0
+    initial_accumulator: NonNegative = 0.0
 
-    def __init__(
-        self,
-        learning_rate: LearningRate = 0.01,
-        eps: float = 1e-8,
-        eps_root: float = 0.0,
-        initial_accumulator: float = 0.0,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
+    _takes_clip_step = True
 
     def _first(self, p: Op) -> Slots:
         return {"v": full(p, self._hyper["initial_accumulator"])}
 
-    def _rests(self) -> bool:
+    def _ignores_zero_gradient(self) -> bool:
         return True
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
@@ -55,30 +50,16 @@ class RMSProp(Rule):
     `centered` keeps such a `mean` of `g` too, and takes its square from `v` under the root.
     """
 
-    _checks = keywords(
-        rho=fraction,
-        eps=non_negative,
-        eps_root=non_negative,
-        centered=flag,
-        momentum=fraction,
-        lr_in_momentum=flag,
-        initial_accumulator=non_negative,
-    )
-    _takes_clip_step = _takes_inner_decay = True
+    learning_rate: LearningRate = 1e-3
+    rho: Fraction = 0.9
+    eps: NonNegative = 1e-8
+    eps_root: NonNegative = 0.0
+    centered: Flag = False
+    momentum: Fraction = 0.0
+    lr_in_momentum: Flag = False
+    initial_accumulator: NonNegative = 0.0
 
-    def __init__(
-        self,
-        learning_rate: LearningRate = 1e-3,
-        rho: float = 0.9,
-        eps: float = 1e-8,
-        eps_root: float = 0.0,
-        centered: bool = False,
-        momentum: float = 0.0,
-        lr_in_momentum: bool = False,
-        initial_accumulator: float = 0.0,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
+    _takes_clip_step = _takes_inner_decay = True
 
     def _first(self, p: Op) -> Slots:
         hyper = self._hyper
@@ -105,15 +86,11 @@ class Adadelta(Rule):
     p <- p - lr * d
     """
 
-    _checks = keywords(rho=fraction, eps=non_negative)
+    learning_rate: LearningRate = 1.0
+    rho: Fraction = 0.9
+    eps: NonNegative = 1e-6
 
-    def __init__(
-        self, learning_rate: LearningRate = 1.0, rho: float = 0.9, eps: float = 1e-6, **common: Any
-    ) -> None:
-        super().__init__(locals())
-
-    def _first(self, p: Op) -> Slots:
-        return {"v": full(p), "u": full(p)}
+    _slot_names = ("v", "u")
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
         v = average(slots["v"], ng.square(g), step["rho"])
@@ -131,29 +108,19 @@ class Ftrl(Rule):
     Sparse updates are lazy by default.
     """
 
-    _checks = keywords(
-        learning_rate_power=non_positive,
-        initial_accumulator=non_negative,
-        l1=non_negative,
-        l2=non_negative,
-        l2_shrinkage=non_negative,
-        beta=non_negative,
-    )
+    learning_rate: LearningRate = 1e-3
+    learning_rate_power: Annotated[float, non_positive] = -0.5
+    initial_accumulator: NonNegative = 0.1
+    l1: NonNegative = 0.0
+    l2: NonNegative = 0.0
+    l2_shrinkage: NonNegative = 0.0
+    beta: NonNegative = 0.0
+
     _defaults = {"sparse": "lazy"}
     _replaces = True
 
-    def __init__(
-        self,
-        learning_rate: LearningRate = 1e-3,
-        learning_rate_power: float = -0.5,
-        initial_accumulator: float = 0.1,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        l2_shrinkage: float = 0.0,
-        beta: float = 0.0,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
+    def _validate(self) -> None:
+        super()._validate()
         if is_known(self._hyper["learning_rate"], 0):
             raise ValueError("Ftrl's learning_rate must be above 0, as its formula divides by it")
 

@@ -7,10 +7,10 @@ import ngraph.core as ng
 from ngraph.core import Axes, Op
 from ngraph.graph.keys import fold_in
 from ngraph.ops.random import NORMAL, key_or_fresh
+from ngraph.optim.fields import Count, Flag, Fraction, Integer, NonNegative, Positive
 from ngraph.optim.hyper import LearningRate, average, plus, times
 from ngraph.optim.leaves import Slots
-from ngraph.optim.rule import Rule, Step, full, keywords
-from ngraph.util.checks import count, flag, fraction, integer, non_negative, positive
+from ngraph.optim.rule import Rule, Step, full
 from ngraph.util.dtypes import INT64
 
 
@@ -31,22 +31,14 @@ class SGLD(Rule):
     There is noise once more than `burnin` updates are made.
     """
 
-    _checks = keywords(
-        rho=fraction, data_size=positive, burnin=count, eps_root=non_negative, seed=integer
-    )
-    _defaults = {"sparse": "lazy"}
+    learning_rate: LearningRate
+    rho: Fraction = 0.95
+    data_size: Positive = 1
+    burnin: Count = 25
+    eps_root: NonNegative = 1e-8
+    seed: Integer = 0
 
-    def __init__(
-        self,
-        learning_rate: LearningRate,
-        rho: float = 0.95,
-        data_size: float = 1,
-        burnin: int = 25,
-        eps_root: float = 1e-8,
-        seed: int = 0,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
+    _defaults = {"sparse": "lazy"}
 
     def _first(self, p: Op) -> Slots:
         return {"v": full(p, 1)}
@@ -70,33 +62,16 @@ class VariationalSGD(Rule):
     `batch_size` cancels out. Decoupled decay takes the cap for the learning rate.
     """
 
-    _checks = keywords(
-        batch_size=positive,
-        data_size=positive,
-        max_learning_rate=non_negative,
-        rho=fraction,
-        burnin=count,
-        burnin_max_learning_rate=non_negative,
-        single_rate=flag,
-    )
-    del _checks["learning_rate"]
+    batch_size: Positive
+    data_size: Positive
+    max_learning_rate: NonNegative = 1.0
+    rho: Fraction = 0.95
+    burnin: Count = 25
+    burnin_max_learning_rate: NonNegative = 1e-6
+    single_rate: Flag = False
+
     _defaults = {"sparse": "lazy"}
-
-    def __init__(
-        self,
-        batch_size: int,
-        data_size: float,
-        max_learning_rate: float = 1.0,
-        rho: float = 0.95,
-        burnin: int = 25,
-        burnin_max_learning_rate: float = 1e-6,
-        single_rate: bool = False,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
-
-    def _first(self, p: Op) -> Slots:
-        return {"m": full(p), "v": full(p)}
+    _slot_names = ("m", "v")
 
     def _learning_rate(self, hyper: Any, n: Op) -> Any:
         early = ng.cast(hyper["burnin_max_learning_rate"], n.dtype)

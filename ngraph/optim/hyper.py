@@ -1,8 +1,9 @@
 """Hyper-parameters, and arithmetic between them and tensors."""
 
 import contextlib
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, TypeAlias
 
 import ngraph.core as ng
 from ngraph.core import Axis, Op
@@ -13,7 +14,6 @@ from ngraph.ops.views import find_axes
 from ngraph.util import checks
 from ngraph.util.dtypes import FLOAT64
 
-LearningRate: TypeAlias = float | Op | Callable[[Op], float | Op]
 Hyper: TypeAlias = Mapping[str, Any]
 # Both kinds are float64, so arithmetic among scalars loses nothing. `times` and `plus` round last.
 Scalar: TypeAlias = float | Op
@@ -27,12 +27,16 @@ def rate(name: str, value: Any) -> Any:
     return value
 
 
-def rate_or_schedule(name: str, value: Any) -> Any:
+def _rate_or_schedule(name: str, value: Any) -> Any:
     return value if callable(value) else rate(name, value)
 
 
-def axis_choice(name: str, value: Any) -> Any:
+def _axis_choice(name: str, value: Any) -> Any:
     return value if isinstance(value, Axis | str) else checks.integer(name, value)
+
+
+LearningRate: TypeAlias = Annotated[Scalar | Callable[[Op], Scalar], _rate_or_schedule]
+AxisChoice: TypeAlias = Annotated[Axis | str | int, _axis_choice]
 
 
 def chosen_axis(x: Op, choice: Any) -> Axis:
@@ -97,3 +101,8 @@ def squared_norm(x: Op) -> Op:
 
 def norm(x: Op) -> Op:
     return ng.sqrt(squared_norm(x))
+
+
+def norm_clip_factor(squared_norms: Iterable[Op], limit: Scalar) -> Op:
+    """The factor, at most 1, that brings the joint norm of some tensors within `limit`."""
+    return ng.divide(limit, ng.maximum(ng.sqrt(functools.reduce(ng.add, squared_norms)), limit))

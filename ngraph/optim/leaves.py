@@ -28,6 +28,12 @@ class Leaf:
     suffix: str = ""
 
     @property
+    def name(self) -> str:
+        """In the graph style, its variable's name with the suffix."""
+        assert self.variable is not None
+        return self.variable.name + self.suffix
+
+    @property
     def is_idle(self) -> bool:
         """Whether it is only there for selectors to match, and has no slots."""
         return self.variable is not None and self.gradient is None

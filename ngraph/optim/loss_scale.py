@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from ngraph.graph.rules import filled
 from ngraph.ops.elementwise.base import to_float, widened
 from ngraph.ops.indexing.rows import Rows
 from ngraph.ops.sparse import is_slices
+from ngraph.optim.fields import Flag, PositiveCount
 from ngraph.optim.leaves import Leaf, on_values
-from ngraph.optim.optimizer import Optimizer
 from ngraph.optim.stepping import Call, Outcome
-from ngraph.optim.wrappers import Wrapper, an_optimizer, own_state
+from ngraph.optim.wrappers import Wrapped, Wrapper, own_state
 from ngraph.tracing.running import run
 from ngraph.tracing.values import as_traced
 from ngraph.util import checks, trees
@@ -50,22 +50,12 @@ class LossScale(Wrapper):
     `growth_steps` good steps in a row double it. `opt(cost)` scales the cost itself.
     """
 
-    _checks = {
-        "inner": an_optimizer,
-        "initial_scale": _a_scale,
-        "dynamic": checks.flag,
-        "growth_steps": checks.positive_count,
-    }
-    _scales_loss = True
+    inner: Wrapped
+    initial_scale: Annotated[float, _a_scale] = 2**15
+    dynamic: Flag = True
+    growth_steps: PositiveCount = 2000
 
-    def __init__(
-        self,
-        inner: Optimizer,
-        initial_scale: float = 2**15,
-        dynamic: bool = True,
-        growth_steps: int = 2000,
-    ) -> None:
-        self._configure(locals())
+    _scales_loss = True
 
     def _shared(self) -> dict[str, Op]:
         scale = {"scale": filled(self._hyper["initial_scale"], Axes(), FLOAT32)}
@@ -111,8 +101,8 @@ class LossScale(Wrapper):
         gradients = [leaf.gradient for leaf in call.leaves if leaf.gradient is not None]
         flags = [_is_finite(on_values(unscaled, gradient)) for gradient in gradients]
         is_good = functools.reduce(ng.logical_and, flags, filled(True, Axes(), BOOL))
-        if self._joint is not None:
-            is_good = self._joint._agreed(is_good)
+        if self._data_parallel is not None:
+            is_good = self._data_parallel._agreed(is_good)
         values, inner = self._inner_step_if(is_good, call, call.leaves, unscaled)
         if not call.hyper["dynamic"]:
             return Outcome(values, {}, (inner,))

@@ -1,16 +1,12 @@
 """Adam and its kin. `t` counts updates from 1."""
 
-from typing import Any
-
 import ngraph.core as ng
 from ngraph.core import Op
+from ngraph.optim.fields import BelowOne, Flag, Fraction, NonNegative
 from ngraph.optim.hyper import LearningRate, average, is_known, norm, plus, times
 from ngraph.optim.leaves import Slots
-from ngraph.optim.rule import Rule, Step, full, keywords
-from ngraph.util.checks import below_one, flag, fraction, non_negative
+from ngraph.optim.rule import Rule, Step, full
 from ngraph.util.dtypes import FLOAT64
-
-_BETAS = {"beta1": below_one, "beta2": below_one, "eps": non_negative}
 
 
 def _moments(g: Op, slots: Slots, step: Step) -> dict[str, Op]:
@@ -29,21 +25,15 @@ class Adam(Rule):
     greatest `v` so far.
     """
 
-    _checks = keywords(**_BETAS, eps_root=non_negative, amsgrad=flag, fold_bias=flag)
-    _takes_clip_step = True
+    learning_rate: LearningRate = 1e-3
+    beta1: BelowOne = 0.9
+    beta2: BelowOne = 0.999
+    eps: NonNegative = 1e-8
+    eps_root: NonNegative = 0.0
+    amsgrad: Flag = False
+    fold_bias: Flag = False
 
-    def __init__(
-        self,
-        learning_rate: LearningRate = 1e-3,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
-        eps: float = 1e-8,
-        eps_root: float = 0.0,
-        amsgrad: bool = False,
-        fold_bias: bool = False,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
+    _takes_clip_step = True
 
     def _first(self, p: Op) -> Slots:
         return dict.fromkeys(["m", "v", "v_max"] if self._hyper["amsgrad"] else ["m", "v"], full(p))
@@ -79,21 +69,13 @@ class Adamax(Rule):
     `eps_in_max` adds `eps` to `abs(g)` instead.
     """
 
-    _checks = keywords(**_BETAS, eps_in_max=flag)
+    learning_rate: LearningRate = 1e-3
+    beta1: BelowOne = 0.9
+    beta2: BelowOne = 0.999
+    eps: NonNegative = 1e-8
+    eps_in_max: Flag = False
 
-    def __init__(
-        self,
-        learning_rate: LearningRate = 1e-3,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
-        eps: float = 1e-8,
-        eps_in_max: bool = False,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
-
-    def _first(self, p: Op) -> Slots:
-        return {"m": full(p), "u": full(p)}
+    _slot_names = ("m", "u")
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
         inside, outside = (step["eps"], 0) if step["eps_in_max"] else (0, step["eps"])
@@ -110,18 +92,11 @@ class Nadam(Rule):
     p    <- p - lr * d / (sqrt(v / (1 - beta2**t)) + eps)
     """
 
-    _checks = keywords(**_BETAS, momentum_decay=non_negative)
-
-    def __init__(
-        self,
-        learning_rate: LearningRate = 1e-3,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
-        eps: float = 1e-8,
-        momentum_decay: float = 0.004,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
+    learning_rate: LearningRate = 1e-3
+    beta1: BelowOne = 0.9
+    beta2: BelowOne = 0.999
+    eps: NonNegative = 1e-8
+    momentum_decay: NonNegative = 0.004
 
     def _first(self, p: Op) -> Slots:
         return {"m": full(p), "v": full(p), "mu_product": full(p, 1, ng.Axes())}
@@ -145,20 +120,12 @@ class Lion(Rule):
     m <- beta2 * m + (1 - beta2) * g
     """
 
-    _checks = keywords(beta1=fraction, beta2=fraction)
+    learning_rate: LearningRate = 1e-4
+    beta1: Fraction = 0.9
+    beta2: Fraction = 0.99
+
     _defaults = {"decay_mode": "decoupled"}
-
-    def __init__(
-        self,
-        learning_rate: LearningRate = 1e-4,
-        beta1: float = 0.9,
-        beta2: float = 0.99,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
-
-    def _first(self, p: Op) -> Slots:
-        return {"m": full(p)}
+    _slot_names = ("m",)
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
         direction = ng.sign(average(slots["m"], g, step["beta1"]))
@@ -171,22 +138,14 @@ class LAMB(Rule):
     p <- p - lr * d * norm(p) / norm(d)        the ratio is 1 if either norm is 0
     """
 
-    _checks = keywords(**_BETAS)
+    learning_rate: LearningRate = 1e-3
+    beta1: BelowOne = 0.9
+    beta2: BelowOne = 0.999
+    eps: NonNegative = 1e-6
+
     _defaults = {"decay_mode": "inner"}
     _takes_inner_decay = _mixes_rows = True
-
-    def __init__(
-        self,
-        learning_rate: LearningRate = 1e-3,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
-        eps: float = 1e-6,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
-
-    def _first(self, p: Op) -> Slots:
-        return {"m": full(p), "v": full(p)}
+    _slot_names = ("m", "v")
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
         new = _moments(g, slots, step)

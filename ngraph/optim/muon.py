@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 import ngraph.core as ng
 from ngraph.core import Op
 from ngraph.ops.views import regroup, reshaped
-from ngraph.optim.hyper import LearningRate, average, axis_choice, chosen_axis, norm, times
+from ngraph.optim.fields import Count, Flag, Fraction, NonNegative
+from ngraph.optim.hyper import AxisChoice, LearningRate, average, chosen_axis, norm, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.moments import Adam
-from ngraph.optim.rule import Rule, Step, full, keywords
-from ngraph.util.checks import count, finite, flag, fraction, non_negative, one_of
+from ngraph.optim.rule import Rule, Step, full
+from ngraph.util.checks import finite, one_of
 
 
 def _three_numbers(name: str, value: Any) -> tuple[float, ...]:
@@ -33,31 +34,21 @@ class Muon(Rule):
     Parameters with fewer than two axes get default `Adam`. Weight decay is decoupled by default.
     """
 
-    _checks = keywords(
-        momentum=fraction,
-        nesterov=flag,
-        ns_steps=count,
-        ns_coefficients=_three_numbers,
-        eps=non_negative,
-        scale=one_of("width", "rms"),
-        out_axis=axis_choice,
+    learning_rate: LearningRate = 0.02
+    momentum: Fraction = 0.95
+    nesterov: Flag = True
+    ns_steps: Count = 5
+    ns_coefficients: Annotated[tuple[float, ...], _three_numbers] = (
+        3.4445,
+        -4.775,
+        2.0315,
     )
+    eps: NonNegative = 1e-7
+    scale: Annotated[str, one_of("width", "rms")] = "width"
+    out_axis: AxisChoice = -1
+
     _defaults = {"decay_mode": "decoupled"}
     _mixes_rows = True
-
-    def __init__(
-        self,
-        learning_rate: LearningRate = 0.02,
-        momentum: float = 0.95,
-        nesterov: bool = True,
-        ns_steps: int = 5,
-        ns_coefficients: tuple[float, float, float] = (3.4445, -4.775, 2.0315),
-        eps: float = 1e-7,
-        scale: str = "width",
-        out_axis: Any = -1,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
 
     def _first(self, p: Op) -> Slots:
         return Adam()._first(p) if p.ndim < 2 else {"m": full(p)}

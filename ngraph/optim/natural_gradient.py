@@ -2,20 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import ngraph.core as ng
 from ngraph.core import Op
 from ngraph.graph.errors import explain
 from ngraph.krylov.trust_region import SOLVERS, trust_region_step
 from ngraph.krylov.vectors import Vector
-from ngraph.optim.hyper import axis_choice, plus
+from ngraph.optim.fields import Flag, NonNegative, OptionalPositive
+from ngraph.optim.hyper import AxisChoice, plus
 from ngraph.optim.leaves import Leaf, Slots
-from ngraph.optim.optimizer import Optimizer
 from ngraph.optim.rule import full
 from ngraph.optim.stepping import Call, Outcome
-from ngraph.optim.wrappers import Wrapper, an_optimizer
+from ngraph.optim.wrappers import Wrapped, Wrapper
 from ngraph.util import checks
+
+_KINDS = "categorical", "logits", "bernoulli", "gaussian", "energy"
 
 
 class Info(dict[str, Op]):
@@ -39,37 +41,23 @@ class NaturalGradient(Wrapper):
     `flag`, `iterations`, `residual`, and the `cosine` between `g` and `x`.
     """
 
-    _checks = {
-        "inner": an_optimizer,
-        "kind": checks.one_of("categorical", "logits", "bernoulli", "gaussian", "energy"),
-        "axis": axis_choice,
-        "solver": checks.one_of(*SOLVERS),
-        "damp": checks.non_negative,
-        "rtol": checks.non_negative,
-        "maxiter": checks.optional(checks.count),
-        "precond": _preconditioner,
-        "warm_start": checks.flag,
-        "max_kl": checks.optional(checks.positive),
-    }
+    inner: Wrapped
+    kind: Annotated[str, checks.one_of(*_KINDS)] = "categorical"
+    axis: AxisChoice = -1
+    solver: Annotated[str, checks.one_of(*SOLVERS)] = "cg"
+    damp: NonNegative = 1e-3
+    rtol: NonNegative = 1e-6
+    maxiter: Annotated[int | None, checks.optional(checks.count)] = 40
+    precond: Annotated[Any, _preconditioner] = None
+    warm_start: Flag = False
+    max_kl: OptionalPositive = None
+
     _extras = ("output", "matvec")
     info = Info()
 
-    def __init__(
-        self,
-        inner: Optimizer,
-        kind: str = "categorical",
-        axis: Any = -1,
-        solver: str = "cg",
-        damp: float = 1e-3,
-        rtol: float = 1e-6,
-        maxiter: int | None = 40,
-        precond: Any = None,
-        warm_start: bool = False,
-        max_kl: float | None = None,
-    ) -> None:
-        self._configure(locals())
+    def _validate(self) -> None:
         self._refuse_loss_scale("NaturalGradient needs true gradients", "put the LossScale outside")
-        if self.inner._joint is not None:
+        if self.inner._data_parallel is not None:
             problem = "NaturalGradient cannot hold a DataParallel, as its curvature is one rank's"
             raise ValueError(explain(problem, [], "use a first-order optimizer"))
 

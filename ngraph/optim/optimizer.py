@@ -1,29 +1,30 @@
-"""The two ways to call an optimizer: on variables, and on trees of values."""
+"""The two ways to call an optimizer: on variables, and on trees of values.
 
-from __future__ import annotations
+`MultiOptimizer` is here too, as `Optimizer.create` is built on it.
+"""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from numbers import Real
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import ngraph.core as ng
-from ngraph.core import Op
+from ngraph.core import Axes, Op
 from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import explain
-from ngraph.graph.storage import STORAGE
-from ngraph.ops.elementwise.base import to_float, widened
 from ngraph.ops.indexing.rows import Rows, as_rows
-from ngraph.optim.leaves import Leaf, as_gradient
+from ngraph.optim.leaves import Leaf, Slots, as_gradient, shown
 from ngraph.optim.state import OptimizerState, unique_paths
-from ngraph.optim.stepping import SCALED, Stepper
-from ngraph.optim.stored import Stored
+from ngraph.optim.stepping import SCALED, Call, Outcome, Stepper
+from ngraph.optim.stored import Commits, new_storage
+from ngraph.optim.variables import as_tree, by_path, objective_of, require_list, updatable
 from ngraph.tracing.matching import matched
 from ngraph.tracing.running import Recording, run
+from ngraph.tracing.selectors import checked_selector, selected
 from ngraph.tracing.values import as_traced, is_graph_op
 from ngraph.util import trees
-from ngraph.util.dtypes import is_float
+from ngraph.util.dtypes import INT64
 
 
 class Optimizer(Stepper):
@@ -46,19 +47,23 @@ class Optimizer(Stepper):
     # The graph style.
 
     @cached_property
-    def _stored(self) -> Stored:
+    def _stored(self) -> OptimizerState:
+        """The storage of the step count and of the shared state."""
         # Made on first use, so that an optimizer which is never called claims no name.
-        return Stored(type(self).__name__, self._shared())
+        first = {"step": ng.zeros(Axes(), INT64), **self._shared()}
+        made = {k: new_storage(f"{type(self).__name__}/{k}", x, Axes()) for k, x in first.items()}
+        return OptimizerState(made.pop("step"), None, made, ())
 
     @property
     def step(self) -> Op:
         """The number of updates made, as an int64 persistent tensor."""
-        return self._stored.step
+        step: Op = self._stored.step
+        return step
 
     def get_slot(self, variable: Op, name: str) -> Any:
         """The persistent tensor that holds the slot `name` of `variable`, or a list of them."""
         key = variable if isinstance(variable, Op) else None, ""
-        found = [x._stored.slots[key][1] for x in self._family() if key in x._stored.slots]
+        found = [x._kept_slots[key][1] for x in self._nested() if key in x._kept_slots]
         if not found:
             raise ValueError(f"{variable!r} has no slots, as this optimizer has no update for it")
         for slots in found:
@@ -68,9 +73,19 @@ class Optimizer(Stepper):
         raise ValueError(f"{variable.name} has no slot {name!r}; its slots are {names}")
 
     def _attributes(self) -> Mapping[str, Any]:
-        stored = self._stored
-        slots = dict(stored.slots.values())
-        return OptimizerState(stored.step, slots, stored.shared, tuple(self._inners))._asdict()
+        slots = dict(self._kept_slots.values())
+        return self._stored._replace(slots=slots, inner=tuple(self._inners))._asdict()
+
+    def _free_path(self, leaf: Leaf) -> str:
+        is_taken = any(leaf.path == path for path, _ in self._kept_slots.values())
+        return leaf.name if is_taken else leaf.path
+
+    def _new_slot(self, leaf: Leaf, name: str, first: Op) -> Op:
+        path = f"{type(self).__name__}/{leaf.name}/{name}"
+        return new_storage(path, first, shown(first, leaf).axes)
+
+    def _restorable(self, leaf: Leaf, commits: Commits) -> Slots:
+        return self._slot_storage(leaf, self._first_slots(leaf), commits)
 
     def __call__(self, cost: Op, variables: Any = None, output: Op | None = None) -> Op:
         """An op of value 0 that makes one step on `variables`, by default all trainable ones.
@@ -80,15 +95,13 @@ class Optimizer(Stepper):
         """
         overrides = {} if output is None else {"output": output}
         self._require_known(overrides)
-        objective = _objective(cost)
+        objective = objective_of(cost)
         if variables is None:
             variables = objective.variables()
             if not variables:
                 problem = "the cost depends on no trainable variable"
                 raise ValueError(explain(problem, {"cost": cost}, "make weights with ng.variable"))
-        elif isinstance(variables, Op | str):
-            raise ValueError(f"variables must be a list, not {variables!r}")
-        paths = _by_path(variables)[0]
+        paths = by_path(require_list(variables))[0]
         # Any gradient will do here. A leaf without one would be idle.
         scalers = self._scalers({path: Leaf(path, x, x, variable=x) for path, x in paths.items()})
         costs: dict[Any, Op] = {(): objective}
@@ -99,6 +112,7 @@ class Optimizer(Stepper):
                 for scaler in chain:
                     costs[chain] = scaler.scale_loss(costs[chain])
             gradients[variable] = ng.deriv(costs[chain], variable)
+        # Not in the loop above: derivatives share a backward pass only while they are alive.
         gradients = {variable: as_rows(x) or x for variable, x in gradients.items()}
         return self._one_step(paths, gradients, {**overrides, SCALED: True}, [objective])
 
@@ -114,7 +128,7 @@ class Optimizer(Stepper):
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise ValueError(f"apply_gradients takes (gradient, variable) pairs, not {pair!r}")
             gradient, variable = pair
-            if _updatable(variable) in gradients:
+            if updatable(variable) in gradients:
                 problem = f"{variable.name} is in two pairs"
                 raise ValueError(explain(problem, [], "add its gradients and list it once"))
             gradients[variable] = gradient
@@ -122,7 +136,7 @@ class Optimizer(Stepper):
 
     def update(self, variables: Any, grads: Any) -> None:
         """Make one step now, from two trees. In a traced function, at that point of it."""
-        variables = _as_tree(variables)
+        variables = as_tree(variables)
         if building.trace is not None:
             self._update(variables, grads)
         elif not any(map(is_graph_op, trees.flatten(grads)[0])):
@@ -135,30 +149,34 @@ class Optimizer(Stepper):
             recording.on_arrays([])
 
     def _update(self, variables: Any, grads: Any) -> None:
-        paths, leaves, structure = _by_path(variables)
+        paths, leaves, structure = by_path(variables)
         if len(paths) < len(leaves):
             raise ValueError(explain("a variable is in the tree twice", [], "list it once"))
         self._one_step(paths, dict(zip(leaves, structure.leaves_of(grads, "the gradients"))), {})
 
     def _scalers(self, tree: Mapping[str, Leaf]) -> dict[str, tuple[Any, ...]]:
         """For each path, the wrappers that expect the gradient of a scaled loss."""
-        return {}
+        found: dict[str, tuple[Any, ...]] = {}
+        for inner, part in zip(self._inners, self._inner_trees(tree)):
+            found |= inner._scalers({path: x for path, x in part.items() if x is not None})
+        return found
 
-    def _storage(self, tree: Any, commits: list[Callable[[], Any]]) -> OptimizerState:
+    def _storage(self, tree: Any, commits: Commits) -> OptimizerState:
+        # The count is made first, as a Saver pairs storage by its order of creation.
         stored = self._stored
-        slots = trees.map_leaves(lambda x: stored.slots_of(x, self._first_slots(x), commits), tree)
+        slots = trees.map_leaves(lambda leaf: self._restorable(leaf, commits), tree)
         inner = [
             x._storage(part, commits) for x, part in zip(self._inners, self._inner_trees(tree))
         ]
-        return OptimizerState(stored.step, slots, stored.shared, tuple(inner))
+        return stored._replace(slots=slots, inner=tuple(inner))
 
     def _stepped(
         self, tree: Any, state: OptimizerState, overrides: Mapping[str, Any]
     ) -> tuple[dict[str, Op], OptimizerState]:
         """`_advance`, for the optimizer that the user has called."""
-        if self._joint is not None:
+        if (parallel := self._data_parallel) is not None:
             leaves, structure = trees.flatten(tree)
-            tree = structure.build(self._joint._entered(leaves, state.step, overrides))
+            tree = structure.build(parallel._weighted_leaves(leaves, state.step, overrides))
         return self._advance(tree, state, overrides)
 
     def _one_step(
@@ -175,7 +193,7 @@ class Optimizer(Stepper):
             tree[path] = Leaf(
                 path, value, as_gradient(given.get(variable), value, path), variable=variable
             )
-        commits: list[Callable[[], Any]] = []
+        commits: Commits = []
         with overriding(trace=None):
             at_rest = {
                 p: dataclasses.replace(x, value=ng.value_of(x.variable)) for p, x in tree.items()
@@ -206,10 +224,10 @@ class Optimizer(Stepper):
         return state
 
     def _first_params(self, params: Any) -> Any:
-        return params if self._joint is None else self._joint._first_params(params)
+        return params if self._data_parallel is None else self._data_parallel._first_params(params)
 
     def _init(self, params: Any) -> OptimizerState:
-        return self._first_state(_leaves(self._first_params(params), None))
+        return self._first_state(_leaves(self._first_params(params)))
 
     def apply_gradient(
         self, params: Any, state: OptimizerState, grads: Any, /, **overrides: Any
@@ -226,7 +244,7 @@ class Optimizer(Stepper):
     def _apply(
         self, params: Any, state: Any, grads: Any, overrides: Mapping[str, Any]
     ) -> tuple[Any, OptimizerState]:
-        tree = _leaves(params, [grads])
+        tree = _leaves(params, grads)
         expected, structure = trees.flatten(self._first_state(tree))
         given = zip(
             structure.leaves_of(state, "the state"),
@@ -239,10 +257,8 @@ class Optimizer(Stepper):
         values, state = self._stepped(tree, state, overrides)
         return trees.map_leaves(lambda leaf: values[leaf.path], tree), state
 
-    def create(self, params: Any, focus: Any = None) -> TrainState:
+    def create(self, params: Any, focus: Any = None) -> "TrainState":
         """`params` with this optimizer and its first state. `focus` selects what is trained."""
-        from ngraph.optim.wrappers import MultiOptimizer  # a subclass of this one
-
         optimizer = self if focus is None else MultiOptimizer([(focus, self)])
         params = self._first_params(params)
         return TrainState(optimizer, params, optimizer.init_state(params))
@@ -256,7 +272,7 @@ class TrainState(trees.Branching):
     target: Any
     state: OptimizerState
 
-    def apply_gradient(self, grads: Any, /, **overrides: Any) -> TrainState:
+    def apply_gradient(self, grads: Any, /, **overrides: Any) -> "TrainState":
         """The next one."""
         new = self.optimizer.apply_gradient(self.target, self.state, grads, **overrides)
         return TrainState(self.optimizer, *new)
@@ -269,11 +285,82 @@ class TrainState(trees.Branching):
         return cls(extra, **children)
 
 
-def _leaves(params: Any, grads: list[Any] | None) -> Any:
-    """A tree of leaves. `grads` is None, or holds the tree of gradients."""
+def an_optimizer(name: str, value: Any) -> Optimizer:
+    if not isinstance(value, Optimizer):
+        raise ValueError(f"{name} must be an optimizer, not {value!r}")
+    return value
+
+
+def _groups(name: str, value: Any) -> tuple[tuple[Any, Optimizer], ...]:
+    value = value.items() if isinstance(value, Mapping) else value
+    groups = list(value) if isinstance(value, Iterable) else [value]
+    if not groups or not all(isinstance(x, tuple | list) and len(x) == 2 for x in groups):
+        raise ValueError(f"{name} must be (selector, optimizer) pairs, not {value!r}")
+    pairs = tuple(
+        (
+            checked_selector(f"a selector in {name}", a),
+            an_optimizer(f"the second of a pair in {name}", b),
+        )
+        for a, b in groups
+    )
+    parallel = [inner._data_parallel for _, inner in pairs]
+    counts = {x._hyper["examples"] for x in parallel if x is not None}
+    if counts and (None in parallel or len(counts) > 1):
+        problem = f"{name} differ in their use of DataParallel"
+        raise ValueError(explain(problem, [], "put one DataParallel around the MultiOptimizer"))
+    members = [id(member) for _, inner in pairs for member in inner._nested()]
+    if len(set(members)) < len(members):
+        # In the graph style the two groups would share, and fight over, one step count.
+        return tuple((selector, inner.replace()) for selector, inner in pairs)
+    return pairs
+
+
+class MultiOptimizer(Optimizer):
+    """Each `(selector, optimizer)` pair steps, and clips, its own leaves. The rest are frozen."""
+
+    groups: Annotated[Iterable[tuple[Any, Optimizer]], _groups]
+
+    @property
+    def _inners(self) -> Sequence[Optimizer]:
+        return [inner for _, inner in self._hyper["groups"]]
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with fresh state. A keyword goes to each wrapped optimizer that has it."""
+        groups = _groups("groups", changes.pop("groups", self._hyper["groups"]))
+        takes = [{name for x in inner._nested() for name in x._hyper} for _, inner in groups]
+        if unknown := set(changes).difference(*takes):
+            raise ValueError(f"no optimizer in the groups has the keyword {min(unknown)!r}")
+        return type(self)(
+            (selector, inner.replace(**{name: changes[name] for name in own & changes.keys()}))
+            for (selector, inner), own in zip(groups, takes)
+        )
+
+    def _inner_trees(self, tree: Any) -> Sequence[Any]:
+        leaves, structure = trees.flatten(tree)
+        parts, taken = [], set[str]()
+        for selector, _ in self._hyper["groups"]:
+            paths = selected("selector", selector, {x.path: x.for_selectors for x in leaves})
+            if twice := paths & taken:
+                raise ValueError(f"{min(twice)!r} is selected by two groups")
+            taken |= paths
+            parts.append(structure.build(x if x.path in paths else None for x in leaves))
+        return parts
+
+    def _step(self, call: Call) -> Outcome:
+        parts = self._inner_trees(call.structure.build(call.leaves))
+        steps = [
+            inner._advance(part, state, call.overrides)
+            for inner, part, state in zip(self._inners, parts, call.state.inner)
+        ]
+        values = {path: value for own, _ in steps for path, value in own.items()}
+        return Outcome(values, {}, tuple(state for _, state in steps))
+
+
+def _leaves(params: Any, grads: Any = ...) -> Any:
+    """A tree of leaves, which have gradients if `grads` is given."""
     given, structure = trees.flatten(params)
     paths = unique_paths(structure)
-    gradients = structure.leaves_of(grads[0], "the gradients") if grads else [None] * len(paths)
+    gradients = [None] * len(paths) if grads is ... else structure.leaves_of(grads, "the gradients")
     values = [
         as_traced(x, role) for x, role in zip(given, trees.labelled("the parameter", structure))
     ]
@@ -295,44 +382,3 @@ def _read(storage: OptimizerState, first: OptimizerState) -> OptimizerState:
     values = structure.build(map(read, slots, trees.flatten(first.slots)[0]))
     shared = {name: ng.value_of(x) for name, x in storage.shared.items()}
     return OptimizerState(step, values, shared, tuple(map(_read, storage.inner, first.inner)))
-
-
-def _objective(cost: Any) -> Op:
-    if not isinstance(cost, Op) or not cost.has_value:
-        raise ValueError(explain(f"cannot minimise {cost!r}", [], "give an op that has a value"))
-    cost = widened(to_float(cost))
-    if batch := cost.axes.batch_axes():
-        return ng.mean(ng.sum(cost, out_axes=batch), out_axes=())
-    return ng.sum(cost, out_axes=()) if cost.axes else ng.value_of(cost)
-
-
-def _as_tree(variables: Any) -> Any:
-    is_tree = isinstance(variables, dict | list | tuple | Op | str)
-    if is_tree or not isinstance(variables, Iterable):
-        return variables
-    return dict(variables) if isinstance(variables, Mapping) else list(variables)
-
-
-def _by_path(variables: Any) -> tuple[dict[str, Op], list[Op], trees.Structure]:
-    """Each variable once: under its keys if it is in a dict, else under its name."""
-    tree = _as_tree(variables)
-    leaves, structure = trees.flatten(tree)
-    leaves = list(map(_updatable, leaves))
-    paths = unique_paths(structure) if isinstance(tree, dict) else [x.name for x in leaves]
-    first: dict[Op, str] = {}
-    for x, path in zip(leaves, paths):
-        first.setdefault(x, path)
-    return {path: x for x, path in first.items()}, leaves, structure
-
-
-def _updatable(variable: Any) -> Op:
-    is_storage = isinstance(variable, Op) and variable.kind is STORAGE
-    if not is_storage or not variable.is_persistent or variable.is_placeholder:
-        fix = "give a variable or a persistent tensor; in a pair it comes after its gradient"
-        raise ValueError(explain(f"cannot update {variable!r}", [], fix))
-    if not is_float(variable.dtype):
-        problem = f"cannot update {variable.name}, whose dtype is {variable.dtype}"
-        fix = "give it a float dtype, or make it with ng.persistent_tensor and leave it out"
-        raise ValueError(explain(problem, [variable], fix))
-    checked: Op = variable
-    return checked

@@ -1,9 +1,7 @@
 """What surrounds every update rule: clipping, weight decay, and updates of some rows only."""
 
-import functools
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Annotated, Any, ClassVar
 
 import ngraph.core as ng
 from ngraph.core import Axes, Op
@@ -12,32 +10,15 @@ from ngraph.graph.rules import filled
 from ngraph.ops.elementwise.base import widened
 from ngraph.ops.indexing.rows import Rows
 from ngraph.ops.reductions.statistics import count
-from ngraph.optim.hyper import Hyper, Scalar, clamp, is_known, rate_or_schedule, squared_norm, times
+from ngraph.optim.fields import Flag, NonNegative, OptionalPositive
+from ngraph.optim.hyper import Hyper, Scalar, clamp, is_known, norm_clip_factor, squared_norm, times
 from ngraph.optim.leaves import Leaf, Slots
 from ngraph.optim.optimizer import Optimizer
 from ngraph.optim.stepping import Call, Outcome
 from ngraph.tracing.selectors import checked_selector, selected
-from ngraph.util import checks
-from ngraph.util.dtypes import INT64, computed_in, is_float
+from ngraph.util.checks import one_of, optional
+from ngraph.util.dtypes import FLOAT64, INT64, computed_in, is_float
 from ngraph.util.source import warn
-
-# The keywords of every rule: a default and a check for each.
-_COMMON: Mapping[str, tuple[Any, checks.Check]] = {
-    "gradient_clip_norm": (None, checks.optional(checks.positive)),
-    "gradient_clip_value": (None, checks.optional(checks.positive)),
-    "clip_step": (False, checks.flag),
-    "weight_decay": (0.0, checks.non_negative),
-    "decay_mode": ("l2", checks.one_of("l2", "decoupled", "unscaled", "inner")),
-    "no_decay": (None, checks.optional(checked_selector)),
-    "weight_clip_value": (None, checks.optional(checks.positive)),
-    "sparse": ("exact", checks.one_of("exact", "lazy")),
-}
-
-
-def keywords(**own: checks.Check) -> dict[str, checks.Check]:
-    """The checks of a rule, given those of its own keywords."""
-    common = {name: check for name, (_, check) in _COMMON.items()}
-    return {"learning_rate": rate_or_schedule, **own, **common}
 
 
 def full(like: Op, value: float = 0.0, axes: Axes | None = None) -> Op:
@@ -53,6 +34,8 @@ class Step:
     # The number of updates already made, as a float64 scalar.
     n: Op
     path: str
+    # Whether weight decay applies to this parameter.
+    decays: bool = False
     # The norm clip's factor under `clip_step`, else 1.
     clip_factor: Scalar = 1.0
     # Under the decay mode "inner", the parameter times the weight decay.
@@ -96,16 +79,25 @@ class Step:
 class Rule(Optimizer):
     """An optimizer that is one formula for one parameter."""
 
-    # Values of the common keywords that differ from the usual.
-    _defaults: ClassVar[Hyper] = {}
+    _: KW_ONLY
+    gradient_clip_norm: OptionalPositive = None
+    gradient_clip_value: OptionalPositive = None
+    clip_step: Flag = False
+    weight_decay: NonNegative = 0.0
+    decay_mode: Annotated[str, one_of("l2", "decoupled", "unscaled", "inner")] = "l2"
+    no_decay: Annotated[Any, optional(checked_selector)] = None
+    weight_clip_value: OptionalPositive = None
+    sparse: Annotated[str, one_of("exact", "lazy")] = "exact"
+
+    # Slots like the parameter that start at 0. A rule with other slots overrides `_first`.
+    _slot_names: ClassVar[tuple[str, ...]] = ()
     _takes_clip_step: ClassVar[bool] = False
     _takes_inner_decay: ClassVar[bool] = False
     _mixes_rows: ClassVar[bool] = False
     # Whether the formula gives the new parameter, rather than what to subtract from it.
     _replaces: ClassVar[bool] = False
 
-    def __init__(self, arguments: Mapping[str, Any]) -> None:
-        self._configure(arguments, {**{k: x for k, (x, _) in _COMMON.items()}, **self._defaults})
+    def _validate(self) -> None:
         for name, value, allowed, reason in [
             ("clip_step", True, self._takes_clip_step, "it can only clip the gradient"),
             ("decay_mode", "inner", self._takes_inner_decay, "its formula has no place for that"),
@@ -116,7 +108,7 @@ class Rule(Optimizer):
 
     def _first(self, p: Op) -> Slots:
         """The first value of each slot."""
-        return {}
+        return {name: full(p) for name in self._slot_names}
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
         """What to subtract from `p`, and the new slots. All tensors have one dtype."""
@@ -125,7 +117,7 @@ class Rule(Optimizer):
     def _learning_rate(self, hyper: Hyper, n: Op) -> Any:
         return hyper["learning_rate"]
 
-    def _rests(self) -> bool:
+    def _ignores_zero_gradient(self) -> bool:
         """Whether a zero gradient leaves a parameter and its slots as they are."""
         return False
 
@@ -137,16 +129,8 @@ class Rule(Optimizer):
 
     def _require_overridable(self, name: str, value: Any) -> None:
         super()._require_overridable(name, value)
-        lacks_slot = (
-            self._hyper[name] is None
-            if name == "beta1"
-            else name == "momentum" and not self._hyper[name]
-        )
-        if (
-            lacks_slot
-            and "m" not in self._first(ng.zeros((2, 2)))
-            and not (name == "momentum" and is_known(value, 0))
-        ):
+        wants_momentum = name == "beta1" or (name == "momentum" and not is_known(value, 0))
+        if wants_momentum and not self._hyper[name] and "m" not in self._first(ng.zeros((2, 2))):
             raise ValueError(f"{name} cannot be overridden, as this optimizer keeps no momentum")
 
     def _step(self, call: Call) -> Outcome:
@@ -159,47 +143,49 @@ class Rule(Optimizer):
         dense = [x.path for x in leaves if isinstance(x.gradient, Op)]
         if dense and hyper["sparse"] == "lazy" and "sparse" in self._given:
             warn(f"sparse='lazy' does nothing for the dense gradients of {dense}")
-        decays = [x.path not in exempt and not is_known(hyper["weight_decay"], 0) for x in leaves]
-        prepared = [self._prepared(call, *pair) for pair in zip(leaves, decays)]
+        prepared = [self._prepared(call, leaf, leaf.path in exempt) for leaf in leaves]
 
-        factor: Scalar = 1.0
+        factor = call.clip_factor
         if (limit := hyper["gradient_clip_norm"]) is not None and leaves:
             squares = [squared_norm(step.once_each(g)) for g, step in prepared]
-            factor = ng.divide(limit, ng.maximum(ng.sqrt(functools.reduce(ng.add, squares)), limit))
+            factor = norm_clip_factor(squares, limit)
         values, slots = {}, {}
-        for leaf, does_decay, (g, step) in zip(leaves, decays, prepared):
+        for leaf, (g, step) in zip(leaves, prepared):
             g = clamp(g, hyper["gradient_clip_value"])
-            if hyper["clip_step"]:
-                step = replace(step, clip_factor=factor)
-            elif isinstance(factor, Op):
-                g = times(factor, g)
-            values[leaf.path], slots[leaf.path] = self._updated(leaf, g, step, does_decay)
+            if not is_known(factor, 1):
+                if hyper["clip_step"]:
+                    step = replace(step, clip_factor=ng.cast(factor, FLOAT64))
+                else:
+                    g = times(factor, g)
+            values[leaf.path], slots[leaf.path] = self._updated(leaf, g, step)
         return Outcome(values, slots)
 
-    def _prepared(self, call: Call, leaf: Leaf, decays: bool) -> tuple[Op, Step]:
+    def _prepared(self, call: Call, leaf: Leaf, is_exempt: bool) -> tuple[Op, Step]:
         """The gradient that the formula sees: all of it, or the rows that it lists."""
         hyper = {**call.hyper, "learning_rate": self._learning_rate(call.hyper, call.n)}
-        step, rows = Step(hyper, call.n, leaf.path), leaf.gradient
+        decays = not is_exempt and not is_known(hyper["weight_decay"], 0)
+        step, rows = Step(hyper, call.n, leaf.path, decays), leaf.gradient
         if isinstance(rows, Rows):
-            is_few = (rows.listed.length or 0) < (rows.axis.length or 1)
-            rests = self._rests() and not decays and call.hyper["weight_clip_value"] is None
-            if call.hyper["sparse"] == "lazy" or (rests and is_few):
+            lists_fewer_rows = (rows.listed.length or 0) < (rows.axis.length or 1)
+            moves_all_rows = decays or hyper["weight_clip_value"] is not None
+            others_stay = self._ignores_zero_gradient() and not moves_all_rows
+            if hyper["sparse"] == "lazy" or (others_stay and lists_fewer_rows):
                 rows, is_distinct = rows.summed()
                 return rows.values, replace(step, rows=rows, is_distinct=is_distinct)
         return leaf.dense_gradient, step
 
-    def _updated(self, leaf: Leaf, g: Op, step: Step, decays: bool) -> tuple[Op, Slots]:
+    def _updated(self, leaf: Leaf, g: Op, step: Step) -> tuple[Op, Slots]:
         rows = step.rows
         if rows is None:
-            return self._moved(widened(leaf.value), g, leaf.slots, step, decays)
+            return self._moved(widened(leaf.value), g, leaf.slots, step)
         # Rows that repeat an index come out equal, so it does not matter which is stored last.
         slots = {name: rows.read(x) if x.axes else x for name, x in leaf.slots.items()}
-        p, new = self._moved(widened(rows.read(leaf.value)), g, slots, step, decays)
+        p, new = self._moved(widened(rows.read(leaf.value)), g, slots, step)
         slots = {k: rows.written(leaf.slots[k], x) if x.axes else x for k, x in new.items()}
         return rows.written(leaf.value, p), slots
 
-    def _moved(self, p: Op, g: Op, slots: Slots, step: Step, decays: bool) -> tuple[Op, Slots]:
-        mode, decay = step["decay_mode"] if decays else None, step["weight_decay"]
+    def _moved(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        mode, decay = step["decay_mode"] if step.decays else None, step["weight_decay"]
         if mode == "l2":
             g = g + times(decay, p)
         elif mode == "inner":

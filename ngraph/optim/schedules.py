@@ -4,24 +4,29 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 import ngraph.core as ng
 from ngraph.core import Op
+from ngraph.optim.fields import Count, Flag, NonNegative, Positive, declared_checks
 from ngraph.util import checks
 from ngraph.util.dtypes import FLOAT64
-
-_CHECKS = {"decay_steps": checks.positive, "staircase": checks.flag, "warmup_steps": checks.count}
 
 
 class _Schedule:
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if name not in ("schedule", "boundaries", "values"):
-                check = _CHECKS.get(name, checks.non_negative)
-                self.__dict__[name] = check(f"{type(self).__name__}'s {name}", value)
+        for cls in type(self).__mro__:
+            for name, check in declared_checks(cls).items():
+                vars(self)[name] = check(f"{type(self).__name__}'s {name}", getattr(self, name))
+
+    @classmethod
+    def _unchecked(cls, **fields: Any) -> Self:
+        """For neon's policies, whose numbers may be ops or negative."""
+        schedule = object.__new__(cls)
+        vars(schedule).update(fields)
+        return schedule
 
     def __call__(self, n: Any) -> Any:
         if isinstance(n, Op):
@@ -35,10 +40,10 @@ class _Schedule:
 
 @dataclass(frozen=True)
 class _ByRate(_Schedule):
-    initial: float
-    decay_steps: float
-    decay_rate: float
-    staircase: bool = False
+    initial: NonNegative
+    decay_steps: Positive
+    decay_rate: NonNegative
+    staircase: Flag = False
 
     def _periods(self, n: Any, library: Any) -> Any:
         return library.floor(n / self.decay_steps) if self.staircase else n / self.decay_steps
@@ -62,10 +67,10 @@ class InverseTimeDecay(_ByRate):
 class PolynomialDecay(_Schedule):
     """`end + (initial - end) * (1 - n / decay_steps) ** power`, and then `end`."""
 
-    initial: float
-    decay_steps: float
-    end: float = 0.0
-    power: float = 1.0
+    initial: NonNegative
+    decay_steps: Positive
+    end: NonNegative = 0.0
+    power: NonNegative = 1.0
 
     def _at(self, n: Any, library: Any) -> Any:
         left = 1 - library.minimum(n / self.decay_steps, 1)
@@ -76,28 +81,30 @@ class PolynomialDecay(_Schedule):
 class CosineDecay(_Schedule):
     """Half a cosine wave from `initial` down to `end`, and then `end`."""
 
-    initial: float
-    decay_steps: float
-    end: float = 0.0
+    initial: NonNegative
+    decay_steps: Positive
+    end: NonNegative = 0.0
 
     def _at(self, n: Any, library: Any) -> Any:
         angle = math.pi * library.minimum(n / self.decay_steps, 1)
         return self.end + (self.initial - self.end) * (1 + library.cos(angle)) / 2
 
 
+def _numbers(name: str, value: Any) -> tuple[float, ...]:
+    if np.ndim(value) != 1:
+        raise ValueError(f"{name} must be a list of numbers, not {value!r}")
+    return tuple(checks.non_negative(f"each of {name}", x) for x in value)
+
+
 @dataclass(frozen=True)
 class PiecewiseConstant(_Schedule):
     """`values[i]`, where `i` counts the boundaries that `n` has reached."""
 
-    boundaries: Sequence[float]
-    values: Sequence[float]
+    boundaries: Annotated[Sequence[float], _numbers]
+    values: Annotated[Sequence[float], _numbers]
 
     def __post_init__(self) -> None:
-        for name, given in vars(self).items():
-            role = f"PiecewiseConstant's {name}"
-            if np.ndim(given) != 1:
-                raise ValueError(f"{role} must be a list of numbers, not {given!r}")
-            self.__dict__[name] = tuple(checks.non_negative(f"each of {role}", x) for x in given)
+        super().__post_init__()
         if len(self.values) != len(self.boundaries) + 1:
             raise ValueError("PiecewiseConstant needs one more of values than of boundaries")
         if any(a > b for a, b in pairwise(self.boundaries)):
@@ -115,8 +122,8 @@ class Warmup(_Schedule):
     """A line from `start` to `schedule(0)`, and then `schedule(n - warmup_steps)`."""
 
     schedule: Callable[[Any], Any] | float
-    warmup_steps: int
-    start: float = 0.0
+    warmup_steps: Count
+    start: NonNegative = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

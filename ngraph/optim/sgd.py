@@ -1,12 +1,10 @@
 """Gradient descent, with or without momentum."""
 
-from typing import Any
-
 from ngraph.core import Op
+from ngraph.optim.fields import Flag, Fraction
 from ngraph.optim.hyper import LearningRate, times
 from ngraph.optim.leaves import Slots
-from ngraph.optim.rule import Rule, Step, full, keywords
-from ngraph.util.checks import flag, fraction
+from ngraph.optim.rule import Rule, Step, full
 
 
 def heavy_ball(direction: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
@@ -27,22 +25,15 @@ class SGD(Rule):
     With `lr_in_momentum`, `lr * g` stands for `g` and the outer `lr` goes.
     """
 
-    _checks = keywords(momentum=fraction, nesterov=flag, lr_in_momentum=flag)
-
-    def __init__(
-        self,
-        learning_rate: LearningRate = 0.01,
-        momentum: float = 0.0,
-        nesterov: bool = False,
-        lr_in_momentum: bool = False,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
+    learning_rate: LearningRate = 0.01
+    momentum: Fraction = 0.0
+    nesterov: Flag = False
+    lr_in_momentum: Flag = False
 
     def _first(self, p: Op) -> Slots:
         return {"m": full(p)} if self._hyper["momentum"] else {}
 
-    def _rests(self) -> bool:
+    def _ignores_zero_gradient(self) -> bool:
         return not self._hyper["momentum"]
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:

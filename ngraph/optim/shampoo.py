@@ -2,25 +2,17 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import ngraph.core as ng
 from ngraph.core import Op
 from ngraph.ops.views import reshaped
+from ngraph.optim.fields import Count, Flag, Fraction, NonNegative, OptionalPositive, PositiveCount
 from ngraph.optim.hyper import LearningRate, norm, plus, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.preconditioning import applied, diagonal, every, gram
-from ngraph.optim.rule import Rule, Step, full, keywords
-from ngraph.util.checks import (
-    count,
-    flag,
-    fraction,
-    non_negative,
-    one_of,
-    optional,
-    positive,
-    positive_count,
-)
+from ngraph.optim.rule import Rule, Step, full
+from ngraph.util.checks import one_of
 from ngraph.util.dtypes import FLOAT64
 
 
@@ -51,43 +43,23 @@ class Shampoo(Rule):
     The graft is the step of SGD or Adagrad, and stands for `y` before `start_step`.
     """
 
-    _checks = keywords(
-        beta1=fraction,
-        beta2=fraction,
-        matrix_eps=non_negative,
-        diagonal_eps=non_negative,
-        block_size=positive_count,
-        merge_dims=flag,
-        max_dim=count,
-        graft=one_of("sgd", "adagrad"),
-        nesterov=flag,
-        exponent=optional(positive),
-        start_step=count,
-        statistics_every=positive_count,
-        precondition_every=positive_count,
-    )
+    learning_rate: LearningRate
+    beta1: Fraction = 0.9
+    beta2: Fraction = 0.999
+    matrix_eps: NonNegative = 1e-6
+    diagonal_eps: NonNegative = 1e-10
+    block_size: PositiveCount = 128
+    merge_dims: Flag = True
+    max_dim: Count = 8192
+    graft: Annotated[str, one_of("sgd", "adagrad")] = "sgd"
+    nesterov: Flag = True
+    exponent: OptionalPositive = None
+    start_step: Count = 1
+    statistics_every: PositiveCount = 1
+    precondition_every: PositiveCount = 1
+
     _defaults = {"decay_mode": "inner"}
     _takes_inner_decay = _mixes_rows = True
-
-    def __init__(
-        self,
-        learning_rate: LearningRate,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
-        matrix_eps: float = 1e-6,
-        diagonal_eps: float = 1e-10,
-        block_size: int = 128,
-        merge_dims: bool = True,
-        max_dim: int = 8192,
-        graft: str = "sgd",
-        nesterov: bool = True,
-        exponent: float | None = None,
-        start_step: int = 1,
-        statistics_every: int = 1,
-        precondition_every: int = 1,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
 
     def _pieces(self, p: Op) -> list[list[range]]:
         """For each merged axis, the ranges that it is cut into. Empty if there are no blocks."""
@@ -98,19 +70,21 @@ class Shampoo(Rule):
         if hyper["merge_dims"]:
             lengths, shape = [length for length in shape if length != 1], []
             for length in lengths:
-                shape += [shape.pop() * length if shape and shape[-1] * length <= size else length]
+                if shape and shape[-1] * length <= size:
+                    shape[-1] *= length
+                else:
+                    shape.append(length)
         return [
             [range(n, min(n + size, length)) for n in range(0, length, size)] for length in shape
         ]
 
     def _first(self, p: Op) -> Slots:
         sizes = [len(piece) for block in itertools.product(*self._pieces(p)) for piece in block]
+        adagrad = ["v"] if self._hyper["graft"] == "adagrad" else []
         return {
             "stats": [diagonal(size, self._hyper["matrix_eps"], p) for size in sizes],
             "precond": [diagonal(size, 1, p) for size in sizes],
-            **dict.fromkeys(
-                ["m", "graft_m"] + ["v"] * (self._hyper["graft"] == "adagrad"), full(p)
-            ),
+            **dict.fromkeys(["m", "graft_m", *adagrad], full(p)),
         }
 
     def _preconditioned(self, g: Op, slots: Slots, step: Step) -> tuple[Op, dict[str, Any]]:

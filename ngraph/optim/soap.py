@@ -1,16 +1,14 @@
 """SOAP."""
 
-from typing import Any
-
 import ngraph.core as ng
 from ngraph.core import Axis, Op
 from ngraph.ops.indexing.gather import gathered
 from ngraph.ops.views import relabel
+from ngraph.optim.fields import BelowOne, Count, NonNegative, OptionalFraction, PositiveCount
 from ngraph.optim.hyper import LearningRate, average, plus, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.preconditioning import applied, diagonal, every, gram
-from ngraph.optim.rule import Rule, Step, full, keywords
-from ngraph.util.checks import below_one, count, fraction, non_negative, optional, positive_count
+from ngraph.optim.rule import Rule, Step, full
 
 
 class SOAP(Rule):
@@ -24,29 +22,16 @@ class SOAP(Rule):
     of power iteration. Weight decay is decoupled by default.
     """
 
-    _checks = keywords(
-        beta1=below_one,
-        beta2=below_one,
-        shampoo_beta=optional(fraction),
-        eps=non_negative,
-        precondition_every=positive_count,
-        max_dim=count,
-    )
+    learning_rate: LearningRate = 3e-3
+    beta1: BelowOne = 0.95
+    beta2: BelowOne = 0.95
+    shampoo_beta: OptionalFraction = None
+    eps: NonNegative = 1e-8
+    precondition_every: PositiveCount = 10
+    max_dim: Count = 10000
+
     _defaults = {"decay_mode": "decoupled"}
     _mixes_rows = True
-
-    def __init__(
-        self,
-        learning_rate: LearningRate = 3e-3,
-        beta1: float = 0.95,
-        beta2: float = 0.95,
-        shampoo_beta: float | None = None,
-        eps: float = 1e-8,
-        precondition_every: int = 10,
-        max_dim: int = 10000,
-        **common: Any,
-    ) -> None:
-        super().__init__(locals())
 
     def _turned(self, p: Op) -> list[Axis]:
         return [axis for axis in p.axes if p.ndim > 1 and len(axis) <= self._hyper["max_dim"]]
@@ -85,12 +70,8 @@ class SOAP(Rule):
                 bases.append(ng.cast_axes(ng.linalg.qr(power[:, order])[0], old.axes))
             return bases, moved
 
-        new = slots["basis"], v
+        kept = slots["basis"], v
         if axes:
-            new = every(step["precondition_every"], n, lambda: ng.cond(n, refined, found), new)
-        return ng.where(n, times(rate, direction), 0), {
-            "m": m,
-            "v": new[1],
-            "stats": stats,
-            "basis": new[0],
-        }
+            kept = every(step["precondition_every"], n, lambda: ng.cond(n, refined, found), kept)
+        new = {"m": m, "v": kept[1], "stats": stats, "basis": kept[0]}
+        return ng.where(n, times(rate, direction), 0), new

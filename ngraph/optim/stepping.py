@@ -5,23 +5,24 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import ngraph.core as ng
 from ngraph.core import Axes, Op
 from ngraph.graph.errors import explain
 from ngraph.graph.rules import filled
-from ngraph.optim.hyper import Hyper, at_step
+from ngraph.optim.fields import Configured
+from ngraph.optim.hyper import Hyper, Scalar, at_step
 from ngraph.optim.leaves import Leaf, Slots, shown
 from ngraph.optim.state import OptimizerState
+from ngraph.optim.stored import SlotOwner
 from ngraph.util import trees
-from ngraph.util.checks import Check
 from ngraph.util.dtypes import FLOAT64, INT64
 
-# Numbers that shape the graph or the state, so that one call cannot replace them.
+# Settings that shape the graph or the state, so that one call cannot replace them.
 _FIXED = (
     *("block_size", "max_dim", "min_dim_size_to_factor", "ns_steps", "axis", "out_axis", "seed"),
-    *("initial_accumulator", "initial_scale", "max_rows"),
+    *("initial_accumulator", "initial_scale", "max_rows", "no_decay", "precond"),
 )
 # Among the overrides if the cost has been through the wrappers' `_scalers`.
 SCALED = "cost is scaled"
@@ -40,6 +41,8 @@ class Call:
     state: OptimizerState
     # What the user gave for this call alone. Wrappers hand it on.
     overrides: Mapping[str, Any]
+    # The factor of a norm clip that the caller has worked out, over more leaves than these.
+    clip_factor: Scalar = 1.0
 
 
 class Outcome(NamedTuple):
@@ -51,50 +54,12 @@ class Outcome(NamedTuple):
     shared: Mapping[str, Op] = MappingProxyType({})
 
 
-class Stepper(ng.Module):
+class Stepper(Configured, SlotOwner):
     """A subclass declares its state and implements `_step`."""
 
-    # A check for each keyword.
-    _checks: ClassVar[Mapping[str, Check]] = {}
     # What one call may give besides numbers.
     _extras: ClassVar[tuple[str, ...]] = ()
     _scales_loss: ClassVar[bool] = False
-
-    def _configure(
-        self, arguments: Mapping[str, Any], defaults: Hyper = MappingProxyType({})
-    ) -> None:
-        """`arguments` are the `locals()` of a constructor, with any other keywords in `common`."""
-        given = {k: x for k, x in arguments.items() if k not in ("self", "__class__", "common")}
-        given |= arguments.get("common", {})
-        owner = type(self).__name__
-        for name in given:
-            if name not in self._checks:
-                known = ", ".join(self._checks)
-                raise ValueError(f"{owner} has no keyword {name!r}; it takes {known}")
-        values = given | {name: x for name, x in defaults.items() if name not in given}
-        self._hyper = {k: self._checks[k](f"{owner}'s {k}", x) for k, x in values.items()}
-        self._given = tuple(given)
-
-    @property
-    def hyper_params(self) -> Mapping[str, Any]:
-        """The value of every keyword, read-only."""
-        return MappingProxyType(self._hyper)
-
-    def replace(self, **changes: Any) -> Self:
-        """A copy with other hyper-parameters. It starts with fresh state of its own."""
-        return type(self)(**{name: self._hyper[name] for name in self._given} | changes)
-
-    def __repr__(self) -> str:
-        keywords = ", ".join(f"{name}={self._hyper[name]!r}" for name in self._given)
-        return f"{type(self).__name__}({keywords})"
-
-    @property
-    def _inners(self) -> Sequence[Any]:
-        return ()
-
-    def _inner_trees(self, tree: Any) -> Sequence[Any]:
-        """The leaves that each wrapped optimizer sees at first."""
-        return [tree] * len(self._inners)
 
     def _slots(self, leaf: Leaf) -> Slots:
         """The first value of each slot."""
@@ -107,21 +72,22 @@ class Stepper(ng.Module):
         raise NotImplementedError
 
     @property
-    def _joint(self) -> Any:
+    def _data_parallel(self) -> Any:
         """The `DataParallel` that this is or holds, or None."""
-        return self._inners[0]._joint if self._inners else None
+        return self._inners[0]._data_parallel if self._inners else None
 
-    def _family(self) -> list[Any]:
-        return [self, *(member for inner in self._inners for member in inner._family())]
+    def _nested(self) -> list[Any]:
+        """This optimizer and all that it wraps, at any depth."""
+        return [self, *(member for inner in self._inners for member in inner._nested())]
 
     def _refuse_loss_scale(self, reason: str, fix: str) -> None:
-        if any(member._scales_loss for member in self._family()):
+        if any(member._scales_loss for member in self._nested()):
             raise ValueError(explain(f"{reason}, so it cannot hold a LossScale", [], fix))
 
     def _require_overridable(self, name: str, value: Any) -> None:
         current, role = self._hyper[name], f"the override of {type(self).__name__}'s {name}"
         is_numeric = current is None or isinstance(current, int | float) or name == "learning_rate"
-        if name in (*_FIXED, "no_decay", "precond") or isinstance(current, bool) or not is_numeric:
+        if name in _FIXED or isinstance(current, bool) or not is_numeric:
             raise ValueError(f"{name} cannot be overridden for one call; use `replace`")
         if isinstance(value, Op) and value.is_scalar:
             return
@@ -129,11 +95,11 @@ class Stepper(ng.Module):
             raise ValueError(f"{role} must be a number, not {value!r}")
 
     def _require_known(self, overrides: Mapping[str, Any]) -> None:
-        family = self._family()
+        nested = self._nested()
         for name, value in overrides.items():
-            if any(name in member._extras for member in family):
+            if any(name in member._extras for member in nested):
                 continue
-            takers = [member for member in family if name in member._hyper]
+            takers = [member for member in nested if name in member._hyper]
             if not takers:
                 raise ValueError(f"{type(self).__name__} has no hyper-parameter {name!r}")
             for member in takers:
@@ -159,9 +125,7 @@ class Stepper(ng.Module):
         given, structure = trees.flatten(tree)
         leaves = []
         for leaf, slots in zip(given, structure.leaves_of(state.slots, "the slots")):
-            own = _paired(
-                self._first_slots(leaf), slots, lambda like, x: ng.cast_axes(x, like.axes)
-            )
+            own = _paired(self._first_slots(leaf), slots, _on_axes_of)
             leaves.append(replace(leaf, slots=own))
         n = ng.cast(state.step, FLOAT64)
         hyper = at_step({k: overrides.get(k, x) for k, x in self._hyper.items()}, n)
@@ -169,12 +133,10 @@ class Stepper(ng.Module):
 
         def slots_after(leaf: Leaf) -> Any:
             new = {**leaf.slots, **outcome.slots.get(leaf.path, {})}
-            return _paired(leaf.slots, new, lambda like, x: shown(_typed_like(x, like), leaf))
+            return _paired(leaf.slots, new, lambda x, like: shown(_typed_like(x, like), leaf))
 
         values = {x.path: _typed_like(outcome.values.get(x.path, x.value), x.value) for x in leaves}
-        shared = _paired(
-            state.shared, {**state.shared, **outcome.shared}, lambda like, x: _typed_like(x, like)
-        )
+        shared = _paired(state.shared, {**state.shared, **outcome.shared}, _typed_like)
         slots = structure.build(map(slots_after, leaves))
         return values, OptimizerState(state.step + 1, slots, shared, outcome.inner)
 
@@ -183,6 +145,11 @@ def _typed_like(x: Op, like: Op) -> Op:
     return ng.cast(ng.broadcast(x, like.axes), like.dtype)
 
 
+def _on_axes_of(x: Op, like: Op) -> Op:
+    return ng.cast_axes(x, like.axes)
+
+
 def _paired(template: Any, tree: Any, function: Any) -> Any:
+    """`function(x, like)` for each leaf of `tree` and its counterpart in `template`."""
     leaves, structure = trees.flatten(template)
-    return structure.build(map(function, leaves, structure.leaves_of(tree, "the slots")))
+    return structure.build(map(function, structure.leaves_of(tree, "the slots"), leaves))

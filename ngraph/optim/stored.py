@@ -1,53 +1,73 @@
-"""The storage of an optimizer that is called in the graph style."""
+"""The storage of an optimizer that is called on variables."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, TypeAlias
 
 import ngraph.core as ng
 from ngraph.core import Axes, Op
 from ngraph.graph.rules import FILLED
-from ngraph.graph.storage import AssignableTensorOp
-from ngraph.optim.leaves import Leaf, Slots, shown
+from ngraph.optim.leaves import Leaf, Slots
 from ngraph.util import trees
-from ngraph.util.dtypes import INT64
+
+# New storage is kept only once these are called, so that an error before then changes nothing.
+Commits: TypeAlias = list[Callable[[], Any]]
 
 
-class Stored:
-    """The step count, the shared state, and the slots of each variable seen so far."""
+class SlotOwner(ng.Module):
+    """What checkpoints need of an optimizer, be it one of `ngraph.optim` or of a frontend."""
 
-    def __init__(self, owner: str, shared: dict[str, Op]) -> None:
-        self._owner = owner
-        self.step = self._storage("step", ng.zeros(Axes(), INT64), Axes())
-        self.shared: dict[str, Op] = {
-            name: self._storage(name, x, Axes()) for name, x in shared.items()
-        }
-        # By variable and suffix: the path at the first use, and the slots.
-        self.slots: dict[tuple[Op | None, str], tuple[str, Slots]] = {}
+    @cached_property
+    def _kept_slots(self) -> dict[tuple[Op | None, str], tuple[str | None, dict[str, Any]]]:
+        """By variable and suffix: the path at the first use, if any, and the slots' storage."""
+        return {}
 
-    def slots_of(self, leaf: Leaf, first: Slots, commits: list[Callable[[], Any]]) -> Slots:
-        """New slots are kept only once `commits` are called, so that an error changes nothing."""
+    def _slot_storage(self, leaf: Leaf, first: Slots, commits: Commits) -> Slots:
+        """Storage for the slots whose values start at `first`, made unless it exists."""
         key = leaf.variable, leaf.suffix
-        if key in self.slots or leaf.is_idle:
-            return {} if leaf.is_idle else self.slots[key][1]
-        assert leaf.variable is not None
-        ops, structure = trees.flatten(first)
-        paths = structure.paths(leaf.variable.name + leaf.suffix)
-        made: Slots = structure.build(
-            self._storage(path, x, shown(x, leaf).axes) for path, x in zip(paths, ops)
-        )
-        taken = {path for path, _ in self.slots.values()}
-        path = leaf.variable.name + leaf.suffix if leaf.path in taken else leaf.path
-        commits.append(lambda: self.slots.setdefault(key, (path, made)))
-        return made
+        if leaf.is_idle:
+            return {}
+        path, kept = self._kept_slots.get(key) or (self._free_path(leaf), {})
+        ops, structure = trees.flatten({name: x for name, x in first.items() if name not in kept})
+        slots = kept | structure.build(map(partial(self._new_slot, leaf), structure.paths(), ops))
+        commits.append(lambda: self._kept_slots.update({key: (path, slots)}))
+        return {name: x for name, x in slots.items() if name in first}
 
-    def _storage(self, path: str, first: Op, axes: Axes) -> AssignableTensorOp:
-        name = f"{self._owner}/{path}"
-        known = first.params["value"] if first.kind is FILLED else first.const
-        storage = ng.persistent_tensor(axes, first.dtype, known, name=name)
-        if known is None:
-            storage._initializer = first
-        if storage.scope is not None:
-            # Checkpoints go by name, which must not depend on the scope open at the first use.
-            storage._scopes = ()
-            storage.name = name
-        return storage
+    def _free_path(self, leaf: Leaf) -> str | None:
+        """The path to list a new leaf's slots under. With None they go by their variable alone."""
+        return None
+
+    def _new_slot(self, leaf: Leaf, name: str, first: Op) -> Op:
+        raise NotImplementedError
+
+    def _restorable(self, leaf: Leaf, commits: Commits) -> Slots:
+        """The slots that a step on `leaf` would use, for a checkpoint to fill."""
+        return {}
+
+    def _restorable_counts(self, commits: Commits) -> Slots:
+        """The same for storage that the first step makes for no variable in particular."""
+        return {}
+
+    def _attributes_but_slots(self) -> Mapping[str, Any]:
+        return {name: x for name, x in self._attributes().items() if name != "slots"}
+
+    @property
+    def _inners(self) -> Sequence[Any]:
+        return ()
+
+    def _inner_trees(self, tree: Any) -> Sequence[Any]:
+        """The leaves that each wrapped optimizer sees at first."""
+        return [tree] * len(self._inners)
+
+
+def new_storage(name: str, first: Op, axes: Axes) -> Op:
+    """A persistent tensor that starts at `first`."""
+    known = first.params["value"] if first.kind is FILLED else first.const
+    storage = ng.persistent_tensor(axes, first.dtype, known, name=name)
+    if known is None:
+        storage._initializer = first
+    if storage.scope is not None:
+        # Checkpoints go by name, which must not depend on the scope open at the first use.
+        storage._scopes = ()
+        storage.name = name
+    return storage

@@ -11,12 +11,12 @@ from ngraph.graph.positions import positional_axes
 from ngraph.ops.elementwise.base import widened
 from ngraph.ops.reductions.basic import SUM, reduce_over
 from ngraph.ops.views import regroup
-from ngraph.optim.hyper import axis_choice, chosen_axis, is_known, plus, times
+from ngraph.optim.fields import NonNegative
+from ngraph.optim.hyper import AxisChoice, chosen_axis, is_known, plus, times
 from ngraph.optim.leaves import Leaf, Slots
-from ngraph.optim.optimizer import Optimizer
 from ngraph.optim.stepping import Call, Outcome
-from ngraph.optim.wrappers import Wrapper, an_optimizer
-from ngraph.util import checks, trees
+from ngraph.optim.wrappers import Wrapped, Wrapper
+from ngraph.util import trees
 from ngraph.util.dtypes import is_float
 
 
@@ -55,17 +55,10 @@ class WeightNorm(Wrapper):
     at most one element for each output passes through.
     """
 
-    _checks = {
-        "inner": an_optimizer,
-        "wn_decay": checks.non_negative,
-        "wn_eps": checks.non_negative,
-        "out_axis": axis_choice,
-    }
-
-    def __init__(
-        self, inner: Optimizer, wn_decay: float = 0.0, wn_eps: float = 1e-8, out_axis: Any = -1
-    ) -> None:
-        self._configure(locals())
+    inner: Wrapped
+    wn_decay: NonNegative = 0.0
+    wn_eps: NonNegative = 1e-8
+    out_axis: AxisChoice = -1
 
     def _columns(self, leaf: Leaf) -> _Columns | None:
         if leaf.value.ndim < 2 or leaf.is_idle or not is_float(leaf.value.dtype):

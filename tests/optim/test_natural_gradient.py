@@ -93,7 +93,7 @@ def test_it_nests_with_other_wrappers(default, wrapped):
     cost, _, logits, moved = model()
     optimizer = wrapped(natural(kind="logits"))
     step = optimizer(cost, output=logits)
-    [solver] = [x for x in optimizer._family() if isinstance(x, optim.NaturalGradient)]
+    [solver] = [x for x in optimizer._nested() if isinstance(x, optim.NaturalGradient)]
 
     assert default.computation([step, solver.info.flag])()[1] == 1
     assert_allclose(moved(), NATURAL)

@@ -188,3 +188,9 @@ def test_an_optimizer_and_its_slots_are_freed(default):
     del w, optimizer
     gc.collect()
     assert [reference() for reference in references] == [None] * 3
+
+
+def test_the_count_is_made_before_the_slots_as_savers_keep_that_order():
+    w, optimizer = ng.variable([]), optim.SGD(momentum=0.5)
+    optimizer(w)
+    assert optimizer.step.serial < optimizer.get_slot(w, "m").serial

@@ -7,24 +7,32 @@ import numpy as np
 
 import ngraph.core as ng
 from ngraph.core import Op
+from ngraph.optim.schedules import ExponentialDecay, InverseTimeDecay, PiecewiseConstant
 from ngraph.util import checks
 from ngraph.util.dtypes import FLOAT32, FLOAT64
 
 __all__ = ["lr_policies"]
 
 
-def _step(i: Op, gamma: float, step: int) -> Op:
-    return ng.power(gamma, i // checks.positive("the policy's step", step))
+def _exp(i: Op, gamma: Any) -> Any:
+    return ExponentialDecay._unchecked(initial=1, decay_steps=1, decay_rate=gamma)(i)
+
+
+def _step(i: Op, gamma: Any, step: int) -> Any:
+    return _exp(i // checks.positive("the policy's step", step), gamma)
+
+
+def _inv(i: Op, gamma: Any, power: Any) -> Any:
+    return InverseTimeDecay._unchecked(initial=1, decay_steps=1, decay_rate=gamma)(i) ** power
 
 
 def _schedule(i: Op, gamma: Any, schedule: Any) -> Any:
     gammas = list(gamma) if np.ndim(gamma) else [gamma] * len(schedule)
     if len(gammas) != len(schedule):
         raise ValueError(f"a schedule of {len(schedule)} steps has {len(gammas)} values of gamma")
-    factor: Any = 1.0
-    for own, start in zip(gammas, schedule):
-        factor = factor * ng.where(i >= float(start), ng.cast(float(own), FLOAT64), 1)
-    return factor
+    starts = list(map(float, schedule))
+    values = np.cumprod([1.0, *(float(gammas[n]) for n in np.argsort(starts, kind="stable"))])
+    return PiecewiseConstant._unchecked(boundaries=sorted(starts), values=values.tolist())(i)
 
 
 def _require(params: Mapping[str, Any], keys: tuple[str, ...]) -> list[Any]:
@@ -59,8 +67,9 @@ lr_policies: dict[str, dict[str, Any]] = {
     "fixed": _scaling(lambda i: 1.0),
     "step": _scaling(_step, "gamma", "step"),
     "schedule": _scaling(_schedule, "gamma", "schedule"),
-    "exp": _scaling(lambda i, gamma: ng.power(gamma, i), "gamma"),
-    "inv": _scaling(lambda i, gamma, power: (1 + gamma * i) ** -power, "gamma", "power"),
+    "exp": _scaling(_exp, "gamma"),
+    "inv": _scaling(_inv, "gamma", "power"),
+    # Not `PolynomialDecay`, which stops at `max_iter`.
     "poly": _scaling(lambda i, last, power: (1 - i / last) ** power, "max_iter", "power"),
     "sigmoid": _scaling(lambda i, gamma, mid: ng.sigmoid(gamma * (i - mid)), "gamma", "step_size"),
     "provided": {"args": ("lr_placeholder",), "obj": _provided},

@@ -1,13 +1,12 @@
 """Limits on gradients and weights. A limit of None does nothing."""
 
-import functools
 from collections.abc import Iterable
 from typing import Any
 
 import ngraph.core as ng
 from ngraph.core import Op
 from ngraph.ops.indexing.rows import as_rows
-from ngraph.optim.hyper import squared_norm
+from ngraph.optim.hyper import norm_clip_factor, squared_norm
 from ngraph.util.dtypes import FLOAT32, FLOAT64
 
 
@@ -23,9 +22,9 @@ def clip_gradient_norm(grad_list: Iterable[Op], clip_norm: Any = None) -> Any:
     gradients = list(ng.as_ops(grad_list))
     if clip_norm is None or not gradients:
         return 1
-    norm = ng.sqrt(functools.reduce(ng.add, map(_squares, gradients)))
+    factor = norm_clip_factor(map(_squares, gradients), clip_norm)
     is_wide = all(gradient.dtype == FLOAT64 for gradient in gradients)
-    return ng.cast(clip_norm / ng.maximum(norm, clip_norm), FLOAT64 if is_wide else FLOAT32)
+    return ng.cast(factor, FLOAT64 if is_wide else FLOAT32)
 
 
 def clip_gradient_value(grad: Op, clip_value: Any = None) -> Op:

@@ -15,10 +15,11 @@ from ngraph.frontends.neon.clipping import (
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.stepping import LearningRateOptimizer, Optimizer
 from ngraph.ops.indexing.rows import as_rows
-from ngraph.optim.hyper import at_step, times
-from ngraph.optim.leaves import Leaf, as_gradient
+from ngraph.optim.hyper import at_step
+from ngraph.optim.leaves import Leaf, Slots, as_gradient
 from ngraph.optim.rule import Rule, Step
 from ngraph.optim.stepping import Call
+from ngraph.optim.stored import Commits
 from ngraph.util import trees
 from ngraph.util.dtypes import FLOAT32, FLOAT64, INT64
 
@@ -36,7 +37,7 @@ __all__ = [
 
 
 class _Adapter(LearningRateOptimizer):
-    """Keeps the slots of a rule, and applies it to one variable at a time."""
+    """Applies a rule to one variable at a time, with neon's names and signs for its slots."""
 
     # What follows a variable's name in the name of each slot.
     _suffixes: ClassVar[Mapping[str, str]]
@@ -45,7 +46,6 @@ class _Adapter(LearningRateOptimizer):
 
     def __init__(self, learning_rate: Any, *clips: Any, **kwargs: Any) -> None:
         super().__init__(learning_rate, kwargs.pop("iteration", 0), *clips, **kwargs)
-        self._slots: dict[Op, dict[str, Op]] = {}
         # This checks the hyper-parameters.
         self._rule()
 
@@ -56,16 +56,18 @@ class _Adapter(LearningRateOptimizer):
         return ng.cast(0, FLOAT64)
 
     def _attributes(self) -> Mapping[str, Any]:
-        own = {name: x for name, x in super()._attributes().items() if name != "_slots"}
-        return own | {"slots": list(self._slots.values())}
+        return {**super()._attributes(), "slots": [x for _, x in self._kept_slots.values()]}
 
-    def _storage(self, variable: Op, first: Mapping[str, Op]) -> dict[str, Op]:
-        slots = self._slots.setdefault(variable, {})
-        for key in [key for key in first if key not in slots]:
-            start, name = first[key], f"{variable.name}_{self._suffixes[key]}"
-            value = start.params["value"]
-            slots[key] = ng.persistent_tensor(start.axes, start.dtype, value, name=name)
-        return {key: slots[key] for key in first}
+    def _attributes_but_slots(self) -> Mapping[str, Any]:
+        return {name: x for name, x in super()._attributes_but_slots().items() if name != "slots"}
+
+    def _new_slot(self, leaf: Leaf, name: str, first: Op) -> Op:
+        name = f"{leaf.name}_{self._suffixes[name]}"
+        return ng.persistent_tensor(first.axes, first.dtype, first.params["value"], name=name)
+
+    def _restorable(self, leaf: Leaf, commits: Commits) -> Slots:
+        with ng.name_scope(self.name, reuse_scope=True):
+            return self._slot_storage(leaf, self._rule()._first(leaf.value), commits)
 
     def _signed(self, key: str, slot: Op) -> Op:
         return -slot if key in self._negated else slot
@@ -76,26 +78,25 @@ class _Adapter(LearningRateOptimizer):
     ) -> Op:
         beginning = [] if self._is_stepping else self._begin_step()
         rule, value, n = self._rule(), ng.value_of(variable), self._updates_made()
-        storage = self._storage(variable, rule._first(value))
-        slots = {key: self._signed(key, ng.value_of(slot)) for key, slot in storage.items()}
         gradient = as_gradient(as_rows(grad) or grad, value, variable.name)
-        leaf = Leaf(variable.name, value, gradient, slots, variable)
-        limit = None if weight_clip_value is None else abs(weight_clip_value)
-        given = {"learning_rate": self.lrate, "weight_clip_value": limit}
-        hyper = at_step({**rule.hyper_params, **given}, n)
-        decays = bool(hyper["weight_decay"])
-
-        call = Call(hyper, n, [leaf], trees.LEAF, optim.OptimizerState(n, slots, {}, ()), {})
-        g, step = rule._prepared(call, leaf, decays)
-        g = clip_gradient_value(g, self.gradient_clip_value)
-        if isinstance(scale_factor, Op) or scale_factor != 1:
-            if hyper["clip_step"]:
-                step = replace(step, clip_factor=ng.cast(scale_factor, FLOAT64))
-            else:
-                g = times(scale_factor, g)
-        moved, new = rule._updated(leaf, g, step, decays)
+        leaf = Leaf(variable.name, value, gradient, variable=variable)
+        commits: Commits = []
+        storage = self._slot_storage(leaf, rule._first(value), commits)
+        slots = {key: self._signed(key, ng.value_of(slot)) for key, slot in storage.items()}
+        limits = {
+            "gradient_clip_value": self.gradient_clip_value,
+            "weight_clip_value": weight_clip_value,
+        }
+        given = {name: abs(x) for name, x in limits.items() if x is not None}
+        hyper = at_step({**rule.hyper_params, **given, "learning_rate": self.lrate}, n)
+        state = optim.OptimizerState(n, slots, {}, ())
+        call = Call(hyper, n, [replace(leaf, slots=slots)], trees.LEAF, state, {}, scale_factor)
+        outcome = rule._step(call)
+        for commit in commits:
+            commit()
+        new = outcome.slots[leaf.path]
         writes = [ng.assign(storage[key], self._signed(key, slot)) for key, slot in new.items()]
-        update = ng.doall([*writes, ng.assign(variable, moved)])
+        update = ng.doall([*writes, ng.assign(variable, outcome.values[leaf.path])])
         return ng.sequential([*beginning, update]) if beginning else update
 
 
@@ -205,15 +206,24 @@ class Adam(_Adapter):
         super().__init__(learning_rate, *clips, **kwargs)
 
     def _rule(self) -> Rule:
-        betas = {"beta1": self.beta_1, "beta2": self.beta_2}
-        return optim.Adam(eps=self.epsilon, fold_bias=True, clip_step=True, **betas)  # type: ignore[arg-type]
+        return optim.Adam(
+            beta1=self.beta_1, beta2=self.beta_2, eps=self.epsilon, fold_bias=True, clip_step=True
+        )
 
     def _updates_made(self) -> Op:
         return ng.cast(self.t - 1, FLOAT64)
 
+    def _count(self) -> Op:
+        return ng.persistent_tensor((), INT64, 0, name="t") if self.t is None else self.t
+
+    def _restorable_counts(self, commits: Commits) -> Slots:
+        with ng.name_scope(self.name, reuse_scope=True):
+            t = self._count()
+        commits.append(lambda: setattr(self, "t", t))
+        return {"t": t}
+
     def _begin_step(self) -> list[Op]:
-        if self.t is None:
-            self.t = ng.persistent_tensor((), INT64, 0, name="t")
+        self.t = self._count()
         advance = ng.assign(self.t, self.t + 1)
         step = Step(self._rule().hyper_params, self._updates_made(), "")
         self.ell = ng.cast(self.lrate * ng.sqrt(step.bias("beta2")) / step.bias("beta1"), FLOAT32)

@@ -8,14 +8,12 @@ from typing import Any
 import ngraph.core as ng
 from ngraph.core import Op
 from ngraph.frontends.common.learning_rate_policies import lr_policies
-from ngraph.frontends.neon.clipping import (
-    clip_gradient_norm,
-    clip_weight_value,
-)
-from ngraph.frontends.neon.graph import SubGraph
+from ngraph.frontends.neon.clipping import clip_gradient_norm, clip_weight_value
+from ngraph.frontends.neon.graph import SubGraph, is_state
 from ngraph.graph.context import building
 from ngraph.graph.errors import explain
-from ngraph.optim.optimizer import _objective, _updatable
+from ngraph.optim.stored import SlotOwner
+from ngraph.optim.variables import objective_of, require_list, updatable
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +31,7 @@ def _rate(learning_rate: Any, iteration: Any) -> Op:
     return rate
 
 
-class Optimizer(SubGraph):
+class Optimizer(SubGraph, SlotOwner):
     """The base class. A subclass defines `variable_update`."""
 
     def __init__(self, name: str | None = None, **kwargs: Any) -> None:
@@ -45,6 +43,15 @@ class Optimizer(SubGraph):
         `scale_factor` is that of `clip_gradient_norm`, and has not been applied to `grad`.
         """
         raise NotImplementedError(f"{type(self).__name__} must define variable_update")
+
+    def _attributes(self) -> Mapping[str, Any]:
+        return {name: x for name, x in super()._attributes().items() if name != "_kept_slots"}
+
+    def _attributes_but_slots(self) -> Mapping[str, Any]:
+        listed = set(self.vars().values())
+        # A subclass's `variable_update` may make storage and keep it in no attribute.
+        made = [x for x in self.ops if is_state(x) and x not in listed]
+        return {**self._attributes(), "made": made}
 
 
 class LearningRateOptimizer(Optimizer):
@@ -105,8 +112,9 @@ class LearningRateOptimizer(Optimizer):
 
         The gradient is that of the summed cost, divided by the length of its batch axis.
         """
-        objective = _objective(cost_func)
+        objective = objective_of(cost_func)
         trained = _chosen(objective, variables, subgraph, warning)
+        # All at once: derivatives share a backward pass only while they are alive.
         grads = [ng.deriv(objective, variable) for variable in trained]
         scale = clip_gradient_norm(grads, self.gradient_clip_norm)
         limit = self.weight_clip_value
@@ -135,10 +143,8 @@ def _chosen(objective: Op, variables: Any, subgraph: SubGraph | None, warning: b
         variables = subgraph.variables
     if variables is None:
         return list(objective.variables())
-    if isinstance(variables, Op | str):
-        raise ValueError(f"variables must be a list, not {variables!r}")
-    listed = variables.values() if isinstance(variables, Mapping) else variables
-    trained = list(dict.fromkeys(map(_updatable, listed)))
+    listed = variables.values() if isinstance(variables, Mapping) else require_list(variables)
+    trained = list(dict.fromkeys(map(updatable, listed)))
     if warning:
         used = set(Op.ordered_ops([objective]))
         if unused := [variable.name for variable in trained if variable not in used]:

@@ -126,6 +126,14 @@ def test_all_calls_of_adam_share_one_count(backend):
     assert optimizer.vars()["slots/0/m"].name == f"{optimizer.name}/{a.name}_m"
 
 
+def test_momentum_that_is_turned_on_later_gets_its_slot(backend):
+    w, optimizer = ng.variable([]), neon.GradientDescentMomentum(1)
+    backend.computation(optimizer(w))()
+    optimizer.momentum_coef = 0.5
+    step = backend.computation([optimizer(w), w])
+    assert [step()[1] for _ in range(2)] == [-2, -3.5]
+
+
 def test_choosing_variables(backend, caplog):
     layer, other, unused = neon.Bias(0), ng.variable([]), ng.variable([])
     cost, optimizer = layer(other + 1), neon.GradientDescentMomentum(1)
@@ -168,7 +176,10 @@ STEPS = np.arange(8)
         ("step", {"gamma": 0.5, "step": 3}, 0.5 ** (STEPS // 3)),
         ("schedule", {"gamma": 0.5, "schedule": [2, 6]}, [1, 1, 0.5, 0.5, 0.5, 0.5, 0.25, 0.25]),
         ("schedule", {"gamma": [2, 3], "schedule": [1, 7]}, [1, 2, 2, 2, 2, 2, 2, 6]),
+        ("schedule", {"gamma": [3, 2], "schedule": [7, 1]}, [1, 2, 2, 2, 2, 2, 2, 6]),
         ("exp", {"gamma": 0.9}, 0.9**STEPS),
+        ("inv", {"gamma": -0.1, "power": 2}, (1 - 0.1 * STEPS) ** -2),
+        ("poly", {"max_iter": 4, "power": 2}, (1 - STEPS / 4) ** 2),
         ("inv", {"gamma": 0.1, "power": 2}, (1 + 0.1 * STEPS) ** -2),
         ("poly", {"max_iter": 10, "power": 0.5}, (1 - STEPS / 10) ** 0.5),
         ("sigmoid", {"gamma": 0.5, "step_size": 4}, 1 / (1 + np.exp(-0.5 * (STEPS - 4)))),

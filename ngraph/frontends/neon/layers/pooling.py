@@ -45,7 +45,8 @@ class PoolBase(Layer):
         # Left out, an idle window over the channels lets a bias move behind the pooling.
         is_idle = self.pool_shape["C"] == self.strides["C"] == 1 and padding["C"] in (0, (0, 0))
         settings = self.pool_shape, self.strides, padding
-        return pool(x, *({a: own[a] for a in "CDHW"[is_idle:]} for own in settings))
+        letters = SPACE if is_idle else "CDHW"
+        return pool(x, *({a: own[a] for a in letters} for own in settings))
 
     @SubGraph.scope_op_creation
     def __call__(
