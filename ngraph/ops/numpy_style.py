@@ -6,17 +6,19 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
 
 from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis, positional_axes
-from ngraph.graph.storage import operand
+from ngraph.graph.storage import operand, positional_constant
 from ngraph.ops.alignment import aligned, axes_at, one_axis, opened_at, positional_operand
 from ngraph.ops.elementwise.base import zeros_like
 from ngraph.ops.elementwise.logic import where
-from ngraph.ops.indexing.gather import arange
-from ngraph.ops.slicing import concat_along_axis, same_kind, stack_along
+from ngraph.ops.indexing.gather import arange, take
+from ngraph.ops.slicing import concat_along_axis, pad, same_kind, stack_along
 from ngraph.ops.views import broadcast, cast_axes, expand_dims, positional, reshaped
 
 __all__ = [
@@ -157,3 +159,53 @@ def triu(x: Any, k: int = 0) -> Op:
     """`x` with zeros below its `k`-th diagonal."""
     x, height = _diagonals("triu", x)
     return where(height >= k, x, zeros_like(x))
+
+
+def array(value: Any, dtype: DTypeLike | None = None) -> Op:
+    """A positional constant."""
+    return positional_constant(np.asarray(value, dtype))
+
+
+def full(shape: Sequence[int], value: Any, dtype: DTypeLike) -> Op:
+    """`value` in every element of `shape`."""
+    return broadcast_to(array(value, dtype), shape)
+
+
+def along_axis(vector: Op, axis: int, ndim: int) -> Op:
+    """`vector`, shaped so that it broadcasts along `axis` of `ndim` axes."""
+    return reshape(vector, [-1] + [1] * (ndim - 1 - normalize_axis_index(axis, ndim)))
+
+
+def moveaxis(x: Op, source: int, destination: int) -> Op:
+    """`x` with one axis in another position."""
+    order = [n for n in range(x.ndim) if n != normalize_axis_index(source, x.ndim)]
+    order.insert(normalize_axis_index(destination, x.ndim), source)
+    return transpose(x, order)
+
+
+def tile(x: Op, repeats: Sequence[int]) -> Op:
+    """Copies of `x` end to end, with a count for each axis."""
+    pairs = list(zip(repeats, x.shape, strict=True))
+    spaced = reshape(x, [n for length in x.shape for n in (1, length)])
+    return reshape(broadcast_to(spaced, sum(pairs, ())), list(map(math.prod, pairs)))
+
+
+def padded(
+    x: Op, pairs: Sequence[tuple[int, int]], value: Any = None, mode: Any = "constant"
+) -> Op:
+    """`np.pad` of the last axes, with `value` or zeros, or by "edge", "reflect" or "wrap".
+
+    A negative count cuts.
+    """
+    pairs = [(0, 0)] * (x.ndim - len(pairs)) + list(pairs)
+    added = [(max(before, 0), max(after, 0)) for before, after in pairs]
+    if mode != "constant":
+        x = padded(x, [(min(before, 0), min(after, 0)) for before, after in pairs])
+        for axis, pair in enumerate(added):
+            x = take(x, axis, np.pad(np.arange(x.shape[axis]), pair, mode)) if any(pair) else x
+        return x
+    if any(map(any, added)):
+        is_inside = pad(full(x.shape, True, bool), added)
+        x = pad(x, added) if value is None else where(is_inside, pad(x, added), value)
+    kept = [slice(max(-a, 0), max(n + min(b, 0), 0)) for (a, b), n in zip(pairs, x.shape)]
+    return x if added == pairs else x[tuple(kept)]

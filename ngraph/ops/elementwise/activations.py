@@ -1,13 +1,15 @@
-"""Activation functions that stay accurate in both tails."""
+"""Activation functions, written to stay accurate in both tails."""
 
 import math
 from typing import Any
 
 from ngraph.graph.op import Op
 from ngraph.ir import Node, build
-from ngraph.ops.elementwise.arithmetic import maximum
+from ngraph.ops.elementwise.arithmetic import clip, maximum
 from ngraph.ops.elementwise.base import apply, cast, chain, to_float, widened
-from ngraph.ops.elementwise.functions import exp, sigmoid, smooth
+from ngraph.ops.elementwise.functions import exp, expm1, sigmoid, smooth, tanh
+from ngraph.ops.elementwise.logic import where
+from ngraph.ops.elementwise.precision import rounded_once
 
 __all__ = ["gelu", "log_sigmoid", "relu", "silu", "softplus"]
 
@@ -61,3 +63,49 @@ def gelu(x: Any, approximate: bool = False) -> Op:
     else:
         gate = apply(NORMAL_CDF, "never", wide)
     return cast(chain(wide, gate), x.dtype)
+
+
+def leaky_relu(x: Op, negative_slope: Op | float = 0.01) -> Op:
+    """`x` above 0, else `x * negative_slope`. With an op for the slope, this is PReLU."""
+    return where(x > 0, x, x * negative_slope)
+
+
+def threshold(x: Op, threshold: float, value: float) -> Op:
+    """`x` above `threshold`, else `value`."""
+    return where(x > threshold, x, value)
+
+
+@rounded_once
+def elu(x: Op, alpha: float = 1) -> Op:
+    """`x` above 0, else `alpha * (exp(x) - 1)`."""
+    return where(x > 0, x, alpha * expm1(x))
+
+
+@rounded_once
+def selu(x: Op, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805) -> Op:
+    """`gamma * elu(x, alpha)`. The defaults keep mean 0 and variance 1."""
+    return gamma * elu(x, alpha)
+
+
+@rounded_once
+def hardsigmoid(x: Op, slope: float = 1 / 6, offset: float = 0.5) -> Op:
+    """`slope * x + offset`, held between 0 and 1."""
+    return clip(slope * x + offset, 0, 1)
+
+
+@rounded_once
+def hardswish(x: Op) -> Op:
+    """`x * hardsigmoid(x)`."""
+    return x * hardsigmoid(x)
+
+
+@rounded_once
+def mish(x: Op) -> Op:
+    """`x * tanh(softplus(x))`."""
+    return x * tanh(softplus(x))
+
+
+@rounded_once
+def softsign(x: Op) -> Op:
+    """`x / (1 + abs(x))`."""
+    return x / (1 + abs(x))

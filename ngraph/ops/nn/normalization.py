@@ -9,10 +9,14 @@ from ngraph.ir import Node, build
 from ngraph.ops.alignment import chosen_axes
 from ngraph.ops.elementwise.arithmetic import square
 from ngraph.ops.elementwise.base import cast, chain, stop_gradient, to_float, widened
-from ngraph.ops.elementwise.functions import exp, log, rsqrt
+from ngraph.ops.elementwise.functions import exp, log, log1p, rsqrt
+from ngraph.ops.elementwise.logic import equal, where
+from ngraph.ops.elementwise.precision import rounded_once
+from ngraph.ops.nn.pooling import avg_pool
 from ngraph.ops.reductions.basic import MAX, SUM, Reduction, reduce_over
-from ngraph.ops.reductions.statistics import average
+from ngraph.ops.reductions.statistics import average, norm
 from ngraph.ops.rules import per_input
+from ngraph.ops.slicing import pad
 from ngraph.ops.views import broadcast
 from ngraph.util.dtypes import computed_in
 
@@ -113,6 +117,17 @@ def log_softmax(x: Any, over: Any = None, *, axis: Any = None) -> Op:
     return cast(log_probabilities(widened(x), _along("log_softmax", x, over, axis)), x.dtype)
 
 
+@rounded_once
+def precise_log_softmax(x: Op, axis: int) -> Op:
+    """A positional `log_softmax` that also keeps logarithms too small to show beside 1."""
+    shifted = x - stop_gradient(x.max(axis=axis, keepdims=True))
+    peaks, others = (
+        where(part, exp(shifted), 0).sum(axis=axis, keepdims=True)
+        for part in (shifted >= 0, ~(shifted >= 0))
+    )
+    return shifted - log1p(others + (peaks - 1))
+
+
 def _to_unit_size(x: Op, over: Axes, eps: float) -> Op:
     return x * rsqrt(average(square(x), over) + eps)
 
@@ -128,3 +143,37 @@ def rms_norm(x: Any, over: Any = None, eps: float = 1e-5, *, axis: Any = None) -
     """`x / sqrt(mean(x * x) + eps)`, with the default axes of `softmax`."""
     x = to_float(x)
     return cast(_to_unit_size(widened(x), _along("rms_norm", x, over, axis), eps), x.dtype)
+
+
+def group_norm(x: Op, groups: int, eps: float = 1e-5) -> Op:
+    """`layer_norm` of each of `groups` runs of the channels of `(batch, channels, *space)`."""
+    grouped = x.reshape(len(x), groups, x.shape[1] // groups, *x.shape[2:])
+    return layer_norm(grouped, eps=eps, axis=tuple(range(2, grouped.ndim))).reshape(x.shape)
+
+
+def batch_norm(x: Op, mean: Op, variance: Op, weight: Op, bias: Op, eps: float = 1e-5) -> Op:
+    """`(x - mean) / sqrt(variance + eps) * weight + bias`. The others broadcast to `x`."""
+    return cast((widened(x) - mean) * (weight * rsqrt(widened(variance) + eps)) + bias, x.dtype)
+
+
+def vector_norm(x: Op, p: float = 2, **axes: Any) -> Op:
+    """`sum(abs(x) ** p) ** (1 / p)`. Axes are chosen as for `sum`."""
+    if p == 2:
+        return norm(x, **axes)
+    size = abs(widened(x))
+    return cast(size.sum(**axes) if p == 1 else (size**p).sum(**axes) ** (1 / p), x.dtype)
+
+
+def normalize(x: Op, p: float = 2, axis: int = 1) -> Op:
+    """A positional op, scaled to a `p`-norm of 1 along `axis`. Zeros stay zeros."""
+    size = vector_norm(x, p, axis=axis, keepdims=True)
+    return x / where(equal(size, 0), 1, size)
+
+
+@rounded_once
+def local_response_norm(
+    x: Op, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1
+) -> Op:
+    """`x / (k + alpha * mean(x * x)) ** beta`, over windows of `size` channels along axis 1."""
+    squares = pad(x * x, [0, (size // 2, (size - 1) // 2), *[0] * (x.ndim - 2)])
+    return x / (k + alpha * avg_pool(squares, {1: size}, stride=1)) ** beta

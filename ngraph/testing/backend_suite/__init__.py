@@ -3,8 +3,8 @@
 from ngraph.testing.backend_suite.calls import Calls
 from ngraph.testing.backend_suite.control import Control
 from ngraph.testing.backend_suite.elementwise import Elementwise
-from ngraph.testing.backend_suite.folds import Folds
 from ngraph.testing.backend_suite.movement import Movement
+from ngraph.testing.backend_suite.reductions import Folds
 
 
 class BackendSuite(Elementwise, Folds, Movement, Control, Calls):

@@ -20,7 +20,7 @@ class Value(NamedTuple):
     shape: Shape
 
 
-def carrier(dtype: DType) -> DType:
+def compute_dtype(dtype: DType) -> DType:
     """Runtimes have few operators for narrow types, so those are held in wider ones."""
     if dtype == np.uint64:
         raise ValueError("cannot export uint64\nFix: cast to int64.")
@@ -54,13 +54,13 @@ class Builder:
         self.constants[name := self.fresh("constant")] = np.asarray(value, dtype)
         return name
 
-    def several(self, operator: str, count: int, *inputs: str, **attributes: Any) -> list[str]:
+    def add_node(self, operator: str, count: int, *inputs: str, **attributes: Any) -> list[str]:
         names = [self.fresh(operator) for _ in range(count)]
         self.nodes.append(helper.make_node(operator, inputs, names, **attributes))
         return names
 
     def __call__(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        return self.several(operator, 1, *inputs, **attributes)[0]
+        return self.add_node(operator, 1, *inputs, **attributes)[0]
 
     def rename(self, latest: str, name: str) -> None:
         assert self.nodes[-1].output[0] == latest
@@ -70,8 +70,8 @@ class Builder:
         return x if old == new else self("Cast", x, to=element_type(new))
 
     def narrowed(self, x: str, dtype: DType) -> str:
-        """Rounded or wrapped as `dtype` would, but still in its carrier."""
-        return self.cast(self.cast(x, carrier(dtype), dtype), dtype, carrier(dtype))
+        """Rounded or wrapped as `dtype` would, but still in its `compute_dtype`."""
+        return self.cast(self.cast(x, compute_dtype(dtype), dtype), dtype, compute_dtype(dtype))
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
         if x.shape == tuple(shape):
@@ -96,7 +96,7 @@ class Builder:
         total = self.constant(coordinate.offset)
         for dim, step in coordinate.terms:
             line = Value(self.range(shape[dim], step), (shape[dim],))
-            own = self.reshape(line, [shape[dim] if dim == other else 1 for other in dims])
-            total = self("Add", total, own.name)
+            shaped = self.reshape(line, [shape[dim] if dim == other else 1 for other in dims])
+            total = self("Add", total, shaped.name)
         lengths = tuple(shape[dim] if dim in coordinate.dims else 1 for dim in dims)
         return Value(total, lengths if coordinate.terms else ())

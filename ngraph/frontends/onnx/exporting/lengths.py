@@ -1,7 +1,7 @@
 """Leaving lengths open, though those of the tensor IR are fixed.
 
-A model is drafted at several lengths, and each constant that differs between the drafts is replaced
-by a formula, which further drafts confirm.
+A model is specialized at add_node lengths, and each constant that differs between the variants is
+replaced by a formula, which further variants confirm.
 """
 
 import contextlib
@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from ngraph.frontends.onnx.exporting.builder import Builder
-from ngraph.frontends.onnx.exporting.drafts import Draft
+from ngraph.frontends.onnx.exporting.specialization import Variant
 from ngraph.util.dtypes import INT64, Array
 
-Drafts = dict[tuple[int, ...], Draft]
-Make = Callable[[Sequence[int]], Draft]
+Variants = dict[tuple[int, ...], Variant]
+Make = Callable[[Sequence[int]], Variant]
 
 # They find what a slice cuts off, and being even, what a division rounds.
 _CHECKED_LENGTHS = (2, 6, 14, 30, 62, 126, 254, 510, 1022, 4094, 16382, 131070, 1048574)
@@ -26,7 +26,7 @@ def _primes(least: int, taken: set[int]) -> Iterator[int]:
     return (n for n in itertools.count(least) if n not in taken and all(n % k for k in range(2, n)))
 
 
-class _Formula:
+class _Polynomial:
     """A polynomial with whole factors, in which each length appears at most once a term."""
 
     def __init__(self, corners: Sequence[Array], pairs: Sequence[tuple[int, int]]) -> None:
@@ -61,10 +61,10 @@ class _Formula:
         b.rename(b.cast(terms[0], INT64, self._dtype), name)
 
 
-def _corners(make: Make, count: int, taken: set[int]) -> tuple[list[tuple[int, int]], Drafts]:
-    """Two lengths for each axis, and a draft for each way to choose among them."""
+def _corners(make: Make, count: int, taken: set[int]) -> tuple[list[tuple[int, int]], Variants]:
+    """Two lengths for each axis, and a variant for each way to choose among them."""
 
-    def starting_at(least: int) -> tuple[list[tuple[int, int]], Drafts]:
+    def starting_at(least: int) -> tuple[list[tuple[int, int]], Variants]:
         primes = _primes(least, taken)
         pairs = [(next(primes), next(primes)) for _ in range(count)]
         return pairs, {lengths: make(lengths) for lengths in itertools.product(*pairs)}
@@ -76,30 +76,30 @@ def _corners(make: Make, count: int, taken: set[int]) -> tuple[list[tuple[int, i
     return starting_at(37)
 
 
-def for_any_lengths(make: Make, places: Sequence[tuple[str, int]], taken: set[int]) -> Drafts:
-    """Drafts by their lengths. The first reads its own from these inputs and dims."""
-    pairs, drafts = _corners(make, len(places), taken)
-    usual, first = next(iter(drafts.items()))
+def for_any_lengths(make: Make, places: Sequence[tuple[str, int]], taken: set[int]) -> Variants:
+    """Variants by their lengths. The first reads its own from these inputs and dims."""
+    pairs, variants = _corners(make, len(places), taken)
+    usual, first = next(iter(variants.items()))
 
-    def require_same_outline(other: Draft) -> None:
-        if other.outline != first.outline:
+    def require_same_structure(other: Variant) -> None:
+        if other.structure != first.structure:
             raise ValueError("its operators or the sizes of its constants depend on the length")
 
-    for other in drafts.values():
-        require_same_outline(other)
+    for other in variants.values():
+        require_same_structure(other)
     formulas = {}
     for name, value in first.builder.constants.items():
-        corners = [own.builder.constants[name] for own in drafts.values()]
+        corners = [each.builder.constants[name] for each in variants.values()]
         if any(x.tobytes() != value.tobytes() for x in corners):
-            formulas[name] = _Formula(corners, pairs)
+            formulas[name] = _Polynomial(corners, pairs)
     for n, least in itertools.product(range(len(places)), _CHECKED_LENGTHS):
         length = next(x for x in itertools.count(least, 2) if x not in {*taken, *usual})
         lengths = (*usual[:n], length, *usual[n + 1 :])
         # Where the model itself refuses a length, there is nothing to match.
         with contextlib.suppress(ValueError, IndexError):
-            drafts[lengths] = make(lengths)
-    for lengths, other in drafts.items():
-        require_same_outline(other)
+            variants[lengths] = make(lengths)
+    for lengths, other in variants.items():
+        require_same_structure(other)
         for name, value in other.builder.constants.items():
             expected = (
                 formulas[name].at(lengths) if name in formulas else first.builder.constants[name]
@@ -113,4 +113,4 @@ def for_any_lengths(make: Make, places: Sequence[tuple[str, int]], taken: set[in
         del b.constants[name]
         formula.write(b, name, read)
     b.nodes += rest
-    return drafts
+    return variants

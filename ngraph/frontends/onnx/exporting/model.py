@@ -13,8 +13,8 @@ from onnx import helper, numpy_helper
 import ngraph.core as ng
 from ngraph.core import Axis, Op
 from ngraph.frontends.onnx.exporting.builder import Builder, element_type
-from ngraph.frontends.onnx.exporting.drafts import Draft, draft, own_name
 from ngraph.frontends.onnx.exporting.lengths import for_any_lengths
+from ngraph.frontends.onnx.exporting.specialization import Variant, given_name, specialize
 from ngraph.graph.errors import explain
 from ngraph.graph.storage import as_array
 from ngraph.transformers import Transformer
@@ -31,16 +31,16 @@ def _by_name(stem: str, given: Any, names: Sequence[str | None] = ()) -> dict[st
     if isinstance(given, Mapping):
         return {str(name): x for name, x in given.items()}
     items = list(given) if isinstance(given, list | tuple) else [given]
-    own = names if len(names) == len(items) else [None] * len(items)
+    names = names if len(names) == len(items) else [None] * len(items)
     return {
         name or (f"{stem}_{n}" if len(items) > 1 else stem): x
-        for n, (name, x) in enumerate(zip(own, items))
+        for n, (name, x) in enumerate(zip(names, items))
     }
 
 
 def _named_inputs(model: Any, inputs: Any) -> dict[str, Any]:
     items = _by_name("input", inputs).values()
-    names = [own_name(x) if isinstance(x, Op) else None for x in items]
+    names = [given_name(x) if isinstance(x, Op) else None for x in items]
     return _by_name("input", inputs, getattr(model, "input_names", names))
 
 
@@ -114,10 +114,10 @@ def assembled(
 
 
 def _output_dims(
-    name: str, position: int, drafts: Mapping[tuple[int, ...], Draft], free: Sequence[str]
+    name: str, position: int, variants: Mapping[tuple[int, ...], Variant], free: Sequence[str]
 ) -> list[int | str]:
-    known = dict(zip(zip(*drafts), free))
-    columns = enumerate(zip(*(own.shapes[position] for own in drafts.values())))
+    known = dict(zip(zip(*variants), free))
+    columns = enumerate(zip(*(each.shapes[position] for each in variants.values())))
     return [
         lengths[0] if len(set(lengths)) == 1 else known.get(lengths, f"{name}_dim{dim}")
         for dim, lengths in columns
@@ -136,7 +136,7 @@ def export(
     """`model` as ONNX, with the weights that `transformer` holds, and written to `path` if given.
 
     `model` is ops that depend on the placeholders `inputs`, or a function to call with `inputs`,
-    which may then be example arrays. Dicts give names, and several inputs in one go by keyword.
+    which may then be example arrays. Dicts give names, and add_node inputs in one go by keyword.
     The axes `dynamic`, by default `N`, and those without a length can have any length in the
     result.
     """
@@ -155,7 +155,7 @@ def export(
         raise ValueError(f"no input has the axis {min(absent)!r}; they have {list(places)}")
     free = sorted(named | unknown)
 
-    def make(lengths: Sequence[int]) -> Draft:
+    def make(lengths: Sequence[int]) -> Variant:
         with _resized(axes, dict(zip(free, lengths))):
             results = model
             if callable(model) and not isinstance(model, Op):
@@ -170,15 +170,15 @@ def export(
                     fix = "give tensor ops, with names that no input has"
                     raise ValueError(explain(f"cannot export {x!r} as {name!r}", [], fix))
             stored = model.vars() if isinstance(model, ng.Module) else {}
-            return draft(outputs, placeholders, {x: path for path, x in stored.items()})
+            return specialize(outputs, placeholders, {x: path for path, x in stored.items()})
 
     # At the given lengths first, so that an error there is not put down to another length.
     lengths = {axis.name: axis.length or 97 for axis in axes}
     fixed = make([lengths[name] for name in free] if unknown else ())
-    drafts: dict[tuple[int, ...], Draft] = {(): fixed}
+    variants: dict[tuple[int, ...], Variant] = {(): fixed}
     try:
         if free:
-            drafts = for_any_lengths(make, [places[name] for name in free], fixed.lengths)
+            variants = for_any_lengths(make, [places[name] for name in free], fixed.lengths)
     except (ValueError, IndexError) as error:
         problem = f"the model cannot take any length of {' and '.join(free)}: {error}"
         if chosen is not None or unknown:
@@ -187,7 +187,7 @@ def export(
             ) from error
         warn(f"{problem}\nIt is exported for {lengths['N']} alone; `dynamic=()` asks for that.")
         free = []
-    first = next(iter(drafts.values()))
+    first = next(iter(variants.values()))
     if transformer is None:
         require_current(transformer := ng.default_transformer(), first.weights.values())
     values = {name: np.asarray(transformer.get(x)) for name, x in first.weights.items()}
@@ -201,7 +201,7 @@ def export(
             for name, x in placeholders.items()
         ],
         [
-            _described(name, x.dtype, _output_dims(name, n, drafts, free), x)
+            _described(name, x.dtype, _output_dims(name, n, variants, free), x)
             for n, (name, x) in enumerate(first.outputs.items())
         ],
         values,

@@ -2,7 +2,7 @@
 
 import math
 
-from ngraph.frontends.onnx.exporting.builder import Builder, carrier
+from ngraph.frontends.onnx.exporting.builder import Builder, compute_dtype
 from ngraph.util.dtypes import BOOL, FLOAT32, FLOAT64, INT32, DType, extremes, is_float, is_integer
 
 _SAME_NAME = "neg abs sign sqrt exp log sin cos tanh floor ceil round add sub mul div pow"
@@ -20,20 +20,23 @@ _LOGICAL = {"and": "And", "or": "Or", "xor": "Xor", "eq": "Equal", "ne": "Xor"}
 
 def cast(b: Builder, x: str, old: DType, new: DType) -> str:
     if not (is_float(old) and is_integer(new)):
-        return b.cast(b.cast(x, carrier(old), new), new, carrier(new))
+        return b.cast(b.cast(x, compute_dtype(old), new), new, compute_dtype(new))
     # ONNX leaves it open what becomes of NaN, and of what does not fit.
-    x, (low, high) = b.cast(x, carrier(old), FLOAT64), extremes(new)
+    x, (low, high) = b.cast(x, compute_dtype(old), FLOAT64), extremes(new)
     inside = b(
         "Where", b("IsNaN", x), b.constant(0, FLOAT64), b("Max", x, b.constant(low, FLOAT64))
     )
     too_large = b("GreaterOrEqual", x, b.constant(high, FLOAT64))
     return b(
-        "Where", too_large, b.constant(high, carrier(new)), b.cast(inside, FLOAT64, carrier(new))
+        "Where",
+        too_large,
+        b.constant(high, compute_dtype(new)),
+        b.cast(inside, FLOAT64, compute_dtype(new)),
     )
 
 
 def apply(b: Builder, function: str, dtype: DType, *operands: str) -> str:
-    """`dtype` is that of the last operand, and a carrier."""
+    """`dtype` is that of the last operand, and a `compute_dtype`."""
 
     def number(value: float) -> str:
         return b.constant(value, dtype)
@@ -44,7 +47,8 @@ def apply(b: Builder, function: str, dtype: DType, *operands: str) -> str:
     if dtype == BOOL:
         if function in _LOGICAL:
             return b(_LOGICAL[function], *operands)
-        first = function == "select"
+        # The condition of "select" stays a truth value.
+        first = 1 if function == "select" else 0
         wide = [*operands[:first], *(b.cast(x, BOOL, INT32) for x in operands[first:])]
         result = apply(b, function, INT32, *wide)
         return result if function in ("lt", "le") else b.cast(result, INT32, BOOL)
@@ -92,4 +96,4 @@ def apply(b: Builder, function: str, dtype: DType, *operands: str) -> str:
 
 
 def _differ_in_sign(b: Builder, x: str, y: str, dtype: DType) -> str:
-    return b("Xor", *(b("Less", own, b.constant(0, dtype)) for own in (x, y)))
+    return b("Xor", *(b("Less", side, b.constant(0, dtype)) for side in (x, y)))

@@ -25,7 +25,7 @@ class DataDependent(NotImplementedError):
     """A value that decides a shape is not known while tracing."""
 
 
-class Folder:
+class ConstantFolder:
     """Keeps track of the known ops."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Folder:
 
 
 class Interpreter:
-    def __init__(self, values: Mapping[str, Op], folder: Folder) -> None:
+    def __init__(self, values: Mapping[str, Op], folder: ConstantFolder) -> None:
         self.folder = folder
         self._values = dict(values)
 
@@ -71,26 +71,26 @@ class Interpreter:
         return [self._values[name] for name in graph.outputs]
 
     def _run_node(self, node: Node) -> None:
-        own = OPERATORS[node.operator]
+        operator = OPERATORS[node.operator]
         inputs = [self._values[name] if name else None for name in node.inputs]
-        if own.function is None:
+        if operator.function is None:
             results = self._expand(node, inputs)
         else:
             arguments = [
-                self._converted(x, own.role(n), node.inputs[n]) for n, x in enumerate(inputs)
+                self._converted(x, operator.role(n), node.inputs[n]) for n, x in enumerate(inputs)
             ]
             keywords = {
-                name: self._converted(x, own.parameters[name], name)
+                name: self._converted(x, operator.parameters[name], name)
                 for name, x in node.attributes.items()
             }
-            if "call" in own.parameters:
+            if "call" in operator.parameters:
                 keywords["call"] = Call(node, self)
-            results = own.function(*arguments, **keywords)
+            results = operator.function(*arguments, **keywords)
         results = [results] if isinstance(results, Op) else results
         if any(node.outputs[len(results) :]):
             raise NotImplementedError(f"only its first {len(results)} outputs are supported")
-        is_known = own.folds and all(
-            x is None or own.role(n) is Role.LIKE or self.folder.knows(x)
+        is_known = operator.foldable and all(
+            x is None or operator.role(n) is Role.LIKE or self.folder.knows(x)
             for n, x in enumerate(inputs)
         )
         for name, result in zip(filter(None, node.outputs), _wanted(node, results)):
@@ -149,7 +149,7 @@ class Call:
     node: Node
     interpreter: Interpreter
 
-    def peek(self, x: Op) -> Array | None:
+    def known(self, x: Op) -> Array | None:
         """The value of `x`, if it is known."""
         folder = self.interpreter.folder
         return folder.value(x) if folder.knows(x) else None

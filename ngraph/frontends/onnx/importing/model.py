@@ -12,7 +12,7 @@ import onnx
 import ngraph.core as ng
 from ngraph.frontends.onnx.importing import operators  # noqa: F401  (this fills the table)
 from ngraph.frontends.onnx.importing.files import element_type, read_model
-from ngraph.frontends.onnx.importing.interpreter import Folder, Interpreter
+from ngraph.frontends.onnx.importing.interpreter import ConstantFolder, Interpreter
 from ngraph.frontends.onnx.importing.parsing import Parser
 from ngraph.frontends.onnx.importing.weights import Uses, untied
 from ngraph.graph.op import Op
@@ -29,10 +29,12 @@ class _Input:
 
     @classmethod
     def declared(cls, value: onnx.ValueInfoProto) -> Self:
-        own = value.type.tensor_type
-        shape = tuple(d.dim_value if d.dim_value > 0 else d.dim_param or "?" for d in own.shape.dim)
+        tensor = value.type.tensor_type
+        shape = tuple(
+            d.dim_value if d.dim_value > 0 else d.dim_param or "?" for d in tensor.shape.dim
+        )
         return cls(
-            value.name, element_type(own.elem_type), shape if own.HasField("shape") else None
+            value.name, element_type(tensor.elem_type), shape if tensor.HasField("shape") else None
         )
 
     def accept(self, given: Any) -> Op | Array:
@@ -41,7 +43,7 @@ class _Input:
         shape = x.axes.lengths if isinstance(x, Op) else x.shape
         if self.shape is not None and (
             len(shape) != len(self.shape)
-            or any(isinstance(own, int) and own != n for own, n in zip(self.shape, shape))
+            or any(isinstance(fixed, int) and fixed != n for fixed, n in zip(self.shape, shape))
         ):
             raise ValueError(f"the input {self.name!r} must have shape {self.shape}, not {shape}")
         if isinstance(x, Op):
@@ -66,7 +68,7 @@ class ImportedModel(ng.Module):
         self.output_names = tuple(x.name for x in model.graph.output)
         self._inputs = [_Input.declared(x) for x in model.graph.input if x.name in graph.inputs]
         self._graph, self._uses = graph, Uses(graph)
-        self._tensors = {name: self._uses.holder(name, x) for name, x in initializers.items()}
+        self._tensors = {name: self._uses.to_op(name, x) for name, x in initializers.items()}
         self._tensors |= {name: positional_constant(x) for name, x in parser.constants.items()}
         # Most scalars are parts of formulas, such as an epsilon.
         if any(not x.ndim for x in self.train_vars().values()):
@@ -78,12 +80,12 @@ class ImportedModel(ng.Module):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """The output, or a tuple of several, for inputs by position or by name."""
         given, known = {}, []
-        for own, value in zip(self._inputs, self._bind(args, kwargs)):
-            x = own.accept(value)
-            if not isinstance(x, Op) and self._uses.must_know(own.name, x):
-                known.append((own.name, x.dtype, x.shape, x.tobytes()))
+        for spec, value in zip(self._inputs, self._bind(args, kwargs)):
+            x = spec.accept(value)
+            if not isinstance(x, Op) and self._uses.must_know(spec.name, x):
+                known.append((spec.name, x.dtype, x.shape, x.tobytes()))
             else:
-                given[own.name] = x
+                given[spec.name] = x
         return _outputs(self, tuple(known), given)
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -104,8 +106,8 @@ def _build(model: ImportedModel, known: Sequence[Any], given: Mapping[str, Op]) 
     for name, dtype, shape, data in known:
         inputs[name] = positional_constant(np.frombuffer(data, dtype).reshape(shape))
     tensors = {name: ng.positional(x) for name, x in model._tensors.items()}
-    results = Interpreter(tensors, Folder()).run(
-        model._graph, [ng.cast(inputs[own.name], own.dtype) for own in model._inputs]
+    results = Interpreter(tensors, ConstantFolder()).run(
+        model._graph, [ng.cast(inputs[spec.name], spec.dtype) for spec in model._inputs]
     )
     return results[0] if len(results) == 1 else tuple(results)
 

@@ -48,13 +48,13 @@ def _mentions(node: Node) -> Iterator[str]:
             yield from _mentions(inner)
 
 
-def _in_order(nodes: Sequence[Node], outputs: Sequence[str]) -> list[Node]:
-    makers = {name: n for n, node in enumerate(nodes) for name in node.outputs if name}
+def _topological_order(nodes: Sequence[Node], outputs: Sequence[str]) -> list[Node]:
+    producers = {name: n for n, node in enumerate(nodes) for name in node.outputs if name}
     needs: dict[int, list[int]] = {}
-    pending = [makers[name] for name in outputs if name in makers]
+    pending = [producers[name] for name in outputs if name in producers]
     while pending:
         if (n := pending.pop()) not in needs:
-            needs[n] = [makers[name] for name in _mentions(nodes[n]) if name in makers]
+            needs[n] = [producers[name] for name in _mentions(nodes[n]) if name in producers]
             pending += needs[n]
     if all(other < n for n in needs for other in needs[n]):
         return [nodes[n] for n in sorted(needs)]
@@ -90,7 +90,7 @@ class Parser:
         scope = _Scope(_opsets(function.opset_import), {})
         nodes, outputs = self._body(function, names, attributes, scope)
         self._require_support()
-        return Graph(names, _in_order(nodes, outputs), outputs)
+        return Graph(names, _topological_order(nodes, outputs), outputs)
 
     def _require_support(self) -> None:
         if lines := [
@@ -111,12 +111,12 @@ class Parser:
     def _fresh(self, name: str) -> str:
         if not isinstance(name, str):
             raise ValueError(f"the name {name!r} is damaged")
-        own = name
-        while own in self._uses:
+        unique = name
+        while unique in self._uses:
             self._uses[name] += 1
-            own = f"{name}_{self._uses[name]}"
-        self._uses[own] = 0
-        return own
+            unique = f"{name}_{self._uses[name]}"
+        self._uses[unique] = 0
+        return unique
 
     def _declare(self, names: Iterable[str], scope: _Scope) -> None:
         seen = set()
@@ -147,7 +147,7 @@ class Parser:
                 self.initializers[scope.find(name)] = self._tensor(tensor)
         nodes = self._nodes(graph.node, scope)
         outputs = [scope.find(x.name) for x in graph.output]
-        return Graph(list(map(scope.find, inputs)), _in_order(nodes, outputs), outputs)
+        return Graph(list(map(scope.find, inputs)), _topological_order(nodes, outputs), outputs)
 
     def _tensor(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Array:
         if isinstance(tensor, onnx.TensorProto):
@@ -217,8 +217,8 @@ class Parser:
         if proto.op_type == "Constant":
             self.constants[outputs[0]] = _constant(attributes)
             return []
-        own, serialized = OPERATORS[proto.op_type], b""
-        if own.function is None:
+        operator, serialized = OPERATORS[proto.op_type], b""
+        if operator.function is None:
             for name, declared in schema.attributes.items():
                 if name not in attributes and declared.default_value.type:
                     attributes |= self._attributes([declared.default_value], scope)
@@ -228,10 +228,10 @@ class Parser:
                 for name, value in attributes.items()
             )
             serialized = whole.SerializeToString()
-        for name, value in attributes.items() if own.function else ():
-            if name not in own.parameters:
+        for name, value in attributes.items() if operator.function else ():
+            if name not in operator.parameters:
                 raise NotImplementedError(f"{proto.op_type} with the attribute {name}")
-            if own.parameters[name] is Role.TYPE:
+            if operator.parameters[name] is Role.TYPE:
                 attributes[name] = element_type(value) if value else None
         opset = scope.opsets[""]
         return [Node(proto.op_type, opset, label, inputs, outputs, attributes, serialized)]
@@ -258,7 +258,7 @@ def _schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> onnx.defs.OpSche
 
 
 def _check(node: onnx.NodeProto, schema: onnx.defs.OpSchema, given: Mapping[str, Any]) -> None:
-    """ONNX's own checker stops at the first fault, and refuses models that runtimes accept."""
+    """ONNX's operator checker stops at the first fault, and refuses models that runtimes accept."""
     if not schema.min_input <= len(node.input) <= schema.max_input:
         raise ValueError(f"it cannot have {len(node.input)} inputs")
     if not schema.min_output <= len(node.output) <= schema.max_output:

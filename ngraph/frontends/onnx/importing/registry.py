@@ -19,6 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # A later version of an operator may mean something else.
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
+_KEYWORDS = (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_KEYWORD)
 
 
 class Role(enum.Enum):
@@ -47,7 +48,7 @@ class Operator:
     inputs: Sequence[Role]
     parameters: dict[str, Role]
     # Whether known inputs give known outputs.
-    folds: bool
+    foldable: bool
 
     def role(self, position: int) -> Role:
         return self.inputs[min(position, len(self.inputs) - 1)]
@@ -57,25 +58,25 @@ OPERATORS: dict[str, Operator] = {}
 
 
 def _role(hint: Any) -> Role:
-    parts = [part for own in (hint, *typing.get_args(hint)) for part in typing.get_args(own)]
+    parts = [part for each in (hint, *typing.get_args(hint)) for part in typing.get_args(each)]
     return next((part for part in parts if isinstance(part, Role)), Role.DATA)
 
 
 def operator(
-    *names: str, folds: bool = True, passing_to: Callable[..., Any] | None = None
+    *names: str, foldable: bool = True, passing_to: Sequence[Callable[..., Any]] = ()
 ) -> Callable[[F], F]:
     """Register a function. If it has the keyword `call`, it is given its `Call`.
 
-    It also takes the keywords of the function that it is `passing_to`.
+    It also takes the keywords of the functions that it is `passing_to`.
     """
 
     def register(function: F) -> F:
         parameters = list(inspect.signature(function).parameters.values())
-        others = inspect.signature(passing_to).parameters.values() if passing_to else ()
+        others = [p for other in passing_to for p in inspect.signature(other).parameters.values()]
         parameters += [p for p in others if p.kind is p.KEYWORD_ONLY]
         roles = {p.name: _role(p.annotation) for p in parameters}
-        inputs = [roles[p.name] for p in parameters if p.kind <= p.VAR_POSITIONAL]
-        OPERATORS.update(dict.fromkeys(names, Operator(function, inputs, roles, folds)))
+        inputs = [roles[p.name] for p in parameters if p.kind not in _KEYWORDS]
+        OPERATORS.update(dict.fromkeys(names, Operator(function, inputs, roles, foldable)))
         return function
 
     return register
@@ -83,7 +84,7 @@ def operator(
 
 def expanded(name: str, *inputs: Role) -> None:
     """Register an operator that ONNX defines in terms of others."""
-    OPERATORS[name] = Operator(None, inputs or [Role.DATA], {}, folds=False)
+    OPERATORS[name] = Operator(None, inputs or [Role.DATA], {}, foldable=False)
 
 
 def choice(attribute: str, value: Any, *allowed: Any) -> None:

@@ -26,8 +26,8 @@ class Uses:
         self.statistics: set[str] = set()
         needed: list[str] = []
         for node in graph.all_nodes():
-            own = OPERATORS[node.operator]
-            sources = [(name, own.role(n)) for n, name in enumerate(node.inputs)]
+            operator = OPERATORS[node.operator]
+            sources = [(name, operator.role(n)) for n, name in enumerate(node.inputs)]
             needed += [name for name, role in sources if role in (Role.KNOWN, Role.INTS)]
             self.statistics |= {name for name, role in sources if role is Role.STATISTIC}
             for body in node.subgraphs:
@@ -45,10 +45,10 @@ class Uses:
                 needed.append(node.inputs[0])
             for name in filter(None, node.outputs):
                 self._sources[name] += sources
-        self.decide_shapes = self._behind(needed, set(Role) - {Role.LIKE})
-        self.take_gradients = self._behind(graph.outputs, {Role.DATA})
+        self.decide_shapes = self._upstream(needed, set(Role) - {Role.LIKE})
+        self.take_gradients = self._upstream(graph.outputs, {Role.DATA})
 
-    def _behind(self, names: Iterable[str], roles: Collection[Role]) -> set[str]:
+    def _upstream(self, names: Iterable[str], roles: Collection[Role]) -> set[str]:
         found, pending = set(), list(names)
         while pending:
             if (name := pending.pop()) not in found:
@@ -59,7 +59,7 @@ class Uses:
     def must_know(self, name: str, value: Array) -> bool:
         return name in self.decide_shapes and value.size <= MOST_KNOWN_ELEMENTS
 
-    def holder(self, name: str, value: Array) -> Op:
+    def to_op(self, name: str, value: Array) -> Op:
         """A variable, other storage or a constant for an initializer."""
         if not (is_float(value.dtype) and value.size) or self.must_know(name, value):
             return positional_constant(value)

@@ -1,19 +1,17 @@
 """The operators, by family. Importing a module registers those in it."""
 
 from ngraph.frontends.onnx.importing.operators import (  # noqa: F401
-    bits,
     control,
-    convolution,
-    defined,
     elementwise,
-    functions,
+    expanded,
     indexing,
+    matmul,
     normalization,
-    pooling,
-    products,
     quantization,
     recurrent,
     reductions,
     resizing,
     shapes,
+    sliding_windows,
+    unary,
 )

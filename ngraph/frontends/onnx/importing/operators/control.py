@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import ngraph.core as ng
 from ngraph.frontends.onnx.importing.graph import Graph
 from ngraph.frontends.onnx.importing.interpreter import Call, DataDependent
-from ngraph.frontends.onnx.importing.operators.common import constant, full, moved
 from ngraph.frontends.onnx.importing.registry import Ints, operator
 from ngraph.graph.op import Op
+from ngraph.ops.numpy_style import array, full, moveaxis
 from ngraph.util.dtypes import INT64
 
 # A derivative stores a carry for each step allowed, and exporters write "no limit" as a huge one.
@@ -15,10 +15,10 @@ _MOST_STORED_STEPS = 2**16
 _MOST_UNROLLED_STEPS = 2**12
 
 
-@operator("If", folds=False)
+@operator("If", foldable=False)
 def branch(condition: Op, *, then_branch: Graph, else_branch: Graph, call: Call) -> Sequence[Op]:
     run = call.interpreter.run
-    if (known := call.peek(condition)) is not None:
+    if (known := call.known(condition)) is not None:
         return run(then_branch if known.item() else else_branch, [])
     results: list[Op] = ng.cond(
         condition.reshape(()), lambda: run(then_branch, []), lambda: run(else_branch, [])
@@ -32,31 +32,31 @@ class _Loop:
     def __init__(self, call: Call, body: Graph, limit: Op | None, condition: Op | None) -> None:
         self._call, self._body, self._limit = call, body, limit
         self._is_counted = condition is None
-        self._first = constant(True) if condition is None else condition
+        self._first = array(True) if condition is None else condition
 
     def _step(self, number: Op, carries: Sequence[Op]) -> tuple[Op, list[Op], list[Op]]:
         """Whether to go on, the next carries, and the outputs to stack."""
-        goes_on, *rest = self._call.interpreter.run(self._body, [number, constant(True), *carries])
+        goes_on, *rest = self._call.interpreter.run(self._body, [number, array(True), *carries])
         goes_on = self._first if self._is_counted else goes_on
         return goes_on, rest[: len(carries)], rest[len(carries) :]
 
     def _is_true(self, x: Op) -> bool:
-        return (known := self._call.peek(x)) is not None and bool(known.item())
+        return (known := self._call.known(x)) is not None and bool(known.item())
 
     def run(self, starts: list[Op]) -> list[Op]:
         try:
             # These are new ops, and so not known.
-            number, *carries = map(ng.stop_gradient, [constant(0, INT64), *starts])
+            number, *carries = map(ng.stop_gradient, [array(0, INT64), *starts])
             goes_on, ends, stacked = self._step(number, carries)
         except DataDependent:
             return self._unrolled(starts)
         if any(start.shape != end.shape for start, end in zip(starts, ends)):
             return self._unrolled(starts)
-        known = None if self._limit is None else self._call.peek(self._limit)
+        known = None if self._limit is None else self._call.known(self._limit)
         count = None if known is None else max(known.item(), 0)
         if count is not None and self._is_true(self._first) and self._is_true(goes_on):
             numbers = ng.arange(count, INT64)
-            ends, stacked = ng.scan(lambda own, n: self._step(n, own)[1:], starts, numbers)
+            ends, stacked = ng.scan(lambda state, n: self._step(n, state)[1:], starts, numbers)
             return [*ends, *stacked]
         if stacked:
             return self._unrolled(starts, stacked)
@@ -71,7 +71,7 @@ class _Loop:
             goes_on, ends, _ = self._step(state[0], state[2])
             return state[0] + 1, goes_on.reshape(()), ends
 
-        first = constant(0, INT64), self._first.reshape(()), starts
+        first = array(0, INT64), self._first.reshape(()), starts
         return list(ng.while_loop(test, step, first, max_steps)[2])
 
     def _unrolled(self, carries: list[Op], examples: Sequence[Op] = ()) -> list[Op]:
@@ -81,21 +81,21 @@ class _Loop:
         while (count is None or len(steps) < count) and value(goes_on, "its condition").item():
             if len(steps) == _MOST_UNROLLED_STEPS:
                 raise NotImplementedError(f"it would be unrolled for more than {len(steps)} steps")
-            goes_on, carries, stacked = self._step(constant(len(steps), INT64), carries)
+            goes_on, carries, stacked = self._step(array(len(steps), INT64), carries)
             steps.append(stacked)
         if not steps:
             return [*carries, *(full((0, *x.shape), 0, x.dtype) for x in examples)]
         return [*carries, *map(ng.stack, zip(*steps))]
 
 
-@operator("Loop", folds=False)
+@operator("Loop", foldable=False)
 def loop(limit: Op | None, condition: Op | None, *starts: Op, body: Graph, call: Call) -> list[Op]:
     if limit is None and condition is None:
         raise ValueError("it has neither a trip count nor a condition, so it never ends")
     return _Loop(call, body, limit, condition).run(list(starts))
 
 
-@operator("Scan", folds=False)
+@operator("Scan", foldable=False)
 def scan(
     *inputs: Op,
     body: Graph,
@@ -114,14 +114,14 @@ def scan(
     def whole(*inputs: Op) -> list[Op]:
         starts, xs = list(inputs[:-num_scan_inputs]), list(inputs[-num_scan_inputs:])
         for n, axis in enumerate(scan_input_axes):
-            xs[n] = moved(xs[n], axis, 0)
+            xs[n] = moveaxis(xs[n], axis, 0)
         for n, is_reversed in enumerate(scan_input_directions or directions):
             xs[n] = xs[n][::-1] if is_reversed else xs[n]
         ends, ys = ng.scan(step, starts, xs)
         for n, is_reversed in enumerate(scan_output_directions):
             ys[n] = ys[n][::-1] if is_reversed else ys[n]
         for n, axis in enumerate(scan_output_axes):
-            ys[n] = moved(ys[n], 0, axis)
+            ys[n] = moveaxis(ys[n], 0, axis)
         return [*ends, *ys]
 
     if call.node.opset > 8:

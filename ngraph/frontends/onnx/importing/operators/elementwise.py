@@ -1,13 +1,13 @@
-"""Arithmetic, comparisons, casts and random draws."""
+"""Arithmetic, bit operations, comparisons, casts and random draws."""
 
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
-from ngraph.frontends.onnx.importing.operators.common import constant, full, widened
 from ngraph.frontends.onnx.importing.registry import (
     Ints,
     Known,
@@ -18,6 +18,9 @@ from ngraph.frontends.onnx.importing.registry import (
     operator,
 )
 from ngraph.graph.op import Op
+from ngraph.ops.elementwise import bitwise, division
+from ngraph.ops.elementwise.base import widened
+from ngraph.ops.numpy_style import full
 from ngraph.util.dtypes import FLOAT32, is_float
 
 operator("Identity")(lambda x: x)
@@ -27,9 +30,13 @@ operator("Mul")(lambda x, y: x * y)
 operator("Max")(lambda *xs: reduce(ng.maximum, xs))
 operator("Min")(lambda *xs: reduce(ng.minimum, xs))
 operator("Mean")(lambda *xs: reduce(ng.add, xs) / len(xs))
-operator("Not")(lambda x: ng.logical_not(x))
-operator("IsNaN")(lambda x: ng.isnan(x))
-operator("Where")(lambda condition, x, y: ng.where(condition, x, y))
+operator("Not")(ng.logical_not)
+operator("IsNaN")(ng.isnan)
+operator("Where")(ng.where)
+operator("BitwiseAnd")(bitwise.bitwise_and)
+operator("BitwiseOr")(bitwise.bitwise_or)
+operator("BitwiseXor")(bitwise.bitwise_xor)
+operator("BitwiseNot")(bitwise.bitwise_not)
 
 
 def _comparison(function: Callable[[Op, Op], Op]) -> Callable[[Op, Op], Op]:
@@ -52,28 +59,26 @@ for _name, _function in {
     operator(_name)(_comparison(_function))
 
 
+@operator("BitShift")
+def shift(x: Op, count: Op, *, direction: str) -> Op:
+    choice("direction", direction, "LEFT", "RIGHT")
+    return (bitwise.left_shift if direction == "LEFT" else bitwise.right_shift)(x, count)
+
+
 @operator("Div")
 def divide(x: Op, y: Op) -> Op:
-    if is_float(x.dtype):
-        return x / y
-    # Integers are rounded towards zero.
-    return x // y + ng.cast(ng.not_equal(x % y, 0) & ng.not_equal(x < 0, y < 0), x.dtype)
+    return x / y if is_float(x.dtype) else division.trunc_divide(x, y)
 
 
 @operator("Mod")
 def remainder(x: Op, y: Op, *, fmod: int = 0) -> Op:
     choice("fmod", fmod, 0, 1)
-    if not fmod:
-        return x % y
-    if not is_float(x.dtype):
-        return x - divide(x, y) * y
-    size = abs(x) % abs(y)
-    return ng.where(x < 0, -size, size)
+    return division.fmod(x, y) if fmod else x % y
 
 
 @operator("Pow")
 def power(x: Op, y: Setting, *, call: Call) -> Op:
-    exponent = call.peek(y) if y.size == 1 and y.ndim <= x.ndim else None
+    exponent = call.known(y) if y.size == 1 and y.ndim <= x.ndim else None
     if exponent is not None and exponent.item() in (2, 3):
         return x * x if exponent.item() == 2 else x * x * x
     return ng.cast(ng.power(x, y), x.dtype)
@@ -108,7 +113,7 @@ def _refuse_seed(seed: float | None) -> None:
         raise NotImplementedError("its seed stands for another library's draws; use ng.seed")
 
 
-@operator("Dropout", folds=False)
+@operator("Dropout", foldable=False)
 def dropout(
     x: Op,
     ratio: Known | None = None,
@@ -124,7 +129,7 @@ def dropout(
     return ng.cast(x * scale, x.dtype), scale > 0
 
 
-@operator("RandomNormal", folds=False)
+@operator("RandomNormal", foldable=False)
 def random_normal(
     *,
     shape: Ints,
@@ -134,18 +139,10 @@ def random_normal(
     seed: float | None = None,
 ) -> Op:
     _refuse_seed(seed)
-    draws = ng.normal(ng.broadcast_to(constant(0, FLOAT32), shape), mean, scale)
+    draws = ng.normal(full(shape, 0, FLOAT32), mean, scale)
     return ng.cast(draws, FLOAT32 if dtype is None else dtype)
 
 
-@operator("RandomNormalLike", folds=False)
-def random_normal_like(
-    x: Like,
-    *,
-    dtype: Type | None = None,
-    mean: float = 0,
-    scale: float = 1,
-    seed: float | None = None,
-) -> Op:
-    own = x.dtype if dtype is None else dtype
-    return random_normal(shape=x.shape, dtype=own, mean=mean, scale=scale, seed=seed)
+@operator("RandomNormalLike", foldable=False, passing_to=[random_normal])
+def random_normal_like(x: Like, *, dtype: Type | None = None, **draws: Any) -> Op:
+    return random_normal(shape=x.shape, dtype=x.dtype if dtype is None else dtype, **draws)

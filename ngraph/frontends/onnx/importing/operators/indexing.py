@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 
+from numpy.lib.array_utils import normalize_axis_index
+
 import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
-from ngraph.frontends.onnx.importing.operators.common import along, at, full, moved, position
 from ngraph.frontends.onnx.importing.registry import Ints, Setting, choice, operator
 from ngraph.graph.op import Op
+from ngraph.ops.numpy_style import along_axis, full, moveaxis
 from ngraph.util.dtypes import INT64, is_float
 
 _COMBINING = {"mul": ng.multiply, "max": ng.maximum, "min": ng.minimum}
@@ -15,21 +17,21 @@ _COMBINING = {"mul": ng.multiply, "max": ng.maximum, "min": ng.minimum}
 
 @operator("Gather")
 def gather(x: Op, indices: Op, *, axis: int = 0, call: Call) -> Op:
-    if not indices.ndim and (known := call.peek(indices)) is not None:
-        return at(x, axis, int(known))
+    if not indices.ndim and (known := call.known(indices)) is not None:
+        return x[(*[slice(None)] * normalize_axis_index(axis, x.ndim), int(known))]
     return ng.take(x, axis, indices)
 
 
 def _positions(shape: Sequence[int], axis: int) -> Op:
     """Each element's own position along `axis`."""
-    return along(ng.arange(shape[axis], INT64), axis, len(shape))
+    return along_axis(ng.arange(shape[axis], INT64), axis, len(shape))
 
 
 @operator("GatherElements")
 def gather_elements(x: Op, indices: Op, *, axis: int = 0) -> Op:
-    own = position(axis, x.ndim)
-    part = x[tuple(slice(None if dim == own else n) for dim, n in enumerate(indices.shape))]
-    return ng.take_along_axis(part, indices, own)
+    axis = normalize_axis_index(axis, x.ndim)
+    part = x[tuple(slice(None if dim == axis else n) for dim, n in enumerate(indices.shape))]
+    return ng.take_along_axis(part, indices, axis)
 
 
 @operator("GatherND")
@@ -72,7 +74,7 @@ def scatter_elements(
     x: Op, indices: Op, updates: Op, *, axis: int = 0, reduction: str = "none"
 ) -> Op:
     places = [_positions(indices.shape, dim) for dim in range(x.ndim)]
-    places[position(axis, x.ndim)] = indices
+    places[normalize_axis_index(axis, x.ndim)] = indices
     return _scatter(x, places, updates, reduction)
 
 
@@ -86,10 +88,12 @@ def write_cache(
     cache: Op, update: Op, starts: Op | None = None, *, axis: int = -2, mode: str = "linear"
 ) -> Op:
     choice("mode", mode, "linear", "circular")
-    cache, update = moved(cache, axis, 1), moved(update, axis, 1)
+    cache, update = moveaxis(cache, axis, 1), moveaxis(update, axis, 1)
     steps = ng.arange(update.shape[1], INT64) + (0 if starts is None else starts[:, None])
     steps = steps % cache.shape[1] if mode == "circular" else steps
-    return moved(_scatter(cache, [_positions(cache.shape[:2], 0), steps], update, "none"), 1, axis)
+    return moveaxis(
+        _scatter(cache, [_positions(cache.shape[:2], 0), steps], update, "none"), 1, axis
+    )
 
 
 @operator("OneHot")
@@ -98,30 +102,10 @@ def one_hot(indices: Setting, depth: Ints, values: Setting, *, axis: int = -1, c
     if call.node.opset >= 11:
         indices = ng.where(indices < 0, indices + count, indices)
     is_hot = ng.equal(indices[..., None], ng.arange(count, INT64))
-    return moved(ng.where(is_hot, values[1], values[0]), -1, axis)
+    return moveaxis(ng.where(is_hot, values[1], values[0]), -1, axis)
 
 
 @operator("ReverseSequence")
 def reverse_sequence(x: Op, lengths: Op, *, batch_axis: int = 1, time_axis: int = 0) -> Op:
-    ends, steps = along(lengths, batch_axis, x.ndim), _positions(x.shape, time_axis)
+    ends, steps = along_axis(lengths, batch_axis, x.ndim), _positions(x.shape, time_axis)
     return ng.take_along_axis(x, ng.where(steps < ends, ends - 1 - steps, steps), time_axis)
-
-
-@operator("MaxUnpool")
-def max_unpool(
-    x: Op,
-    indices: Op,
-    shape: Ints | None = None,
-    *,
-    kernel_shape: Ints,
-    pads: Ints = (),
-    strides: Ints = (),
-) -> Op:
-    rank = x.ndim - 2
-    pads, strides = pads or [0] * 2 * rank, strides or [1] * rank
-    space = [
-        (x.shape[2 + n] - 1) * strides[n] + kernel_shape[n] - pads[n] - pads[rank + n]
-        for n in range(rank)
-    ]
-    shape = shape or [*x.shape[:2], *space]
-    return ng.put(full([math.prod(shape)], 0, x.dtype), 0, indices, x).reshape(shape)

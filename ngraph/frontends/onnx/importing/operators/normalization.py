@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 
+from numpy.lib.array_utils import normalize_axis_index
+
 import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
-from ngraph.frontends.onnx.importing.operators.common import along, padded, position, widened
 from ngraph.frontends.onnx.importing.operators.shapes import flatten
 from ngraph.frontends.onnx.importing.registry import Statistic, Type, choice, operator
 from ngraph.graph.op import Op
-from ngraph.util.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType
+from ngraph.ops.elementwise.base import widened
+from ngraph.ops.nn import normalization
+from ngraph.ops.numpy_style import along_axis, moveaxis
+from ngraph.util.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 
 
 def _hardmax(x: Op, axis: int) -> Op:
-    places = along(ng.arange(x.shape[axis], INT64), axis, x.ndim)
-    return ng.cast(ng.equal(places, ng.argmax(x, axis=axis, keepdims=True)), x.dtype)
+    return moveaxis(ng.cast(ng.one_hot(ng.argmax(x, axis=axis), x.shape[axis]), x.dtype), -1, axis)
 
 
 def _softmax(x: Op, axis: int) -> Op:
@@ -24,31 +27,20 @@ def _softmax(x: Op, axis: int) -> Op:
     return powers / powers.sum(axis=axis, keepdims=True)
 
 
-def _log_softmax(x: Op, axis: int) -> Op:
-    """Unlike `ng.log_softmax`, this keeps logarithms that are too small to show beside 1."""
-    wide = widened(x)
-    shifted = wide - ng.stop_gradient(wide.max(axis=axis, keepdims=True))
-    peaks, others = (
-        ng.where(part, ng.exp(shifted), 0).sum(axis=axis, keepdims=True)
-        for part in (shifted >= 0, ~(shifted >= 0))
-    )
-    return ng.cast(shifted - ng.log1p(others + (peaks - 1)), x.dtype)
-
-
 def _over_classes(function: Callable[..., Op]) -> Callable[..., Op]:
     def normalize(x: Op, *, axis: int | None = None, call: Call) -> Op:
         is_old = call.node.opset < 13
-        own = position((1 if is_old else -1) if axis is None else axis, x.ndim)
-        if is_old and own < x.ndim - 1:
+        axis = normalize_axis_index((1 if is_old else -1) if axis is None else axis, x.ndim)
+        if is_old and axis < x.ndim - 1:
             # In old opsets, all later axes are classes too.
-            return function(flatten(x, axis=own), axis=1).reshape(x.shape)
-        return function(x, axis=own)
+            return function(flatten(x, axis=axis), axis=1).reshape(x.shape)
+        return function(x, axis=axis)
 
     return normalize
 
 
 operator("Softmax")(_over_classes(_softmax))
-operator("LogSoftmax")(_over_classes(_log_softmax))
+operator("LogSoftmax")(_over_classes(normalization.precise_log_softmax))
 operator("Hardmax")(_over_classes(_hardmax))
 
 
@@ -57,8 +49,8 @@ def _stashed(x: Op, stash_type: DType) -> Op:
     return ng.cast(x, FLOAT64) if stash_type == FLOAT64 else widened(x)
 
 
-def _from(axis: int, x: Op) -> tuple[int, ...]:
-    return tuple(range(position(axis, x.ndim), x.ndim))
+def _axes_from(axis: int, x: Op) -> tuple[int, ...]:
+    return tuple(range(normalize_axis_index(axis, x.ndim), x.ndim))
 
 
 @operator("LayerNormalization")
@@ -72,12 +64,12 @@ def layer_norm(
     stash_type: Type = FLOAT32,
     call: Call,
 ) -> list[Op]:
-    wide, axes = _stashed(x, stash_type), _from(axis, x)
+    wide, axes = _stashed(x, stash_type), _axes_from(axis, x)
     y = ng.cast(ng.layer_norm(wide, eps=epsilon, axis=axes), x.dtype) * scale
     results = [y if bias is None else y + bias]
     if any(call.node.outputs[1:]):
         mean, variance = (f(wide, axis=axes, keepdims=True) for f in (ng.mean, ng.variance))
-        results += [ng.cast(own, stash_type) for own in (mean, ng.rsqrt(variance + epsilon))]
+        results += [ng.cast(value, stash_type) for value in (mean, ng.rsqrt(variance + epsilon))]
     return results
 
 
@@ -85,14 +77,14 @@ def layer_norm(
 def rms_norm(
     x: Op, scale: Op, *, axis: int = -1, epsilon: float = 1e-5, stash_type: Type = FLOAT32
 ) -> Op:
-    y = ng.rms_norm(_stashed(x, stash_type), eps=epsilon, axis=_from(axis, x))
+    y = ng.rms_norm(_stashed(x, stash_type), eps=epsilon, axis=_axes_from(axis, x))
     return ng.cast(y, scale.dtype) * scale
 
 
 @operator("InstanceNormalization")
 def instance_norm(x: Op, scale: Op, bias: Op, *, epsilon: float = 1e-5) -> Op:
-    y = ng.layer_norm(x, eps=epsilon, axis=_from(2, x))
-    return y * along(scale, 1, x.ndim) + along(bias, 1, x.ndim)
+    y = ng.layer_norm(x, eps=epsilon, axis=_axes_from(2, x))
+    return y * along_axis(scale, 1, x.ndim) + along_axis(bias, 1, x.ndim)
 
 
 @operator("GroupNormalization")
@@ -105,10 +97,10 @@ def group_norm(
     epsilon: float = 1e-5,
     stash_type: Type = FLOAT32,
 ) -> Op:
-    groups = _stashed(x, stash_type).reshape(len(x), num_groups, -1, *x.shape[2:])
-    y = ng.cast(ng.layer_norm(groups, eps=epsilon, axis=_from(2, groups)), x.dtype)
+    y = ng.cast(normalization.group_norm(_stashed(x, stash_type), num_groups, epsilon), x.dtype)
     # Opset 18 has a scale for each group, and later ones for each channel.
     shape = (num_groups, -1, *[1] * (x.ndim - 2))
+    y = y.reshape(len(x), num_groups, -1, *x.shape[2:])
     return (y * scale.reshape(shape) + bias.reshape(shape)).reshape(x.shape)
 
 
@@ -137,24 +129,21 @@ def batch_norm(
             ng.cast(old * momentum + new * (1 - momentum), old.dtype)
             for old, new in zip(olds, (mean, variance))
         ]
-    factor = scale * ng.rsqrt(widened(variance) + epsilon)
     if x.ndim > 1:
-        mean, factor, bias = (along(own, 1, x.ndim) for own in (mean, factor, bias))
-    return [ng.cast((wide - mean) * factor + bias, x.dtype), *running]
+        mean, variance, scale, bias = (
+            along_axis(v, 1, x.ndim) for v in (mean, variance, scale, bias)
+        )
+    return [normalization.batch_norm(x, mean, variance, scale, bias, epsilon), *running]
 
 
 @operator("LpNormalization")
 def to_unit_norm(x: Op, *, axis: int = -1, p: int = 2) -> Op:
     choice("p", p, 1, 2)
-    size = (ng.sum if p == 1 else ng.norm)(abs(x), axis=axis, keepdims=True)
-    return x / ng.where(ng.equal(size, 0), 1, size)
+    return normalization.normalize(x, p, axis)
 
 
 @operator("LRN")
-def local_response_norm(
-    x: Op, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
-) -> Op:
-    wide = widened(x)
-    squares = padded(wide * wide, [((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
-    means = ng.avg_pool(squares, {1: size}, stride=1)
-    return ng.cast(wide / (bias + alpha * means) ** beta, x.dtype)
+def lrn(x: Op, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1) -> Op:
+    # An even window reaches further forwards here, and backwards in `local_response_norm`.
+    order = slice(None, None, 1 if size % 2 else -1)
+    return normalization.local_response_norm(x[:, order], size, alpha, beta, bias)[:, order]

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import ngraph.core as ng
-from ngraph.frontends.onnx.importing.operators.bits import inverted
-from ngraph.frontends.onnx.importing.operators.common import full, moved, padded, widened
 from ngraph.frontends.onnx.importing.registry import Ints, Setting, operator
 from ngraph.graph.op import Op
+from ngraph.ops.elementwise.base import widened
+from ngraph.ops.elementwise.bitwise import bitwise_not
+from ngraph.ops.numpy_style import full, moveaxis, padded
 from ngraph.util.dtypes import INT64, extremes, is_float
 
 
@@ -59,32 +60,31 @@ operator("ArgMax")(_search(ng.argmax))
 operator("ArgMin")(_search(ng.argmin))
 
 
-def _running(function: Callable[[Op], Op], neutral: int) -> Callable[..., Op]:
+def _cumulative(function: Callable[[Op], Op], neutral: int) -> Callable[..., Op]:
     """`function` runs along the last axis."""
 
     def accumulate(x: Op, axis: Ints, *, exclusive: int = 0, reverse: int = 0) -> Op:
         order = slice(None, None, -1 if reverse else 1)
-        rows = moved(x, axis[0], -1)[..., order]
+        rows = moveaxis(x, axis[0], -1)[..., order]
         rows = padded(rows, [(1, -1)], neutral or None) if exclusive else rows
-        return moved(ng.cast(function(rows), x.dtype)[..., order], -1, axis[0])
+        return moveaxis(ng.cast(function(rows), x.dtype)[..., order], -1, axis[0])
 
     return accumulate
 
 
-def _running_product(x: Op) -> Op:
+def _cumprod(x: Op) -> Op:
     start = full(x.shape[:-1], 1, x.dtype)
-    _, products = ng.scan(lambda so_far, own: (so_far * own,) * 2, start, moved(x, -1, 0))
-    return moved(products, 0, -1)
+    _, products = ng.scan(lambda total, row: (total * row,) * 2, start, moveaxis(x, -1, 0))
+    return moveaxis(products, 0, -1)
 
 
-operator("CumSum")(_running(lambda x: ng.cumsum(x, axis=-1), 0))
-operator("CumProd")(_running(_running_product, 1))
+operator("CumSum")(_cumulative(lambda x: ng.cumsum(x, axis=-1), 0))
+operator("CumProd")(_cumulative(_cumprod, 1))
 
 
 @operator("TopK")
 def top_k(x: Op, k: Ints, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Op, Op]:
+    reverse_order = ng.negative if is_float(x.dtype) else bitwise_not
     # Sorted results also serve where any order would do.
-    _, places = ng.top_k(
-        x if largest else -x if is_float(x.dtype) else inverted(x), k[0], axis=axis
-    )
+    _, places = ng.top_k(x if largest else reverse_order(x), k[0], axis=axis)
     return ng.take_along_axis(x, places, axis), places

@@ -2,19 +2,14 @@
 
 import itertools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
-from ngraph.frontends.onnx.importing.operators.common import (
-    at,
-    constant,
-    full,
-    in_pairs,
-    padded,
-    position,
-)
 from ngraph.frontends.onnx.importing.registry import (
     Ints,
     Known,
@@ -25,17 +20,18 @@ from ngraph.frontends.onnx.importing.registry import (
     operator,
 )
 from ngraph.graph.op import Op
+from ngraph.ops.numpy_style import array, full, padded, tile
 from ngraph.util.dtypes import FLOAT32, INT64, Array, computed_in, is_float, is_half
 
 
 @operator("Shape")
 def shape_of(x: Like, *, start: int = 0, end: int | None = None) -> Op:
-    return constant(x.shape[start:end], INT64)
+    return array(x.shape[start:end], INT64)
 
 
 @operator("Size")
 def size_of(x: Like) -> Op:
-    return constant(x.size, INT64)
+    return array(x.size, INT64)
 
 
 @operator("ConstantOfShape")
@@ -66,7 +62,7 @@ def reshape(x: Op, shape: Ints, *, allowzero: int = 0) -> Op:
 
 @operator("Flatten")
 def flatten(x: Op, *, axis: int = 1) -> Op:
-    cut = axis if axis == x.ndim else position(axis, x.ndim)
+    cut = axis if axis == x.ndim else normalize_axis_index(axis, x.ndim)
     return x.reshape(math.prod(x.shape[:cut]), math.prod(x.shape[cut:]))
 
 
@@ -91,10 +87,8 @@ def expand(x: Op, shape: Ints) -> Op:
 
 
 @operator("Tile")
-def tile(x: Op, repeats: Ints) -> Op:
-    pairs = list(zip(repeats, x.shape, strict=True))
-    spaced = x.reshape([n for length in x.shape for n in (1, length)])
-    return ng.broadcast_to(spaced, sum(pairs, ())).reshape([a * b for a, b in pairs])
+def tiled(x: Op, repeats: Ints) -> Op:
+    return tile(x, repeats)
 
 
 @operator("Concat")
@@ -106,7 +100,10 @@ def concatenate(*xs: Op, axis: int) -> Op:
 def split(
     x: Op, split: Ints | None = None, *, axis: int = 0, num_outputs: int = 0, call: Call
 ) -> list[Op]:
-    length, count = x.shape[position(axis, x.ndim)], num_outputs or len(call.node.outputs)
+    length, count = (
+        x.shape[normalize_axis_index(axis, x.ndim)],
+        num_outputs or len(call.node.outputs),
+    )
     if not split:
         return ng.split(x, [-(-length // count) * n for n in range(1, count)], axis)
     if sum(split) != length or min(split) < 0:
@@ -121,12 +118,19 @@ def sliced(
     items = [slice(None)] * x.ndim
     axes, steps = axes or range(len(starts)), steps or [1] * len(starts)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        own = position(axis, x.ndim)
+        axis = normalize_axis_index(axis, x.ndim)
         # Unlike Python, ONNX starts a backward slice at 0 if its start lies before that.
-        start = max(start, -x.shape[own])
+        start = max(start, -x.shape[axis])
         # Runtimes take the greatest integer for an open end, even backwards.
-        items[own] = slice(start, None if end in (2**31 - 1, 2**63 - 1) else end, step)
+        items[axis] = slice(start, None if end in (2**31 - 1, 2**63 - 1) else end, step)
     return x[tuple(items)]
+
+
+def in_pairs(pads: Sequence[int], count: int) -> list[tuple[int, int]]:
+    """ONNX lists all counts before, and then all counts after."""
+    if len(pads) != 2 * count:
+        raise ValueError(f"{count} axes need {2 * count} pads, not {list(pads)}")
+    return list(zip(pads[:count], pads[count:]))
 
 
 @operator("Pad")
@@ -140,27 +144,20 @@ def pad(
     call: Call,
 ) -> Op:
     choice("mode", mode, "constant", "reflect", "edge", "wrap")
-    own = range(x.ndim) if axes is None else [position(axis, x.ndim) for axis in axes]
-    by_axis = dict(zip(own, in_pairs(pads, len(own))))
-    pairs = [by_axis.get(axis, (0, 0)) for axis in range(x.ndim)]
-    if mode == "constant":
-        if isinstance(value, Op):
-            known = call.peek(value)
-            value = value.reshape(()) if known is None or known.any() else None
-        return padded(x, pairs, value if isinstance(value, Op) else value or None)
-    x = padded(x, [(min(before, 0), min(after, 0)) for before, after in pairs])
-    for axis, pair in enumerate(pairs):
-        if max(pair) > 0:
-            places = np.pad(np.arange(x.shape[axis]), np.maximum(pair, 0), mode)  # type: ignore[call-overload]
-            x = ng.take(x, axis, constant(places))
-    return x
+    axes = range(x.ndim) if axes is None else [normalize_axis_index(axis, x.ndim) for axis in axes]
+    by_axis = dict(zip(axes, in_pairs(pads, len(axes))))
+    # Old opsets give a number. Zeros need no mask.
+    if isinstance(value, Op):
+        known = call.known(value)
+        value = value.reshape(()) if known is None or known.any() else None
+    fill = value if isinstance(value, Op) else value or None
+    return padded(x, [by_axis.get(axis, (0, 0)) for axis in range(x.ndim)], fill, mode)
 
 
 @operator("Trilu")
 def triangle(x: Op, k: Op | None = None, *, upper: int = 1) -> Op:
-    height = ng.arange(x.shape[-1], INT64) - ng.arange(x.shape[-2], INT64)[:, None]
-    edge = 0 if k is None else k.reshape(())
-    return ng.where(height >= edge if upper else height <= edge, x, ng.zeros_like(x))
+    diagonal: Any = 0 if k is None else k.reshape(())
+    return ng.triu(x, diagonal) if upper else ng.tril(x, diagonal)
 
 
 @operator("DepthToSpace")
@@ -186,10 +183,10 @@ def space_to_depth(x: Op, *, blocksize: int, mode: str = "DCR") -> Op:
 
 @operator("NonZero")
 def nonzero(x: Known) -> Op:
-    return constant(np.argwhere(x).T, INT64)
+    return array(np.argwhere(x).T, INT64)
 
 
 @operator("Compress")
 def compress(x: Op, condition: Known, *, axis: int | None = None) -> Op:
-    places = constant(np.flatnonzero(condition))
-    return x.ravel()[places] if axis is None else at(x, axis, places)
+    places = array(np.flatnonzero(condition))
+    return x.ravel()[places] if axis is None else ng.take(x, axis, places)

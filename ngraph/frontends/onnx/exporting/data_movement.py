@@ -36,7 +36,7 @@ def view(b: Builder, x: Value, shape: Shape, index: Index, fill: str | None) -> 
         dims, step = [dim for dim, _ in terms], terms[-1][1] if terms else 1
         lengths, start = [shape[dim] for dim in dims], coordinate.offset
         count, name = math.prod(lengths), x.name
-        if [own for _, own in terms] != [step * n for n in row_major_strides(lengths)]:
+        if [factor for _, factor in terms] != [step * n for n in row_major_strides(lengths)]:
             name = b("Gather", name, b.positions(coordinate, dims, shape).name, axis=axis)
         else:
             lengths, end = [count], start + step * count

@@ -11,7 +11,7 @@ from ngraph.ir import Node, build
 from ngraph.ir.affine import Affine
 from ngraph.util.dtypes import FLOAT32
 
-Whole = Callable[[Node], Value]
+Expand = Callable[[Node], Value]
 
 
 class _Window(NamedTuple):
@@ -27,29 +27,29 @@ class _Window(NamedTuple):
     pads: tuple[int, int]
 
 
-def _windows(x: Node, free: Collection[int], folded: Sequence[int], fill: float) -> list[_Window]:
+def _windows(x: Node, free: Collection[int], reduced: Sequence[int], fill: float) -> list[_Window]:
     # ONNX Runtime has neither operator for other dtypes.
     if not isinstance(x.primitive, ir.View) or x.dtype != FLOAT32:
         return []
-    if any(build.uniform_value(own) != fill for own in x.inputs[1:]):
+    if any(build.uniform_value(outside) != fill for outside in x.inputs[1:]):
         return []
     index = x.primitive.index
     uses = Counter(dim for coordinate in index for dim in coordinate.dims)
     sliding, plain = list[_Window](), list[_Window]()
     for along, coordinate in enumerate(index):
         outs = [term for term in coordinate.terms if term[0] in free and term[1] > 0]
-        taps = [term for term in coordinate.terms if term[0] in folded]
+        taps = [term for term in coordinate.terms if term[0] in reduced]
         low, high = coordinate.bounds(x.shape)
         covered = range(max(low, 0), min(high + 1, x.inputs[0].shape[along]))
-        is_simple = len(outs) == 1 >= len(taps) and len(outs + taps) == len(coordinate.terms)
+        is_simple = len(outs) == 1 and len(taps) <= 1 and len(outs + taps) == len(coordinate.terms)
         if is_simple and covered and all(uses[dim] == 1 for dim in coordinate.dims):
             [(out, stride)], [(tap, dilation)] = outs, taps or [(-1, 1)]
             pads = covered.start - low, high + 1 - covered.stop
             window = _Window(along, out, tap, stride, dilation, covered, pads)
             (sliding if taps else plain).append(window)
     # A window of one tap leaves no trace in the index, but its dim is still there.
-    units = [dim for dim in folded if x.shape[dim] == 1][: max(2 - len(sliding), 0)]
-    sliding += [own._replace(tap=tap) for own, tap in zip(plain[:0:-1], units)]
+    units = [dim for dim in reduced if x.shape[dim] == 1][: max(2 - len(sliding), 0)]
+    sliding += [window._replace(tap=tap) for window, tap in zip(plain[:0:-1], units)]
     return sorted(sliding) if len(sliding) <= 3 else []
 
 
@@ -78,9 +78,9 @@ def _each(labels: Sequence[int]) -> list[list[int]]:
 
 
 class _Contraction:
-    def __init__(self, b: Builder, node: Node, whole: Whole, first: int) -> None:
+    def __init__(self, b: Builder, node: Node, expand: Expand, first: int) -> None:
         assert isinstance(node.primitive, ir.Contract)
-        self._b, self._whole, self._rank = b, whole, len(node.shape)
+        self._b, self._expand, self._rank = b, expand, len(node.shape)
         sides = list(zip(node.inputs, (node.primitive.left, node.primitive.right)))
         (self._x, self._left), (self._y, self._right) = sides[first], sides[1 - first]
         self._lengths = dict(zip(self._left + self._right, self._x.shape + self._y.shape))
@@ -94,7 +94,7 @@ class _Contraction:
 
     def _grouped(self, x: Node, labels: Sequence[int], groups: list[list[int]]) -> str:
         ordered = build.permute(x, [labels.index(label) for group in groups for label in group])
-        return self._b.reshape(self._whole(ordered), self._sizes(groups)).name
+        return self._b.reshape(self._expand(ordered), self._sizes(groups)).name
 
     def _ungrouped(self, name: str, groups: list[list[int]]) -> Value:
         labels = [label for group in groups for label in group]
@@ -110,13 +110,15 @@ class _Contraction:
 
     def as_conv(self) -> Value | None:
         x, w, left, right = self._x, self._y, self._left, self._right
-        free, folded = (list(map(left.index, own)) for own in (self._rows, self._summed))
-        if not (windows := _windows(x, free, folded, 0)):
+        free, reduced = (list(map(left.index, labels)) for labels in (self._rows, self._summed))
+        if not (windows := _windows(x, free, reduced, 0)):
             return None
-        outs, taps = [left[own.out] for own in windows], [left[own.tap] for own in windows]
+        outs, taps = [left[each.out] for each in windows], [left[each.tap] for each in windows]
         batch = [label for label in self._rows if label not in outs]
         channels = [label for label in self._summed if label not in taps]
-        image = self._whole(_image(x, [*map(left.index, batch + self._shared + channels)], windows))
+        image = self._expand(
+            _image(x, [*map(left.index, batch + self._shared + channels)], windows)
+        )
         leading = self._sizes([batch, self._shared + channels])
         image = self._b.reshape(image, (*leading, *image.shape[-len(windows) :]))
         for window, tap in zip(windows, taps):
@@ -128,28 +130,27 @@ class _Contraction:
         return self._ungrouped(name, [batch, self._shared + self._columns, *_each(outs)])
 
 
-def contraction(b: Builder, node: Node, whole: Whole, is_weight: Callable[[Node], bool]) -> Value:
+def contraction(b: Builder, node: Node, expand: Expand, is_weight: Callable[[Node], bool]) -> Value:
     """Weights go second, where runtimes pack them ahead of time."""
-    ways = [_Contraction(b, node, whole, first) for first in (0, 1)]
+    ways = [_Contraction(b, node, expand, first) for first in (0, 1)]
     if is_weight(node.inputs[0]):
         ways.reverse()
     return ways[0].as_conv() or ways[1].as_conv() or ways[0].as_matmul()
 
 
-def max_pool(b: Builder, x: Node, folded: Sequence[int], whole: Whole) -> Value | None:
-    kept = [dim for dim in range(len(x.shape)) if dim not in folded]
-    windows = _windows(x, kept, folded, -math.inf)
+def max_pool(b: Builder, x: Node, reduced: Sequence[int], expand: Expand) -> Value | None:
+    kept = [dim for dim in range(len(x.shape)) if dim not in reduced]
+    windows = _windows(x, kept, reduced, -math.inf)
     taps, outs = {window.tap for window in windows}, [window.out for window in windows]
-    is_whole = all(dim in taps or x.shape[dim] == 1 for dim in folded)
-    fits = all(max(own.pads) < x.shape[own.tap] and abs(own.dilation) == 1 for own in windows)
-    if not (windows and is_whole and fits):
+    reduces_only_taps = all(dim in taps or x.shape[dim] == 1 for dim in reduced)
+    fits = all(max(w.pads) < x.shape[w.tap] and abs(w.dilation) == 1 for w in windows)
+    if not (windows and reduces_only_taps and fits):
         return None
     leading = [dim for dim in kept if dim not in outs]
     lengths = [x.shape[dim] for dim in leading + outs]
-    image = whole(_image(x, leading, windows))
-    two = math.prod(lengths[: len(leading)][:1]), math.prod(lengths[1 : len(leading)])
-    image = b.reshape(image, (*two, *image.shape[len(leading) :]))
-    pooled = Value(
-        b("MaxPool", image.name, **_geometry(x, windows)), (*two, *lengths[len(leading) :])
-    )
+    image = expand(_image(x, leading, windows))
+    outer, space = lengths[: len(leading)], lengths[len(leading) :]
+    batch, channels = math.prod(outer[:1]), math.prod(outer[1:])
+    image = b.reshape(image, (batch, channels, *image.shape[len(leading) :]))
+    pooled = Value(b("MaxPool", image.name, **_geometry(x, windows)), (batch, channels, *space))
     return b.arrange(b.reshape(pooled, lengths), leading + outs, kept)

@@ -1,0 +1,116 @@
+"""Reading a positional op between its elements, as in resizing and warping images."""
+
+import itertools
+import math
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ngraph.graph.op import Op
+from ngraph.ops.elementwise.arithmetic import add, clip, multiply
+from ngraph.ops.elementwise.base import cast, ones_like, widened
+from ngraph.ops.elementwise.functions import floor, round
+from ngraph.ops.elementwise.logic import where
+from ngraph.ops.indexing.gather import arange, take
+from ngraph.ops.numpy_style import along_axis, array, broadcast_to, moveaxis
+from ngraph.ops.views import expand_dims
+from ngraph.util.dtypes import INT64, Array
+
+
+def _require_among(name: str, value: str, *allowed: str) -> None:
+    if value not in allowed:
+        raise ValueError(f"{name} is {value!r}, which is not among {list(allowed)}")
+
+
+def _cubic_kernel(distance: Any, a: float, where: Any) -> Any:
+    """The kernel of Keys (1981), for arrays or ops."""
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    far = a * (((distance - 5) * distance + 8) * distance - 4)
+    return where(distance <= 1, near, where(distance < 2, far, 0))
+
+
+def take_clipped(x: Op, axis: int, positions: Array) -> Op:
+    """`x` at whole `positions` along `axis`. Those outside read the nearer end."""
+    length, axis = x.shape[axis], axis % x.ndim
+    positions, times = positions.clip(0, length - 1).astype(INT64), len(positions) // length
+    if not np.array_equal(positions, np.arange(length).repeat(times)):
+        return take(x, axis, array(positions))
+    # Repeating each element is a view, which is quicker than a gather.
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    repeated = broadcast_to(expand_dims(x, axis + 1), (*before, length, times, *after))
+    return repeated.reshape(*before, length * times, *after)
+
+
+def interpolate(
+    x: Op,
+    axis: int,
+    positions: Array,
+    mode: str = "linear",
+    cubic_a: float = -0.75,
+    cutoff: float = 1,
+    repeat_edges: bool = True,
+) -> Op:
+    """The floats `x` at fractional `positions` along `axis`, by a "linear" or "cubic" kernel.
+
+    A `cutoff` below 1 widens the kernel, against aliasing. Unless it may `repeat_edges`, taps
+    outside `x` give their weight to the others.
+    """
+    _require_among("mode", mode, "linear", "cubic")
+    radius = math.ceil((1 if mode == "linear" else 2) / cutoff)
+    taps = np.floor(positions).astype(INT64) + np.arange(1 - radius, radius + 1)[:, None]
+    distance = abs(taps - positions) * cutoff
+    weights = np.maximum(1 - distance, 0)
+    if mode == "cubic":
+        weights = _cubic_kernel(distance, cubic_a, np.where)
+    if not repeat_edges:
+        weights = weights * ((taps >= 0) & (taps < x.shape[axis]))
+    totals = weights.sum(axis=0)
+    terms = [
+        take_clipped(x, axis, tap) * along_axis(array(weight, x.dtype), axis, x.ndim)
+        for tap, weight in zip(taps, weights / np.where(totals, totals, 1))
+        if weight.any()
+    ]
+    return reduce(add, terms)
+
+
+def _reflected(x: Op, low: float, high: float) -> Op:
+    width = high - low
+    return high - abs((x - low) % (2 * width) - width) if width else x * 0
+
+
+def _grid_taps(x: Op, length: int, mode: str, padding: str, corners: bool) -> list[tuple[Op, Op]]:
+    """The positions along one axis that the coordinate `x` takes from, with their weights."""
+    low, high = (0, length - 1) if corners else (-0.5, length - 0.5)
+    x = low + (x + 1) / 2 * (high - low)
+    below = floor(x)
+    if mode == "nearest":
+        taps = [(round(x), ones_like(x))]
+    elif mode == "linear":
+        taps = [(below, below + 1 - x), (below + 1, x - below)]
+    else:
+        taps = [(below + n, _cubic_kernel(abs(x - below - n), -0.75, where)) for n in range(-1, 3)]
+    if padding == "zeros":
+        taps = [(tap, where((tap >= 0) & (tap < length), weight, 0)) for tap, weight in taps]
+    elif padding == "reflection":
+        taps = [(_reflected(tap, low, high), weight) for tap, weight in taps]
+    return [(cast(clip(tap, 0, length - 1), INT64), weight) for tap, weight in taps]
+
+
+def grid_sample(
+    x: Op, grid: Op, mode: str = "linear", padding_mode: str = "zeros", align_corners: bool = False
+) -> Op:
+    """`(batch, channels, *space)` at the points `grid`: coordinates in -1..1, last axis first."""
+    _require_among("mode", mode, "nearest", "linear", "cubic")
+    _require_among("padding_mode", padding_mode, "zeros", "border", "reflection")
+    grid = widened(grid)[..., ::-1]
+    taps = [
+        _grid_taps(grid[..., n], length, mode, padding_mode, align_corners)
+        for n, length in enumerate(x.shape[2:])
+    ]
+    batch, pixels = along_axis(arange(len(x), INT64), 0, grid.ndim - 1), moveaxis(x, 1, -1)
+    terms = []
+    for corner in itertools.product(*taps):
+        positions, weights = zip(*corner)
+        terms.append(pixels[(batch, *positions)] * reduce(multiply, weights)[..., None])
+    return cast(moveaxis(reduce(add, terms), -1, 1), x.dtype)
