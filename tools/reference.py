@@ -71,7 +71,7 @@ def _members(cls: type, documented: Collection[Any]) -> Iterator[str]:
         if isinstance(member, property | cached_property):
             yield _entry(f"`{name}`", member)
         elif inspect.isfunction(member) and "." not in member.__qualname__:
-            yield f"`{name}`: `ng.{member.__name__}` of this op."
+            yield f"`{name}(...)`: `ng.{member.__name__}` of this op."
         elif isinstance(member, staticmethod | classmethod) or inspect.isfunction(member):
             method = getattr(cls, name)
             yield _entry(f"`{name}{_signature(method, inspect.isfunction(member))}`", method)
