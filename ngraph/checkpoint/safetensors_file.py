@@ -2,8 +2,8 @@
 
 import os
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from ngraph.checkpoint.reader import (
 )
 from ngraph.util.atomic import replacing
 from ngraph.util.dtypes import Array, dtype_named, is_supported
+from ngraph.util.extras import install_hint
 
 _SEAL = "__ngraph_crc32__"
 # The library reads no header beyond 100 MB, and escaping can double the manifest.
@@ -37,9 +38,8 @@ def _library() -> Any:
     try:
         import safetensors.numpy
     except ImportError as error:
-        raise ImportError(
-            f"safetensors cannot be loaded ({error})\nFix: pip install 'ngraph-compiler[onnx]'"
-        ) from error
+        cause = f"safetensors cannot be loaded ({error})"
+        raise ImportError(f"{cause}\nFix: {install_hint('onnx')}") from error
     return safetensors
 
 
@@ -99,12 +99,11 @@ class SafetensorsFile(Reader):
             # Another dtype is an error only if the tensor is wanted.
             dtype = dtype_named(_DTYPES.get(self._codes[key], "void"))
             self.entries[key] = Entry(tuple(part.get_shape()), dtype)
+        self._checksums: dict[str, int] = {}
         if self.manifest:
             with self.blaming("its manifest is malformed"):
                 self._describe(self.manifest["tensors"])
                 self._checksums = dict(self.manifest["crc32"])
-        else:
-            self._checksums = {}
         self._by_dotted = {dotted(key): key for key in self.entries}
 
     def key_for(self, path: str) -> str:
@@ -127,9 +126,3 @@ class SafetensorsFile(Reader):
     def verify(self, key: str) -> None:
         if key in self._checksums:
             self.read(key)
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[SafetensorsFile]:
-    with ExitStack() as resources:
-        yield SafetensorsFile(path, resources)
