@@ -8,6 +8,8 @@ from ngraph.schedule.target import Target
 
 # Work. From the length of the polynomials, and tuned on `mlp`.
 TRANSCENDENTAL_WORK, MULTIPLY_ADDS_PER_WORK = 16, 4
+# Work to sort an element: a few passes that move one at a time.
+SORT_WORK = 64
 # Cycles for an element that is read by itself, packed, or transposed; tuned on `attention`.
 GATHER_CYCLES, PACK_CYCLES, TRANSPOSE_CYCLES = 2.5, 0.25, 0.5
 # Cycles to combine the lanes of a vector: a shuffle and an addition for each halving.

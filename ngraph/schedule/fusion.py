@@ -9,17 +9,26 @@ import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ngraph.schedule.grouped import GroupedContract
-from ngraph.schedule.ir import GroupedProduct
 from ngraph import ir
-from ngraph.ir import Function, Node
-from ngraph.ir.affine import Index, compose, identity_index
+from ngraph.ir import Function, Node, build
+from ngraph.ir.affine import Affine, Index, compose, identity_index
 from ngraph.schedule import costs
 from ngraph.schedule import ir as kernels
 from ngraph.schedule.assembly import Assemble
 from ngraph.schedule.blockwise import Blockwise
 from ngraph.schedule.copies import drop_unread_stores, elide_copies, store_parts_in_place
-from ngraph.schedule.ir import Buffer, Product, Reduced, Reduction, Stage, Step, Store
+from ngraph.schedule.grouped import GroupedContract
+from ngraph.schedule.ir import (
+    Buffer,
+    GroupedProduct,
+    Ordering,
+    Product,
+    Reduced,
+    Reduction,
+    Stage,
+    Step,
+    Store,
+)
 from ngraph.schedule.placement import Placement, is_elementwise
 from ngraph.schedule.stages import StageBuilder, indirect_index
 from ngraph.schedule.sweeps import mark_stages
@@ -266,6 +275,15 @@ class _Scheduler:
                 self._open = stage = self._begin(node.shape)
                 stage.produce(node, stage.index, stage.compute(node, stage.index), buffer)
 
+    def _sort(self, x: Node, is_falling: bool, order: Buffer) -> Buffer:
+        if not order.nbytes or x.shape[-1] == 1:
+            return self.write(order, build.full(0, order.shape, order.dtype))
+        stage = self._begin(x.shape, [len(x.shape) - 1])
+        operand = stage.value(x, stage.index)
+        stage.stage.core = Ordering(order.dtype, (operand,), order.shape[-1], is_falling)
+        stage.store(order, (*stage.index[:-1], Affine()), Reduced(order.dtype, ()))
+        return order
+
     def _grouped(self, node: Node, sums_rows: bool, buffer: Buffer) -> None:
         x, y, starts = node.inputs
         if sums_rows:
@@ -301,6 +319,8 @@ class _Scheduler:
             self._temporary(Node(ir.Result(n), (node,), *type_, node.source))
             for n, type_ in enumerate(primitive.types)
         ]
+        if isinstance(primitive, ir.Sort) and self._machine.has_blockwise:
+            return [self._sort(node.inputs[0], primitive.is_falling, outputs[0].pinned())]
         carried = 0
         if isinstance(primitive, ir.Scan | ir.While):
             carried = primitive.carry_count if isinstance(primitive, ir.Scan) else len(outputs)

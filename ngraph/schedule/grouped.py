@@ -110,7 +110,10 @@ def _product(node: Node, side: int, target: Target) -> Node | None:
     index = [Affine.of(wanted.index(label)) if label in wanted else Affine() for label in theirs]
     x = build.view(x, (*groups.shape, indices.shape[term]), index)
     matrices = _only(table, [count, gather.dims.index(term), gather.dims.index(column)])
-    inputs, shape = [groups.sorted(x), matrices, groups.starts], (groups.rows, indices.shape[column])
+    inputs, shape = (
+        [groups.sorted(x), matrices, groups.starts],
+        (groups.rows, indices.shape[column]),
+    )
     y = groups.unsorted(build.node(GroupedContract(False), inputs, shape, node.dtype))
     result = [own[dim] for dim in (*rows, column)]
     y = build.reduce("add", y, [n for n, label in enumerate(result) if label >= rank])
@@ -128,7 +131,9 @@ def _outer_factors(updates: Node) -> list[Node] | None:
         case ir.Contract(left, right) if updates.size == math.prod(
             dict(zip(left + right, updates.inputs[0].shape + updates.inputs[1].shape)).values()
         ):
-            places = [[Affine.of(n) if n < len(index) else Affine() for n in x] for x in (left, right)]
+            places = [
+                [Affine.of(n) if n < len(index) else Affine() for n in x] for x in (left, right)
+            ]
             pairs = zip(updates.inputs, places)
             return [build.view(x, shape, compose(tuple(own), index)) for x, own in pairs]
     return None

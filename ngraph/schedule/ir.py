@@ -190,6 +190,17 @@ class GroupedProduct(Product):
     rows: int
 
 
+@dataclass(eq=False)
+class Ordering(Expr):
+    """Sorts its operand along the one reduced dim. The store gets the first `count` positions.
+
+    Those lie side by side in memory, from the place that the store names.
+    """
+
+    count: int
+    is_falling: bool
+
+
 def subexpressions(roots: Iterable[Expr]) -> list[Expr]:
     return postorder(roots, attrgetter("args"))
 
@@ -203,7 +214,7 @@ class Stage:
 
     extents: tuple[int, ...]
     rank: int
-    core: Reduction | Product | None
+    core: Reduction | Product | Ordering | None
     stores: list[Store]
     # The dims from the outermost loop to the one that vectors lie along.
     order: tuple[int, ...] = ()

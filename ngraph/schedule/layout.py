@@ -7,7 +7,6 @@ far, then fixes the free buffers that it touches to suit itself.
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
-from ngraph.schedule.ir import GroupedProduct
 from ngraph.ir.scalar_functions import TRANSCENDENTAL
 from ngraph.schedule import costs
 from ngraph.schedule.ir import (
@@ -15,8 +14,10 @@ from ngraph.schedule.ir import (
     Apply,
     Buffer,
     Expr,
+    GroupedProduct,
     Literal,
     Load,
+    Ordering,
     Product,
     Reduction,
     Repeat,
@@ -47,7 +48,8 @@ def work_of(stage: Stage) -> int:
         results = min(math.prod(stage.extents[: stage.rank]), points)
         epilogue = results * operation_count(subexpressions(stage.stores))
         return points // costs.MULTIPLY_ADDS_PER_WORK + epilogue
-    return points * operation_count(stage.expressions)
+    sorting = costs.SORT_WORK if isinstance(stage.core, Ordering) else 0
+    return points * (operation_count(stage.expressions) + sorting)
 
 
 def _fix(buffer: Buffer, order: Sequence[int]) -> None:
@@ -216,6 +218,8 @@ def _vector_candidates(stage: Stage, target: Target) -> Sequence[int]:
     if convolution := as_winograd(stage, target):
         return [convolution.column]
     core = stage.core
+    if isinstance(core, Ordering):
+        return [stage.rank]
     if isinstance(core, GroupedProduct):
         return [dim for dim in range(stage.rank) if dim not in (core.groups, core.rows)]
     if isinstance(core, Product):

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable, Set
 from typing import Any
 
-from ngraph.schedule.grouped import group_products
 from ngraph.ir import Program
 from ngraph.ir.passes import Pass, is_verifying, run_passes
 from ngraph.schedule.assembly import assemble_parts
 from ngraph.schedule.blockwise import compute_blockwise
 from ngraph.schedule.fusion import schedule_function
+from ngraph.schedule.grouped import group_products
 from ngraph.schedule.ir import Buffer, Schedule, Step
 from ngraph.schedule.layout import choose_layouts
 from ngraph.schedule.memory import plan_memory

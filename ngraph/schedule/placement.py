@@ -6,13 +6,13 @@ Every other node is inlined into the expression that uses it.
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ngraph.schedule.grouped import GroupedContract
 from ngraph import ir
 from ngraph.ir import Function, Node
 from ngraph.ir.build import uniform_value
 from ngraph.ir.scalar_functions import TRANSCENDENTAL
 from ngraph.schedule import costs
 from ngraph.schedule.assembly import Assemble, is_permutation
+from ngraph.schedule.grouped import GroupedContract
 from ngraph.schedule.target import Target
 from ngraph.util.walk import postorder
 

@@ -24,8 +24,8 @@ def _kind(stage: Stage) -> str:
             if stage.core.running
             else {"add": "sum", "mul": "prod"}.get(stage.core.function, stage.core.function)
         )
-    if isinstance(stage.core, Product):
-        return "contract"
+    if stage.core:
+        return "contract" if isinstance(stage.core, Product) else "sort"
     if any(store.is_indirect for store in stage.stores):
         return "scatter"
     if any(x.is_indirect for x in stage.accesses):

@@ -95,7 +95,9 @@ class Blocking:
         own = self.frame.dims[self.b] - self.frame.dims[self.a]
         columns = math.prod(stage.extents[dim] for dim in own if dim < stage.rank)
         # A block of `b` stays in the second-level cache, and is wide enough to repay reading `a`.
-        fitting = self.target.cache_bytes // self.dtype.itemsize // min(columns, costs.BLOCK_COLUMNS)
+        fitting = (
+            self.target.cache_bytes // self.dtype.itemsize // min(columns, costs.BLOCK_COLUMNS)
+        )
         most = min(self.target.reduction_block, max(fitting, costs.BLOCK_TERMS))
         if self.streams:
             most = min(most, costs.STREAMED_TERMS)
@@ -123,7 +125,9 @@ class Blocking:
         threads = target.threads if self.parallel else 1
         # Cycles for each term: of a tile of sums, to pack a panel, and to fetch a tile's rows.
         multiplying = self.height * self.panel / self.lanes / 2
-        packing = self.panel * (0 if self.streams else self._cycles_to_read(self.b, self.columns[0]))
+        packing = self.panel * (
+            0 if self.streams else self._cycles_to_read(self.b, self.columns[0])
+        )
         fetching = self.height * self._cycles_to_read(self.a, self.terms[-1][0])
 
         def cycles(choice: tuple[int, int]) -> float:
@@ -139,7 +143,11 @@ class Blocking:
         widest = max(target.cache_bytes // (self.depth * self.panel * itemsize), 1)
         choices = []
         for wide in _parts_of(panels, widest, threads):
-            room = costs.SUM_CACHES * target.cache_bytes // (self.height * wide * self.panel * itemsize)
+            room = (
+                costs.SUM_CACHES
+                * target.cache_bytes
+                // (self.height * wide * self.panel * itemsize)
+            )
             highest = max(room, 1) if self.adds else tiles
             is_fixed = self.ragged == self.rows[0]
             highs = [min(tiles, highest)] if is_fixed else _parts_of(tiles, highest, 8 * threads)

@@ -14,6 +14,7 @@ from ngraph.util.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
 
 _FLOAT_TYPES = {FLOAT32: "float", FLOAT64: "double"}
 _FLOAT_TESTS = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
+_UNLIKELY = '!{!"branch_weights", i32 1, i32 10000}'
 _PURE = "nounwind willreturn memory(none)"
 
 
@@ -387,6 +388,16 @@ class Code:
                 body()
             self.emit(f"br label %{name}.end")
         self._enter(f"{name}.end")
+
+    def rarely(self, mask: Value, usual: Value, other: Callable[[], Value]) -> Value:
+        """`usual`, with `other()` in the lanes of `mask`. That runs only if there are any."""
+        before, name = self._block, self._fresh("rare")
+        self.emit(f"br {self.any(mask)}, label %{name}, label %{name}.end, !prof {_UNLIKELY}")
+        self._enter(name)
+        mended, last = usual.where(mask, other()), self._block
+        self.emit(f"br label %{name}.end")
+        self._enter(f"{name}.end")
+        return usual.derive(f"phi {usual.type} [{usual.name}, %{before}], [{mended.name}, %{last}]")
 
     def return_if(self, condition: Value, result: str) -> None:
         name = self._fresh("exit")

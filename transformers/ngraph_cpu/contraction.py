@@ -132,7 +132,11 @@ class Contraction(Blocking):
         sums = self.code.offset(
             self.sums, self.dtype, within * (self.height * self.block) if self.adds else 0
         )
-        stop = (self.row_end - shifted).intrinsic("smin", self.height) if self.ragged == dim else self.height
+        stop = (
+            (self.row_end - shifted).intrinsic("smin", self.height)
+            if self.ragged == dim
+            else self.height
+        )
         return _Tile(within, point.moved(dim, shifted), sums, start - shifted, stop)
 
     def _each_tile(self, point: Point, body: Callable[[_Tile], None]) -> None:
@@ -204,7 +208,9 @@ class Contraction(Blocking):
             *(share_of(runs, overall, self.tasks * self.tiles_per_task) for runs in self.later),
         ]
 
-    def _sum_block(self, point: Point, terms: Loops, width: int, used: tuple[Value, Value] | None = None) -> None:
+    def _sum_block(
+        self, point: Point, terms: Loops, width: int, used: tuple[Value, Value] | None = None
+    ) -> None:
         """`used` gives the first term that counts, and how many do."""
         code, dtype, depth = self.code, self.dtype, size_of(terms)
 
@@ -241,7 +247,14 @@ class Contraction(Blocking):
                 )
                 panel = column.binary("udiv", self.panel)
                 ahead = code.offset(self.ahead, INT64, panel * depth)
-                kernel.call(code, rows, b, code.offset(tile.sums, dtype, column), ahead, used[1] if used else 0)
+                kernel.call(
+                    code,
+                    rows,
+                    b,
+                    code.offset(tile.sums, dtype, column),
+                    ahead,
+                    used[1] if used else 0,
+                )
 
             code.in_parts(width, self.panel, sum_panel)
             if not self.adds:

@@ -24,6 +24,7 @@ from ngraph_cpu.point import Frame, Point
 from ngraph_cpu.prefetch import CACHE_LINE, Runs, is_far
 from ngraph_cpu.reduction import emit_reduction
 from ngraph_cpu.runtime import LAUNCHES_SLOT
+from ngraph_cpu.sorting import emit_sort
 from ngraph_cpu.winograd import Winograd, winograd
 
 _BYTE = np.dtype(np.uint8)
@@ -204,6 +205,14 @@ class KernelFunction:
             self._contract(point, extents, list(self._needed_after(number, tile)))
         elif isinstance(stage.core, ir.Reduction):
             emit_reduction(point, extents, self._target)
+        elif isinstance(stage.core, ir.Ordering):
+            needed = emit_sort(
+                point,
+                extents,
+                self._code.offset("%scratch", _BYTE, self._private_bytes),
+                self._target,
+            )
+            self.scratch_bytes = max(self.scratch_bytes, self._private_bytes + needed)
         else:
             emit_stage(point, extents, self._target)
 

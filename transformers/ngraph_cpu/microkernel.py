@@ -55,10 +55,14 @@ class Microkernel:
     adds: bool
     prefetches: bool = False
 
-    def call(self, code: Code, a: str, b: str, sums: str, ahead: str = "null", count: Value | int = 0) -> None:
+    def call(
+        self, code: Code, a: str, b: str, sums: str, ahead: str = "null", count: Value | int = 0
+    ) -> None:
         if self not in (made := code.module.made):
             made[self] = self._written(code.module)
-        code.call("void", made[self], [*(f"ptr {x}" for x in (a, b, sums, ahead)), code.integer(count)])
+        code.call(
+            "void", made[self], [*(f"ptr {x}" for x in (a, b, sums, ahead)), code.integer(count)]
+        )
 
     def _written(self, module: Module) -> str:
         code, dtype = Code(module, is_hot=True), self.dtype

@@ -6,8 +6,9 @@
 @table = internal global ptr null
 @slots = internal global ptr null
 @finished = internal global i64 0, align 64
-; The unclaimed tasks, as threads << 48 | last << 24 | first. One word says all that a claim needs.
-@unclaimed = internal global i64 0, align 64
+; For each worker, on a cache line of its own: its unclaimed tasks, as
+; threads << 48 | end << 24 | first. One word says all that a claim needs.
+@ranges = internal global [1024 x [8 x i64]] zeroinitializer, align 64
 ; 1 while a caller has the pool. Other callers run their tasks alone.
 @taken = internal global i64 0, align 64
 ; For each worker, whether it sleeps and the Python lock that it sleeps on.
@@ -28,13 +29,17 @@ declare void @Py_DecRef(ptr)
 declare i32 @sched_yield()
 declare i32 @clock_gettime(i32, ptr)
 
-; Claims and runs one task, and says whether there was one. Even workers take from the front and
-; odd ones from the back, so that each tends to keep its data from one kernel to the next.
-define internal i1 @run_one(i64 %worker) nounwind {
+; Runs the tasks in the range of %owner, and gives their count. The owner takes them from the front
+; and others from the back, so that each worker tends to keep its data from one kernel to the next.
+define internal i64 @drain(i64 %owner, i64 %worker) nounwind {
 start:
+  %range = getelementptr [8 x i64], ptr @ranges, i64 %owner
+  %steals = icmp ne i64 %owner, %worker
+  %change = select i1 %steals, i64 -16777216, i64 1
   br label %look
 look:
-  %word = load atomic i64, ptr @unclaimed seq_cst, align 8
+  %done = phi i64 [0, %start], [%done, %claim], [%more, %run]
+  %word = load atomic i64, ptr %range seq_cst, align 8
   %first = and i64 %word, 16777215
   %upper = lshr i64 %word, 24
   %end = and i64 %upper, 16777215
@@ -44,15 +49,13 @@ look:
   %open = and i1 %some, %invited
   br i1 %open, label %claim, label %none
 claim:
-  %odd = trunc i64 %worker to i1
-  %change = select i1 %odd, i64 -16777216, i64 1
   %claimed = add i64 %word, %change
-  %outcome = cmpxchg ptr @unclaimed, i64 %word, i64 %claimed seq_cst seq_cst
+  %outcome = cmpxchg ptr %range, i64 %word, i64 %claimed seq_cst seq_cst
   %won = extractvalue { i64, i1 } %outcome, 1
   br i1 %won, label %run, label %look
 run:
   %last = sub i64 %end, 1
-  %task = select i1 %odd, i64 %last, i64 %first
+  %task = select i1 %steals, i64 %last, i64 %first
   %kernel = load ptr, ptr @kernel
   %table = load ptr, ptr @table
   %slots = load ptr, ptr @slots
@@ -62,13 +65,76 @@ run:
   %distance = mul i64 %pitch, %worker
   %scratch = getelementptr i8, ptr %base, i64 %distance
   call void %kernel(ptr %table, ptr %slots, i64 %task, ptr %scratch)
-  %before = atomicrmw add ptr @finished, i64 1 seq_cst
-  ret i1 true
+  %more = add i64 %done, 1
+  br label %look
 none:
-  ret i1 false
+  ret i64 %done
 }
 
-; A worker spins for a short while after its last task, then sleeps until a launch wakes it.
+; Drains the worker's own range, and then each other's in turn.
+define internal void @share(i64 %worker, i64 %threads) nounwind {
+start:
+  br label %next
+next:
+  %turn = phi i64 [0, %start], [%later, %counted]
+  %sum = add i64 %worker, %turn
+  %owner = urem i64 %sum, %threads
+  %done = call i64 @drain(i64 %owner, i64 %worker)
+  %any = icmp ne i64 %done, 0
+  br i1 %any, label %count, label %counted
+count:
+  %before = atomicrmw add ptr @finished, i64 %done seq_cst
+  br label %counted
+counted:
+  %later = add i64 %turn, 1
+  %others = icmp ult i64 %later, %threads
+  br i1 %others, label %next, label %end
+end:
+  ret void
+}
+
+; Workers form a binary tree, in which each wakes its two children if the job is for them.
+define internal void @wake_children(i64 %worker, i64 %threads) nounwind {
+start:
+  %double = shl i64 %worker, 1
+  %left = add i64 %double, 1
+  %beyond = add i64 %double, 3
+  %stop = call i64 @llvm.umin.i64(i64 %beyond, i64 %threads)
+  br label %test
+test:
+  %child = phi i64 [%left, %start], [%sibling, %visited]
+  %exists = icmp ult i64 %child, %stop
+  br i1 %exists, label %visit, label %end
+visit:
+  %asleep = getelementptr i64, ptr @asleep, i64 %child
+  %state = load atomic i64, ptr %asleep seq_cst, align 8
+  %sleeps = icmp ne i64 %state, 0
+  br i1 %sleeps, label %claim, label %visited
+claim:
+  %was = atomicrmw xchg ptr %asleep, i64 0 seq_cst
+  %won = icmp ne i64 %was, 0
+  br i1 %won, label %wake, label %visited
+wake:
+  %lock.at = getelementptr ptr, ptr @locks, i64 %child
+  %lock = load ptr, ptr %lock.at
+  call void @PyThread_release_lock(ptr %lock)
+  br label %visited
+visited:
+  %sibling = add i64 %child, 1
+  br label %test
+end:
+  ret void
+}
+
+define internal i1 @has_tasks(i64 %word) nounwind {
+  %first = and i64 %word, 16777215
+  %upper = lshr i64 %word, 24
+  %end = and i64 %upper, 16777215
+  %some = icmp ult i64 %first, %end
+  ret i1 %some
+}
+
+; A worker watches its own range for a short while after its last task, then sleeps until woken.
 define void @ngraph_work(i64 %worker) nounwind {
 start:
   %lock = call ptr @PyThread_allocate_lock()
@@ -76,21 +142,37 @@ start:
   %lock.at = getelementptr ptr, ptr @locks, i64 %worker
   store ptr %lock, ptr %lock.at
   %asleep = getelementptr i64, ptr @asleep, i64 %worker
+  %range = getelementptr [8 x i64], ptr @ranges, i64 %worker
   br label %poll
 poll:
-  %idle = phi i64 [0, %start], [0, %poll], [%longer, %spin], [0, %sleep]
-  %ran = call i1 @run_one(i64 %worker)
-  br i1 %ran, label %poll, label %spin
+  %idle = phi i64 [0, %start], [0, %work], [%longer, %spin], [0, %stay]
+  %word = load atomic i64, ptr %range seq_cst, align 8
+  %some = call i1 @has_tasks(i64 %word)
+  br i1 %some, label %work, label %spin
+work:
+  %latest = load atomic i64, ptr %range seq_cst, align 8
+  %threads = lshr i64 %latest, 48
+  call void @wake_children(i64 %worker, i64 %threads)
+  call void @share(i64 %worker, i64 %threads)
+  br label %poll
 spin:
   RELAX
   %longer = add i64 %idle, 1
   %patient = icmp ult i64 %longer, 8192
-  br i1 %patient, label %poll, label %sleep
-sleep:
-  ; A launch that comes just before this is missed, which is harmless: its caller does the work.
+  br i1 %patient, label %poll, label %doze
+doze:
+  ; A launch just before this has found the worker awake, so it looks once more.
   store atomic i64 1, ptr %asleep seq_cst, align 8
+  %again = load atomic i64, ptr %range seq_cst, align 8
+  %missed = call i1 @has_tasks(i64 %again)
+  br i1 %missed, label %stay, label %sleep
+stay:
+  %was = atomicrmw xchg ptr %asleep, i64 0 seq_cst
+  %unwoken = icmp ne i64 %was, 0
+  br i1 %unwoken, label %poll, label %sleep
+sleep:
   %woken = call i32 @PyThread_acquire_lock(ptr %lock, i32 1)
-  br label %poll
+  br label %work
 }
 
 ; Runs the tasks from %first to before %stop.
@@ -118,31 +200,28 @@ publish:
   store ptr %table, ptr @table
   store ptr %slots, ptr @slots
   store atomic i64 %first, ptr @finished monotonic, align 8
+  %tasks = sub i64 %stop, %first
   %high = shl i64 %threads, 48
-  %middle = shl i64 %stop, 24
-  %upper = or i64 %high, %middle
-  %word = or i64 %upper, %first
-  store atomic i64 %word, ptr @unclaimed seq_cst, align 8
-  br label %visit
-visit:
-  %worker = phi i64 [1, %publish], [%other, %visited]
-  %asleep = getelementptr i64, ptr @asleep, i64 %worker
-  %state = load atomic i64, ptr %asleep seq_cst, align 8
-  %sleeps = icmp ne i64 %state, 0
-  br i1 %sleeps, label %wake, label %visited
-wake:
-  store atomic i64 0, ptr %asleep seq_cst, align 8
-  %lock.at = getelementptr ptr, ptr @locks, i64 %worker
-  %lock = load ptr, ptr %lock.at
-  call void @PyThread_release_lock(ptr %lock)
-  br label %visited
-visited:
+  br label %deal
+deal:
+  %worker = phi i64 [0, %publish], [%other, %deal]
+  %from = phi i64 [%first, %publish], [%to, %deal]
   %other = add i64 %worker, 1
+  %scaled = mul i64 %tasks, %other
+  %dealt = udiv i64 %scaled, %threads
+  %to = add i64 %first, %dealt
+  %middle = shl i64 %to, 24
+  %upper = or i64 %high, %middle
+  %word = or i64 %upper, %from
+  %range = getelementptr [8 x i64], ptr @ranges, i64 %worker
+  store atomic i64 %word, ptr %range release, align 8
   %others = icmp ult i64 %other, %threads
-  br i1 %others, label %visit, label %help
+  br i1 %others, label %deal, label %help
 help:
-  %ran = call i1 @run_one(i64 0)
-  br i1 %ran, label %help, label %wait
+  fence seq_cst
+  call void @wake_children(i64 0, i64 %threads)
+  call void @share(i64 0, i64 %threads)
+  br label %wait
 wait:
   %spins = phi i64 [0, %help], [%longer, %spin], [%longer, %yield]
   %count = load atomic i64, ptr @finished seq_cst, align 8
@@ -166,7 +245,7 @@ end:
 ; After a fork the workers are gone, perhaps in the middle of a job.
 define void @ngraph_forget_workers() nounwind {
   store i64 0, ptr @taken
-  store i64 0, ptr @unclaimed
+  call void @llvm.memset.p0.i64(ptr @ranges, i8 0, i64 65536, i1 false)
   call void @llvm.memset.p0.i64(ptr @asleep, i8 0, i64 8192, i1 false)
   ret void
 }

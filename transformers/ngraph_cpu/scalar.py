@@ -57,7 +57,7 @@ def _divmod(x: Value, y: Value) -> tuple[Value, Value]:
 
 def _power(x: Value, y: Value) -> Value:
     if x.is_float:
-        return elementary.from_libm("pow", x, y)
+        return elementary.power(x, y)
 
     def step(_: Value, carried: list[Value]) -> list[Value]:
         result, square, bits = carried
@@ -75,9 +75,8 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name: getattr(operator, name) for name in ("neg", "add", "sub", "mul", "xor")},
     **{
         name: getattr(elementary, name)
-        for name in ("exp", "expm1", "log", "log1p", "tanh", "erf", "erfc")
+        for name in ("exp", "expm1", "log", "log1p", "tanh", "erf", "erfc", "sin", "cos")
     },
-    **{name: functools.partial(elementary.from_libm, name) for name in ("sin", "cos")},
     **{name: operator.methodcaller("intrinsic", name) for name in ("sqrt", "floor", "ceil")},
     "round": operator.methodcaller("intrinsic", "rint"),
     "abs": _absolute,

@@ -228,8 +228,7 @@ class Winograd:
         def pixel(i: Value, j: Value) -> None:
             def finish(p: Point, _: list[Value]) -> None:
                 at = place(i, j, p.position[own.column] - corner.position[own.column])
-                self._mend(p, at)
-                total = code.load(at, FLOAT32, p.width)
+                total = self._mended(p, code.load(at, FLOAT32, p.width))
                 p.known.update({x: total for x in stage.expressions if isinstance(x, Reduced)})
                 p.store_all()
 
@@ -243,22 +242,20 @@ class Winograd:
             skips[0], side, 1, lambda i, _: code.loop(skips[1], side, 1, lambda j, _: pixel(i, j))
         )
 
-    def _mend(self, p: Point, at: str) -> None:
+    def _mended(self, p: Point, total: Value) -> Value:
         """The transforms spread NaN and infinities over a patch, so those are summed directly."""
-        code, stage, own = self.code, self.frame.stage, self.own
-        total = code.load(at, FLOAT32, p.width)
-        is_spoilt = (total - total).compare("ne", 0)
+        stage, own = self.frame.stage, self.own
 
         def add(q: Point, carried: list[Value]) -> list[Value]:
             a, b = (x.splat(p.width) for x in q.evaluate([own.image, own.other]))
             return [a.multiply_add(b, carried[0])]
 
-        def directly() -> None:
-            terms = list(enumerate(stage.extents))[stage.rank :]
-            [direct] = nest(p, terms, 1, add, (), [total.like(0)])
-            code.store(at, total.where(is_spoilt, direct))
+        def directly() -> Value:
+            return nest(
+                p, list(enumerate(stage.extents))[stage.rank :], 1, add, (), [total.like(0)]
+            )[0]
 
-        code.branch(code.any(is_spoilt), directly)
+        return self.code.rarely((total - total).compare("ne", 0), total, directly)
 
 
 def _loaded(load: Load, p: Point, dims: Sequence[int], i: Value, j: Value) -> Value:

@@ -10,7 +10,7 @@ from ngraph.ir.affine import Affine, compose
 from ngraph.ir.build import uniform_value
 from ngraph.ir.passes.rewrite import Rules, transform
 from ngraph.ir.scalar_functions import evaluate
-from ngraph.util.dtypes import BOOL, INT32, is_float
+from ngraph.util.dtypes import BOOL, FLOAT64, INT32, is_float
 
 RULES = Rules()
 _MOST_PARTS = 16
@@ -139,16 +139,29 @@ def double_negation(node: Node, primitive: ir.Map) -> Node | None:
     return x.inputs[0] if x.primitive == primitive else None
 
 
+def _whole_power(x: Node, count: int) -> Node:
+    if count == 1:
+        return x
+    root = _whole_power(x, count // 2)
+    square = build.apply("mul", root, root)
+    return build.apply("mul", square, x) if count % 2 else square
+
+
 @RULES.on("pow")
 def simple_power(node: Node, _: ir.Map) -> Node | None:
     x, exponent = node.inputs
     if _is(exponent, 0):
         return build.full(1, node.shape, node.dtype)
-    for count in (1, 2, 3, 4):
-        if _is(exponent, count):
-            return x if count == 1 else build.apply("mul", build.apply("pow", x, count - 1), x)
-    if is_float(node.dtype) and _is(exponent, -1):
-        return build.apply("div", 1, x)
+    if (value := uniform_value(exponent)) is not None and float(value).is_integer():
+        count = int(value)
+        if count > 0 and (count <= 4 or not is_float(node.dtype)):
+            return _whole_power(x, count)
+        if is_float(node.dtype) and count == -1:
+            return build.apply("div", 1, x)
+        # Each multiplication adds an error, which a wider dtype hides.
+        if is_float(node.dtype) and abs(count) <= (8 if node.dtype == FLOAT64 else 64):
+            wide = _whole_power(build.cast(x, FLOAT64), abs(count))
+            return build.cast(wide if count > 0 else build.apply("div", 1, wide), node.dtype)
     if _is(exponent, 0.5):
         root = build.apply("abs", build.apply("sqrt", x))
         return build.apply("select", build.apply("eq", x, -np.inf), np.inf, root)

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ngraph.graph.axes import Axes, Axis, DerivedAxis
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import NONE, Kind, Op
@@ -15,9 +13,8 @@ from ngraph.ir import Node, build
 from ngraph.ops.alignment import numbered_like, one_axis
 from ngraph.ops.elementwise.base import cast, widened
 from ngraph.ops.indexing.gather import gathered
-from ngraph.ops.slicing import Cut, take_cuts
 from ngraph.ops.views import broadcast, relabel
-from ngraph.util.dtypes import INT32, INT64, Array
+from ngraph.util.dtypes import INT32, INT64
 
 __all__ = ["argsort", "sort", "top_k"]
 

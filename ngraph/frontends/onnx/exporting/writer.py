@@ -158,10 +158,10 @@ class Writer:
                 return self._loop(primitive, given)
             case ir.CallOut("print"):
                 return given[:1]
-            case ir.CallOut("argsort", order):
-                [x], largest = node.inputs, int(order(np.arange(2))[0][0])
-                keys = b.cast(given[0], BOOL, INT32) if x.dtype == BOOL else given[0]
-                return b.add_node("TopK", 2, keys, b.constant(x.shape[-1:]), largest=largest)[1:]
+            case ir.Sort(types=[(shape, _)], is_falling=is_falling):
+                keys = b.cast(given[0], BOOL, INT32) if node.inputs[0].dtype == BOOL else given[0]
+                count = b.constant(shape[-1:])
+                return b.add_node("TopK", 2, keys, count, largest=int(is_falling))[1:]
         assert isinstance(primitive, ir.CallOut)
         raise ValueError(
             f"cannot export {primitive.name}, which ONNX has no operator for\n"
