@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 
 GPU_TESTS := tests/ngraph_cuda/device tests/test_pitfalls.py tests/graph/test_effects.py \
 	tests/tracing/test_control_flow.py tests/transformers/test_calls.py \
-	tests/transformers/test_suite.py \
+	tests/transformers/test_own_backends.py \
 	tests/random_graphs/test_random_graphs.py::test_back_ends_agree
 # Runs pytest on the emulated GPU, in both orders of threads.
 emulated = for order in forward reverse; do \

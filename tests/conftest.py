@@ -53,3 +53,10 @@ def run(backend):
         return backend.computation(results, *feeds)(*feeds.values())
 
     return compute
+
+
+@pytest.fixture
+def default(backend):
+    """Each back end in turn, as the transformer that traced functions and `.value` use."""
+    with backend.as_default():
+        yield backend

@@ -1,4 +1,4 @@
-"""Record PyTorch's values and gradients for tests/ops/test_recorded.py.
+"""Record PyTorch's values and gradients for tests/ops/test_against_pytorch.py.
 
 Run it from the repository's root, with the `bench` extra installed. Each case is one flat float64
 array: the inputs, the error, the output and the gradients. `cases` holds their shapes and settings.

@@ -1,4 +1,4 @@
-"""Convolution, deconvolution and pooling. test_recorded.py compares them with PyTorch."""
+"""Convolution, deconvolution and pooling. test_against_pytorch.py has their other forms."""
 
 import itertools
 
