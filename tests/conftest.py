@@ -1,7 +1,9 @@
 import gc
 import os
+from unittest import mock
 
 import ml_dtypes  # noqa: F401  (tests give NumPy the name "bfloat16")
+import numpy as np
 import pytest
 
 import ngraph as ng
@@ -39,8 +41,9 @@ def backend(request):
 
 
 @pytest.fixture(autouse=True)
-def _unseeded():
-    yield
+def _same_draws():
+    """Initializers draw from `np.random`, and so do random ops until `ng.seed` is called."""
+    np.random.seed(0)
     ng.seed(None)
 
 
@@ -60,3 +63,10 @@ def default(backend):
     """Each back end in turn, as the transformer that traced functions and `.value` use."""
     with backend.as_default():
         yield backend
+
+
+@pytest.fixture
+def own_registry():
+    """The back ends by name. Those that the test defines are forgotten after it."""
+    with mock.patch.dict(ngt.Transformer.registered):
+        yield ngt.Transformer.registered

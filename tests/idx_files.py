@@ -21,5 +21,5 @@ def write_folder(folder, zipped=False):
         for kind, array in (("images-idx3", IMAGES), ("labels-idx1", LABELS)):
             data = encode(array[:count])
             path = folder / f"{part}-{kind}-ubyte{'.gz' * zipped}"
-            path.write_bytes(gzip.compress(data) if zipped else data)
+            path.write_bytes(gzip.compress(data, mtime=0) if zipped else data)
     return folder

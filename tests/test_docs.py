@@ -16,6 +16,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.usefixtures("own_registry")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_blocks_of_a_page_run_in_order(backend, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

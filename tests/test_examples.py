@@ -47,6 +47,7 @@ def test_fixed_points(run):
     assert has_colour("fixed_points.png")
 
 
+@pytest.mark.slow
 def test_fine_tune_onnx(run):
     losses = run("fine_tune_onnx")
     assert losses[-1] < losses[0] / 4

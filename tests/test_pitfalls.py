@@ -105,6 +105,7 @@ def test_integer_division_never_traps(backend, dtype):
     assert_array_equal(got, [[least, 0], [0, 0]])
 
 
+@pytest.mark.slow
 def test_a_chain_of_ten_thousand_ops(backend):
     x = y = ng.placeholder(())
     for _ in range(5000):

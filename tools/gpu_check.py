@@ -103,7 +103,7 @@ def stages() -> Iterator[Stage]:
 
 def requirements() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    return [*project["dependencies"], "pytest", "pytest-xdist", "hypothesis"]
+    return [*project["dependencies"], "pytest", "pytest-xdist"]
 
 
 def is_installed(requirement: str) -> bool:

@@ -4,7 +4,6 @@ import errno
 import io
 import json
 import os
-import random
 import resource
 import signal
 import stat
@@ -198,37 +197,45 @@ def test_the_temporary_file_of_a_living_writer_is_left_alone(path):
     assert (path.parent / "other").read_bytes() == b"whole"
 
 
-# For each delay that it reads, this forks a writer and kills it. Forking saves an import per kill.
+# For each fraction that it reads, this forks a writer that is killed when it has made that share
+# of the calls and returns of a save. Forking saves an import per kill.
 KILLER = """
-import itertools, os, signal, sys, time
+import itertools, os, signal, sys
 import numpy as np
 import ngraph as ng
 
 tree = {key: ng.variable(initial_value=np.zeros(200_000)) for key in "ab"}
-ng.save(sys.argv[1], tree, 0)
-for delay in sys.stdin:
-    waits, starts = os.pipe()
+
+def save(n, on_event):
+    tree["a"].value = tree["b"].value = n
+    sys.setprofile(on_event)
+    ng.save(sys.argv[1], tree, n)
+    sys.setprofile(None)
+
+def kill_after(events):
+    left = itertools.count(events, -1)
+    return lambda *_: next(left) or os.kill(os.getpid(), signal.SIGKILL)
+
+save(0, None)  # The first save also imports.
+events = []
+save(0, lambda *_: events.append(None))
+for fraction in sys.stdin:
     if not (writer := os.fork()):
+        on_event = kill_after(int(float(fraction) * len(events)))
         for n in itertools.count(1):
-            tree["a"].value = tree["b"].value = n
-            os.write(starts, b".")
-            ng.save(sys.argv[1], tree, n)
-    os.close(starts)
-    os.read(waits, 1)
-    time.sleep(float(delay))
-    os.kill(writer, signal.SIGKILL)
+            save(n, on_event)
     print(os.waitstatus_to_exitcode(os.waitpid(writer, 0)[1]), flush=True)
-    os.close(waits)
 """
 
 
 def test_a_writer_killed_at_any_moment_leaves_a_whole_checkpoint(path):
-    tree, delays, temporaries = pair(0, 200_000), random.Random(0), set()
+    tree, temporaries = pair(0, 200_000), set()
     command, env = [sys.executable, "-c", KILLER, path], {**os.environ, "NGRAPH_BACKEND": "numpy"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=env, **pipes) as killer:
-        for _ in range(KILLS):
-            print(delays.uniform(0, 0.06), file=killer.stdin, flush=True)
+        # Kills in two saves, so that some meet a file that the same writer has replaced.
+        for fraction in np.linspace(0, 2, KILLS):
+            print(fraction, file=killer.stdin, flush=True)
             assert int(killer.stdout.readline()) == -signal.SIGKILL
 
             count = ng.load(path, tree)
@@ -236,7 +243,7 @@ def test_a_writer_killed_at_any_moment_leaves_a_whole_checkpoint(path):
             left = set(os.listdir(path.parent)) - {"run.npz"}
             assert len(left) <= 1
             temporaries |= left
-    print(f"{len(temporaries)} of {KILLS} kills left a temporary file")
+    assert temporaries, "no kill came while the file was being written"
     (path.parent / ".ngraph-0123456789abcdef.tmp").touch()
     ng.save(path, tree)
     assert os.listdir(path.parent) == ["run.npz"]

@@ -1,7 +1,6 @@
 import json
 from importlib.metadata import version
 
-import ngraph.transformers as ngt
 from ngraph.cli import info
 
 PLUG_INS = {
@@ -39,13 +38,15 @@ def test_each_broken_plug_in_is_listed_with_its_cause(ngraph, tmp_path, monkeypa
     assert "cuda-bindings" in report["extras"]["pycuda"]["packages"]
 
 
-def test_a_plug_in_that_hangs_and_a_package_that_cannot_be_read(ngraph, tmp_path, monkeypatch):
+def test_a_plug_in_that_hangs_and_a_package_that_cannot_be_read(
+    ngraph, tmp_path, monkeypatch, own_registry
+):
     install(tmp_path, "slow", "slow = slow_plug:Backend")
     install(tmp_path, "garbled", "no equals sign")
-    (tmp_path / "slow_plug.py").write_text("import time; time.sleep(60)")
+    (tmp_path / "slow_plug.py").write_text("import threading; threading.Event().wait()")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(info, "_SECONDS_TO_START", 0.01)
-    monkeypatch.setattr(ngt.Transformer, "registered", {})
+    own_registry.clear()
     monkeypatch.setenv("NGRAPH_BACKEND", "absent")
 
     text = " ".join(ngraph("info").split())

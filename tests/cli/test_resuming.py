@@ -7,27 +7,11 @@ import numpy as np
 import pytest
 
 import ngraph as ng
+from tests.cli import signalled
 
 # Adam, dropout, shuffling, a schedule, and three batches of which the last is short.
 RUN = ["mlp", "--data", "table.csv", "--target", "kind", "--width", "8", "--dropout", "0.3"]
 RUN += ["--epochs", "5", "--batch-size", "16", "--warmup", "0.2", "--checkpoint-every", "4"]
-
-SIGNALLED = """
-import os, sys
-from ngraph.cli.main import main
-from ngraph.cli.model import Model
-
-inputs, calls = Model.inputs, []
-
-def signalling(self, features):
-    calls.append(None)
-    if len(calls) == 9:  # In step 7, since each epoch has three steps and a test.
-        os.kill(os.getpid(), int(sys.argv[1]))
-    return inputs(self, features)
-
-Model.inputs = signalling
-sys.exit(main(sys.argv[2:]))
-"""
 
 
 def tensors(path):
@@ -41,7 +25,7 @@ def tensors(path):
 )
 def test_a_killed_run_resumes_bit_for_bit(ngraph, number, status, saved_step):
     unbroken = ngraph.train(*RUN, "--checkpoint", "whole.npz")
-    command = [sys.executable, "-c", SIGNALLED, str(int(number)), "train", *RUN]
+    command = [sys.executable, signalled.__file__, str(int(number)), "train", *RUN]
     killed = subprocess.run([*command, "--checkpoint", "run.npz"], capture_output=True)
     assert killed.returncode == status
     assert ng.load("run.npz", {}, strict=False)["progress"]["step"] == saved_step

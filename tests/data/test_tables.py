@@ -1,6 +1,6 @@
+import cProfile
 import gzip
 import re
-import time
 import tracemalloc
 
 import numpy as np
@@ -55,7 +55,7 @@ SAVED = {
     "windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
     "decomposed": CLEAN.replace("ö", "o\u0308", 1),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "title": '"Sales" by kind, 2024\n\n' + CLEAN,
     "padded title": "kind;;;\nTarget;kind;;\n;;;\n" + GERMAN,
     "empty rows": CLEAN.replace("high\n", "high\n\n,,,\n  \n"),
@@ -238,22 +238,20 @@ def test_classes_that_are_codes_keep_their_digits(write, codes):
     assert load(path).coding.classes == codes
 
 
-def test_ten_times_the_rows_take_about_ten_times_the_time_and_memory(write):
+def test_ten_times_the_rows_take_about_ten_times_the_calls_and_memory(write):
     def cost(count):
         rows = (f"{n};{n},5;wört{n % 90};n{n};{'ab'[n % 2]}\n\n" for n in range(count))
         path = write(("Title\nid;size;word;name;kind\n" + "".join(rows)).encode("cp1252"))
-        seconds = []
-        for _ in range(3):
-            start = time.process_time()
-            load(path)
-            seconds.append(time.process_time() - start)
         tracemalloc.start()
         try:
-            load(path)
-            return min(seconds), tracemalloc.get_traced_memory()[1]
+            with cProfile.Profile() as profile:
+                load(path)
+            peak_bytes = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
+        return sum(entry.callcount for entry in profile.getstats()), peak_bytes
 
-    time_ratio, memory_ratio = np.divide(cost(10_000), cost(1000))
-    assert time_ratio < 25
+    cost(100)  # The first load also imports.
+    call_ratio, memory_ratio = np.divide(cost(10_000), cost(1000))
+    assert call_ratio < 12
     assert memory_ratio < 12

@@ -32,6 +32,7 @@ class Parsed(HTMLParser):
 
 @pytest.fixture(scope="module")
 def gpt():
+    np.random.seed(0)
     x, y = (ng.placeholder({"N": 2, "REC": 4}, np.int32) for _ in range(2))
     model = GPT(letters := ng.make_axis(5, "Y"), 8, 2, 0.1, 4, "float32")
     loss = ng.mean(ng.softmax_cross_entropy(model(x), y, letters), out_axes=())

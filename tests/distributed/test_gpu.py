@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.distributed.conftest import ROOT
+from tests.processes import ROOT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the emulator needs Linux")
 
@@ -16,6 +16,7 @@ def on_devices(mpiexec):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("devices", "way"), [(1, "mpi"), (2, "nccl")])
 def test_nccl_is_used_where_each_rank_has_a_device(on_devices, devices, way):
     outcome = on_devices(devices, "either")

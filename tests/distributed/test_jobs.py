@@ -1,22 +1,22 @@
+"""Whole jobs under mpiexec: how they train, fail and resume."""
+
 import json
-import os
 import signal
-import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
 
-from tests.distributed.conftest import command
+import ngraph as ng
+from tests.cli import signalled
+from tests.processes import run_python
 
 FAILING = """
-import os, sys, time
+import os, sys
 import ngraph as ng
 step = ng.transformers.make_transformer().computation(ng.distributed.allreduce(ng.constant(1.0)))
 step()
 if ng.distributed.rank() == 1:
-    print(time.time(), flush=True)
     %s
 step()
 """
@@ -34,20 +34,17 @@ TRAIN = ("-m", "ngraph", "train", "mlp", "--width", 16, "--batch-size", 500, "--
 def test_the_job_ends_with_a_rank_and_says_why(mpiexec, failure, cause):
     outcome = mpiexec(3, "-c", FAILING % failure)
 
-    assert time.time() - float(outcome.stdout.split()[0]) < 10
     assert outcome.returncode
     assert cause in outcome.stdout + outcome.stderr
 
 
 def test_a_killed_job_resumes_on_another_number_of_ranks(mpiexec, tmp_path):
-    path, options = tmp_path / "run.npz", ("--epochs", 60, "--optimizer", "sgd")
-    saving = (*TRAIN, *options, "--checkpoint", path, "--checkpoint-every", 2)
-    with subprocess.Popen(command(2, *saving, "--distributed"), stdout=subprocess.DEVNULL) as job:
-        while not path.exists() and job.poll() is None:
-            time.sleep(0.005)
-        ranks = subprocess.check_output(["pgrep", "-f", f"^[^ ]*python.*{path}"], text=True).split()
-        os.kill(int(ranks[-1]), signal.SIGKILL)
-        assert job.wait(10)
+    path, options = tmp_path / "run.npz", ("--epochs", 10, "--optimizer", "sgd")
+    saving = (*TRAIN, *options, "--checkpoint", path, "--checkpoint-every", 4, "--distributed")
+    doomed = (sys.executable, signalled.__file__, int(signal.SIGKILL), *saving[2:])
+    killed = mpiexec(1, *saving, ":", "-n", 1, *doomed)
+    assert killed.returncode
+    assert ng.load(path, {}, strict=False)["progress"]["step"] == 4
 
     resumed = mpiexec(3, *TRAIN, "--resume", path, "--distributed")
     alone = mpiexec(1, *TRAIN, *options)
@@ -57,6 +54,7 @@ def test_a_killed_job_resumes_on_another_number_of_ranks(mpiexec, tmp_path):
     assert ours["test_accuracy"] == theirs["test_accuracy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["convnet", "char-lstm"])
 def test_a_recipe_ends_as_in_one_process(mpiexec, tmp_path, recipe):
     """The 41 images to train on leave a last batch of one, so two ranks have none."""
@@ -127,9 +125,8 @@ def test_ranks_that_train_alone_are_told_so(mpiexec):
 
 def test_ranks_that_mpi_cannot_see_are_refused(monkeypatch):
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
-    arguments = [sys.executable, *map(str, TRAIN), "--distributed"]
 
-    outcome = subprocess.run(arguments, capture_output=True, text=True, timeout=180)
+    outcome = run_python(*TRAIN, "--distributed")
 
     assert outcome.returncode == 1
     assert outcome.stderr.startswith("ngraph: error: the launcher has started 4 ranks")

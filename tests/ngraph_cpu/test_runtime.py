@@ -1,7 +1,5 @@
 """Threads, instruction sets, and what a native step may do to its process."""
 
-import subprocess
-import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,6 +12,7 @@ from ngraph import optim
 from ngraph_cpu.binding import Placements
 from ngraph_cpu.executable import CPUExecutable
 from ngraph_cpu.machine import Library, Machine
+from tests.processes import run_python
 
 N, F, H = ng.make_axis(67, "N"), ng.make_axis(301, "F"), ng.make_axis(259, "H")
 
@@ -123,8 +122,8 @@ def test_a_forked_child_starts_its_own_workers_and_both_exit_cleanly():
         else:
             print(os.wait()[1])
     """
-    command = [sys.executable, "-c", textwrap.dedent(program)]
 
-    output = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    outcome = run_python("-c", textwrap.dedent(program))
 
-    assert output.split() == [str(2**20), "3", "0"]
+    assert outcome.returncode == 0, outcome.stderr
+    assert outcome.stdout.split() == [str(2**20), "3", "0"]

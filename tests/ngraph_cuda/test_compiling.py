@@ -10,6 +10,7 @@ from ngraph.schedule.pipeline import make_schedule
 from ngraph_cuda import nvrtc
 from ngraph_cuda.generate import Generator
 from ngraph_cuda.schedule import TARGET, form_launches
+from tests.marks import slow
 from tools.bench import workloads
 
 
@@ -19,8 +20,10 @@ class SourceOnly(ngt.Transformer):
         return SimpleNamespace(bind=lambda state: None)
 
 
-@pytest.mark.parametrize("scale", [1, 16])
-@pytest.mark.parametrize("name", ["logreg", "mlp", "convnet", "lstm", "attention", "embedding"])
+@pytest.mark.parametrize("scale", [1, slow(16)])
+@pytest.mark.parametrize(
+    "name", ["logreg", "mlp", "convnet", slow("lstm"), slow("attention"), "embedding"]
+)
 def test_no_benchmark_kernel_spills_registers(name, scale, monkeypatch):
     workload, transformer = workloads.load(name), SourceOnly()
     monkeypatch.setattr(ngt, "make_transformer", lambda: transformer)

@@ -62,6 +62,7 @@ def test_an_argument_of_one_element_has_no_order_to_change():
     assert stressed().computation(y, x)(3).tolist() == [[[6, 6]] * 3] * 3
 
 
+@pytest.mark.slow
 def test_a_second_call_is_judged_from_the_state_that_the_first_left():
     x = variable({"C": 97, "B": 97}, "int32", "extreme", 92)
     squaring = ng.assign(x, ng.dot(ng.rename(x, {"C": "K"}), ng.rename(x, {"B": "K"})))

@@ -58,6 +58,7 @@ def skewed(monkeypatch):
     return register
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*so the derivative is zero")
 def test_every_op_has_a_recipe():
     programs = (random_program(random.Random(seed), ("numpy",)) for seed in range(600))

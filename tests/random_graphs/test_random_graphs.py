@@ -3,10 +3,9 @@ import random
 from functools import partial
 from pathlib import Path
 
-import hypothesis
 import pytest
-from hypothesis import strategies
 
+from tests.marks import slow
 from tests.random_graphs import backends
 from tests.random_graphs.generate import random_program, unrolled_program
 from tests.random_graphs.program import shortened
@@ -23,38 +22,20 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*so the derivative is zero")
 
 def outcomes_of(shard, check, make):
     """Run this shard's share of the programs. The first that fails is shortened and reported."""
-    label = f"{check}_{SEED}_{shard}"
-    path = KEPT / f"{label}_{os.getpid()}.py"
-    outcomes, tried = [], []
-
-    # Hypothesis draws one seed a graph. Left to make each choice, it favours trivial graphs, and
-    # its shrinking takes thousands of compilations where dropping lines takes dozens.
-    @hypothesis.seed(label)
-    @hypothesis.settings(
-        max_examples=len(range(shard, GRAPHS, len(SHARDS))),
-        phases=[hypothesis.Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(strategies.binary(min_size=8, max_size=8))
-    def run(seed):
-        tried.clear()
-        tried.append(make(random.Random(label.encode() + seed)))
-        outcomes.append(tried[0].run(path))
-
-    try:
-        run()
-    except Exception as error:
-        if not tried:
-            raise
-        program, cause = shortened(tried[0], error, path)
-        report = f"{cause!r}\n\n{program.source}\nTo repeat it: PYTHONPATH=. python {path}"
-        raise AssertionError(report) from cause
+    path = KEPT / f"{check}_{SEED}_{shard}_{os.getpid()}.py"
+    outcomes = []
+    for graph in range(shard, GRAPHS, len(SHARDS)):
+        program = make(random.Random(f"{check}_{SEED}_{graph}"))
+        try:
+            outcomes.append(program.run(path))
+        except Exception as error:
+            program, cause = shortened(program, error, path)
+            report = f"{cause!r}\n\n{program.source}\nTo repeat it: PYTHONPATH=. python {path}"
+            raise AssertionError(report) from cause
     return outcomes
 
 
-@pytest.mark.parametrize("shard", SHARDS)
+@pytest.mark.parametrize("shard", [*SHARDS[:2], *map(slow, SHARDS[2:])])
 def test_back_ends_agree(shard):
     assert outcomes_of(
         shard, "agreement", partial(random_program, backends=tuple(backends.chosen()))

@@ -33,6 +33,7 @@ def test_the_command_trains_logistic_regression():
     assert (entry["status"], entry["ratio"], len(entry["round_medians"])) == ("ok", None, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("odd", [False, True])
 @pytest.mark.parametrize("name", TRAINING)
 def test_a_few_steps_lower_the_loss_of_their_batch(backend, name, odd):
@@ -47,6 +48,7 @@ def test_a_few_steps_lower_the_loss_of_their_batch(backend, name, odd):
     assert 0 < after < before
 
 
+@pytest.mark.slow
 def test_onnx_runtime_is_the_peer_for_inference():
     workload = workloads.load("minilm")
     problem = workload.problem(odd=True)

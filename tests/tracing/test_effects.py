@@ -1,14 +1,10 @@
 """Random draws, prints, index errors and interrupts under transforms."""
 
-import signal
-import subprocess
-import sys
-import time
-
 import numpy as np
 import pytest
 
 import ngraph as ng
+from tests.processes import run_python
 from tests.tracing.helpers import assert_close, variable
 
 pytestmark = pytest.mark.usefixtures("default")
@@ -157,11 +153,9 @@ def test_a_bad_index_in_code_that_does_not_run_is_harmless():
 
 
 ENDLESS = """
-import signal
 import numpy as np
 import ngraph as ng
-
-signal.signal(signal.SIGINT, signal.default_int_handler)
+from tests.interrupting import interrupt_the_next_step
 
 def step(x):
     return ng.sin(x) + 1
@@ -169,7 +163,7 @@ def step(x):
 f = ng.jit(lambda x: {loop})
 f(np.float32(-1))
 try:
-    print("ready", flush=True)
+    interrupt_the_next_step()
     f(np.float32(1))
 except KeyboardInterrupt:
     print("interrupted, then", f(np.float32(-2)))
@@ -187,12 +181,7 @@ except KeyboardInterrupt:
 )
 def test_ctrl_c_ends_an_endless_loop_and_the_function_still_works(default, monkeypatch, loop):
     monkeypatch.setenv("NGRAPH_BACKEND", default.transformer_name)
-    command = [sys.executable, "-c", ENDLESS.format(loop=loop)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stdout.readline() == "ready\n"
-            time.sleep(0.2)
-            process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=30)[0] == "interrupted, then -2.0\n"
-        finally:
-            process.kill()
+
+    outcome = run_python("-c", ENDLESS.format(loop=loop))
+
+    assert outcome.stdout == "interrupted, then -2.0\n", outcome.stderr

@@ -8,8 +8,7 @@ from ngraph_numpy import NumPyTransformer
 
 
 @pytest.fixture(autouse=True)
-def _own_registry(monkeypatch):
-    monkeypatch.setattr(ngt.Transformer, "registered", dict(ngt.Transformer.registered))
+def _no_default(monkeypatch, own_registry):
     monkeypatch.delenv("NGRAPH_BACKEND", raising=False)
     yield
     ngt.set_transformer_factory(None)

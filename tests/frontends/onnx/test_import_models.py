@@ -47,6 +47,7 @@ def affine():
     return load(parsed(text, w=W, b=B))
 
 
+@pytest.mark.slow
 def test_minilm_matches_onnx_runtime():
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     ids = np.random.default_rng(0).integers(30522, size=(3, 17))

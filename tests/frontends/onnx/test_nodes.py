@@ -89,6 +89,7 @@ def passes_in_reference(case):
     return True
 
 
+@pytest.mark.slow
 def test_every_case_passes_or_is_refused_for_a_stated_reason(backend, cases):
     if not RUNS_ALL:
         cases = [case for case in cases if "_expanded" not in case.name]
