@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-pycuda test-gpu-all lint bench
+.PHONY: demo test test-all test-pycuda test-gpu-all lint bench
 
 GPU_TESTS := tests/ngraph_cuda/device tests/test_pitfalls.py tests/graph/test_effects.py \
 	tests/tracing/test_control_flow.py tests/transformers/test_calls.py \
@@ -16,8 +16,16 @@ emulated = for order in forward reverse; do \
 demo: $(VENV)/installed
 	$(BIN)/ngraph train mlp
 
+# Tests start many processes, and each would compile the package again without cached bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+# Each core has a worker already, and OpenBLAS's idle threads spin.
+test test-all test-pycuda test-gpu-all: export OPENBLAS_NUM_THREADS = 1
+
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal -m 'not slow'
+
+test-all: test $(VENV)/installed-peers
+	$(BIN)/pytest -n auto --dist worksteal -m slow
 ifeq ($(shell uname -sm),Linux x86_64)
 	$(call emulated,$(GPU_TESTS))
 endif
@@ -47,6 +55,10 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+$(VENV)/installed-peers: pyproject.toml | $(VENV)/installed-dev
+	$(BIN)/pip install --quiet --editable '.[bench]' torch==2.13.0
 	touch $@
 
 $(VENV)/built-pycuda: | $(VENV)/installed-dev
