@@ -16,8 +16,12 @@ if "EMULATED_TWINS" not in os.environ:
     os.environ["NGRAPH_CACHE_DIR"] = ""
 
 
-def pytest_collection_modifyitems(config, items):
-    """A run on chosen back ends leaves out the tests that do not depend on those."""
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(item.callspec.params["backend"] in x.args for x in item.iter_markers("slow_on")):
+            item.add_marker("slow")
+    # A run on chosen back ends leaves out the tests that do not depend on those.
     if "NGRAPH_TEST_BACKENDS" in os.environ:
         items[:] = [
             item

@@ -26,6 +26,7 @@ RUNS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "dtype"),
     [*((name, "float32") for name in RUNS), ("convnet", "float64"), ("gpt", "float64")],

@@ -17,6 +17,7 @@ CLASSES = "x,y\n" + "-1,a\n1,b\n" * 5
 AMOUNTS = "x,y\n" + "-1,10\n1,30\n" * 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_every_optimizer_learns_with_its_default_rate(ngraph, name):
     rng = np.random.default_rng(0)

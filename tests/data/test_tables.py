@@ -238,6 +238,7 @@ def test_classes_that_are_codes_keep_their_digits(write, codes):
     assert load(path).coding.classes == codes
 
 
+@pytest.mark.slow
 def test_ten_times_the_rows_take_about_ten_times_the_calls_and_memory(write):
     def cost(count):
         rows = (f"{n};{n},5;wört{n % 90};n{n};{'ab'[n % 2]}\n\n" for n in range(count))

@@ -2,12 +2,12 @@ import pytest
 
 import ngraph.transformers as ngt
 from ngraph import distributed, optim
-from tests.marks import slow
 
 CHECKS = ("-m", "tests.distributed.on_ranks")
 
 
-@pytest.mark.parametrize(("ranks", "name"), [(2, "cpu"), slow(3, "cpu"), slow(3, "numpy")])
+@pytest.mark.slow
+@pytest.mark.parametrize(("ranks", "name"), [(2, "cpu"), (3, "cpu"), (3, "numpy")])
 def test_ranks_match_one_process(mpiexec, monkeypatch, ranks, name):
     monkeypatch.setenv("NGRAPH_BACKEND", name)
 

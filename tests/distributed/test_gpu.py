@@ -24,6 +24,7 @@ def test_nccl_is_used_where_each_rank_has_a_device(on_devices, devices, way):
     assert outcome.stdout.count(f"checked by {way}") == 2, outcome.stderr
 
 
+@pytest.mark.slow
 def test_a_missing_library_is_reported(on_devices):
     outcome = on_devices(2, "either", ["env", "NGRAPH_NCCL=absent.so"])
 

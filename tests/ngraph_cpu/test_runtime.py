@@ -101,6 +101,7 @@ def test_large_arguments_may_be_strided_misaligned_or_read_only():
         np.testing.assert_array_equal(double(given), 2 * given)
 
 
+@pytest.mark.slow
 def test_more_elements_than_a_32_bit_index_counts():
     x = ng.placeholder({"A": 2**31 + 77}, "uint8")
     values = np.zeros(x.axes.lengths, np.uint8)  # pages that are only read take no memory

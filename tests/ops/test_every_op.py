@@ -51,6 +51,7 @@ def test_the_table_covers_every_public_op():
     assert public - covered == {*WITHOUT_SLOPE.split(), *STORAGE_AND_EFFECTS.split(), "seed"}
 
 
+@pytest.mark.slow_on("cpu")
 @pytest.mark.parametrize("group", GROUPS)
 def test_two_orders_in_both_modes_match_finite_differences(backend, group):
     point, direction = (ng.placeholder([SIDE, A, B], np.float64) for _ in range(2))
@@ -86,6 +87,7 @@ def test_two_orders_in_both_modes_match_finite_differences(backend, group):
             assert_allclose(got, wanted, rtol=1e-6, atol=1e-7, err_msg=f"{label}: {mode}")
 
 
+@pytest.mark.slow_on("cpu")
 @pytest.mark.parametrize("group", GROUPS)
 def test_vmap_agrees_with_a_loop(backend, group):
     def values_and_gradients(x, y):
@@ -113,6 +115,7 @@ def test_vmap_agrees_with_a_loop(backend, group):
         assert_allclose(value, wanted, rtol=1e-10, atol=1e-12, err_msg=label, strict=True)
 
 
+@pytest.mark.slow_on("cpu")
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32])
 @pytest.mark.parametrize("group", GROUPS)
 def test_narrow_floats_keep_their_dtype_and_follow_float64(backend, group, dtype):

@@ -34,6 +34,7 @@ def other_numbers(optimizer):
     return changes
 
 
+@pytest.mark.slow_on("cpu")
 @pytest.mark.parametrize("name", ALL)
 def test_overrides_equal_replace(default, name):
     optimizer = ALL[name]

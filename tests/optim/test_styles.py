@@ -51,6 +51,7 @@ def assert_stored(name, variables, optimizer):
     assert_same({path: x.value for path, x in optimizer.vars().items()}, expected.state)
 
 
+@pytest.mark.slow_on("cpu")
 @pytest.mark.parametrize("name", ALL)
 def test_minimising_a_cost_with_a_lookup(default, name):
     optimizer, variables = ALL[name].replace(), NAMED
@@ -71,6 +72,7 @@ def test_the_functional_style_on_slices(default, name):
     assert_same(train, expected)
 
 
+@pytest.mark.slow_on("cpu")
 @pytest.mark.parametrize("name", ALL)
 def test_update_at_once_and_in_jit_share_their_state(default, name):
     optimizer = ALL[name].replace()
@@ -84,6 +86,7 @@ def test_update_at_once_and_in_jit_share_their_state(default, name):
     assert_stored(name, variables, optimizer)
 
 
+@pytest.mark.slow_on("cpu")
 @pytest.mark.parametrize("name", ALL)
 def test_apply_gradients_with_axes_in_another_order(default, name):
     optimizer, variables = ALL[name].replace(), NAMED

@@ -92,6 +92,7 @@ def test_the_functional_style(backend, case):
     assert_outcome(case, optim.state_dict(train.target), optim.state_dict(train.state))
 
 
+@pytest.mark.slow_on("cpu")
 @cases("steps")
 def test_the_graph_style_on_named_axes(backend, case):
     optimizer = built(case).replace(**case.get("overrides", {}))

@@ -14,6 +14,7 @@ GRAPHS = int(os.environ.get("NGRAPH_RANDOM_GRAPHS", "80"))
 SEED = int(os.environ.get("NGRAPH_RANDOM_SEED", "0"))
 # A shard stops at its first failure, so a long run has many.
 SHARDS = range(max(min(8, GRAPHS), GRAPHS // 200))
+SHARD_CASES = [*SHARDS[:2], *map(slow, SHARDS[2:])]
 KEPT = Path(__file__).parents[2] / "build" / "random_graphs"
 
 # A function is first run outside a trace, where a result may depend on a write that a trace drops.
@@ -35,14 +36,14 @@ def outcomes_of(shard, check, make):
     return outcomes
 
 
-@pytest.mark.parametrize("shard", [*SHARDS[:2], *map(slow, SHARDS[2:])])
+@pytest.mark.parametrize("shard", SHARD_CASES)
 def test_back_ends_agree(shard):
     assert outcomes_of(
         shard, "agreement", partial(random_program, backends=tuple(backends.chosen()))
     )
 
 
-@pytest.mark.parametrize("shard", SHARDS)
+@pytest.mark.parametrize("shard", SHARD_CASES)
 def test_derivatives_match_finite_differences(shard):
     confirmed = [
         flag for outcome in outcomes_of(shard, "derivatives", random_program) for flag in outcome
@@ -52,6 +53,6 @@ def test_derivatives_match_finite_differences(shard):
     assert confirmed.count(False) <= 5 + len(confirmed) // 5
 
 
-@pytest.mark.parametrize("shard", SHARDS)
+@pytest.mark.parametrize("shard", SHARD_CASES)
 def test_control_flow_matches_its_written_out_form(shard):
     assert outcomes_of(shard, "unrolled", unrolled_program)

@@ -95,6 +95,7 @@ def test_a_broken_back_end_fails(monkeypatch, word, owner, name, fault):
     assert failures(NumPyTransformer, word)
 
 
+@pytest.mark.slow
 def test_the_example_installs_and_passes_through_its_entry_point(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(ROOT / "examples" / "script_backend", source)
