@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from ngraph.ir.affine import Index
 from ngraph.util.dtypes import Array, DType
+from ngraph.util.forks import cached_property
 from ngraph.util.source import Source, listed
 from ngraph.util.walk import postorder
 

@@ -5,7 +5,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from numbers import Real
 from typing import Annotated, Any, Self
 
@@ -25,6 +25,7 @@ from ngraph.tracing.selectors import checked_selector, selected
 from ngraph.tracing.values import as_traced, is_graph_op
 from ngraph.util import trees
 from ngraph.util.dtypes import INT64
+from ngraph.util.forks import cached_property
 
 
 class Optimizer(Stepper):

@@ -1,7 +1,7 @@
 """The storage of an optimizer that is called on variables."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeAlias
 
 import ngraph.core as ng
@@ -9,6 +9,7 @@ from ngraph.core import Axes, Op
 from ngraph.graph.rules import FILLED
 from ngraph.optim.leaves import Leaf, Slots
 from ngraph.util import trees
+from ngraph.util.forks import cached_property
 
 # New storage is kept only once these are called, so that an error before then changes nothing.
 Commits: TypeAlias = list[Callable[[], Any]]

@@ -84,7 +84,7 @@ class _Regions:
     def _is_sharded_scatter(self, stage: Stage) -> bool:
         """Whether it scatters many rows, which are too short to be cut for the threads."""
         store, target = stage.stores[0], self.target
-        if not store.is_indirect or not stage.rank or target.threads == 1:
+        if not store.is_indirect or stage.rank in (0, len(stage.extents)) or target.threads == 1:
             return False
         index, row = store.args[1], math.prod(stage.extents[: stage.rank])
         return (

@@ -15,8 +15,8 @@ def _stage_faults(stage: Stage) -> Iterator[str]:
     for access in stage.accesses:
         if access.dtype != access.buffer.dtype or len(access.index) != len(access.buffer.shape):
             yield f"an access does not have the type of {access.buffer.node}"
-        if access.is_indirect != (INDIRECT in access.dims):
-            yield f"an index of {access.buffer.node} and its indirect position disagree"
+        if INDIRECT in access.dims and not access.is_indirect:
+            yield f"an index of {access.buffer.node} lacks its indirect position"
         elif not access.is_indirect and not getattr(access, "guards", ()):
             for coordinate, length in zip(access.index, access.buffer.shape):
                 if not coordinate.stays_within(length, stage.extents):

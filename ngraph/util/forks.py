@@ -2,7 +2,11 @@
 
 import os
 import threading
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
+
+T = TypeVar("T")
 
 # A thread that holds one lock takes only those of a higher rank.
 STORAGE, NAMES, COMPILER = range(3)
@@ -33,3 +37,16 @@ def _release() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_acquire, after_in_parent=_release, after_in_child=_release)
+
+
+class cached_property(Generic[T]):
+    """Unlike that of Python 3.11, it holds no lock, which a fork could leave taken."""
+
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        self._function, self.__doc__ = function, function.__doc__
+
+    def __get__(self, owner: Any, _: object = None) -> T:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        value: T = vars(owner).setdefault(self._function.__name__, self._function(owner))
+        return value

@@ -123,3 +123,11 @@ def test_threads_share_a_scatter_by_rows_and_keep_its_order(threads):
     np.add.at(expected := np.zeros((50, 29), np.float32), ids, rows)
     assert max(kernel.shards for kernel in step.executable.schedule.kernels) == threads
     assert step(ids, rows).tobytes() == expected.tobytes()
+
+
+def test_a_scatter_of_one_row_is_not_shared():
+    x, index = ng.placeholder({"V": 5, "F": 9}), ng.placeholder((), np.int32)
+
+    result = stressed().computation(ng.put(x, "V", index, 1), x, index)(0, 3)
+
+    assert result.sum(axis=1).tolist() == [0, 0, 0, 9, 0]

@@ -18,6 +18,7 @@ from ngraph.transformers import Cell, cache
 from ngraph.transformers.memory import require_memory
 from ngraph.transformers.profile import KernelTime, Profile
 from ngraph.util.dtypes import Array
+from ngraph.util.forks import cached_property
 from ngraph_cpu import runtime
 from ngraph_cpu.allocation import address_of
 from ngraph_cpu.binding import Binding, Placements
@@ -57,7 +58,7 @@ class CPUExecutable:
         self._plan = Plan.from_bytes(cached_code(key, lambda: self._compiled().to_bytes()))
         self._require_memory(self._plan)
 
-    @functools.cached_property
+    @cached_property
     def schedule(self) -> Schedule:
         """The kernel IR."""
         from ngraph.schedule.pipeline import make_schedule

@@ -16,7 +16,7 @@ STANDARD_PASSES: tuple[Pass, ...] = (simplify, merge_equal_nodes, prune)
 
 
 def is_verifying() -> bool:
-    return bool(os.environ.get("NGRAPH_VERIFY"))
+    return os.environ.get("NGRAPH_VERIFY", "") not in ("", "0")
 
 
 def run_passes(program: Program, passes: Sequence[Pass]) -> Program:
