@@ -6,6 +6,7 @@ from ngraph import distributed, optim
 CHECKS = ("-m", "tests.distributed.on_ranks")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ranks", "name"), [(2, "cpu"), (3, "cpu"), (3, "numpy")])
 def test_ranks_match_one_process(mpiexec, monkeypatch, ranks, name):
     monkeypatch.setenv("NGRAPH_BACKEND", name)

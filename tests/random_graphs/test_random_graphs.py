@@ -3,10 +3,9 @@ import random
 from functools import partial
 from pathlib import Path
 
-import hypothesis
 import pytest
-from hypothesis import strategies
 
+from tests.marks import slow
 from tests.random_graphs import backends
 from tests.random_graphs.generate import random_program, unrolled_program
 from tests.random_graphs.program import shortened
@@ -15,6 +14,7 @@ GRAPHS = int(os.environ.get("NGRAPH_RANDOM_GRAPHS", "80"))
 SEED = int(os.environ.get("NGRAPH_RANDOM_SEED", "0"))
 # A shard stops at its first failure, so a long run has many.
 SHARDS = range(max(min(8, GRAPHS), GRAPHS // 200))
+SHARD_CASES = [*SHARDS[:2], *map(slow, SHARDS[2:])]
 KEPT = Path(__file__).parents[2] / "build" / "random_graphs"
 
 # A function is first run outside a trace, where a result may depend on a write that a trace drops.
@@ -23,45 +23,27 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*so the derivative is zero")
 
 def outcomes_of(shard, check, make):
     """Run this shard's share of the programs. The first that fails is shortened and reported."""
-    label = f"{check}_{SEED}_{shard}"
-    path = KEPT / f"{label}_{os.getpid()}.py"
-    outcomes, tried = [], []
-
-    # Hypothesis draws one seed a graph. Left to make each choice, it favours trivial graphs, and
-    # its shrinking takes thousands of compilations where dropping lines takes dozens.
-    @hypothesis.seed(label)
-    @hypothesis.settings(
-        max_examples=len(range(shard, GRAPHS, len(SHARDS))),
-        phases=[hypothesis.Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(strategies.binary(min_size=8, max_size=8))
-    def run(seed):
-        tried.clear()
-        tried.append(make(random.Random(label.encode() + seed)))
-        outcomes.append(tried[0].run(path))
-
-    try:
-        run()
-    except Exception as error:
-        if not tried:
-            raise
-        program, cause = shortened(tried[0], error, path)
-        report = f"{cause!r}\n\n{program.source}\nTo repeat it: PYTHONPATH=. python {path}"
-        raise AssertionError(report) from cause
+    path = KEPT / f"{check}_{SEED}_{shard}_{os.getpid()}.py"
+    outcomes = []
+    for graph in range(shard, GRAPHS, len(SHARDS)):
+        program = make(random.Random(f"{check}_{SEED}_{graph}"))
+        try:
+            outcomes.append(program.run(path))
+        except Exception as error:
+            program, cause = shortened(program, error, path)
+            report = f"{cause!r}\n\n{program.source}\nTo repeat it: PYTHONPATH=. python {path}"
+            raise AssertionError(report) from cause
     return outcomes
 
 
-@pytest.mark.parametrize("shard", SHARDS)
+@pytest.mark.parametrize("shard", SHARD_CASES)
 def test_back_ends_agree(shard):
     assert outcomes_of(
         shard, "agreement", partial(random_program, backends=tuple(backends.chosen()))
     )
 
 
-@pytest.mark.parametrize("shard", SHARDS)
+@pytest.mark.parametrize("shard", SHARD_CASES)
 def test_derivatives_match_finite_differences(shard):
     confirmed = [
         flag for outcome in outcomes_of(shard, "derivatives", random_program) for flag in outcome
@@ -71,6 +53,6 @@ def test_derivatives_match_finite_differences(shard):
     assert confirmed.count(False) <= 5 + len(confirmed) // 5
 
 
-@pytest.mark.parametrize("shard", SHARDS)
+@pytest.mark.parametrize("shard", SHARD_CASES)
 def test_control_flow_matches_its_written_out_form(shard):
     assert outcomes_of(shard, "unrolled", unrolled_program)
