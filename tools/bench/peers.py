@@ -13,21 +13,31 @@ TORCH_DEVICE = os.environ.get("BENCH_DEVICE", "cpu")
 
 def jax_step(loss: Callable[..., Any], weights: Sequence[Array], optimizer: Any) -> Step:
     """One jitted call with donated state, for `loss(weights, *batch)` and an Optax optimizer."""
+    return jax_step_with_statistics(
+        lambda weights, _, *batch: (loss(weights, *batch), []), weights, [], optimizer
+    )
+
+
+def jax_step_with_statistics(
+    loss: Callable[..., Any], weights: Sequence[Array], statistics: Sequence[Array], optimizer: Any
+) -> Step:
+    """Likewise for `loss(weights, statistics, *batch)`, which also gives the new statistics."""
     import jax
     import optax
 
     jax.config.update("jax_cpu_enable_async_dispatch", False)
 
     def update(state: Any, *batch: Any) -> Any:
-        parameters, slots = state
-        value, gradients = jax.value_and_grad(loss)(parameters, *batch)
+        parameters, running, slots = state
+        differentiated = jax.value_and_grad(loss, has_aux=True)
+        (value, running), gradients = differentiated(parameters, running, *batch)
         changes, slots = optimizer.update(gradients, slots, parameters)
-        return (optax.apply_updates(parameters, changes), slots), value
+        return (optax.apply_updates(parameters, changes), running, slots), value
 
     jitted = jax.jit(update, donate_argnums=0)
     initial = [jax.numpy.array(w) for w in weights]
     # Jitted, the slots take one compilation instead of one for each shape.
-    state = (initial, jax.jit(optimizer.init)(initial))
+    state = (initial, [jax.numpy.array(x) for x in statistics], jax.jit(optimizer.init)(initial))
 
     def step(*batch: Array) -> float:
         nonlocal state
@@ -37,10 +47,16 @@ def jax_step(loss: Callable[..., Any], weights: Sequence[Array], optimizer: Any)
     return step
 
 
+def torch_tensor(array: Array) -> Any:
+    import torch
+
+    return torch.from_numpy(array).to(TORCH_DEVICE)
+
+
 def torch_parameters(weights: Sequence[Array]) -> list[Any]:
     import torch
 
-    return [torch.nn.Parameter(torch.from_numpy(w.copy()).to(TORCH_DEVICE)) for w in weights]
+    return [torch.nn.Parameter(torch_tensor(w.copy())) for w in weights]
 
 
 def torch_on_ranks(loss: Callable[..., Any], parameters: Sequence[Any]) -> Any:
@@ -51,19 +67,24 @@ def torch_on_ranks(loss: Callable[..., Any], parameters: Sequence[Any]) -> Any:
     return torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
 
 
+def torch_forward(function: Callable[..., Any], compiled: bool, fullgraph: bool) -> Any:
+    import torch
+
+    # Everybody multiplies in full float32.
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
+    if not compiled:
+        return function
+    mode = None if TORCH_DEVICE == "cpu" else "reduce-overhead"
+    return torch.compile(function, fullgraph=fullgraph, dynamic=False, mode=mode)
+
+
 def torch_step(
     loss: Callable[..., Any], optimizer: Any, compiled: bool, fullgraph: bool = True
 ) -> Step:
     import torch
 
-    on_gpu = TORCH_DEVICE != "cpu"
-    # Everybody multiplies in full float32.
-    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
-    mode = "reduce-overhead" if on_gpu else None
-    forward = (
-        torch.compile(loss, fullgraph=fullgraph, dynamic=False, mode=mode) if compiled else loss
-    )
-    given = (lambda x: torch.from_numpy(x).to(TORCH_DEVICE)) if on_gpu else torch.from_numpy
+    forward = torch_forward(loss, compiled, fullgraph)
+    given = torch.from_numpy if TORCH_DEVICE == "cpu" else torch_tensor
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
 
     def step(*batch: Array) -> float:

@@ -1,0 +1,145 @@
+"""Real networks, each written once for every library, and trained with Adam in float32."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from tools.bench.namespaces import Model
+from tools.bench.networks import convolutional, perceptron, transformer
+from tools.bench.workloads import Array, Step
+
+Sizes: TypeAlias = Literal["usual", "odd", "tiny"]
+
+
+@dataclass(frozen=True)
+class Network:
+    """A workload. Its sizes are keywords for `build`."""
+
+    build: Callable[..., Model]
+    usual: Mapping[str, Any]
+    odd: Mapping[str, Any]
+    tiny: Mapping[str, Any]
+
+    def model(self, sizes: Sizes, **changes: Any) -> Model:
+        return self.build(**{**getattr(self, sizes), **changes})
+
+    def problem(self, odd: bool, scale: int = 1) -> Model:
+        sizes: Sizes = "odd" if odd else "usual"
+        return self.model(sizes, batch=scale * getattr(self, sizes)["batch"])
+
+    def with_ngraph(self, model: Model) -> Step:
+        from tools.bench.namespaces import ngraph_ops
+
+        return ngraph_ops.training_step(model)
+
+    def with_torch(self, model: Model, compiled: bool) -> Step:
+        from tools.bench.namespaces import torch_ops
+
+        return torch_ops.training_step(model, compiled)
+
+    def with_jax(self, model: Model) -> Step:
+        from tools.bench.namespaces import jax_ops
+
+        return jax_ops.training_step(model)
+
+
+def _network(build: Callable[..., Model], **sizes: tuple[Any, Any, Any]) -> Network:
+    """Each keyword has its usual, its odd and its tiny value."""
+    return Network(build, *(dict(zip(sizes, values)) for values in zip(*sizes.values())))
+
+
+NETWORKS = {
+    "resnet": _network(
+        convolutional.resnet,
+        batch=(32, 27, 4),
+        side=(32, 30, 8),
+        widths=((32, 64, 128), (29, 61, 123), (4, 6)),
+        blocks=(2, 2, 1),
+        classes=(10, 13, 3),
+    ),
+    "resnet18": _network(
+        convolutional.resnet18,
+        batch=(8, 7, 4),
+        side=(224, 203, 18),
+        widths=((64, 128, 256, 512), (61, 123, 251, 509), (4, 6)),
+        blocks=(2, 2, 1),
+        classes=(1000, 997, 5),
+    ),
+    "mobilenet": _network(
+        convolutional.mobilenet,
+        batch=(32, 27, 4),
+        side=(64, 70, 12),
+        widths=((16, 24, 32, 64), (15, 23, 35, 61), (2, 3)),
+        classes=(100, 101, 3),
+    ),
+    "unet": _network(
+        convolutional.unet,
+        batch=(8, 7, 2),
+        side=(64, 60, 8),
+        widths=((32, 64, 128), (29, 61, 123), (3, 5)),
+    ),
+    "gpt": _network(
+        transformer.gpt,
+        batch=(8, 7, 2),
+        tokens=(128, 123, 6),
+        layers=(4, 4, 2),
+        width=(256, 255, 8),
+        heads=(4, 5, 2),
+        words=(4096, 4099, 19),
+    ),
+    "distilgpt2": _network(
+        transformer.gpt,
+        batch=(2, 3, 1),
+        tokens=(64, 45, 5),
+        layers=(6, 6, 1),
+        width=(768, 759, 12),
+        heads=(12, 11, 3),
+        words=(50_257, 50_021, 101),
+    ),
+    "long_context": _network(
+        transformer.gpt,
+        batch=(1, 1, 1),
+        tokens=(2048, 2501, 37),
+        layers=(2, 2, 1),
+        width=(128, 111, 8),
+        heads=(4, 3, 2),
+        words=(256, 251, 7),
+    ),
+    "vit": _network(
+        transformer.vit,
+        batch=(16, 19, 3),
+        side=(32, 35, 4),
+        patch=(4, 5, 2),
+        layers=(4, 4, 1),
+        width=(192, 185, 8),
+        heads=(3, 5, 2),
+        classes=(10, 13, 3),
+    ),
+    "sine": _network(
+        perceptron.sine, batch=(8192, 8009, 16), layers=(4, 4, 2), width=(256, 251, 8)
+    ),
+    "graph": _network(
+        perceptron.graph,
+        batch=(1, 1, 2),
+        nodes=(10_000, 9973, 7),
+        edges=(100_000, 100_003, 20),
+        layers=(3, 3, 2),
+        width=(64, 61, 6),
+        classes=(16, 13, 3),
+    ),
+    "experts": _network(
+        perceptron.experts,
+        batch=(1024, 1021, 9),
+        experts=(16, 16, 4),
+        width=(256, 251, 6),
+        hidden=(512, 509, 10),
+    ),
+}
+
+
+def jitted_step(name: str, sizes: Sizes = "usual", **changes: Any) -> tuple[Any, tuple[Array, ...]]:
+    """ngraph's jitted training step for a network, and a batch. `changes` replace single sizes."""
+    from tools.bench.namespaces import ngraph_ops
+
+    model = NETWORKS[name].model(sizes, **changes)
+    return ngraph_ops.jitted_step(model), model.batches[0]
