@@ -165,7 +165,9 @@ def summary_of(figures: dict[str, Any]) -> str:
         return str(figures["summary"])
     [entries] = figures["results"].values()
     return ", ".join(
-        f"{x['name']} {x['ratio']:.2f}" if x["ratio"] else f"{x['name']} {x['status']}"
+        f"{x['name']} {x['times_as_fast']:.2f}x"
+        if x["times_as_fast"]
+        else f"{x['name']} {x['status']}"
         for x in entries
     )
 

@@ -8,7 +8,7 @@ import pytest
 
 from tools.bench import report, workloads
 from tools.bench.cli import main
-from tools.bench.contest import Entry, Settings, dissenters, hold, set_ratios
+from tools.bench.contest import Entry, Settings, dissenters, hold, set_speeds
 from tools.bench.contestants import environment
 from tools.bench.process import ROOT
 
@@ -30,7 +30,7 @@ def test_the_command_trains_logistic_regression():
         error = (1 / (1 + np.exp(-z)) - t) / len(t)
         w, b = w - 0.1 * error @ x, b - 0.1 * error.sum()
     np.testing.assert_allclose(entry["losses"], expected, rtol=1e-5)
-    assert (entry["status"], entry["ratio"], len(entry["round_medians"])) == ("ok", None, 2)
+    assert (entry["status"], entry["times_as_fast"], len(entry["round_medians"])) == ("ok", None, 2)
 
 
 @pytest.mark.parametrize("odd", [False, True])
@@ -96,13 +96,35 @@ def test_losses_need_a_majority(last_losses, expected):
     assert dissenters({name: [2, x] for name, x in zip("abc", last_losses)}) == list(expected)
 
 
-def test_ratios_are_to_the_fastest_peer_that_finished():
+def test_speeds_are_over_that_of_the_fastest_peer_that_finished():
     entries = [Entry(n, step_seconds=s) for n, s in {"ngraph": 1, "jax": 4, "torch": 2}.items()]
     entries.append(Entry("pytensor", "disagrees", step_seconds=0.5))
 
-    set_ratios(entries)
+    set_speeds(entries)
 
-    assert [entry.ratio for entry in entries] == [0.5, 2, 1, None]
+    assert [entry.times_as_fast for entry in entries] == [2, 0.5, 1, None]
+
+
+def test_the_summary_gives_the_geometric_mean_and_the_worst_case():
+    def contest(ours, torch, jax):
+        entries = [
+            Entry("ngraph", step_seconds=ours, peak_bytes=300),
+            Entry("torch", step_seconds=torch, peak_bytes=400),
+            Entry("jax", "ok" if jax else "failed", step_seconds=jax, peak_bytes=100),
+        ]
+        set_speeds(entries)
+        return entries
+
+    results = {"a": contest(1, 9, 8), "b": contest(2, 1, None), "c": [Entry("ngraph", "disagrees")]}
+
+    assert [" ".join(line.split()) for line in report.summary(results).splitlines()[1:]] == [
+        "a 8.00 jax 0.75",
+        "b 0.50 torch 0.75",
+        "c disagrees - -",
+        "geometric mean of 2: 2.00 times as fast",
+        "worst case, b: 0.50 times as fast",
+        "left out of b: jax (failed)",
+    ]
 
 
 def test_openblas_is_left_to_choose_its_kernels(tmp_path, monkeypatch):
@@ -111,7 +133,9 @@ def test_openblas_is_left_to_choose_its_kernels(tmp_path, monkeypatch):
     assert "OPENBLAS_CORETYPE" not in environment("torch", "cpu", tmp_path)
 
 
-@pytest.mark.parametrize("arguments", [["lgoreg"], ["--contestants", "jax,lgoreg"]])
+@pytest.mark.parametrize(
+    "arguments", [["lgoreg"], ["--contestants", "jax,lgoreg"], ["--profile", "lgoreg"]]
+)
 def test_an_unknown_name_is_refused(arguments, capsys):
     with pytest.raises(SystemExit):
         main(arguments)

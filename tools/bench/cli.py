@@ -8,23 +8,32 @@ import os
 import platform
 from collections.abc import Sequence
 
-from tools.bench import distributed, report, workloads
+from tools.bench import catalog, distributed, report, workloads
 from tools.bench.contest import Settings, hold
 from tools.bench.contestants import CONTESTANTS, OURS
+from tools.bench.networks import NETWORKS, Sizes, jitted_step
+from tools.bench.operations import OPERATIONS
 from tools.bench.process import ROOT
 
 DESCRIPTION = """\
-Times a training step in ngraph and its peers. "ratio" is the median step over that of the fastest
-peer. "cold" and "warm" run from building the model to its first loss, with an empty and a filled
-cache. "peak" is the growth of the resident memory after the imports and one trivial compilation.
+Times a training step in ngraph and its peers. "times as fast" is the fastest peer's median step
+over the contestant's own, so higher is better. "cold" and "warm" run from building the model to
+its first loss, with an empty and a filled cache. "peak" is the growth of the resident memory after
+the imports and one trivial compilation; the summary divides ours by eager PyTorch's.
 The exit status is 1 if ngraph failed or any losses disagree."""
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python tools/bench", description=DESCRIPTION)
-    known, usual = workloads.names(), Settings()
+    known, usual = catalog.names(), Settings()
     add = parser.add_argument
-    add("workloads", nargs="*", default=known, help=f"any of {', '.join(known)}; by default all")
+    add(
+        "workloads",
+        nargs="*",
+        help=f"any of {', '.join(known)}; by default all but the networks and single operations",
+    )
+    add("--networks", action="store_true", help=f"run the real networks: {', '.join(NETWORKS)}")
+    add("--operations", action="store_true", help=f"run single operations: {', '.join(OPERATIONS)}")
     add(
         "--contestants",
         type=lambda text: list(dict.fromkeys(text.split(","))),
@@ -37,20 +46,46 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--steps-only", action="store_true", help="do not time the first result")
     add("--rounds", type=int, default=usual.rounds, help="turns for each contestant (%(default)s)")
     add("--seconds", type=float, default=usual.round_seconds, help="the longest turn (%(default)s)")
+    add("--profile", metavar="NETWORK", help="instead, show where ngraph's step spends its time")
     add("--scaling", action="store_true", help="instead, show how ngraph's own costs grow")
     add("--distributed", action="store_true", help="instead, time convnet on one and two ranks")
     add("--json", action="store_true", help="print one JSON object instead of tables")
     options = parser.parse_args(arguments)
-    for given, choices in ((options.workloads, known), (options.contestants, CONTESTANTS)):
+    chosen = [
+        *options.workloads,
+        *list(NETWORKS) * options.networks,
+        *list(OPERATIONS) * options.operations,
+    ]
+    options.workloads = list(dict.fromkeys(chosen)) or workloads.names()
+    profiled = [] if options.profile is None else [options.profile]
+    for given, choices in (
+        (options.workloads, known),
+        (options.contestants, CONTESTANTS),
+        (profiled, NETWORKS),
+    ):
         if unknown := [name for name in given if name not in choices]:
             parser.error(f"there is no {unknown[0]!r}; choose from {', '.join(choices)}")
     if min(options.rounds, options.batch_scale) < 1 or not 0 < options.seconds < float("inf"):
         parser.error("--rounds, --seconds and --batch-scale must be above 0")
+    if profiled and options.json:
+        parser.error("--profile prints tables, so it cannot go with --json")
     return options
+
+
+def _print_profile(options: argparse.Namespace) -> None:
+    os.environ["NGRAPH_BACKEND"] = options.backend
+    sizes: Sizes = "odd" if options.odd else "usual"
+    examples = options.batch_scale * getattr(NETWORKS[options.profile], sizes)["batch"]
+    step, batch = jitted_step(options.profile, sizes, batch=examples)
+    profile = step.profile(*batch)
+    print(profile, profile.by_kind(), sep="\n\n")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(arguments)
+    if options.profile:
+        _print_profile(options)
+        return 0
     if options.scaling:
         os.environ |= {"NGRAPH_BACKEND": options.backend, "NGRAPH_CACHE_DIR": ""}
         from tools.bench import scaling  # the contests keep ngraph out of this process
@@ -80,7 +115,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     results, sound = {}, True
     for workload in options.workloads:
         entries = hold(workload, options.contestants, settings)
-        results[workload] = [dataclasses.asdict(entry) for entry in entries]
+        results[workload] = entries
         sound &= not any(
             e.status == "disagrees" or (e.name in OURS and e.status == "failed") for e in entries
         )
@@ -88,6 +123,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             title = f"{workload}{', odd sizes' * settings.odd} (ngraph on {settings.backend})"
             print(report.table(title, entries), end="\n\n", flush=True)
     if options.json:
-        whole = {"machine": machine, "settings": dataclasses.asdict(settings), "results": results}
-        print(json.dumps(whole))
+        whole = {"machine": machine, "settings": settings, "results": results}
+        print(json.dumps(whole, default=dataclasses.asdict))
+    elif "ngraph" in options.contestants:
+        print(report.summary(results))
     return 0 if sound else 1

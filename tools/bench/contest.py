@@ -12,10 +12,11 @@ import numpy as np
 
 from tools.bench.contestants import OURS, environment
 from tools.bench.process import Dropout, Worker
-from tools.bench.workloads import BATCHES
 
 # Each batch is met again, so that a wrong update shows in the loss.
-CHECKED_STEPS = 2 * BATCHES
+CHECKED_EPOCHS = 2
+# A median of fewer steps would count a round's first one, which finds the threads asleep.
+LEAST_STEPS = 3
 LOSS_TOLERANCE = 1e-3
 
 
@@ -40,8 +41,8 @@ class Entry:
     reason: str = ""
     version: str | None = None
     step_seconds: float | None = None
-    # The step over that of the fastest peer.
-    ratio: float | None = None
+    # The fastest peer's step over this one.
+    times_as_fast: float | None = None
     cold_seconds: float | None = None
     warm_seconds: float | None = None
     peak_bytes: int | None = None
@@ -62,12 +63,12 @@ def dissenters(losses: Mapping[str, Sequence[float]]) -> list[str]:
     ]
 
 
-def set_ratios(entries: Sequence[Entry]) -> None:
+def set_speeds(entries: Sequence[Entry]) -> None:
     steps = {e.name: e.step_seconds for e in entries if e.status == "ok" and e.step_seconds}
     peers = [seconds for name, seconds in steps.items() if name not in OURS]
     for entry in entries:
         if peers and entry.name in steps:
-            entry.ratio = steps[entry.name] / min(peers)
+            entry.times_as_fast = min(peers) / steps[entry.name]
 
 
 @contextmanager
@@ -79,8 +80,11 @@ def _turn(entry: Entry, settings: Settings) -> Iterator[None]:
         entry.status, entry.reason = dropout.status, str(dropout)
 
 
-def _start(entry: Entry, workload: str, settings: Settings, stack: ExitStack) -> Worker:
-    """Start with an empty cache, with the cache that this left, and then to be timed."""
+def _start(entry: Entry, workload: str, settings: Settings, stack: ExitStack) -> tuple[Worker, int]:
+    """Start with an empty cache, with the cache that this left, and then to be timed.
+
+    Gives that last process, and the number of its batches.
+    """
     cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ngraph-bench-")))
     variables = environment(entry.name, settings.backend, cache)
     seconds, task = [], (workload, entry.name, settings.odd, settings.batch_scale)
@@ -94,7 +98,7 @@ def _start(entry: Entry, workload: str, settings: Settings, stack: ExitStack) ->
     first = stack.enter_context(closing(timed)).answer()
     entry.version = first["version"]
     entry.losses = [first["loss"]]
-    return timed
+    return timed, first["batches"]
 
 
 def _time(running: Sequence[tuple[Entry, Worker]], steps: int, settings: Settings) -> None:
@@ -121,8 +125,8 @@ def hold(workload: str, names: Sequence[str], settings: Settings) -> list[Entry]
     with ExitStack() as stack:
         for entry in entries:
             with _turn(entry, settings):
-                worker = _start(entry, workload, settings, stack)
-                answer = worker.run(CHECKED_STEPS)
+                worker, batches = _start(entry, workload, settings, stack)
+                answer = worker.run(CHECKED_EPOCHS * batches)
                 entry.losses += answer["losses"]
                 slowest = max(slowest, statistics.median(answer["seconds"]))
                 running.append((entry, worker))
@@ -133,6 +137,7 @@ def hold(workload: str, names: Sequence[str], settings: Settings) -> list[Entry]
                 entry.reason = f"losses {np.round(entry.losses, 5).tolist()}"
         if running:
             # All make as many steps, so that each round finds their models in the same state.
-            _time(running, max(BATCHES, round(settings.round_seconds / slowest)), settings)
-    set_ratios(entries)
+            steps = max(LEAST_STEPS, batches, round(settings.round_seconds / slowest))
+            _time(running, steps, settings)
+    set_speeds(entries)
     return entries

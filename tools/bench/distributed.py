@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tools.bench.contest import CHECKED_STEPS, LOSS_TOLERANCE, Settings
+from tools.bench.contest import CHECKED_EPOCHS, LOSS_TOLERANCE, Settings
 from tools.bench.contestants import environment
 from tools.bench.process import ROOT
 from tools.bench.workloads import convnet
@@ -44,7 +44,7 @@ def _time_a_rank(library: str, scale: int, seconds: float, folder: str) -> None:
         runs = [(clock(), step(*x), clock()) for x in itertools.islice(batches, count)]
         return [(end - start, loss) for start, loss, end in runs]
 
-    first, losses = zip(*timed(CHECKED_STEPS))
+    first, losses = zip(*timed(CHECKED_EPOCHS * len(own)))
     mean_losses = world.allreduce(np.array(losses)) / size
     count = world.bcast(max(round(seconds / statistics.median(first)), 1))
     found = {"seconds": [x for x, _ in timed(count)], "losses": mean_losses.tolist()}
@@ -81,9 +81,9 @@ def measure(libraries: list[str], settings: Settings) -> dict[str, float]:
 
 
 def table(steps: dict[str, float]) -> str:
-    lines = [f"{'ranks':12}{'step ms':>9}{'speed-up':>10}"]
+    lines = [f"{'ranks':12}{'step ms':>9}{'times as fast':>15}"]
     for name, seconds in steps.items():
-        lines.append(f"{name:12}{seconds * 1e3:9.2f}{steps[name[:-1] + '1'] / seconds:10.2f}")
+        lines.append(f"{name:12}{seconds * 1e3:9.2f}{steps[name[:-1] + '1'] / seconds:15.2f}")
     return "\n".join(lines)
 
 

@@ -1,12 +1,14 @@
-"""How ngraph's own costs grow. Each check is a ratio of two measurements in one process."""
+"""How ngraph's own costs grow. Each check is a ratio of two measurements."""
 
 import itertools
+import multiprocessing
 import statistics
 import subprocess
 import sys
 import time
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +16,11 @@ import numpy as np
 import ngraph as ng
 from ngraph.optim import Adam
 from tools.bench import workloads
-from tools.bench.worker import memory_bytes
+from tools.bench.worker import memory_bytes, reset_peak_memory
 from tools.bench.workloads import embedding, lazy_adam
 
 NETWORKS = ("mlp", "convnet", "lstm", "attention")
+ATTENTION_TOKENS = (2048, 4096, 8192, 16_384)
 
 
 class Growth(NamedTuple):
@@ -115,6 +118,33 @@ def _memory_over(name: str, steps: int) -> Growth:
     return Growth(f"memory after {steps:,} steps of {name}, over before", sizes[1], sizes[0], "MB")
 
 
+def _attention_peak(tokens: int) -> float:
+    """The gigabytes that causal attention and its gradients add, with one head of 64 features."""
+
+    def loss(q: ng.Op, k: ng.Op, v: ng.Op) -> ng.Op:
+        position = ng.arange(q.shape[0])
+        return ng.square(ng.attention(q, k, v, mask=position[:, None] >= position)).mean()
+
+    gradients = ng.jit(ng.grad(loss, argnums=(0, 1, 2)))
+    operands = workloads.normal(np.random.default_rng(0), 3, tokens, 64)
+    # This loads the compiler, whose own memory is not attention's.
+    gradients(*operands[:, :16])
+    before = reset_peak_memory()
+    gradients(*operands)
+    return (memory_bytes("VmHWM") - before) / 1e9
+
+
+def attention_memory(lengths: Sequence[int]) -> list[Growth]:
+    """Each length runs in a new process, as a heap that has been larger would hide its peak."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        base, *peaks = pool.map(_attention_peak, lengths)
+    title = "peak memory of causal attention and its gradients: {:,} tokens over {:,}"
+    return [
+        Growth(title.format(n, lengths[0]), peak, base, "MB") for n, peak in zip(lengths[1:], peaks)
+    ]
+
+
 def _idle() -> Growth:
     start = time.process_time()
     time.sleep(1)
@@ -129,6 +159,7 @@ def measure() -> list[Growth]:
         # These come first, as a heap that has been larger could hide a leak.
         _memory_over("logreg", 100_000),
         *(_memory_over(name, 1000) for name in (*NETWORKS, "embedding")),
+        *attention_memory(ATTENTION_TOKENS),
         _compared(
             "compiling a scan and its gradient: 10,000 steps over 10",
             lambda: _recurrence(10_000),

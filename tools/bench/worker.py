@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from tools.bench import workloads
+from tools.bench import catalog, workloads
 from tools.bench.contestants import CONTESTANTS, OURS, Contestant
 
 
@@ -25,6 +25,13 @@ def memory_bytes(field: str) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
+def reset_peak_memory() -> int:
+    """Returns the resident memory, from which the peak now grows."""
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+    return memory_bytes("VmRSS")
+
+
 def _memory_after_a_trivial_step(contestant: Contestant) -> int:
     trivial = workloads.load("logreg")
     build = getattr(trivial, f"with_{contestant.library}", trivial.with_ngraph)
@@ -32,10 +39,7 @@ def _memory_after_a_trivial_step(contestant: Contestant) -> int:
     # ONNX Runtime trains nothing, and has no compiler to warm up.
     if contestant.library != "onnxruntime":
         build(problem, **contestant.options)(*problem.batches[0])
-    with contextlib.suppress(OSError):
-        # This resets the peak.
-        Path("/proc/self/clear_refs").write_text("5")
-    return memory_bytes("VmRSS")
+    return reset_peak_memory()
 
 
 def serve(workload_name: str, name: str, odd: bool, scale: int, is_timed: bool) -> None:
@@ -46,7 +50,7 @@ def serve(workload_name: str, name: str, odd: bool, scale: int, is_timed: bool) 
     def answer(**fields: Any) -> None:
         print(json.dumps(fields), file=answers, flush=True)
 
-    contestant, workload = CONTESTANTS[name], workloads.load(workload_name)
+    contestant, workload = CONTESTANTS[name], catalog.load(workload_name)
     build = getattr(workload, f"with_{contestant.library}", None)
     if build is None:
         return answer(unwritten=f"{workload_name} is not written for {contestant.library}")
@@ -66,7 +70,8 @@ def serve(workload_name: str, name: str, odd: bool, scale: int, is_timed: bool) 
     start = clock()
     step = build(problem, **contestant.options)
     loss = step(*next(batches))
-    answer(seconds=clock() - start, loss=loss, version=str(modules[0].__version__))
+    version = str(modules[0].__version__)
+    answer(seconds=clock() - start, loss=loss, version=version, batches=len(problem.batches))
     for line in sys.stdin:
         seconds, losses = [], []
         for batch in itertools.islice(batches, int(line)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from tools.bench.namespaces import Model
 from tools.bench.networks import convolutional, perceptron, transformer
@@ -19,6 +19,11 @@ class Network:
     usual: Mapping[str, Any]
     odd: Mapping[str, Any]
     tiny: Mapping[str, Any]
+
+    @classmethod
+    def sized(cls, build: Callable[..., Model], **sizes: tuple[Any, Any, Any]) -> Self:
+        """Each keyword has its usual, its odd and its tiny value."""
+        return cls(build, *(dict(zip(sizes, values)) for values in zip(*sizes.values())))
 
     def model(self, sizes: Sizes, **changes: Any) -> Model:
         return self.build(**{**getattr(self, sizes), **changes})
@@ -43,13 +48,8 @@ class Network:
         return jax_ops.training_step(model)
 
 
-def _network(build: Callable[..., Model], **sizes: tuple[Any, Any, Any]) -> Network:
-    """Each keyword has its usual, its odd and its tiny value."""
-    return Network(build, *(dict(zip(sizes, values)) for values in zip(*sizes.values())))
-
-
 NETWORKS = {
-    "resnet": _network(
+    "resnet": Network.sized(
         convolutional.resnet,
         batch=(32, 27, 4),
         side=(32, 30, 8),
@@ -57,7 +57,7 @@ NETWORKS = {
         blocks=(2, 2, 1),
         classes=(10, 13, 3),
     ),
-    "resnet18": _network(
+    "resnet18": Network.sized(
         convolutional.resnet18,
         batch=(8, 7, 4),
         side=(224, 203, 18),
@@ -65,20 +65,20 @@ NETWORKS = {
         blocks=(2, 2, 1),
         classes=(1000, 997, 5),
     ),
-    "mobilenet": _network(
+    "mobilenet": Network.sized(
         convolutional.mobilenet,
         batch=(32, 27, 4),
         side=(64, 70, 12),
         widths=((16, 24, 32, 64), (15, 23, 35, 61), (2, 3)),
         classes=(100, 101, 3),
     ),
-    "unet": _network(
+    "unet": Network.sized(
         convolutional.unet,
         batch=(8, 7, 2),
         side=(64, 60, 8),
         widths=((32, 64, 128), (29, 61, 123), (3, 5)),
     ),
-    "gpt": _network(
+    "gpt": Network.sized(
         transformer.gpt,
         batch=(8, 7, 2),
         tokens=(128, 123, 6),
@@ -87,7 +87,7 @@ NETWORKS = {
         heads=(4, 5, 2),
         words=(4096, 4099, 19),
     ),
-    "distilgpt2": _network(
+    "distilgpt2": Network.sized(
         transformer.gpt,
         batch=(2, 3, 1),
         tokens=(64, 45, 5),
@@ -96,7 +96,7 @@ NETWORKS = {
         heads=(12, 11, 3),
         words=(50_257, 50_021, 101),
     ),
-    "long_context": _network(
+    "long_context": Network.sized(
         transformer.gpt,
         batch=(1, 1, 1),
         tokens=(2048, 2501, 37),
@@ -105,7 +105,7 @@ NETWORKS = {
         heads=(4, 3, 2),
         words=(256, 251, 7),
     ),
-    "vit": _network(
+    "vit": Network.sized(
         transformer.vit,
         batch=(16, 19, 3),
         side=(32, 35, 4),
@@ -115,10 +115,10 @@ NETWORKS = {
         heads=(3, 5, 2),
         classes=(10, 13, 3),
     ),
-    "sine": _network(
+    "sine": Network.sized(
         perceptron.sine, batch=(8192, 8009, 16), layers=(4, 4, 2), width=(256, 251, 8)
     ),
-    "graph": _network(
+    "graph": Network.sized(
         perceptron.graph,
         batch=(1, 1, 2),
         nodes=(10_000, 9973, 7),
@@ -127,7 +127,7 @@ NETWORKS = {
         width=(64, 61, 6),
         classes=(16, 13, 3),
     ),
-    "experts": _network(
+    "experts": Network.sized(
         perceptron.experts,
         batch=(1024, 1021, 9),
         experts=(16, 16, 4),
