@@ -96,7 +96,7 @@ class _Group:
             return self._sink(node, *inputs)
         if node in self.sinks:
             dims = [dim for dim in range(len(shape)) if dim != self._key]
-            return build.broadcast(build.cast(inputs[0], node.dtype), shape, dims)
+            return build.cast(build.broadcast(inputs[0], shape, dims), node.dtype)
         if is_plain_view(node):
             return inputs[0]
         if self._is_computed(node, index):

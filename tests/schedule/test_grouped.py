@@ -10,7 +10,7 @@ from tests.variants import stressed
 
 FORMS = {
     "einsum": lambda x, w: ng.einsum("td,tkdh->tkh", x, w),
-    "summed": lambda x, w: ng.einsum("td,tkdh->th", x, w),
+    "summed": lambda x, w: ng.einsum("td,tk,tkdh->th", x, x[:, :2], w),
     "matmul": lambda x, w: (x[:, None, None, :] @ w)[:, :, 0],
     "transposed": lambda x, w: ng.einsum("tkhd,td->hkt", w.swapaxes(2, 3), x),
 }
