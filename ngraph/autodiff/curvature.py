@@ -15,7 +15,7 @@ from ngraph.autodiff.derivatives import (
     zero_derivative,
 )
 from ngraph.graph.axes import Axes, Axis
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op, ancestors
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.rules import filled
@@ -109,7 +109,7 @@ class _Metric:
 
     def __init__(self, y: Op, kind: str, axis: int | Axis | str, tiny: float) -> None:
         if kind not in self.KINDS:
-            raise ValueError(explain(f"there is no kind {kind!r}", [], f"give one of {self.KINDS}"))
+            raise value_error(f"there is no kind {kind!r}", [], f"give one of {self.KINDS}")
         y, self._kind = widened(y), kind
         if kind == "energy":
             self._along = y.axes

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ngraph.graph.context import building, overriding
-from ngraph.graph.errors import agreed, axes_error, explain
+from ngraph.graph.errors import agreed, axes_error, explain, value_error
 from ngraph.graph.op import NONE, Kind, Op, ancestors
 from ngraph.graph.rules import filled
 from ngraph.graph.storage import CONSTANT, STORAGE, constant, is_number, operand
@@ -211,7 +211,7 @@ def _backward_from(y: Op, cotangent: Any, x: Op) -> Backward:
 
 def require_tensor(x: Any) -> None:
     if not isinstance(x, Op) or not x.has_value:
-        raise ValueError(explain(f"cannot differentiate by {x!r}", [], "give a tensor op"))
+        raise value_error(f"cannot differentiate by {x!r}", [], "give a tensor op")
 
 
 def as_independent(x: Op, reached: Callable[[Op], bool]) -> Op:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ngraph.graph.bodies import Body
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
 from ngraph.util.walk import postorder
 
@@ -22,7 +22,7 @@ def _ops_in(given: Any) -> list[Op]:
         return []
     if isinstance(given, str | bytes) or hasattr(given, "ndim") or not isinstance(given, Iterable):
         problem = f"a graph is made of ops, not of a {type(given).__name__}"
-        raise ValueError(explain(problem, [], "give an op, a computation, or a list of them"))
+        raise value_error(problem, [], "give an op, a computation, or a list of them")
     parts = given.values() if isinstance(given, Mapping) else given
     return [op for part in parts for op in _ops_in(part)]
 

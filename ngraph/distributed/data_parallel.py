@@ -11,7 +11,7 @@ from ngraph.core import Op
 from ngraph.distributed.collectives import allreduce, broadcast, joined_rows
 from ngraph.distributed.shares import share_of_cost, share_of_gradients
 from ngraph.distributed.world import world
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import ancestors
 from ngraph.graph.positions import InternalAxis
 from ngraph.ops.elementwise.base import chain
@@ -121,7 +121,7 @@ class DataParallel(Wrapper):
         for member in self.inner._nested():
             if isinstance(member, NaturalGradient | DataParallel):
                 problem = f"DataParallel cannot hold a {type(member).__name__}"
-                raise ValueError(explain(problem, [], "wrap a first-order optimizer, once"))
+                raise value_error(problem, [], "wrap a first-order optimizer, once")
         world()
 
     @property

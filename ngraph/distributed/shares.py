@@ -11,7 +11,7 @@ from ngraph.core import Axes, Op
 from ngraph.distributed.collectives import SUM_OF_COTANGENTS, allgather, allreduce
 from ngraph.distributed.world import world
 from ngraph.graph.bodies import PARAMETER
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import NONE, Kind, ancestors
 from ngraph.graph.storage import AssignableTensorOp
 from ngraph.ir import Node, build
@@ -48,7 +48,7 @@ def _by_the_length_that_differs(inputs: Sequence[Op]) -> Op:
         if found.shape[1] > 1 or not (differs & is_first).any():
             listed = " and ".join(map(str, found.T.tolist()))
             problem = f"DataParallel cannot tell the counts of examples from the lengths {listed}"
-            raise ValueError(explain(problem, [], "name the batch axis 'N', or give `examples`"))
+            raise value_error(problem, [], "name the batch axis 'N', or give `examples`")
         return float(found[world().rank, 0] / found.sum())
 
     own = [count(Axes([axis]), FLOAT64) for axis in axes]
@@ -62,7 +62,7 @@ def _require_even(counts: Array) -> float:
             f"by their shares of the batch, {counts.round(4).tolist()}"
         )
         fix = "use opt(cost); or multiply each loss by its share and the ranks, and give examples=1"
-        raise ValueError(explain(problem, [], fix))
+        raise value_error(problem, [], fix)
     return float(counts[0])
 
 

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from ngraph.graph.axes import Axes
 from ngraph.graph.context import building
-from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.keys import FRESH_KEY
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.rules import lowering_at, require_as_built, shape_of
@@ -93,7 +93,7 @@ def lower_op(op: Op, inputs: Sequence[Any]) -> Any:
     with lowering_at(op):
         if op.kind.lower is None:
             problem = "a value from inside a traced function is used outside it"
-            raise ValueError(explain(problem, [op], "return it, or write it to a variable"))
+            raise value_error(problem, [op], "return it, or write it to a variable")
         node = op.kind.lower(op, *inputs)
         if op.has_value:
             require_as_built(op, node)
@@ -124,7 +124,7 @@ def enclose(
     for op in captured:
         if not op.has_value:
             problem = f"a traced function uses an effect, {op.kind.name}, that was made outside it"
-            raise ValueError(explain(problem, [op], "build the effect inside the function"))
+            raise value_error(problem, [op], "build the effect inside the function")
     parameters = [parameter(x) for x in (*leading, *captured)]
     for own, x in zip(parameters[len(leading) :], captured):
         own.is_constant = x.is_constant

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Set
 from typing import Any
 
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.storage import as_op
 from ngraph.util.ordered_set import OrderedSet
@@ -23,7 +23,7 @@ class ComputationOp(Op):
         self.is_keyed = isinstance(returns, Set) and not isinstance(returns, OrderedSet)
         self.is_single = not isinstance(returns, Iterable) or hasattr(returns, "ndim")
         if isinstance(returns, dict):
-            raise ValueError(explain("results cannot be a dict", [], "give a list of its values"))
+            raise value_error("results cannot be a dict", [], "give a list of its values")
         listed = [returns] if self.is_single else list(returns)
         self.values = [None if x is None else as_op(x) for x in listed]
         roots = [x for x in self.values if x is not None]
@@ -43,24 +43,20 @@ def _check_parameters(parameters: tuple[Any, ...], used: list[Op]) -> None:
     seen = set()
     for position, x in enumerate(parameters, 1):
         if not (isinstance(x, Op) and x.is_input):
-            raise ValueError(
-                explain(
-                    f"parameter {position}, {x!r}, cannot be fed",
-                    [],
-                    "list placeholders, variables or persistent tensors, one to an argument",
-                )
+            raise value_error(
+                f"parameter {position}, {x!r}, cannot be fed",
+                [],
+                "list placeholders, variables or persistent tensors, one to an argument",
             )
         if x in seen:
-            raise ValueError(explain(f"{x.name} is a parameter twice", [x], "list it once"))
+            raise value_error(f"{x.name} is a parameter twice", [x], "list it once")
         seen.add(x)
     missing = {x.name: x for x in used if x not in seen}
     if missing:
-        raise ValueError(
-            explain(
-                "the results need placeholders that are not parameters",
-                missing,
-                'list them after the results, or give "all"',
-            )
+        raise value_error(
+            "the results need placeholders that are not parameters",
+            missing,
+            'list them after the results, or give "all"',
         )
 
 

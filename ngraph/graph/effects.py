@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ngraph.graph.errors import agreed, explain
+from ngraph.graph.errors import agreed, value_error
 from ngraph.graph.op import LAST, NONE, Kind, Op
 from ngraph.graph.rules import pass_cotangent, pass_tangent, spread
 from ngraph.graph.storage import STORAGE, AssignableTensorOp, mention
@@ -49,7 +49,7 @@ def after_write(views: Sequence[Op], old: Node, value: Node) -> Node:
 
 def _items(verb: str, ops: Iterable[Any]) -> list[Op]:
     if isinstance(ops, Op):
-        raise ValueError(explain(f"{verb} takes a list of ops", [ops], "put the op in a list"))
+        raise value_error(f"{verb} takes a list of ops", [ops], "put the op in a list")
     return [mention(op) for op in ops]
 
 

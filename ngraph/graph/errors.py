@@ -19,6 +19,10 @@ def explain(problem: str, operands: Sequence[Op] | Mapping[str, Op], fix: str) -
     return "\n".join([*lines, f"Fix: {fix}."])
 
 
+def value_error(problem: str, operands: Sequence[Op] | Mapping[str, Op], fix: str) -> ValueError:
+    return ValueError(explain(problem, operands, fix))
+
+
 def axes_error(
     problem: str, operands: Sequence[Op] | Mapping[str, Op], fix: str
 ) -> IncompatibleAxesError:

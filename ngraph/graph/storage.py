@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from ngraph.graph.axes import Axes, AxesLike, Axis, make_axes
 from ngraph.graph.context import building
-from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.positions import positional_axes
 from ngraph.graph.rules import identity, pass_cotangent, shape_of
@@ -36,11 +36,9 @@ def as_dtype(dtype: DTypeLike | None) -> DType:
             "="
         )
     except TypeError as error:
-        raise ValueError(explain(str(error), [], "give a NumPy dtype")) from None
+        raise value_error(str(error), [], "give a NumPy dtype") from None
     if not is_supported(result):
-        raise ValueError(
-            explain(f"dtype {result} is not supported", [], "use a float, an integer or bool")
-        )
+        raise value_error(f"dtype {result} is not supported", [], "use a float, an integer or bool")
     return np.dtype(result.name)
 
 
@@ -115,7 +113,7 @@ class AssignableTensorOp(Op):
 
     @value.setter
     def value(self, value: Any) -> None:
-        raise ValueError(explain("cannot assign to a constant", [self], "assign to a variable"))
+        raise value_error("cannot assign to a constant", [self], "assign to a variable")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _copy_constant, (self.const, self.axes, self.is_positional, self._is_array)
@@ -182,12 +180,10 @@ def as_op(x: Any) -> Op:
     if hasattr(x, "_rows"):
         return as_op(x.to_dense())  # IndexedSlices
     if isinstance(x, list | tuple) and (ops := [item for item in x if isinstance(item, Op)]):
-        raise ValueError(
-            explain(
-                "a list of ops stands where one op belongs",
-                ops[:1],
-                "unpack the list, or join its ops with ng.stack, ng.doall or ng.sequential",
-            )
+        raise value_error(
+            "a list of ops stands where one op belongs",
+            ops[:1],
+            "unpack the list, or join its ops with ng.stack, ng.doall or ng.sequential",
         )
     if building.trace is not None and not isinstance(x, int | float):
         return positional_constant(x)
@@ -214,12 +210,10 @@ def operand(x: Any) -> Op:
     """`mention`, for an op that must have a value."""
     op = mention(x)
     if not op.has_value:
-        raise ValueError(
-            explain(
-                f"{op.kind.name} has no value, so it cannot be an operand",
-                [op],
-                "put it in an ng.sequential that ends with the value you want",
-            )
+        raise value_error(
+            f"{op.kind.name} has no value, so it cannot be an operand",
+            [op],
+            "put it in an ng.sequential that ends with the value you want",
         )
     return op
 

@@ -8,7 +8,7 @@ import numpy as np
 from ngraph.graph.axes import Axes
 from ngraph.graph.context import building
 from ngraph.graph.effects import DOALL, SEQUENTIAL, WRITE, sequential
-from ngraph.graph.errors import agreed, axes_error, explain
+from ngraph.graph.errors import agreed, axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.storage import READ, STORAGE, as_array, as_op, constant, operand
 from ngraph.graph.trace import Trace
@@ -47,13 +47,11 @@ def _locate(target: Op) -> tuple[Op, list[Op], list[Op]]:
         elif place.kind is SEQUENTIAL and place.inputs:
             earlier.append(sequential(place.inputs[:-1]))
         elif not (place.kind is READ and place.params.get("implicit")):
-            raise ValueError(
-                explain(
-                    f"cannot assign to {'a constant' if place.is_constant else place.kind.name}",
-                    {"target": target},
-                    "assign to a variable, a persistent tensor, a placeholder or a slice of one. "
-                    "For computed positions, assign the result of ng.put",
-                )
+            raise value_error(
+                f"cannot assign to {'a constant' if place.is_constant else place.kind.name}",
+                {"target": target},
+                "assign to a variable, a persistent tensor, a placeholder or a slice of one. "
+                "For computed positions, assign the result of ng.put",
             )
         place = place.inputs[-1]
     return place, views, earlier

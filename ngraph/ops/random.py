@@ -7,7 +7,7 @@ import numpy as np
 
 from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.context import building
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.keys import KEY, derived_key, fold_in, key_from, untraced_key
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.rules import shape_of, spread
@@ -33,8 +33,8 @@ __all__ = ["key", "normal", "split_key", "uniform"]
 
 def _require_key(key: Any) -> None:
     if getattr(key, "dtype", None) != KEY or key.ndim:
-        raise ValueError(
-            explain(f"{key!r} is not a random key", [], "make one with ng.key or ng.split_key")
+        raise value_error(
+            f"{key!r} is not a random key", [], "make one with ng.key or ng.split_key"
         )
 
 
@@ -50,7 +50,7 @@ def key(seed: Any) -> Any:
     if not isinstance(seed, Op):
         return np.asarray(key_from(seed[()] if isinstance(seed, np.ndarray) else seed), KEY)
     if seed.axes or not is_integer(seed.dtype):
-        raise ValueError(explain("a seed must be one integer", [seed], "cast it to int64"))
+        raise value_error("a seed must be one integer", [seed], "cast it to int64")
     return fold_in(operand(seed), 0)
 
 
@@ -58,7 +58,7 @@ def split_key(key: Any, n: int | Axis = 2) -> Any:
     """`n` independent keys: an array, or an op if `key` is one or `n` is an axis."""
     _require_key(key)
     if not isinstance(n, Axis) and not (hasattr(n, "__index__") and n >= 0):
-        raise ValueError(explain(f"cannot make {n!r} keys", [], "give a count from 0 up"))
+        raise value_error(f"cannot make {n!r} keys", [], "give a count from 0 up")
     if isinstance(key, Op) or isinstance(n, Axis):
         return fold_in(key_or_fresh(key), arange(n, INT64))
     return np.array([derived_key(int(key), i) for i in range(n)], KEY)

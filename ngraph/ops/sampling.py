@@ -3,7 +3,7 @@
 from typing import Any
 
 from ngraph.graph.context import building
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
 from ngraph.graph.storage import is_number, operand
 from ngraph.ops.alignment import one_axis
@@ -25,7 +25,7 @@ def dropout(x: Any, rate: Any, training: bool | None = None, *, key: Any = None)
     """
     x = to_float(x)
     if not isinstance(rate, Op) and not 0 <= rate <= 1:
-        raise ValueError(explain(f"the dropout rate is {rate!r}", [], "give one from 0 to 1"))
+        raise value_error(f"the dropout rate is {rate!r}", [], "give one from 0 to 1")
     if isinstance(training, Op):
         return where(training, dropout(x, rate, True, key=key), x)
     if not (building.training if training is None else training) or (is_number(rate) and not rate):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ngraph.graph.axes import Axes, AxesLike, Axis, DerivedAxis, sliced
-from ngraph.graph.errors import agreed, axes_error, explain
+from ngraph.graph.errors import agreed, axes_error, explain, value_error
 from ngraph.graph.op import Kind, Op
 from ngraph.graph.rules import dims_of, filled, resized_error, shape_of, spread
 from ngraph.graph.storage import operand
@@ -214,7 +214,7 @@ CONCATENATE = Kind("concat_along_axis", _lower_concatenate, linear, _concatenate
 def same_kind(verb: str, x_list: Iterable[Any]) -> list[Op]:
     ops = [operand(x) for x in x_list]
     if not ops:
-        raise ValueError(explain(f"there is nothing to {verb}", [], "give at least one tensor"))
+        raise value_error(f"there is nothing to {verb}", [], "give at least one tensor")
     refuse_mixing(verb, ops)
     for x in ops:
         if not x.axes.is_equal_set(ops[0].axes):

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ngraph.graph.axes import Axes, Axis, DerivedAxis, make_axes
-from ngraph.graph.errors import agreed, axes_error, explain
+from ngraph.graph.errors import agreed, axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis, has_named, positional_axes
 from ngraph.graph.storage import as_array, is_number, operand, positional_constant
@@ -128,7 +128,7 @@ class IndexedSlices(trees.Branching):
         """The whole tensor: an op if a part is one, else an array."""
         shape, role = self.dense_shape, "IndexedSlices"
         if shape is None:
-            raise ValueError(explain("to_dense needs the dense shape", [], "give `dense_shape`"))
+            raise value_error("to_dense needs the dense shape", [], "give `dense_shape`")
         axes = self._axes or positional_axes(shape)
         place = self._place(axes, role)
         if isinstance(self.values, Op) or isinstance(self.indices, Op):
@@ -199,6 +199,6 @@ def densified(tree: Any) -> Any:
 def scatter_add(variable: Op, slices: IndexedSlices) -> Op:
     """A write that adds `slices` to `variable` in place."""
     if not is_slices(slices):
-        raise ValueError(explain(f"{slices!r} is no IndexedSlices", [], "add a tensor with `+=`"))
+        raise value_error(f"{slices!r} is no IndexedSlices", [], "add a tensor with `+=`")
     whole = operand(variable)
     return assign(variable, slices._rows(whole.axes, "scatter_add").added_to(whole))

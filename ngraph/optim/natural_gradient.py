@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import ngraph.core as ng
 from ngraph.core import Op
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.krylov.trust_region import SOLVERS, trust_region_step
 from ngraph.krylov.vectors import Vector
 from ngraph.optim.fields import Flag, NonNegative, OptionalPositive
@@ -59,7 +59,7 @@ class NaturalGradient(Wrapper):
         self._refuse_loss_scale("NaturalGradient needs true gradients", "put the LossScale outside")
         if self.inner._data_parallel is not None:
             problem = "NaturalGradient cannot hold a DataParallel, as its curvature is one rank's"
-            raise ValueError(explain(problem, [], "use a first-order optimizer"))
+            raise value_error(problem, [], "use a first-order optimizer")
 
     def _slots(self, leaf: Leaf) -> Slots:
         return {"x": full(leaf.value)} if self._hyper["warm_start"] else {}
@@ -80,11 +80,11 @@ class NaturalGradient(Wrapper):
         if "matvec" in call.overrides:
             if precond == "jacobi":
                 problem = 'precond="jacobi" needs the diagonal, which `matvec` does not give'
-                raise ValueError(explain(problem, [], "give a function as `precond`"))
+                raise value_error(problem, [], "give a function as `precond`")
             return on_lists(call.overrides["matvec"]), precond and on_lists(precond)
         if "output" not in call.overrides or any(x.variable is None or x.suffix for x in leaves):
             fix = "call it as opt(cost, output=y), or give apply_gradient a `matvec`"
-            raise ValueError(explain("NaturalGradient lacks the output of its variables", [], fix))
+            raise value_error("NaturalGradient lacks the output of its variables", [], fix)
         fisher = call.overrides["output"], [leaf.variable for leaf in leaves]
         options = {"kind": hyper["kind"], "axis": hyper["axis"]}
         if precond == "jacobi":

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Self
 import ngraph.core as ng
 from ngraph.core import Axes, Op
 from ngraph.graph.context import building, overriding
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.ops.indexing.rows import Rows, as_rows
 from ngraph.optim.leaves import Leaf, Slots, as_gradient, shown
 from ngraph.optim.state import OptimizerState, unique_paths
@@ -100,7 +100,7 @@ class Optimizer(Stepper):
             variables = objective.variables()
             if not variables:
                 problem = "the cost depends on no trainable variable"
-                raise ValueError(explain(problem, {"cost": cost}, "make weights with ng.variable"))
+                raise value_error(problem, {"cost": cost}, "make weights with ng.variable")
         paths = by_path(require_list(variables))[0]
         # Any gradient will do here. A leaf without one would be idle.
         scalers = self._scalers({path: Leaf(path, x, x, variable=x) for path, x in paths.items()})
@@ -130,7 +130,7 @@ class Optimizer(Stepper):
             gradient, variable = pair
             if updatable(variable) in gradients:
                 problem = f"{variable.name} is in two pairs"
-                raise ValueError(explain(problem, [], "add its gradients and list it once"))
+                raise value_error(problem, [], "add its gradients and list it once")
             gradients[variable] = gradient
         return self._one_step({x.name: x for x in gradients}, gradients, {})
 
@@ -145,13 +145,13 @@ class Optimizer(Stepper):
             recording = Recording(lambda: self._update(variables, grads), [], [])
             if recording.needs_placeholders():
                 problem = "update runs at once, but these gradients need placeholders"
-                raise ValueError(explain(problem, [], "build an op with apply_gradients"))
+                raise value_error(problem, [], "build an op with apply_gradients")
             recording.on_arrays([])
 
     def _update(self, variables: Any, grads: Any) -> None:
         paths, leaves, structure = by_path(variables)
         if len(paths) < len(leaves):
-            raise ValueError(explain("a variable is in the tree twice", [], "list it once"))
+            raise value_error("a variable is in the tree twice", [], "list it once")
         self._one_step(paths, dict(zip(leaves, structure.leaves_of(grads, "the gradients"))), {})
 
     def _scalers(self, tree: Mapping[str, Leaf]) -> dict[str, tuple[Any, ...]]:
@@ -307,7 +307,7 @@ def _groups(name: str, value: Any) -> tuple[tuple[Any, Optimizer], ...]:
     counts = {x._hyper["examples"] for x in parallel if x is not None}
     if counts and (None in parallel or len(counts) > 1):
         problem = f"{name} differ in their use of DataParallel"
-        raise ValueError(explain(problem, [], "put one DataParallel around the MultiOptimizer"))
+        raise value_error(problem, [], "put one DataParallel around the MultiOptimizer")
     members = [id(member) for _, inner in pairs for member in inner._nested()]
     if len(set(members)) < len(members):
         # In the graph style the two groups would share, and fight over, one step count.

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 import ngraph.core as ng
 from ngraph.core import Axes, Op
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.rules import filled
 from ngraph.ops.elementwise.base import widened
 from ngraph.ops.indexing.rows import Rows
@@ -124,7 +124,7 @@ class Rule(Optimizer):
     def _slots(self, leaf: Leaf) -> Slots:
         if not is_float(leaf.value.dtype):
             problem = f"cannot update {leaf.path!r}, whose dtype is {leaf.value.dtype}"
-            raise ValueError(explain(problem, [], "give it a float dtype, or leave it out"))
+            raise value_error(problem, [], "give it a float dtype, or leave it out")
         return self._first(leaf.value)
 
     def _require_overridable(self, name: str, value: Any) -> None:

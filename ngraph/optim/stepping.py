@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import ngraph.core as ng
 from ngraph.core import Axes, Op
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.rules import filled
 from ngraph.optim.fields import Configured
 from ngraph.optim.hyper import Hyper, Scalar, at_step
@@ -82,7 +82,7 @@ class Stepper(Configured, SlotOwner):
 
     def _refuse_loss_scale(self, reason: str, fix: str) -> None:
         if any(member._scales_loss for member in self._nested()):
-            raise ValueError(explain(f"{reason}, so it cannot hold a LossScale", [], fix))
+            raise value_error(f"{reason}, so it cannot hold a LossScale", [], fix)
 
     def _require_overridable(self, name: str, value: Any) -> None:
         current, role = self._hyper[name], f"the override of {type(self).__name__}'s {name}"

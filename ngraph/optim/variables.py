@@ -5,7 +5,7 @@ from typing import Any
 
 import ngraph.core as ng
 from ngraph.core import Op
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.storage import STORAGE
 from ngraph.ops.elementwise.base import to_float, widened
 from ngraph.optim.state import unique_paths
@@ -15,7 +15,7 @@ from ngraph.util.dtypes import is_float
 
 def objective_of(cost: Any) -> Op:
     if not isinstance(cost, Op) or not cost.has_value:
-        raise ValueError(explain(f"cannot minimise {cost!r}", [], "give an op that has a value"))
+        raise value_error(f"cannot minimise {cost!r}", [], "give an op that has a value")
     cost = widened(to_float(cost))
     if batch := cost.axes.batch_axes():
         return ng.mean(ng.sum(cost, out_axes=batch), out_axes=())
@@ -51,10 +51,10 @@ def updatable(variable: Any) -> Op:
     is_storage = isinstance(variable, Op) and variable.kind is STORAGE
     if not is_storage or not variable.is_persistent or variable.is_placeholder:
         fix = "give a variable or a persistent tensor; in a pair it comes after its gradient"
-        raise ValueError(explain(f"cannot update {variable!r}", [], fix))
+        raise value_error(f"cannot update {variable!r}", [], fix)
     if not is_float(variable.dtype):
         problem = f"cannot update {variable.name}, whose dtype is {variable.dtype}"
         fix = "give it a float dtype, or make it with ng.persistent_tensor and leave it out"
-        raise ValueError(explain(problem, [variable], fix))
+        raise value_error(problem, [variable], fix)
     checked: Op = variable
     return checked

@@ -6,7 +6,7 @@ from typing import Any
 
 import ngraph.core as ng
 from ngraph.core import Axes, Op
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.positions import positional_axes
 from ngraph.ops.elementwise.base import widened
 from ngraph.ops.reductions.basic import SUM, reduce_over
@@ -104,7 +104,7 @@ class WeightNorm(Wrapper):
             found[path], *others = {inner.get(x.path, ()) for x in own}
             if others:
                 problem = f"the direction and the scale of {path!r} have different loss scales"
-                raise ValueError(explain(problem, [], "put one LossScale around the WeightNorm"))
+                raise value_error(problem, [], "put one LossScale around the WeightNorm")
         return found
 
     def _step(self, call: Call) -> Outcome:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.rules import identity
 from ngraph.ops.elementwise.base import cast
@@ -39,7 +39,7 @@ def agreeing(problem: str, sides: Mapping[str, Op]) -> list[Op]:
     require_same_axes(problem, sides)
     ops = sorted(sides.values(), key=lambda x: (not x.is_weak, _rank(x)))
     if ops[0].dtype != ops[1].dtype and not (ops[0].is_weak and _rank(ops[0]) <= _rank(ops[1])):
-        raise ValueError(explain(f"{problem}: its dtypes differ", sides, "cast one with ng.cast"))
+        raise value_error(f"{problem}: its dtypes differ", sides, "cast one with ng.cast")
     results = [cast(x, ops[1].dtype) if x.is_weak else x for x in sides.values()]
     for x in results:
         x.is_weak = ops[1].is_weak

@@ -7,7 +7,7 @@ from ngraph.autodiff.control.calls import after, branch, recomputed, with_gradie
 from ngraph.autodiff.derivatives import as_seed, zero_derivative
 from ngraph.graph.bodies import Body, enclose, made_since, parameter
 from ngraph.graph.effects import STDOUT
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
 from ngraph.graph.rules import identity
 from ngraph.graph.trace import Trace
@@ -109,7 +109,7 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
             pair = f(*args, **kwargs)
             if not (isinstance(pair, tuple) and len(pair) == 2 and callable(pair[1])):
                 problem = "a custom_gradient function must give a pair"
-                raise ValueError(explain(problem, [], "return the value and a gradient function"))
+                raise value_error(problem, [], "return the value and a gradient function")
             leaves, shape = trees.flatten(pair[0])
             ys = [as_traced(y, "the value") for y in leaves]
             cotangents = [parameter(zero_derivative(y)) for y in ys]
@@ -119,7 +119,7 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
             problem = (
                 f"a custom_gradient function cannot write storage, but it writes {written[0].name}"
             )
-            raise ValueError(explain(problem, written[:1], "write it outside"))
+            raise value_error(problem, written[:1], "write it outside")
         if backward.writes:
             gradients = [after(g, [backward.read(STDOUT)]) for g in gradients]
         ys += map(trace.read, trace.writes)

@@ -9,7 +9,7 @@ from ngraph.autodiff.derivatives import Backward, as_seed, zero_derivative
 from ngraph.graph.axes import Axes, DerivedAxis
 from ngraph.graph.bodies import parameter
 from ngraph.graph.context import building
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import explain, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis, has_named
 from ngraph.graph.rules import identity
@@ -66,12 +66,10 @@ def _fresh_reads(grad_vars: Any) -> Any:
     variables, structure = trees.flatten(grad_vars)
     if not variables:
         fix = "give at least one variable; a layer makes its own when it is first called"
-        raise ValueError(explain("grad_vars is empty", [], fix))
+        raise value_error("grad_vars is empty", [], fix)
     for x, label in zip(variables, trees.labelled("grad_vars", structure)):
         if not (isinstance(x, Op) and x.kind is STORAGE):
-            raise ValueError(
-                explain(f"{label} is {x!r}", [], "give variables, as from train_vars()")
-            )
+            raise value_error(f"{label} is {x!r}", [], "give variables, as from train_vars()")
         _float_input(x, x.name)
     assert building.trace is not None
     reads = {x: building.trace.fork(x) for x in dict.fromkeys(variables)}

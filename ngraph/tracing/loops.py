@@ -8,7 +8,7 @@ from ngraph.autodiff.control.while_loop import repeated
 from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.bodies import Body, enclose, made_since, parameter, replay
 from ngraph.graph.context import building
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.keys import fold_in
 from ngraph.graph.op import Op
 from ngraph.graph.rules import filled
@@ -121,7 +121,7 @@ class _Step:
 def _count(role: str, value: Any) -> int:
     if not hasattr(value, "__index__") or value < 0:
         fix = "give a Python integer from 0 up; under ng.jit, make it a static argument"
-        raise ValueError(explain(f"{role} is {value!r}", [], fix))
+        raise value_error(f"{role} is {value!r}", [], fix)
     return int(value)
 
 
@@ -147,7 +147,7 @@ def scan(
     def traced(init: Any, xs: Any) -> tuple[Any, Any]:
         leaves, structure = trees.flatten(xs)
         if not leaves and length is None and steps is None:
-            raise ValueError(explain("scan has no length", [], "give xs, length or an Axis"))
+            raise value_error("scan has no length", [], "give xs, length or an Axis")
         ops = list(map(as_traced, leaves, trees.labelled("xs", structure)))
         count = length if steps is None else steps if length is None else Axis(length, steps.name)
         mapped = Mapped("scan", ops, [axis] * len(ops), count)
@@ -156,7 +156,7 @@ def scan(
             pair = body(carry, structure.build(mapped.parts))
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 problem = "the body of a scan must give a pair"
-                raise ValueError(explain(problem, [], "return (carry, y); either may be None"))
+                raise value_error(problem, [], "return (carry, y); either may be None")
             return pair[0], pair[1]
 
         step = _Step(one_step, init)

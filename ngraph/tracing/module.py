@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any, Self
 
 from ngraph.graph.context import building, overriding
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import explain, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.storage import STORAGE, AssignableTensorOp
 from ngraph.tracing.selectors import checked_selector, selected
@@ -89,7 +89,7 @@ class Module:
         is_computed = isinstance(value, Op) and not isinstance(value, AssignableTensorOp)
         if _is_state(old) and is_computed and (building.trace is not None or not value.has_value):
             problem = f"this would replace the storage in {name!r} by an op, not write to it"
-            raise ValueError(explain(problem, [value], f"set `{name}.value`"))
+            raise value_error(problem, [value], f"set `{name}.value`")
         if old is not value:
             _note_replacement(self, old, value)
         super().__setattr__(name, value)
@@ -142,7 +142,7 @@ class Module:
                 member._require_storage(path)
             elif found.setdefault(path, member) is not member:
                 problem = f"two tensors have the path {path!r}"
-                raise ValueError(explain(problem, [found[path], member], "change a dict's key"))
+                raise value_error(problem, [found[path], member], "change a dict's key")
         return found
 
     def train_vars(self) -> dict[str, AssignableTensorOp]:

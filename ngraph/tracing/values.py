@@ -6,7 +6,7 @@ import numpy as np
 
 from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.bodies import PARAMETER
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import positional_axes
 from ngraph.graph.rules import filled
@@ -43,7 +43,7 @@ def type_of(x: Any) -> tuple[Axes, DType]:
         return x.axes, x.dtype
     if is_python_number(x):
         if type(x) is int and not -(2**63) <= x < 2**63:
-            raise ValueError(explain(f"{x} does not fit in int64", [], "give a float"))
+            raise value_error(f"{x} does not fit in int64", [], "give a float")
         return Axes(), _NUMBER_TYPES[type(x)]
     array = as_array(x, "an argument")
     if isinstance(names := getattr(x, "dims", None), tuple):
@@ -69,7 +69,7 @@ def as_traced(x: Any, role: str = "a value") -> Op:
     if isinstance(x, Op):
         return operand(x)
     if not is_tensor(x):
-        raise ValueError(explain(f"{role} is {x!r}", [], "give an op, an array or a number"))
+        raise value_error(f"{role} is {x!r}", [], "give an op, an array or a number")
     make: Any = filled if is_python_number(x) else constant
     return _with_rules_of(x, make(x, *type_of(x)))
 

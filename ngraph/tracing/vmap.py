@@ -6,7 +6,7 @@ from typing import Any
 from ngraph.autodiff.batching import batched
 from ngraph.graph.axes import Axis
 from ngraph.graph.effects import STDOUT
-from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.keys import fold_in
 from ngraph.graph.op import Op
 from ngraph.graph.trace import Trace
@@ -36,7 +36,7 @@ def _mapped_call(
     along += [0 if isinstance(x, Op) and x.axes else None for x in keywords]
     places = [n for n, where in enumerate(along) if where is not None]
     if not places:
-        raise ValueError(explain("vmap has nothing to map over", [], "give an axis in in_axes"))
+        raise value_error("vmap has nothing to map over", [], "give an axis in in_axes")
     ops = [as_traced(leaves[n], "a mapped argument") for n in places]
     mapped = Mapped("vmap", ops, [along[n] for n in places])
     for n, part in zip(places, mapped.parts):
@@ -49,7 +49,7 @@ def _mapped_call(
         ys = [as_traced(y, "a result of the mapped function") for y in ys]
     if written := [storage for storage in trace.writes if storage is not STDOUT]:
         problem = f"a function under vmap cannot write storage, but it writes {written[0].name}"
-        raise ValueError(explain(problem, written[:1], "return the values, and write them outside"))
+        raise value_error(problem, written[:1], "return the values, and write them outside")
     replacements = dict(zip(mapped.parts, mapped.wholes))
     if trace.key is not None:
         replacements[trace.key] = fold_in(trace.key.inputs[0], arange(mapped.axis, INT64))

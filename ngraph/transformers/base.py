@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ngraph.graph.computation import ComputationOp
-from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.lowering import Lowered, lower
 from ngraph.graph.op import Op
 from ngraph.graph.rules import shape_of
@@ -90,8 +90,8 @@ class Transformer:
 
     def _lowered(self, computation: ComputationOp, is_checked: bool) -> Lowered:
         if not isinstance(computation, ComputationOp):
-            raise ValueError(
-                explain(f"{computation!r} is not a computation", [], "make one with ng.computation")
+            raise value_error(
+                f"{computation!r} is not a computation", [], "make one with ng.computation"
             )
         lowered = lower(computation)
         if not is_checked:
@@ -133,12 +133,10 @@ class Transformer:
     def _cell(self, storage: Op) -> Cell:
         kept = isinstance(storage, Op) and storage.kind is STORAGE and storage.is_persistent
         if not kept or storage.is_placeholder:
-            raise ValueError(
-                explain(
-                    f"{storage!r} is not kept between calls",
-                    [],
-                    "give a variable or a persistent tensor",
-                )
+            raise value_error(
+                f"{storage!r} is not kept between calls",
+                [],
+                "give a variable or a persistent tensor",
             )
         assert isinstance(storage, AssignableTensorOp)
         if storage not in self._cells:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
 from ngraph.transformers import registry
 from ngraph.transformers.base import Transformer, chosen, writers
@@ -44,4 +44,4 @@ def require_current(transformer: Transformer, storages: Iterable[Op]) -> None:
                 f"{storage.name} has been written only by a transformer other than the default"
             )
             fix = "read it with `t.get(variable)`, or work inside `with t.as_default():`"
-            raise ValueError(explain(problem, [storage], fix))
+            raise value_error(problem, [storage], fix)

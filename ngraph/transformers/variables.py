@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from ngraph.graph.axes import Axes, AxesLike, make_axes
 from ngraph.graph.context import building, overriding
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import explain, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import positional_axes
 from ngraph.graph.storage import STORAGE, AssignableTensorOp, as_array, as_dtype, value_of
@@ -84,7 +84,7 @@ def _storage(
 ) -> AssignableTensorOp:
     if isinstance(axes, np.ndarray):
         problem = "the first argument of storage is its axes, not its value"
-        raise ValueError(explain(problem, [], "give the array as `initial_value=`"))
+        raise value_error(problem, [], "give the array as `initial_value=`")
     for name in keywords.keys() - {"name", "metadata", "docstring"}:
         fix = "give dtype, initial_value, name, metadata or docstring"
         raise TypeError(explain(f"storage has no keyword {name!r}", [], fix))
@@ -94,18 +94,16 @@ def _storage(
         initial_value = initial_value(make_axes(axes))
     if isinstance(initial_value, Op):
         if not initial_value.is_constant:
-            raise ValueError(
-                explain(
-                    "an initial value cannot be computed by the graph",
-                    [initial_value],
-                    "give a number, an array or a constant, or write the storage with ng.assign",
-                )
+            raise value_error(
+                "an initial value cannot be computed by the graph",
+                [initial_value],
+                "give a number, an array or a constant, or write the storage with ng.assign",
             )
         initial_value = _values_by_name(initial_value, make_axes(axes))
     start = None if initial_value is None else as_array(initial_value, "initial_value")
     positional = axes is ...
     if positional and start is None:
-        raise ValueError(explain("storage needs axes or an initial value", [], "give `axes`"))
+        raise value_error("storage needs axes or an initial value", [], "give `axes`")
     own_axes = positional_axes(np.shape(start)) if positional else make_axes(axes)  # type: ignore[arg-type]
     op = Storage(STORAGE, (), own_axes, as_dtype(dtype))
     op.is_positional |= positional

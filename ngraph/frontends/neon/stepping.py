@@ -11,7 +11,7 @@ from ngraph.frontends.common.learning_rate_policies import lr_policies
 from ngraph.frontends.neon.clipping import clip_gradient_norm, clip_weight_value
 from ngraph.frontends.neon.graph import SubGraph, is_state
 from ngraph.graph.context import building
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.optim.stored import SlotOwner
 from ngraph.optim.variables import objective_of, require_list, updatable
 
@@ -126,7 +126,7 @@ class LearningRateOptimizer(Optimizer):
             self._is_stepping = False
         if any(update is None for update in updates):
             problem = f"variable_update of {type(self).__name__} gave None"
-            raise ValueError(explain(problem, [], "return the op that makes the update"))
+            raise value_error(problem, [], "return the op that makes the update")
         clips = (
             [] if limit is None else [ng.assign(w, clip_weight_value(w, limit)) for w in trained]
         )

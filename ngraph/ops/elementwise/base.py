@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from ngraph.graph.axes import Axes, AxesLike, make_axes
 from ngraph.graph.context import building
-from ngraph.graph.errors import agreed, axes_error, explain
+from ngraph.graph.errors import agreed, axes_error, value_error
 from ngraph.graph.op import LAST, NONE, Kind, Op
 from ngraph.graph.positions import (
     PositionalAxis,
@@ -81,7 +81,7 @@ def typed(x: Any, dtype: DType) -> Op:
     if isinstance(x, Op):
         return cast(x, dtype)
     if is_integer(dtype) and not extremes(dtype)[0] <= x <= extremes(dtype)[1]:
-        raise ValueError(explain(f"{x} does not fit in {dtype}", [], "cast to a wider dtype first"))
+        raise value_error(f"{x} does not fit in {dtype}", [], "cast to a wider dtype first")
     with np.errstate(over="ignore"):
         return filled(np.asarray(float(x) if is_float(dtype) else x).astype(dtype), Axes(), dtype)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import NONE, Op
 from ngraph.ir import Node, build
 from ngraph.ops.elementwise.base import combine, operands_of, pointwise, typed
@@ -20,7 +20,7 @@ def _on_integers(name: str, formula: str | Callable[..., Node]) -> Callable[[Any
     def function(x: Any, y: Any) -> Op:
         operands = operands_of(name, x, y)
         if not is_integer(dtype := comparable(operands)):
-            raise ValueError(explain(f"{name} takes integers, not {dtype}", [], "cast them first"))
+            raise value_error(f"{name} takes integers, not {dtype}", [], "cast them first")
         return combine(kind, [typed(side, dtype) for side in operands], dtype)
 
     return function

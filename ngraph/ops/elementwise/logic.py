@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ngraph.graph.context import building, current_source, overriding
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import NONE, Kind, Op, next_serial
 from ngraph.graph.storage import STORAGE, mention, operand
 from ngraph.ir import build
@@ -136,9 +136,7 @@ def logical_not(x: Any) -> Op:
 def _truth_values(symbol: str, *operands: Any) -> list[Any]:
     integers = [x for x in operands if isinstance(x, Op) and is_integer(x.dtype)]
     if integers:
-        raise ValueError(
-            explain(f"`{symbol}` combines truth values, not bits", integers, "compare first")
-        )
+        raise value_error(f"`{symbol}` combines truth values, not bits", integers, "compare first")
     return list(operands)
 
 

@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 from ngraph import ir
 from ngraph.graph.axes import Axes, Axis, make_axes
-from ngraph.graph.errors import agreed, axes_error, explain, require_new_axes
+from ngraph.graph.errors import agreed, axes_error, require_new_axes, value_error
 from ngraph.graph.op import FIRST, NONE, Kind, Op, Tangents
 from ngraph.graph.positions import InternalAxis, has_named, positional_axes
 from ngraph.graph.rules import FILLED, filled, shape_of, spread
@@ -32,12 +32,10 @@ def arange(axis: Axis | int, dtype: DTypeLike = INT32) -> Op:
 
 def _require_exact(indices: Op, axis: Axis) -> None:
     if is_float(indices.dtype) and (axis.length or 0) > 2 ** precision(indices.dtype):
-        raise ValueError(
-            explain(
-                f"{indices.dtype} indices cannot tell the positions of {axis} apart",
-                {"indices": indices},
-                "give the indices an integer dtype, such as int32",
-            )
+        raise value_error(
+            f"{indices.dtype} indices cannot tell the positions of {axis} apart",
+            {"indices": indices},
+            "give the indices an integer dtype, such as int32",
         )
 
 
@@ -175,7 +173,7 @@ def _positions(verb: str, x: Op, axis: Any, indices: Op) -> tuple[Axis, Op, dict
     own = one_axis(verb, x, axis, None)
     refuse_mixing(verb, [x, indices])
     if indices.dtype == BOOL:
-        raise ValueError(explain(f"cannot {verb} by a mask", [indices], "select with ng.where"))
+        raise value_error(f"cannot {verb} by a mask", [indices], "select with ng.where")
     clashing = indices.axes if x.is_positional else indices.axes & own
     stand_ins: dict[Axis, Axis] = {a: InternalAxis(a) for a in clashing}
     indices = checked(indices, own, verb, wraps=x.is_positional)

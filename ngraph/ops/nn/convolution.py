@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from ngraph.graph.axes import Axes, AxesLike, Axis, DerivedAxis, make_axes
-from ngraph.graph.errors import agreed, axes_error, explain
+from ngraph.graph.errors import agreed, axes_error, value_error
 from ngraph.graph.op import Kind, Op
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.rules import shape_of
@@ -144,7 +144,7 @@ def legacy_settings(
 ) -> list[list[Any]]:
     keys = [[f"{prefix}{letter}" for letter in letters] for prefix in prefixes]
     if missing := [key for row in keys for key in row if key not in params]:
-        raise ValueError(explain(f"the parameters lack {', '.join(missing)}", [], "add these keys"))
+        raise value_error(f"the parameters lack {', '.join(missing)}", [], "add these keys")
     return [[params[key] for key in row] for row in keys]
 
 

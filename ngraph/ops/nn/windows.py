@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ngraph.graph.axes import Axes, Axis
-from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.rules import shape_of
@@ -20,9 +20,7 @@ from ngraph.ops.alignment import chosen_axes
 
 def _whole(role: str, value: Any, least: int) -> int:
     if not hasattr(value, "__index__") or value < least:
-        raise ValueError(
-            explain(f"the {role} is {value!r}", [], f"give a whole number from {least} up")
-        )
+        raise value_error(f"the {role} is {value!r}", [], f"give a whole number from {least} up")
     return int(value)
 
 
@@ -31,7 +29,7 @@ def padding_of(padding: Any) -> tuple[int, int] | None:
     if isinstance(padding, str):
         if padding.lower() not in ("same", "valid"):
             fix = "give a count, a pair of counts, 'same' or 'valid'"
-            raise ValueError(explain(f"the padding is {padding!r}", [], fix))
+            raise value_error(f"the padding is {padding!r}", [], fix)
         return None if padding.lower() == "same" else (0, 0)
     pair = (
         padding if isinstance(padding, tuple | list) and len(padding) == 2 else (padding, padding)

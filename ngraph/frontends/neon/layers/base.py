@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import ngraph.core as ng
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.graph.context import building, overriding
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 
 
 class _LayerType(ABCMeta):
@@ -75,4 +75,4 @@ class Layer(SubGraph, metaclass=_LayerType):
         if not (self._was_called or self.__dict__.get("ops") or (path and not self._has_storage)):
             where = f" at {path!r}" if path else ""
             problem = f"the {type(self).__name__}{where} has not been called, so it has no weights"
-            raise ValueError(explain(problem, [], "call the model once on an input"))
+            raise value_error(problem, [], "call the model once on an input")

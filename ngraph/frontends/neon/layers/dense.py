@@ -11,7 +11,7 @@ from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.normalization import batch_norm_for
 from ngraph.frontends.neon.layers.weights import floats, new_matrix, new_weight, projected, shifted
 from ngraph.graph.axes import AxesLike
-from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.errors import axes_error, value_error
 from ngraph.util import checks
 
 Transform = Callable[[Op], Op]
@@ -19,7 +19,7 @@ Transform = Callable[[Op], Op]
 
 def _output_axes(nout: Any, given: AxesLike, keep_axes: Axes | None) -> Axes:
     if (nout is None) == (given is None):
-        raise ValueError(explain("a layer's output needs one size", [], "give nout or axes"))
+        raise value_error("a layer's output needs one size", [], "give nout or axes")
     if given is None:
         lengths = nout if isinstance(nout, Iterable) else [nout]
         return Axes(Axis(checks.positive_count("nout", n)) for n in lengths)
@@ -88,7 +88,7 @@ def _name_of(function: Any) -> str | None:
         return None
     if not callable(function) or isinstance(function, type):
         fix = "give a function of an op, or an instance such as Rectlin()"
-        raise ValueError(explain(f"cannot apply {function!r} to an input", [], fix))
+        raise value_error(f"cannot apply {function!r} to an input", [], fix)
     return str(getattr(function, "__name__", type(function).__name__))
 
 

@@ -7,7 +7,7 @@ import ngraph.core as ng
 from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.neon.axis import reorder_spatial_axes
 from ngraph.frontends.neon.layers.weights import floats
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.ops.nn.windows import padding_of
 from ngraph.ops.views import regroup
 from ngraph.util import checks
@@ -23,7 +23,7 @@ def spelt_out(role: str, shape: Any, letters: str, least: int) -> tuple[Any, str
     sizes = list(shape) if isinstance(shape, tuple | list) else [shape]
     if not least <= len(sizes) <= len(letters):
         fix = f"give the last {least} to {len(letters)} of {', '.join(letters)}, or a dict of all"
-        raise ValueError(explain(f"{role} is {shape!r}", [], fix))
+        raise value_error(f"{role} is {shape!r}", [], fix)
     listed = letters[-len(sizes) :]
     return dict.fromkeys(letters, 1) | dict(zip(listed, sizes)), listed
 

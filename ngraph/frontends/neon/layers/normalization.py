@@ -9,7 +9,7 @@ from ngraph.core import Axes, Op
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.weights import floats, new_weight, shifted, suited
-from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.errors import axes_error, value_error
 from ngraph.ops.elementwise.base import widened
 from ngraph.ops.random import UNIFORM, draw
 from ngraph.ops.reductions.statistics import count
@@ -92,7 +92,7 @@ class BatchNorm(Layer):
     def set_tuning_iteration(self, batch_index: Any) -> Op:
         """An op that sets `rho` so that this batch, counted from 0, weighs as each earlier one."""
         if self.gamma is None:
-            raise ValueError(explain(f"{self.name} has no `rho` yet", [], "call the layer first"))
+            raise value_error(f"{self.name} has no `rho` yet", [], "call the layer first")
         return ng.assign(self.rho, batch_index / (batch_index + 1.0))
 
 
@@ -102,7 +102,7 @@ def batch_norm_for(batch_norm: Any, bias_init: Any = None) -> BatchNorm | None:
         return None
     if bias_init is not None:
         fix = "leave it out, or give BatchNorm(init_beta=...)"
-        raise ValueError(explain("batch_norm would cancel the bias of bias_init", [], fix))
+        raise value_error("batch_norm would cancel the bias of bias_init", [], fix)
     return batch_norm if isinstance(batch_norm, BatchNorm) else BatchNorm()
 
 

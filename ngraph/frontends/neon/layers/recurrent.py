@@ -26,7 +26,7 @@ from ngraph.frontends.neon.layers.weights import (
     shifted,
     suited,
 )
-from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.errors import axes_error, value_error
 from ngraph.util import checks
 from ngraph.util.dtypes import computed_in
 
@@ -215,7 +215,7 @@ class LSTM(_Gated):
         self, in_obj: Op, init_state: Any = None, return_cell_state: bool = False, **kwargs: Any
     ) -> Any:
         if init_state is not None and not _is_pair(init_state):
-            raise ValueError(explain("an LSTM has two states", [], "give init_state=(h, c)"))
+            raise value_error("an LSTM has two states", [], "give init_state=(h, c)")
         results = self._run(in_obj, init_state or (None, None), "hc" if return_cell_state else "h")
         return tuple(results) if return_cell_state else results[0]
 

@@ -15,7 +15,7 @@ from ngraph.core import Axis, Op
 from ngraph.frontends.onnx.exporting.builder import Builder, element_type
 from ngraph.frontends.onnx.exporting.lengths import for_any_lengths
 from ngraph.frontends.onnx.exporting.specialization import Variant, given_name, specialize
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.storage import as_array
 from ngraph.transformers import Transformer
 from ngraph.transformers.default import require_current
@@ -51,9 +51,7 @@ def _called(model: Any, inputs: Any, ops: dict[str, Op]) -> Any:
         inspect.signature(model).bind(**ops)
     except TypeError as error:
         fix = "name the inputs as its parameters, or give a list"
-        raise ValueError(
-            explain(f"cannot call the model with {list(ops)}: {error}", [], fix)
-        ) from None
+        raise value_error(f"cannot call the model with {list(ops)}: {error}", [], fix) from None
     return model(**ops)
 
 
@@ -68,7 +66,7 @@ def _placeholders(given: Mapping[str, Any]) -> dict[str, Op]:
                 axes[0] = batch
             x = ng.placeholder(axes, example.dtype)
         elif not x.is_placeholder:
-            raise ValueError(explain(f"{name} is no input", [x], "give placeholders or arrays"))
+            raise value_error(f"{name} is no input", [x], "give placeholders or arrays")
         inputs[name] = x
     return inputs
 
@@ -168,7 +166,7 @@ def export(
             for name, x in outputs.items():
                 if not (isinstance(x, Op) and x.has_value) or name in placeholders:
                     fix = "give tensor ops, with names that no input has"
-                    raise ValueError(explain(f"cannot export {x!r} as {name!r}", [], fix))
+                    raise value_error(f"cannot export {x!r} as {name!r}", [], fix)
             stored = model.vars() if isinstance(model, ng.Module) else {}
             return specialize(outputs, placeholders, {x: path for path, x in stored.items()})
 

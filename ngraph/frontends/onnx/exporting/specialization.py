@@ -7,7 +7,7 @@ from typing import Any
 from ngraph.frontends.onnx.exporting.builder import Builder, compute_dtype
 from ngraph.frontends.onnx.exporting.writer import Writer, cast_before_views
 from ngraph.graph.computation import ComputationOp
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.keys import FRESH_KEY
 from ngraph.graph.lowering import lower
 from ngraph.graph.op import Op, ancestors
@@ -55,13 +55,13 @@ def specialize(
     """`paths` has names for storage."""
     computation = ComputationOp(list(outputs.values()), *inputs.values())
     if draws := [op for op in ancestors(computation.inputs) if op.kind is FRESH_KEY]:
-        raise ValueError(explain("cannot export a random op", draws[:1], _FOR_INFERENCE))
+        raise value_error("cannot export a random op", draws[:1], _FOR_INFERENCE)
     lowered = lower(computation)
     program = run_passes(lowered.program, STANDARD_PASSES)
     if changed := [lowered.state[n] for n in program.written]:
         problem = f"cannot export a model that writes to {changed[0].name}"
         fix = f"{_FOR_INFERENCE}, and give recurrent layers `reset_cells=True`"
-        raise ValueError(explain(problem, changed[:1], fix))
+        raise value_error(problem, changed[:1], fix)
     weights: dict[str, Op] = {}
     for storage in lowered.state:
         name = paths.get(storage) or given_name(storage) or f"weight_{len(weights)}"
