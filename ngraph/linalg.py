@@ -83,10 +83,8 @@ def solve(a: Any, b: Any) -> Op:
         )
     if not a.is_positional:
         return cast(matrices.solved(a, rows, columns, b), dtype)
-    batch, sides = (
-        common_axes("solve", [a, b], ignoring=2),
-        Axes(map(InternalAxis, b.axes[1:][-1:])),
-    )
+    batch = common_axes("solve", [a, b], ignoring=2)
+    sides = Axes(map(InternalAxis, b.axes[1:][-1:]))
     rows, columns = InternalAxis(rows), InternalAxis(columns)
     a, b = aligned("solve", a, batch + rows + columns), aligned("solve", b, batch + rows + sides)
     x = matrices.solved(a, rows, columns, b)

@@ -1,5 +1,6 @@
 """Connectionist temporal classification (Graves et al., 2006)."""
 
+from functools import reduce
 from typing import Any
 
 from ngraph.autodiff.control.scan import loop
@@ -28,10 +29,7 @@ _NEVER = -1e30
 
 
 def _log_sum(*terms: Op) -> Op:
-    peak = terms[0]
-    for term in terms[1:]:
-        peak = maximum(peak, term)
-    peak = stop_gradient(peak)
+    peak = stop_gradient(reduce(maximum, terms))
     return peak + log(sum((exp(term - peak) for term in terms[1:]), exp(terms[0] - peak)))
 
 

@@ -3,17 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ngraph.autodiff import derivatives
 from ngraph.autodiff.control.scan import loop
-from ngraph.autodiff.derivatives import (
-    Backward,
-    as_independent,
-    as_seed,
-    deriv,
-    push_forward,
-    require_tensor,
-    warn_if_unconnected,
-    zero_derivative,
-)
+from ngraph.autodiff.derivatives import Backward, deriv, zero_derivative
 from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op, ancestors
@@ -40,7 +32,7 @@ __all__ = ["Lop", "Rop", "fisher_diag", "fvp", "gnvp", "hvp", "jvp", "vjp"]
 def _independents(wrt: Any) -> tuple[list[Op], trees.Structure]:
     xs, structure = trees.flatten(list(wrt) if isinstance(wrt, OrderedSet) else wrt)
     for x in xs:
-        require_tensor(x)
+        derivatives.require_tensor(x)
     return xs, structure
 
 
@@ -54,7 +46,7 @@ def _seeds(ops: Sequence[Op], structure: trees.Structure, given: Any, role: str)
     for x, value, label in zip(
         ops, structure.leaves_of(given, role), trees.labelled(role, structure)
     ):
-        seeds[x] = total([seeds.get(x), as_seed(value, x, label)])
+        seeds[x] = total([seeds.get(x), derivatives.as_seed(value, x, label)])
     return seeds
 
 
@@ -64,11 +56,12 @@ def jvp(y: Any, wrt: Any, v: Any) -> Any:
     used = set(ancestors(ys))
     for x in xs:
         if x not in used:
-            warn_if_unconnected(x, ys)
-    seeds = _seeds([as_independent(x, used.__contains__) for x in xs], structure, v, "the tangent")
+            derivatives.warn_if_unconnected(x, ys)
+    xs = [derivatives.as_independent(x, used.__contains__) for x in xs]
+    seeds = _seeds(xs, structure, v, "the tangent")
     return shape.build(
         needing(zero_derivative(x) if tangent is None else broadcast(tangent, x.axes), x)
-        for x, tangent in zip(ys, push_forward(ys, seeds))
+        for x, tangent in zip(ys, derivatives.push_forward(ys, seeds))
     )
 
 
@@ -78,9 +71,9 @@ def vjp(y: Any, wrt: Any, u: Any) -> Any:
     backward = Backward(_seeds(ys, shape, u, "the error"), by=set(xs))
     gradients = []
     for x in xs:
-        gradient = backward.cotangent_of(as_independent(x, backward.reaches))
+        gradient = backward.cotangent_of(derivatives.as_independent(x, backward.reaches))
         if gradient is None:
-            warn_if_unconnected(x, ys)
+            derivatives.warn_if_unconnected(x, ys)
         gradients.append(needing(zero_derivative(x) if gradient is None else gradient, *ys))
     return structure.build(gradients)
 

@@ -48,6 +48,10 @@ def zero_derivative(x: Op) -> Op:
     return zeros
 
 
+def or_zeros(derivative: Op | None, like: Op) -> Op:
+    return zero_derivative(like) if derivative is None else derivative
+
+
 def _differentiable(op: Op, by: Container[Op]) -> slice:
     """Which inputs of `op` derivatives pass through, on their way to the ops `by`."""
     return slice(1) if op.kind is SHORTCUT and op.inputs[2] in by else op.kind.through

@@ -3,22 +3,13 @@
 import math
 import os
 import zipfile
-from collections.abc import Mapping
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
-from ngraph.checkpoint.reader import (
-    MANIFEST,
-    AxisNames,
-    Entry,
-    Path,
-    Reader,
-    manifest_text,
-    refusal,
-    too_much_extra,
-)
+from ngraph.checkpoint import reader
+from ngraph.checkpoint.reader import MANIFEST, Arrays, Entry, Manifest, Path, Reader, refusal
 from ngraph.util.atomic import replacing
 from ngraph.util.dtypes import FLOAT32, Array, DType, convert, is_bfloat16
 
@@ -29,26 +20,20 @@ _MAX_RATIO = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 _HEADER_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
 
 
-def write(
-    path: Path,
-    arrays: Mapping[str, Array],
-    axes: Mapping[str, AxisNames],
-    fields: Mapping[str, Any] | None,
-    compress: bool = False,
-) -> None:
-    """Replace `path` atomically. `fields` go into the manifest; with None there is no manifest."""
+def write(path: Path, arrays: Arrays, manifest: Manifest | None, compress: bool) -> None:
+    """Replace `path` atomically."""
     for key, array in arrays.items():
         if not isinstance(key, str) or key == MANIFEST or zipfile.ZipInfo(key).filename != key:
             raise ValueError(f"cannot save {path}: {key!r} cannot be a key; choose another name")
         if array.dtype.hasobject:
             raise ValueError(f"cannot save {path}: {key!r} holds Python objects, not numbers")
     entries = dict(arrays)
-    if fields is not None:
-        manifest = np.array(manifest_text(path, arrays, axes, fields))
-        if manifest.nbytes > _MAX_MANIFEST_BYTES:
-            raise too_much_extra(path)
+    if manifest is not None:
+        text = np.array(reader.manifest_text(path, manifest))
+        if text.nbytes > _MAX_MANIFEST_BYTES:
+            raise reader.too_much_extra(path)
         # It comes first, so that a damaged directory cannot lose it and keep any tensor.
-        entries = {MANIFEST: manifest, **entries}
+        entries = {MANIFEST: text, **entries}
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for key, array in entries.items():
             info = zipfile.ZipInfo(f"{key}.npy")

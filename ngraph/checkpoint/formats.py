@@ -1,12 +1,11 @@
 """Which of the two formats a path stands for."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from ngraph.checkpoint import archive, safetensors_file
-from ngraph.checkpoint.reader import AxisNames, Path, Reader
+from ngraph.checkpoint.reader import Arrays, Manifest, Path, Reader, manifest_of
 from ngraph.util.dtypes import Array
 
 
@@ -14,18 +13,12 @@ def is_safetensors(path: Path) -> bool:
     return os.fsdecode(path).lower().endswith(".safetensors")
 
 
-def write(
-    path: Path,
-    arrays: Mapping[str, Array],
-    axes: Mapping[str, AxisNames],
-    fields: Mapping[str, Any] | None,
-    compress: bool = False,
-) -> None:
-    """Replace `path` atomically. `fields` go into the manifest. Only an `.npz` is compressed."""
+def write(path: Path, arrays: Arrays, manifest: Manifest | None, compress: bool) -> None:
+    """Replace `path` atomically. Only an `.npz` is compressed, and may go without a manifest."""
     if is_safetensors(path):
-        safetensors_file.write(path, arrays, axes, fields or {})
+        safetensors_file.write(path, arrays, manifest or manifest_of(arrays, {}))
     else:
-        archive.write(path, arrays, axes, fields, compress)
+        archive.write(path, arrays, manifest, compress)
 
 
 @contextmanager

@@ -17,6 +17,8 @@ MANIFEST = "__ngraph__"
 Path: TypeAlias = str | os.PathLike[str]
 # None stands for an axis that the user did not name.
 AxisNames: TypeAlias = list[str | None]
+Arrays: TypeAlias = Mapping[str, Array]
+Manifest: TypeAlias = Mapping[str, Any]
 
 
 class CheckpointError(ValueError):
@@ -33,15 +35,14 @@ def _plain_number(x: Any) -> Any:
     raise TypeError(f"it holds a {type(x).__name__}")
 
 
-def manifest_text(
-    path: Path,
-    arrays: Mapping[str, Array],
-    axes: Mapping[str, AxisNames],
-    fields: Mapping[str, Any],
-) -> str:
+def manifest_of(arrays: Arrays, axes: Mapping[str, AxisNames], **fields: Any) -> Manifest:
     tensors = {key: {"axes": axes.get(key), "dtype": x.dtype.name} for key, x in arrays.items()}
+    return {"version": VERSION, "tensors": tensors, **fields}
+
+
+def manifest_text(path: Path, manifest: Manifest) -> str:
     try:
-        return json.dumps({"version": VERSION, "tensors": tensors, **fields}, default=_plain_number)
+        return json.dumps(manifest, default=_plain_number)
     except (TypeError, ValueError, RecursionError) as error:
         raise ValueError(f"cannot save {path}: `extra` is not JSON: {error}") from None
 

@@ -2,22 +2,13 @@
 
 import os
 import zlib
-from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
-from ngraph.checkpoint.reader import (
-    MANIFEST,
-    AxisNames,
-    Entry,
-    Path,
-    Reader,
-    manifest_text,
-    refusal,
-    too_much_extra,
-)
+from ngraph.checkpoint import reader
+from ngraph.checkpoint.reader import MANIFEST, Arrays, Entry, Manifest, Path, Reader, refusal
 from ngraph.util.atomic import replacing
 from ngraph.util.dtypes import Array, dtype_named, is_supported
 from ngraph.util.extras import install_hint
@@ -52,12 +43,7 @@ def _checksum(array: Array) -> int:
     return zlib.crc32(array.reshape(-1).view(np.uint8).data)
 
 
-def write(
-    path: Path,
-    arrays: Mapping[str, Array],
-    axes: Mapping[str, AxisNames],
-    fields: Mapping[str, Any],
-) -> None:
+def write(path: Path, arrays: Arrays, manifest: Manifest) -> None:
     """Replace `path` atomically."""
     library, dense = _library(), {}
     for key, array in arrays.items():
@@ -70,11 +56,11 @@ def write(
         # The library copies memory as it lies, whatever the strides are.
         dense[key] = np.asarray(array, dtype, order="C")
     checksums = {key: _checksum(array) for key, array in dense.items()}
-    manifest = manifest_text(path, dense, axes, {**fields, "crc32": checksums})
-    if len(manifest) > _MAX_MANIFEST_BYTES:
-        raise too_much_extra(path)
+    text = reader.manifest_text(path, {**manifest, "crc32": checksums})
+    if len(text) > _MAX_MANIFEST_BYTES:
+        raise reader.too_much_extra(path)
     # Some readers refuse a file that has metadata but does not say "pt".
-    metadata = {"format": "pt", MANIFEST: manifest, _SEAL: str(zlib.crc32(manifest.encode()))}
+    metadata = {"format": "pt", MANIFEST: text, _SEAL: str(zlib.crc32(text.encode()))}
     data = library.numpy.save(dense, metadata)
     with replacing(path) as file:
         file.write(data)

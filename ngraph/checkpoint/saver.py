@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ngraph.checkpoint import formats, transfer
-from ngraph.checkpoint.reader import Path, Reader, refusal
+from ngraph.checkpoint.reader import Path, Reader, manifest_of, refusal
 from ngraph.graph.keys import FRESH_KEY
 from ngraph.graph.op import Op, ancestors
-from ngraph.tracing.module import _is_state
+from ngraph.graph.storage import is_state
 from ngraph.transformers import Transformer
 from ngraph.util import trees
 from ngraph.util.dtypes import Array, is_bfloat16
@@ -46,7 +46,8 @@ class SaverFile:
         """Replace the file, atomically."""
         arrays = {key: np.asarray(x) for key, x in tensors.items()}
         needs_manifest = any(is_bfloat16(x.dtype) for x in arrays.values())
-        formats.write(self.name, arrays, {}, {} if needs_manifest else None, compress)
+        manifest = manifest_of(arrays, {}) if needs_manifest else None
+        formats.write(self.name, arrays, manifest, compress)
 
     def read_values(self) -> dict[str, Array]:
         """Every array but the manifest."""
@@ -64,7 +65,7 @@ def _ops_of(computation: Any) -> list[Op]:
 
 def _by_name(ops: Iterable[Op]) -> dict[str, Op]:
     """The storage among `ops`, in order of creation."""
-    return {x.name: x for x in sorted(filter(_is_state, ops), key=lambda x: x.serial)}
+    return {x.name: x for x in sorted(filter(is_state, ops), key=lambda x: x.serial)}
 
 
 def _suffixes(name: str) -> list[list[int]]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ngraph.checkpoint import formats, random_state
-from ngraph.checkpoint.reader import AxisNames, Path, Reader, refusal
+from ngraph.checkpoint.reader import AxisNames, Path, Reader, manifest_of, refusal
 from ngraph.graph.bodies import PARAMETER
 from ngraph.graph.op import Op
 from ngraph.graph.positions import positional_axes
@@ -46,7 +46,8 @@ def write(
         arrays = {key: transformer.get(x) for key, x in storages.items()}
         random = random_state.current()
     axes = {key: axis_names(x) for key, x in storages.items()}
-    formats.write(path, {**arrays, **(plain or {})}, axes, {**fields, "random": random}, compress)
+    arrays |= plain or {}
+    formats.write(path, arrays, manifest_of(arrays, axes, **fields, random=random), compress)
 
 
 def _axis_order(saved: AxisNames, wanted: AxisNames) -> list[int] | None:

@@ -9,9 +9,9 @@ from ngraph.checkpoint.safetensors_file import dotted
 from ngraph.checkpoint.slots import Held, existing_slots, slots_to_restore
 from ngraph.graph.context import building
 from ngraph.graph.op import Op
-from ngraph.graph.storage import as_array
+from ngraph.graph.storage import as_array, is_state
 from ngraph.optim.stored import Commits, SlotOwner
-from ngraph.tracing.module import Module, _is_state
+from ngraph.tracing.module import Module
 from ngraph.tracing.values import is_tensor
 from ngraph.transformers.default import default_transformer, require_current
 from ngraph.util import trees
@@ -43,7 +43,7 @@ def _checked_arrays(tree: Any, allows_arrays: bool) -> Iterator[tuple[str, Any]]
     for path, role, leaf in zip(structure.paths(), roles, leaves):
         if allows_arrays and is_tensor(leaf) and not isinstance(leaf, Op):
             yield path, leaf
-        elif not (isinstance(leaf, Module | Mapping) or _is_state(leaf)):
+        elif not (isinstance(leaf, Module | Mapping) or is_state(leaf)):
             raise ValueError(
                 f"{role} is a {type(leaf).__name__}, not a module, an optimizer or storage; "
                 "keep arrays in ng.persistent_tensor or a .safetensors file, and plain data in "
@@ -69,7 +69,7 @@ class _Contents:
         self._owners = {x: path for path, x in members if isinstance(x, SlotOwner)}
         held = [x for optimizer in self._owners for x in existing_slots(optimizer)]
         slots = {slot for x in held for slot in trees.flatten(x.slots)[0]}
-        self._paths = {x: path for path, x in members if _is_state(x) and x not in slots}
+        self._paths = {x: path for path, x in members if is_state(x) and x not in slots}
         self.storages: dict[str, Op] = {}
         for storage, path in self._paths.items():
             self._add(path, storage)

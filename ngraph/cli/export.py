@@ -29,9 +29,9 @@ def _graph(model: Model) -> tuple[dict[str, ng.Op], dict[str, ng.Op]]:
         given = x = ng.placeholder([batch, *own], np.int64)
     else:
         names = {2: "HW", 3: [axis.name for axis in own] if len(own) == 3 else "CHW"}
-        fitting = names.get(len(coding.shape), [f"F{n or ''}" for n in range(len(coding.shape))])
+        labels = names.get(len(coding.shape), [f"F{n or ''}" for n in range(len(coding.shape))])
         given = ng.placeholder(
-            [batch, *map(ng.make_axis, coding.shape, fitting)], input_dtype(coding)
+            [batch, *map(ng.make_axis, coding.shape, labels)], input_dtype(coding)
         )
         mean, spread = (
             ng.constant(values, given.axes[-1], np.float64) if len(values) > 1 else values[0]

@@ -18,13 +18,9 @@ from ngraph.cli.recipes import RECIPES
 from ngraph.cli.team import Ranks, Team
 from ngraph.cli.train import train
 
-_COMMANDS = {
-    "train": train,
-    "predict": predict,
-    "generate": generate,
-    "explain": explain,
-    "export": export,
-}
+_COMMANDS = {f.__name__: f for f in (train, predict, generate, explain, export)}
+# These are reported in a line, without a traceback.
+_REFUSALS = ValueError, OSError, MemoryError, ImportError, ng.UnsupportedTransformerException
 
 
 def _transformer(options: Namespace) -> ngt.Transformer:
@@ -52,13 +48,7 @@ def main(arguments: Sequence[str] | None = None, recipes: Sequence[Recipe] = REC
         # The reader, such as `head`, has had enough. Python would try to flush again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (
-        ValueError,
-        OSError,
-        MemoryError,
-        ImportError,
-        ng.UnsupportedTransformerException,
-    ) as error:
+    except _REFUSALS as error:
         where = f" on rank {options.team.rank}" * (options.team.size > 1)
         print(f"ngraph: error{where}: {error}", file=sys.stderr)
         options.team.give_up()

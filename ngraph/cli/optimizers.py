@@ -89,7 +89,7 @@ def _common(settings: Mapping[str, Any]) -> dict[str, float]:
     return common if decay is None else common | {"weight_decay": decay}
 
 
-def _fitted_arguments(
+def _default_arguments(
     steps: int, examples: int, batch_size: int, has_classes: bool
 ) -> dict[type, dict[str, Any]]:
     """What each optimizer gets, unless the expression says otherwise."""
@@ -115,7 +115,7 @@ def _fitted_arguments(
 def make_optimizer(
     recipe: Recipe, settings: Mapping[str, Any], steps: int, examples: int, has_classes: bool
 ) -> optim.Optimizer:
-    fitting = _fitted_arguments(steps, examples, settings["batch_size"], has_classes)
+    defaults = _default_arguments(steps, examples, settings["batch_size"], has_classes)
 
     def schedule(rate: float, updates: int) -> Any:
         warmup = round(settings["warmup"] * updates)
@@ -144,7 +144,7 @@ def make_optimizer(
             raise ValueError(f"--optimizer: too many arguments for {kind.__name__}")
         nodes = dict(zip(takes, arguments)) | keywords
         inner = nodes.pop("inner", None) if "inner" in takes else None
-        given = fitting.get(kind, {}) | {name: value(x, updates) for name, x in nodes.items()}
+        given = defaults.get(kind, {}) | {name: value(x, updates) for name, x in nodes.items()}
         if kind is optim.Accumulate:
             updates //= checks.positive_count("Accumulate's every", given["every"])
         if kind is optim.NaturalGradient and inner is None:

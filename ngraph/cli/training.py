@@ -39,19 +39,14 @@ def evaluate(model: Model, test: Examples, team: Team) -> dict[str, Any]:
     own = team.share(len(test))
     features, done = test.features[own.start : own.stop], own.start
     if model.coding.classes is None:
-        errors = (
-            np.concatenate([np.empty((0, 1)), *model.logits(features)])[:, 0]
-            - test.labels[own.start : own.stop]
-        )
-        loss, variance = (
-            team.total(float(np.sum(errors**2)))[0] / len(test),
-            float(test.labels.var()),
-        )
+        predictions = np.concatenate([np.empty((0, 1)), *model.logits(features)])[:, 0]
+        errors = predictions - test.labels[own.start : own.stop]
+        loss = team.total(float(np.sum(errors**2)))[0] / len(test)
         return {
             "test_accuracy": None,
             "test_loss": loss,
             "test_rmse": math.sqrt(loss) * model.coding.target_spread,
-            "test_r2": 1 - loss / variance if np.ptp(test.labels) else None,
+            "test_r2": 1 - loss / float(test.labels.var()) if np.ptp(test.labels) else None,
         }
     loss = correct = 0.0
     for logits in model.logits(features):

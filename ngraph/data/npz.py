@@ -76,12 +76,8 @@ class _Archive:
             y = np.char.decode(y, errors="backslashreplace")
         if y.size == len(y):
             return x, y.ravel()
-        if (
-            y.ndim == 2
-            and y.dtype.kind != "U"
-            and np.isin(y, (0, 1)).all()
-            and (y.sum(1) == 1).all()
-        ):
+        is_binary = y.ndim == 2 and y.dtype.kind != "U" and np.isin(y, (0, 1)).all()
+        if is_binary and (y.sum(1) == 1).all():
             return x, y.argmax(axis=1)
         raise DataError(f"{self.path}: {targets!r} is {y.shape}, not one target for each example")
 

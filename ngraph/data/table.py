@@ -116,8 +116,8 @@ def _header(rows: list[_Row], wanted: set[str]) -> tuple[tuple[int, bool, int], 
         return matches, row.extent >= usual, sum(map(bool, row.cells)) >= row.extent - 1
 
     header = max(rows, key=rank)
-    fitting = sum(header.extent <= len(x.cells) and x.extent <= header.extent for x in rows)
-    return (rank(header)[0], header.extent > 1, fitting), header
+    rows_that_fit = sum(header.extent <= len(x.cells) and x.extent <= header.extent for x in rows)
+    return (rank(header)[0], header.extent > 1, rows_that_fit), header
 
 
 def _layout(text: str, path: Path, delimiters: str, wanted: Sequence[str]) -> tuple[str, _Row]:

@@ -5,20 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, tostring
 
+from ngraph.debug import outline
 from ngraph.debug.export import kind_of, scope_of
 from ngraph.debug.layout import Spot, lay_out
 from ngraph.debug.markup import add, showable
-from ngraph.debug.outline import (
-    BACKWARD,
-    FORWARD,
-    MOST_MEMBERS,
-    UPDATE,
-    Group,
-    Item,
-    Outline,
-    code_at,
-    short,
-)
+from ngraph.debug.outline import BACKWARD, FORWARD, UPDATE, Group, Item, Outline, code_at, short
 from ngraph.graph.op import Op
 
 Link = Callable[[Group], str]
@@ -167,15 +158,15 @@ def drawing(group: Group, link: Link | None = None, with_outside: bool = False) 
         for member, own in zip(group.members, leaving)
     ]
     outside = dict.fromkeys(x for x, item in edges if x not in place and item.group is group)
-    if with_outside and len(outside) <= MOST_MEMBERS // 2:
+    if with_outside and len(outside) <= outline.MOST_MEMBERS // 2:
         place |= {x: n for n, x in enumerate(outside, len(boxes))}
         boxes += map(_outside_box, outside)
     arrows = dict.fromkeys((place[x], place[item]) for x, item in edges if x in place)
     return _draw(boxes, [(start, end) for start, end in arrows if start != end], link)
 
 
-def _every_op(outline: Outline) -> Element:
-    place = {item: n for n, item in enumerate(outline.items)}
+def _every_op(graph: Outline) -> Element:
+    place = {item: n for n, item in enumerate(graph.items)}
     arrows = [(place[x], place[item]) for item in place for x in item.inputs if x in place]
     boxes = [_op_box(item, scope_of(item.op)) for item in place]
     return _draw(boxes, list(dict.fromkeys(arrows)), None)
@@ -183,12 +174,12 @@ def _every_op(outline: Outline) -> Element:
 
 def picture(op: Op) -> str:
     """An SVG document: each op of a small graph, or the outermost groups of a large one."""
-    outline = Outline(op)
-    if len(outline.items) <= MOST_MEMBERS and outline.is_whole:
-        parts = [("", _every_op(outline))]
+    graph = Outline(op)
+    if len(graph.items) <= outline.MOST_MEMBERS and graph.is_whole:
+        parts = [("", _every_op(graph))]
     else:
-        parts = [(f"{x.title}: {_count(x)}", drawing(x)) for x in outline.phases]
-    captions = [] if outline.is_whole else [outline.caption]
+        parts = [(f"{x.title}: {_count(x)}", drawing(x)) for x in graph.phases]
+    captions = [] if graph.is_whole else [graph.caption]
     top = _LINE * (len(captions) + any(title for title, _ in parts)) + 2
     widths = [
         max(float(part.attrib["width"]), _columns(_clipped(title)) * _CHARACTER + 2 * _PADDING)

@@ -138,8 +138,8 @@ def running(kind: Kind, inputs: Sequence[Op], bodies: Sequence[Body], **params: 
     return op
 
 
-def _result_transpose(op: Op, _: int, error: Op) -> Any:
-    return {op.params["position"]: error}
+def _result_transpose(op: Op, _: int, cotangent: Op) -> Any:
+    return {op.params["position"]: cotangent}
 
 
 RESULT = Kind(

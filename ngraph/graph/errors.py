@@ -29,6 +29,11 @@ def axes_error(
     return IncompatibleAxesError(explain(problem, operands, fix))
 
 
+def lengths_differ(a: Axes, b: Axes) -> bool:
+    """Whether the lengths at some position are both known, and unequal."""
+    return any(None not in (m, n) and m != n for m, n in zip(a.lengths, b.lengths))
+
+
 def agreed(verb: str, axes: Axes, operands: Sequence[Op], ignoring: Axis | None = None) -> Axes:
     """`axes`, once each name is known to have one length there and in all operands.
 

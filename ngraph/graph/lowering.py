@@ -12,7 +12,7 @@ from ngraph.graph.keys import FRESH_KEY
 from ngraph.graph.op import Op, ancestors
 from ngraph.graph.ordering import EffectOrder, Version, refuse_cycle
 from ngraph.graph.rules import lowering_at, require_as_built, shape_of
-from ngraph.graph.storage import READ, STORAGE, AssignableTensorOp
+from ngraph.graph.storage import READ, STORAGE, AssignableTensorOp, is_state
 from ngraph.ir import Function, Node, Program, build
 from ngraph.ir.passes.collectives import chain_collectives
 from ngraph.ir.passes.prune import prune
@@ -33,11 +33,8 @@ class _Lowering:
         self.order = EffectOrder(self.ops)
         keys = [op for op in self.ops if op.kind is FRESH_KEY]
         self.arguments = {op: self._input(op) for op in [*computation.parameters, *keys]}
-        self.state = {
-            op: self._input(op)
-            for op in dict.fromkeys([*self.ops, *computation.parameters])
-            if op.kind is STORAGE and op.is_persistent and not op.is_placeholder
-        }
+        used = dict.fromkeys([*self.ops, *computation.parameters])
+        self.state = {op: self._input(op) for op in used if is_state(op)}
         self.nodes: dict[Op | Version, Any] = {}
 
     @staticmethod

@@ -19,22 +19,15 @@ from ngraph.ir import Node, build
 from ngraph.util.alignment import aligned_zeros
 from ngraph.util.dtypes import FLOAT32, Array, DType, convert, dtype_named, is_supported
 
-__all__ = [
-    "AssignableTensorOp",
-    "as_op",
-    "as_ops",
-    "constant",
-    "value_of",
-]
+__all__ = ["AssignableTensorOp", "as_op", "as_ops", "constant", "value_of"]
 
 
 def as_dtype(dtype: DTypeLike | None) -> DType:
     if dtype is None:
         return FLOAT32
     try:
-        result = (dtype_named(dtype) if isinstance(dtype, str) else np.dtype(dtype)).newbyteorder(
-            "="
-        )
+        given = dtype_named(dtype) if isinstance(dtype, str) else np.dtype(dtype)
+        result = given.newbyteorder("=")
     except TypeError as error:
         raise value_error(str(error), [], "give a NumPy dtype") from None
     if not is_supported(result):
@@ -136,6 +129,11 @@ class AssignableTensorOp(Op):
         if start.ndim or any(start.tobytes()):
             array[...] = start if start.dtype == self.dtype else convert(start, self.dtype)
         return array
+
+
+def is_state(x: Any) -> bool:
+    """Whether `x` is storage that is kept between calls."""
+    return isinstance(x, Op) and x.kind is STORAGE and x.is_persistent and not x.is_placeholder
 
 
 def _copy_constant(array: Array, axes: Axes, is_positional: bool, is_array: bool) -> Op:

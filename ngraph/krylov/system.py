@@ -10,7 +10,7 @@ from ngraph.core import Op
 from ngraph.krylov.vectors import Vector, scalar
 from ngraph.ops.elementwise.base import to_float, widened
 from ngraph.ops.sparse import densified
-from ngraph.tracing.matching import matched
+from ngraph.tracing.agreement import matched
 from ngraph.tracing.running import run
 from ngraph.tracing.values import as_traced
 from ngraph.util import checks, trees
@@ -92,10 +92,8 @@ class System:
         return self.tree(x.map(lambda part, given: ng.cast(part, given.dtype), Vector(self._given)))
 
     def times(self, v: Vector) -> Vector:
-        product, damp = (
-            self.vector(self._matvec(self.tree(v)), "the result of matvec"),
-            self.settings["damp"],
-        )
+        product = self.vector(self._matvec(self.tree(v)), "the result of matvec")
+        damp = self.settings["damp"]
         return product if not isinstance(damp, Op) and not damp else product + v * damp
 
     def preconditioned(self, r: Vector) -> Vector:

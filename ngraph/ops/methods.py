@@ -43,14 +43,14 @@ class _Methods:
     __floordiv__, __rfloordiv__ = _both_ways(arithmetic.floordivide)
     __mod__, __rmod__ = _both_ways(arithmetic.mod)
     __pow__, __rpow__ = _both_ways(arithmetic.power)
-    __and__, __rand__ = _both_ways(logic.bitwise_and)
-    __or__, __ror__ = _both_ways(logic.bitwise_or)
+    __and__, __rand__ = _both_ways(logic.and_operator)
+    __or__, __ror__ = _both_ways(logic.or_operator)
     __matmul__, __rmatmul__ = _both_ways(multiplication.matmul)
     __eq__, __ne__ = _comparison(equal=True), _comparison(equal=False)
     __lt__, __le__ = logic.less, logic.less_equal
     __gt__, __ge__ = logic.greater, logic.greater_equal
     __neg__, __pos__, __abs__ = arithmetic.negative, mention, arithmetic.absolute
-    __invert__, __getitem__ = logic.invert, subscript
+    __invert__, __getitem__ = logic.invert_operator, subscript
     astype, clip, dot = base.cast, arithmetic.clip, multiplication.dot
     squeeze, swapaxes, cumsum = numpy_style.squeeze, numpy_style.swapaxes, cumulative.cumsum
     sum, prod, max, min = basic.sum, basic.prod, basic.max, basic.min

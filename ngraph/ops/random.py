@@ -16,17 +16,8 @@ from ngraph.ir import Node, build
 from ngraph.ops.elementwise.arithmetic import minimum
 from ngraph.ops.elementwise.base import cast, zeros
 from ngraph.ops.indexing.gather import arange
-from ngraph.util.dtypes import (
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    UINT32,
-    DType,
-    computed_in,
-    is_float,
-    is_integer,
-    precision,
-)
+from ngraph.util import dtypes
+from ngraph.util.dtypes import FLOAT32, FLOAT64, INT64, UINT32, DType
 
 __all__ = ["key", "normal", "split_key", "uniform"]
 
@@ -49,7 +40,7 @@ def key(seed: Any) -> Any:
     """A key that makes a random op pure: a uint64 scalar, as an op if `seed` is one."""
     if not isinstance(seed, Op):
         return np.asarray(key_from(seed[()] if isinstance(seed, np.ndarray) else seed), KEY)
-    if seed.axes or not is_integer(seed.dtype):
+    if seed.axes or not dtypes.is_integer(seed.dtype):
         raise value_error("a seed must be one integer", [seed], "cast it to int64")
     return fold_in(operand(seed), 0)
 
@@ -128,11 +119,11 @@ def draw(kind: Kind, axes: Axes, dtype: DType, key: Any) -> Op:
 def _like(kind: Kind, x: Any, shift: Any, scale: Any, key: Any) -> Op:
     is_shape = isinstance(x, tuple) or (isinstance(x, list) and all(isinstance(a, Axis) for a in x))
     x = zeros(x) if is_shape or isinstance(x, Axes | Axis) else as_op(x)
-    dtype = x.dtype if is_float(x.dtype) else FLOAT32
-    drawn = draw(kind, x.axes, computed_in(dtype), key)
+    dtype = x.dtype if dtypes.is_float(x.dtype) else FLOAT32
+    drawn = draw(kind, x.axes, dtypes.computed_in(dtype), key)
     if kind is UNIFORM and drawn.dtype != dtype:
         # Rounding to 16 bits must not reach 1.
-        drawn = minimum(drawn, 1 - 2.0 ** -precision(dtype))
+        drawn = minimum(drawn, 1 - 2.0 ** -dtypes.precision(dtype))
     return cast(drawn * scale + shift, dtype)
 
 

@@ -58,11 +58,8 @@ class IndexedSlices(trees.Branching):
         return self.values.dtype
 
     def _children(self) -> tuple[dict[str, Any], Any]:
-        return {"values": self.values, "indices": self.indices}, (
-            self._axes,
-            self.dense_shape,
-            self.axis,
-        )
+        parts = {"values": self.values, "indices": self.indices}
+        return parts, (self._axes, self.dense_shape, self.axis)
 
     @classmethod
     def _from_children(cls, children: dict[str, Any], extra: Any) -> Self:

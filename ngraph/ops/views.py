@@ -3,17 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ngraph.graph.axes import (
-    Axes,
-    AxesLike,
-    AxesMap,
-    Axis,
-    DerivedAxis,
-    FlattenedAxis,
-    make_axes,
-    name_of,
-)
-from ngraph.graph.errors import agreed, axes_error, require_axes, require_new_axes
+from ngraph.graph.axes import Axes, AxesLike, AxesMap, Axis, DerivedAxis, FlattenedAxis, make_axes
+from ngraph.graph.errors import agreed, axes_error, lengths_differ, require_axes, require_new_axes
 from ngraph.graph.op import Kind, Op
 from ngraph.graph.positions import has_named, positional_axes
 from ngraph.graph.rules import arranged, pass_cotangent, shape_of, spread
@@ -97,19 +88,13 @@ def expand_dims(x: Any, axis: Any, dim: int | None = None) -> Op:
 
 def _require_same_size(x: Op, old: Axes, new: Axes, pairwise: bool) -> None:
     if pairwise:
-        fits = len(old) == len(new) and all(
-            None in pair or pair[0] == pair[1] for pair in zip(old.lengths, new.lengths)
-        )
+        fix = "give as many axes, of the same lengths"
+        fits = len(old) == len(new) and not lengths_differ(old, new)
     else:
+        fix = "give axes that hold as many elements"
         fits = None in old.lengths + new.lengths or old.size == new.size
     if not fits:
-        raise axes_error(
-            f"cannot turn the axes {old} into {new}",
-            [x],
-            "give as many axes, of the same lengths"
-            if pairwise
-            else "give axes that hold as many elements",
-        )
+        raise axes_error(f"cannot turn the axes {old} into {new}", [x], fix)
 
 
 def _lower_regroup(op: Op, node: Node) -> Node:
@@ -241,7 +226,7 @@ def merge_axes(x: Any, parts: Any, axis: Axis | str) -> Op:
     x = operand(x)
     old = find_axes("merge", x, parts)
     if isinstance(axis, str) or axis.length is None:
-        axis = DerivedAxis(name_of(axis), [old.flatten()])
+        axis = DerivedAxis(axis if isinstance(axis, str) else axis.name, [old.flatten()])
     return regroup(x, old, axis)
 
 

@@ -3,14 +3,7 @@
 import ngraph.core as ng
 from ngraph.core import Axes, Op
 from ngraph.ops.reductions.statistics import average as mean_over
-from ngraph.optim.fields import (
-    Count,
-    Flag,
-    Integer,
-    NonNegative,
-    OptionalFraction,
-    OptionalPositive,
-)
+from ngraph.optim import fields
 from ngraph.optim.hyper import LearningRate, average, plus, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.rule import Rule, Step, full
@@ -32,15 +25,15 @@ class Adafactor(Rule):
     """
 
     learning_rate: LearningRate
-    factored: Flag = True
-    min_dim_size_to_factor: Count = 128
-    decay_rate: NonNegative = 0.8
-    step_offset: Integer = 0
-    beta1: OptionalFraction = None
-    clipping_threshold: OptionalPositive = 1.0
-    multiply_by_parameter_scale: Flag = True
-    eps1: NonNegative = 1e-30
-    eps2: NonNegative = 1e-3
+    factored: fields.Flag = True
+    min_dim_size_to_factor: fields.Count = 128
+    decay_rate: fields.NonNegative = 0.8
+    step_offset: fields.Integer = 0
+    beta1: fields.OptionalFraction = None
+    clipping_threshold: fields.OptionalPositive = 1.0
+    multiply_by_parameter_scale: fields.Flag = True
+    eps1: fields.NonNegative = 1e-30
+    eps2: fields.NonNegative = 1e-3
 
     _defaults = {"decay_mode": "unscaled"}
     _mixes_rows = True

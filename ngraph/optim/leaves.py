@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import ngraph.core as ng
 from ngraph.core import Op
 from ngraph.ops.indexing.rows import Rows
-from ngraph.tracing.matching import matched
+from ngraph.tracing.agreement import matched
 from ngraph.util.dtypes import computed_in
 
 # Each slot is an op or a list of them.

@@ -38,11 +38,7 @@ class Muon(Rule):
     momentum: Fraction = 0.95
     nesterov: Flag = True
     ns_steps: Count = 5
-    ns_coefficients: Annotated[tuple[float, ...], _three_numbers] = (
-        3.4445,
-        -4.775,
-        2.0315,
-    )
+    ns_coefficients: Annotated[tuple[float, ...], _three_numbers] = (3.4445, -4.775, 2.0315)
     eps: NonNegative = 1e-7
     scale: Annotated[str, one_of("width", "rms")] = "width"
     out_axis: AxisChoice = -1

@@ -17,9 +17,9 @@ from ngraph.ops.indexing.rows import Rows, as_rows
 from ngraph.optim.leaves import Leaf, Slots, as_gradient, shown
 from ngraph.optim.state import OptimizerState, unique_paths
 from ngraph.optim.stepping import SCALED, Call, Outcome, Stepper
-from ngraph.optim.stored import Commits, new_storage
+from ngraph.optim.stored import Commits, Stored, new_storage
 from ngraph.optim.variables import as_tree, by_path, objective_of, require_list, updatable
-from ngraph.tracing.matching import matched
+from ngraph.tracing.agreement import matched
 from ngraph.tracing.running import Recording, run
 from ngraph.tracing.selectors import checked_selector, selected
 from ngraph.tracing.values import as_traced, is_graph_op
@@ -35,6 +35,12 @@ class Optimizer(Stepper):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in self.__dict__.items() if name not in ("_compiled", "info")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if isinstance(old := state.get("_stored"), Stored):
+            stored = OptimizerState(old.step, None, old.shared, ())
+            self.__dict__.update(_stored=stored, _kept_slots=old.slots)
 
     @cached_property
     def _compiled(self) -> dict[str, Callable[..., Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import ngraph.core as ng
@@ -12,6 +13,10 @@ from ngraph.util import trees
 
 # New storage is kept only once these are called, so that an error before then changes nothing.
 Commits: TypeAlias = list[Callable[[], Any]]
+
+
+class Stored(SimpleNamespace):
+    """Where pickles of release 0.1.0 have an optimizer's `step`, `shared` and `slots`."""
 
 
 class SlotOwner(ng.Module):

@@ -6,7 +6,7 @@ from typing import Any
 import ngraph.core as ng
 from ngraph.core import Op
 from ngraph.graph.errors import value_error
-from ngraph.graph.storage import STORAGE
+from ngraph.graph.storage import is_state
 from ngraph.ops.elementwise.base import to_float, widened
 from ngraph.optim.state import unique_paths
 from ngraph.util import trees
@@ -48,8 +48,7 @@ def by_path(variables: Any) -> tuple[dict[str, Op], list[Op], trees.Structure]:
 
 
 def updatable(variable: Any) -> Op:
-    is_storage = isinstance(variable, Op) and variable.kind is STORAGE
-    if not is_storage or not variable.is_persistent or variable.is_placeholder:
+    if not is_state(variable):
         fix = "give a variable or a persistent tensor; in a pair it comes after its gradient"
         raise value_error(f"cannot update {variable!r}", [], fix)
     if not is_float(variable.dtype):

@@ -11,6 +11,7 @@ from ngraph.ops.indexing.rows import Rows
 from ngraph.optim.fields import Fraction, PositiveCount
 from ngraph.optim.hyper import average, times
 from ngraph.optim.leaves import Leaf, Slots, on_values
+from ngraph.optim.optimizer import MultiOptimizer as MultiOptimizer  # pickles name it here
 from ngraph.optim.optimizer import Optimizer, TrainState, an_optimizer
 from ngraph.optim.rule import full
 from ngraph.optim.state import OptimizerState

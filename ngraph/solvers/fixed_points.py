@@ -12,7 +12,7 @@ import ngraph.core as ng
 from ngraph import optim
 from ngraph.core import Op
 from ngraph.graph.storage import as_array
-from ngraph.tracing.matching import matched
+from ngraph.tracing.agreement import matched
 from ngraph.util import checks
 from ngraph.util.dtypes import FLOAT32, FLOAT64, Array, is_float
 

@@ -1,36 +1,16 @@
 """Helpers for testing programs that are written with ngraph, and back ends."""
 
-from ngraph.testing.backend_suite import BackendSuite
-from ngraph.testing.conv_utils import (
-    ConvParams,
-    reference_conv,
-    reference_deconv_bprop,
-    reference_deconv_fprop,
-)
-from ngraph.testing.decorators import raise_all_numpy_errors, with_error_settings
-from ngraph.testing.error_check import assert_allclose
-from ngraph.testing.execution import (
-    ExecutorFactory,
-    check_derivative,
-    executor,
-    is_flex_factory,
-    numeric_derivative,
-)
-from ngraph.testing.random import RandomTensorGenerator
+# ruff: noqa: F403
+import inspect as _inspect
+import typing as _typing
 
-__all__ = [
-    "BackendSuite",
-    "ConvParams",
-    "ExecutorFactory",
-    "RandomTensorGenerator",
-    "assert_allclose",
-    "check_derivative",
-    "executor",
-    "is_flex_factory",
-    "numeric_derivative",
-    "raise_all_numpy_errors",
-    "reference_conv",
-    "reference_deconv_bprop",
-    "reference_deconv_fprop",
-    "with_error_settings",
-]
+from ngraph.testing.backend_suite import BackendSuite as BackendSuite
+from ngraph.testing.conv_utils import *
+from ngraph.testing.decorators import *
+from ngraph.testing.error_check import *
+from ngraph.testing.execution import *
+from ngraph.testing.random import *
+
+if not _typing.TYPE_CHECKING:
+    # Without the submodules, as `import *` would replace the caller's `random`.
+    __all__ = [k for k, x in list(globals().items()) if k[0] != "_" and not _inspect.ismodule(x)]

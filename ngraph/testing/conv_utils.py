@@ -54,17 +54,9 @@ class ConvParams:
         dil_w: int = 1,
         deconv: bool = False,
     ) -> None:
-        self.conv_params = {
-            "pad_d": pad_d,
-            "pad_h": pad_h,
-            "pad_w": pad_w,
-            "str_d": str_d,
-            "str_h": str_h,
-            "str_w": str_w,
-            "dil_d": dil_d,
-            "dil_h": dil_h,
-            "dil_w": dil_w,
-        }
+        keys = [f"{setting}_{a}" for setting in ("pad", "str", "dil") for a in "dhw"]
+        values = pad_d, pad_h, pad_w, str_d, str_h, str_w, dil_d, dil_h, dil_w
+        self.conv_params = dict(zip(keys, values))
         self.dimI = (C, D, H, W, N)
         self.dimF = (K, T, R, S, C) if deconv else (C, T, R, S, K)
         self.dimO = (K, *_output_lengths(self.conv_params, (D, H, W), (T, R, S), deconv), N)

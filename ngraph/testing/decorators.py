@@ -1,6 +1,5 @@
 """Decorators that set how NumPy treats floating-point errors."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -14,16 +13,7 @@ R = TypeVar("R")
 
 def with_error_settings(**kw: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Run the decorated function under `np.errstate(**kw)`."""
-
-    def decorate(function: Callable[P, R]) -> Callable[P, R]:
-        @functools.wraps(function)
-        def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
-            with np.errstate(**kw):
-                return function(*args, **kwargs)
-
-        return wrapper
-
-    return decorate
+    return np.errstate(**kw)
 
 
 def raise_all_numpy_errors(function: Callable[P, R]) -> Callable[P, R]:

@@ -1,16 +1,18 @@
-"""Checking that two traced values could take each other's place."""
+"""Checking that one value could take the place of another, and making it fit there."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ngraph.graph.errors import axes_error, value_error
+from ngraph.graph.errors import agreed, axes_error, value_error
 from ngraph.graph.op import Op
+from ngraph.graph.positions import has_named
 from ngraph.graph.rules import identity
 from ngraph.ops.elementwise.base import cast
-from ngraph.ops.views import regroup
+from ngraph.ops.views import broadcast, cast_axes, regroup
 from ngraph.tracing.values import as_traced
+from ngraph.util import trees
 from ngraph.util.dtypes import BOOL, is_float, is_integer
 
 
@@ -52,3 +54,18 @@ def as_flag(value: Any, role: str) -> Op:
     if any(length != 1 for length in op.axes.lengths):
         raise axes_error(f"{role} must be a scalar", [op], "reduce it, or select with ng.where")
     return identity(cast(regroup(op, op.axes, ()) if op.axes else op, BOOL))
+
+
+def matched(given: Any, like: Op, role: str) -> Op:
+    """`given` on the axes of `like`: by name if both have names, else by position."""
+    if trees.flatten(given)[1] is not trees.LEAF:
+        raise ValueError(f"{role} should be a tensor, not {type(given).__name__}")
+    x = as_traced(given, role)
+    by_name = has_named(x.axes) and has_named(like.axes)
+    if not (x.axes.is_equal_set(like.axes) if by_name else x.axes.lengths == like.axes.lengths):
+        sides = {"expected": like, "given": x}
+        raise axes_error(f"{role} has other axes than expected", sides, "give the same axes")
+    if not by_name:
+        return cast_axes(x, like.axes) if x.axes else x
+    agreed(f"use {role}", like.axes, [like, x])
+    return broadcast(x, like.axes)

@@ -56,10 +56,7 @@ def cond(
         outputs = [*yes, *map(first.read, written), *no, *map(second.read, written)]
         both, captured = enclose([flag], outputs, made_since(first.start))
         half = len(outputs) // 2
-        bodies = (
-            Body(both.parameters, both.outputs[:half]),
-            Body(both.parameters, both.outputs[half:]),
-        )
+        bodies = (Body(both.parameters, x) for x in (both.outputs[:half], both.outputs[half:]))
         return _finish(first, written, shape, branch([flag, *captured], *bodies))
 
     return run(traced, pred, operands)
@@ -77,7 +74,7 @@ def remat(f: Callable[..., Any], *, dyn_vars: Any = None) -> Callable[..., Any]:
         body, captured = enclose([], outputs, made_since(trace.start))
         return _finish(trace, list(trace.writes), shape, recomputed(captured, body))
 
-    return wrapping(f, lambda *args, **kwargs: run(traced, args, kwargs))
+    return wrapping(f, traced)
 
 
 def _given_gradients(args: Sequence[Any], given: Any) -> list[Any]:
@@ -129,4 +126,4 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
         bodies = Body(shared, both.outputs[: len(ys)]), Body(shared + own, both.outputs[len(ys) :])
         return _finish(trace, list(trace.writes), shape, with_gradient([*xs, *captured], *bodies))
 
-    return wrapping(f, lambda *args, **kwargs: run(traced, args, kwargs))
+    return wrapping(f, traced)

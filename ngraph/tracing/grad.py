@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ngraph.autodiff.batching import batched, leading
-from ngraph.autodiff.derivatives import Backward, as_seed, zero_derivative
+from ngraph.autodiff.derivatives import Backward, as_seed, or_zeros, zero_derivative
 from ngraph.graph.axes import Axes, DerivedAxis
 from ngraph.graph.bodies import parameter
 from ngraph.graph.context import building
@@ -30,10 +30,11 @@ from ngraph.util.ordered_set import OrderedSet
 Argnums = int | Sequence[int]
 
 
-def wrapping(f: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
+def wrapping(f: Callable[..., Any], traced: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that looks like `f`, and runs `traced(args, kwargs)`."""
     if not callable(f):
         raise TypeError(f"{f!r} is not a function")
-    return functools.update_wrapper(wrapper, f, updated=())
+    return functools.wraps(f, updated=())(lambda *args, **kwargs: run(traced, args, kwargs))
 
 
 def _float_input(x: Any, label: str) -> Op:
@@ -57,9 +58,8 @@ def _with_fresh_arguments(args: Sequence[Any], argnums: Argnums) -> tuple[list[A
         leaves, structure = trees.flatten(args[n])
         labels = trees.labelled(f"argument {n}", structure)
         fresh[n] = structure.build(map(identity, map(_float_input, leaves, labels)))
-    return fresh, tuple(fresh[n] for n in numbers) if isinstance(argnums, Sequence) else fresh[
-        argnums
-    ]
+    chosen = tuple(fresh[n] for n in numbers)
+    return fresh, chosen if isinstance(argnums, Sequence) else chosen[0]
 
 
 def _fresh_reads(grad_vars: Any) -> Any:
@@ -127,22 +127,14 @@ def grad(
         rest = [y] * return_value + aux
         return (gradients, *rest) if rest else gradients
 
-    return wrapping(f, lambda *args, **kwargs: run(traced, args, kwargs))
-
-
-def _error(backward: Backward, x: Op) -> Op:
-    cotangent = backward.cotangent_of(x)
-    return zero_derivative(x) if cotangent is None else cotangent
+    return wrapping(f, traced)
 
 
 def _gradient(backward: Backward, x: Op, y: Op) -> Any:
-    cotangent = _error(backward, x)
-    rows = None if x.storage is None else as_rows(cotangent)
-    return (
-        needing(cotangent, y)
-        if rows is None
-        else slices_of(rows.with_values(needing(rows.values, y)))
-    )
+    cotangent = or_zeros(backward.cotangent_of(x), x)
+    if x.storage is None or (rows := as_rows(cotangent)) is None:
+        return needing(cotangent, y)
+    return slices_of(rows.with_values(needing(rows.values, y)))
 
 
 def _as_block(rows: Op, y: Op, x: Op) -> Op:
@@ -166,9 +158,8 @@ def _jacobian_of(value: Any, wrt: Any) -> Any:
     positions = regroup(arange(flat, INT64), flat, y.axes)
     basis = broadcast(equal(positions, arange(flat, INT64), dtype=cotangent.dtype), flat + y.axes)
     backward = Backward({y: cotangent}, since=min((x.serial for x in xs), default=0))
-    rows = batched(
-        [_error(backward, x) for x in xs], {cotangent: basis}, flat, since=cotangent.serial
-    )
+    gradients = [or_zeros(backward.cotangent_of(x), x) for x in xs]
+    rows = batched(gradients, {cotangent: basis}, flat, since=cotangent.serial)
     return structure.build(needing(_as_block(leading(r, flat), y, x), y) for r, x in zip(rows, xs))
 
 
@@ -185,7 +176,7 @@ def jacobian(
         args, wrt = _with_fresh_arguments(args, argnums)
         return trees.map_leaves(lambda y: _jacobian_of(y, wrt), densified(f(*args, **kwargs)))
 
-    return wrapping(f, lambda *args, **kwargs: run(traced, args, kwargs))
+    return wrapping(f, traced)
 
 
 def hessian(

@@ -20,10 +20,8 @@ class Mapped:
     ) -> None:
         self._verb = verb
         owns = [self._find(x, where) for x, where in zip(ops, along)]
-        sources = [
-            *owns,
-            *([] if length is None else [length if isinstance(length, Axis) else Axis(length, "")]),
-        ]
+        given = [] if length is None else [length]
+        sources = owns + [n if isinstance(n, Axis) else Axis(n, "") for n in given]
         known = [axis for axis in sources if axis.length is not None]
         if len(lengths := dict.fromkeys(axis.length for axis in known)) > 1:
             problem = f"cannot {verb} over unequal lengths: {' and '.join(map(str, lengths))}"

@@ -10,7 +10,7 @@ from typing import Any, Self
 from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import explain, value_error
 from ngraph.graph.op import Op
-from ngraph.graph.storage import STORAGE, AssignableTensorOp
+from ngraph.graph.storage import AssignableTensorOp, is_state
 from ngraph.tracing.selectors import checked_selector, selected
 from ngraph.util.trees import join
 
@@ -36,13 +36,9 @@ def in_own_mode(method: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-def _is_state(x: Any) -> bool:
-    return isinstance(x, Op) and x.kind is STORAGE and x.is_persistent and not x.is_placeholder
-
-
 def _members(path: str, value: Any, seen: dict[int, Any]) -> Iterator[tuple[str, Any]]:
     """The modules and the storage in `value`, each under the first path that leads to it."""
-    is_member = isinstance(value, Module) or _is_state(value)
+    is_member = isinstance(value, Module) or is_state(value)
     if id(value) in seen or not (is_member or isinstance(value, Mapping | list | tuple)):
         return
     # Holding it keeps a temporary container's id from being used again.
@@ -87,7 +83,7 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         old = self.__dict__.get(name)
         is_computed = isinstance(value, Op) and not isinstance(value, AssignableTensorOp)
-        if _is_state(old) and is_computed and (building.trace is not None or not value.has_value):
+        if is_state(old) and is_computed and (building.trace is not None or not value.has_value):
             problem = f"this would replace the storage in {name!r} by an op, not write to it"
             raise value_error(problem, [value], f"set `{name}.value`")
         if old is not value:

@@ -1,6 +1,7 @@
 """`vmap`: a function of one example, applied to many."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ngraph.autodiff.batching import batched
@@ -15,7 +16,6 @@ from ngraph.ops.reductions.basic import MAX, reduce_over
 from ngraph.ops.sparse import densified
 from ngraph.tracing.grad import wrapping
 from ngraph.tracing.mapped import Mapped
-from ngraph.tracing.running import run
 from ngraph.tracing.transformed import transform
 from ngraph.tracing.values import as_traced, without_effects
 from ngraph.util import trees
@@ -76,8 +76,4 @@ def vmap(
     `in_axes` and `out_axes` are one choice for all, or trees. Arrays given by keyword are mapped
     over position 0.
     """
-
-    def traced(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        return _mapped_call(f, in_axes, out_axes, args, kwargs)
-
-    return wrapping(f, lambda *args, **kwargs: run(traced, args, kwargs))
+    return wrapping(f, partial(_mapped_call, f, in_axes, out_axes))

@@ -18,7 +18,7 @@ from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.lowering import Lowered, lower
 from ngraph.graph.op import Op
 from ngraph.graph.rules import shape_of
-from ngraph.graph.storage import STORAGE, AssignableTensorOp
+from ngraph.graph.storage import AssignableTensorOp, is_state
 from ngraph.ir import Program
 from ngraph.ir.passes import STANDARD_PASSES, Pass, run_passes
 from ngraph.transformers import plugins
@@ -28,9 +28,6 @@ from ngraph.transformers.executable import Cell, Executable
 from ngraph.transformers.explanation import Explanation, after_each
 from ngraph.util import checks, forks
 from ngraph.util.dtypes import Array
-
-# It may also have `profile(state, arguments, repeats)`, which returns a `Profile`, and
-# `coerce(parameter, value)`, to take arguments that are not on the host.
 
 
 class _Chosen(threading.local):
@@ -112,7 +109,7 @@ class Transformer:
         settings = copy.copy(self)
         settings._cells = WeakKeyDictionary()
         if is_checked:
-            from ngraph.transformers.finite.checking import checked
+            from ngraph.transformers.finite.finder import checked
 
             executable = checked(executable, computation, settings)
         with self._lock:
@@ -131,8 +128,7 @@ class Transformer:
         return self.add_computation(ComputationOp(results, *parameters))
 
     def _cell(self, storage: Op) -> Cell:
-        kept = isinstance(storage, Op) and storage.kind is STORAGE and storage.is_persistent
-        if not kept or storage.is_placeholder:
+        if not is_state(storage):
             raise value_error(
                 f"{storage!r} is not kept between calls",
                 [],

@@ -19,7 +19,11 @@ class Cell:
 
 
 class Executable(Protocol):
-    """A compiled `Program`."""
+    """A compiled `Program`.
+
+    It may also have `profile(state, arguments, repeats)`, which returns a `Profile`, and
+    `coerce(parameter, value)`, to take arguments that are not on the host.
+    """
 
     def bind(self, state: Sequence[Cell]) -> Callable[..., Sequence[Array]]:
         """A function from the arguments to new result arrays, which also updates `state`.

@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ngraph.transformers.base import Transformer
-from ngraph.transformers.plugins import (
-    require_known,
-    transformer_class,
-)
+from ngraph.transformers.plugins import require_known, transformer_class
 from ngraph.util import checks
 
 

@@ -67,3 +67,22 @@ def test_a_pickled_module_keeps_its_variables_and_constants(backend):
     assert (module.count.value, module.count.dtype) == (7, np.int32)
     results = [module.named * module.scale * module.half, module.positional @ np.float32([1, 10])]
     assert [x.tolist() for x in backend.computation(results)()] == [[15, 200], [21, 43]]
+
+
+def test_pickled_optimizers_keep_their_momentum(backend):
+    with backend.as_default():
+        w, grouped, v, legacy = pickle.loads((SAVED / "optimizers.pickle").read_bytes())
+
+        grouped.update({"w": w}, {"w": np.float32([2, 2])})
+        backend.computation(legacy(ng.sum(2 * v)))()
+
+        # [1, 2], less 0.5 * 2 before the pickle and 0.5 * (0.5 * 2 + 2) after it.
+        assert w.value.tolist() == v.value.tolist() == [-1.5, -0.5]
+        assert grouped.step.value == 2
+
+
+def test_pickled_functions_are_found():
+    held = pickle.loads((SAVED / "functions.pickle").read_bytes())
+
+    assert "tanh" in held
+    assert [name for name, x in held.items() if x is not getattr(ng, name)] == []

@@ -20,8 +20,10 @@ import numpy as np
 import runs
 
 import ngraph as ng
+from ngraph import optim
 from ngraph.cli.main import main
 from ngraph.cli.training import Training
+from ngraph.frontends import neon
 
 ROOT = Path(__file__).resolve().parents[2]
 NAMES = ROOT / "tests" / "release" / "names"
@@ -79,6 +81,23 @@ def write_pickle() -> None:
     (SAVED / "module.pickle").write_bytes(pickle.dumps(module))
 
 
+def write_optimizers() -> None:
+    """Each has made one step of rate 0.5 and momentum 0.5 from [1, 2], with the gradient 2."""
+    w, v = (ng.variable([ng.make_axis(2, "F")], initial_value=[1, 2]) for _ in range(2))
+    grouped = optim.MultiOptimizer([("*", optim.SGD(0.5, momentum=0.5))])
+    grouped.update({"w": w}, {"w": np.float32([2, 2])})
+    legacy = neon.GradientDescentMomentum(0.5, 0.5)
+    ng.default_transformer().computation(legacy(ng.sum(2 * v)))()
+    (SAVED / "optimizers.pickle").write_bytes(pickle.dumps((w, grouped, v, legacy)))
+
+
+def write_functions() -> None:
+    """What a module may hold besides storage, by its name in `ngraph`."""
+    names = "relu tanh square softmax attention dot cast safelog sum mean dropout IndexedSlices"
+    held = {name: getattr(ng, name) for name in names.split()}
+    (SAVED / "functions.pickle").write_bytes(pickle.dumps(held))
+
+
 if __name__ == "__main__":
     if Path(ng.__file__).resolve().is_relative_to(ROOT / "ngraph"):
         sys.exit(f"ngraph is this checkout's, not the release's. {__doc__}")
@@ -93,6 +112,8 @@ if __name__ == "__main__":
     os.chdir(SAVED)
     write_data()
     write_pickle()
+    write_optimizers()
+    write_functions()
     expected = {
         "recipes": {recipe: record_recipe(recipe) for recipe in runs.RECIPES},
         "neon": {optimizer: record_neon(optimizer) for optimizer in runs.NEON_OPTIMIZERS},

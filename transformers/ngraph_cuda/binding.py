@@ -29,11 +29,8 @@ class Binding:
         self._driver = driver
         self.addresses: dict[Buffer, int] = {}
         self._held: list[object] = []
-        sizes = [
-            *(x.nbytes for x in schedule.arguments),
-            STATUS_BYTES,
-            *(x.nbytes for x in schedule.results),
-        ]
+        inward, outward = ([x.nbytes for x in xs] for xs in (schedule.arguments, schedule.results))
+        sizes = [*inward, STATUS_BYTES, *outward]
         *starts, end = np.cumsum([0, *(-(-n // _ALIGNMENT) * _ALIGNMENT for n in sizes)]).tolist()
         self._start, host = self._allocate(end), driver.pinned(end)
         self._held.append(host)
@@ -41,13 +38,8 @@ class Binding:
         count = len(schedule.arguments)
         self._incoming, self._outgoing = host[: starts[count] + STATUS_BYTES], host[starts[count] :]
         self.status_address, self.status = pieces[count]
-        self._arguments, self._results = (
-            [self._border(x, *piece) for x, piece in zip(buffers, own)]
-            for buffers, own in [
-                (schedule.arguments, pieces),
-                (schedule.results, pieces[count + 1 :]),
-            ]
-        )
+        self._arguments = list(map(self._staged, schedule.arguments, pieces))
+        self._results = list(map(self._staged, schedule.results, pieces[count + 1 :]))
         self._argument_pieces = pieces[:count]
         for buffer, cell in zip(schedule.state, state):
             if isinstance(cell.array, np.ndarray):
@@ -68,8 +60,8 @@ class Binding:
         self._held.append(array)
         self.addresses[buffer] = array.address
 
-    def _border(self, buffer: Buffer, address: int, staged: Array) -> Array:
-        self.addresses[buffer] = address
+    def _staged(self, buffer: Buffer, piece: tuple[int, Array]) -> Array:
+        self.addresses[buffer], staged = piece
         return staged.view(buffer.dtype).reshape(buffer.shape)
 
     def send(self, arguments: Sequence[Array | Foreign]) -> None:

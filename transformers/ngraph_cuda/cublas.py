@@ -65,14 +65,10 @@ class Cublas:
             if dtype == FLOAT32
             else (ctypes.c_double, _R_64F, _COMPUTE_64F)
         )
+        matrices = gemm[:3]
+        starts = (addresses[x.buffer.memory] + x.offset * dtype.itemsize for x in matrices)
         left, right, result = (
-            (
-                addresses[x.buffer.memory] + x.offset * dtype.itemsize,
-                element,
-                x.pitch,
-                x.batch_stride,
-            )
-            for x in gemm[:3]
+            (at, element, x.pitch, x.batch_stride) for at, x in zip(starts, matrices)
         )
         self._call(
             "cublasGemmStridedBatchedEx",

@@ -4,24 +4,14 @@ import dataclasses
 from typing import NamedTuple
 
 from ngraph.ir.affine import Affine
+from ngraph.schedule import ir
 from ngraph.schedule.geometry import Geometry
-from ngraph.schedule.ir import (
-    Access,
-    Buffer,
-    Expr,
-    Load,
-    Product,
-    Reduced,
-    Stage,
-    Store,
-    subexpressions,
-)
 
 
 class Matrix(NamedTuple):
     """In cuBLAS's terms, where columns are contiguous. Distances are in elements."""
 
-    buffer: Buffer
+    buffer: ir.Buffer
     offset: int
     is_transposed: bool
     pitch: int
@@ -40,9 +30,9 @@ class Gemm(NamedTuple):
     count: int  # type: ignore[assignment]
 
 
-def _roles(stage: Stage) -> tuple[Load, Load, list[list[int]]]:
+def _roles(stage: ir.Stage) -> tuple[ir.Load, ir.Load, list[list[int]]]:
     """The factors, and the dims of the batch, the rows, the columns and the sum."""
-    assert isinstance(stage.core, Product)
+    assert isinstance(stage.core, ir.Product)
     a, b = sorted(stage.core.factors, key=lambda x: stage.order[-1] in x.dims)
     kept, reduced = set(range(stage.rank)), set(range(stage.rank, len(stage.extents)))
     groups = [
@@ -55,7 +45,7 @@ def _roles(stage: Stage) -> tuple[Load, Load, list[list[int]]]:
 
 
 def _matrix(
-    x: Access, down: tuple[int, int], across: tuple[int, int], batch: int | None
+    x: ir.Access, down: tuple[int, int], across: tuple[int, int], batch: int | None
 ) -> Matrix | None:
     address = x.address
     batch_stride = 0 if batch is None else address.step(batch)
@@ -66,9 +56,9 @@ def _matrix(
     return None
 
 
-def as_gemm(stage: Stage) -> Gemm | None:
+def as_gemm(stage: ir.Stage) -> Gemm | None:
     [store, *others] = stage.stores
-    if others or not isinstance(store.args[0], Reduced):
+    if others or not isinstance(store.args[0], ir.Reduced):
         return None
     a, b, groups = _roles(stage)
     geometry = Geometry(stage)
@@ -86,26 +76,26 @@ def as_gemm(stage: Stage) -> Gemm | None:
     return None
 
 
-def without_epilogue(stage: Stage) -> tuple[Stage, Stage]:
+def without_epilogue(stage: ir.Stage) -> tuple[ir.Stage, ir.Stage]:
     """A product that only stores its sums, and the stage that does the rest."""
     assert stage.core is not None
     dtype, extents = stage.core.dtype, stage.extents[: stage.rank]
     order = tuple(dim for dims in _roles(stage)[2][:3] for dim in dims)
-    sums = Buffer(stage.stores[0].buffer.node, extents, dtype, order, is_copy=True)
+    sums = ir.Buffer(stage.stores[0].buffer.node, extents, dtype, order, is_copy=True)
     index = tuple(map(Affine.of, range(stage.rank)))
-    load = Load(dtype, (), sums, index)
-    rebuilt: dict[Expr, Expr] = {}
-    for x in subexpressions(stage.stores):
+    load = ir.Load(dtype, (), sums, index)
+    rebuilt: dict[ir.Expr, ir.Expr] = {}
+    for x in ir.subexpressions(stage.stores):
         rebuilt[x] = (
             load
-            if isinstance(x, Reduced)
+            if isinstance(x, ir.Reduced)
             else dataclasses.replace(x, args=tuple(rebuilt[y] for y in x.args))
         )
-    stores = [y for x in stage.stores if isinstance(y := rebuilt[x], Store)]
-    store = Store(dtype, (Reduced(dtype, ()),), sums, index)
+    stores = [y for x in stage.stores if isinstance(y := rebuilt[x], ir.Store)]
+    store = ir.Store(dtype, (ir.Reduced(dtype, ()),), sums, index)
     return (
-        Stage(stage.extents, stage.rank, stage.core, [store], stage.order, stage.sources),
-        Stage(
+        ir.Stage(stage.extents, stage.rank, stage.core, [store], stage.order, stage.sources),
+        ir.Stage(
             extents,
             stage.rank,
             None,

@@ -5,15 +5,9 @@ from typing import Any
 
 from ngraph import ir
 from ngraph.autodiff.batching import arranged_like, batched_body, leading
-from ngraph.autodiff.control.linearize import (
-    backward_of,
-    cotangent_or_refusal,
-    derivative_parameter,
-    differentiable_ancestors,
-    or_zeros,
-)
+from ngraph.autodiff.control import linearize
 from ngraph.autodiff.control.scan import one_at_a_time
-from ngraph.autodiff.derivatives import push_forward
+from ngraph.autodiff.derivatives import or_zeros, push_forward
 from ngraph.graph.axes import Axis
 from ngraph.graph.bodies import Body, require_same_shapes, results, running
 from ngraph.graph.errors import explain
@@ -45,7 +39,7 @@ def _call(kind: Kind, inputs: Sequence[Op], bodies: Sequence[Body]) -> Op:
 def _jvp(op: Op, tangents: Tangents) -> dict[int, Op]:
     bodies = op.params["bodies"]
     given = {n: tangent for n, tangent in enumerate(tangents) if tangent is not None}
-    own = {n: derivative_parameter(bodies[0].parameters[n]) for n in given}
+    own = {n: linearize.derivative_parameter(bodies[0].parameters[n]) for n in given}
     found = [push_forward(b.outputs, {b.parameters[n]: own[n] for n in own}) for b in bodies]
     kept = [n for n, sides in enumerate(zip(*found)) if any(t is not None for t in sides)]
     derived = [
@@ -58,11 +52,11 @@ def _jvp(op: Op, tangents: Tangents) -> dict[int, Op]:
 def _vjp(op: Op, cotangents: Mapping[int, Op]) -> list[Any]:
     """The same kind of op, whose bodies run forward again and then backward."""
     bodies, inputs = op.params["bodies"], op.inputs
-    own = {n: derivative_parameter(bodies[0].outputs[n]) for n in cotangents}
+    own = {n: linearize.derivative_parameter(bodies[0].outputs[n]) for n in cotangents}
     found: list[list[Any]] = []
     for body in bodies:
-        backward = backward_of(body.outputs, own)
-        found.append([cotangent_or_refusal(backward, x) for x in body.parameters])
+        backward = linearize.backward_of(body.outputs, own)
+        found.append([linearize.cotangent_or_refusal(backward, x) for x in body.parameters])
     answers: list[Any] = [
         next((x for x in sides if isinstance(x, MissingDerivative)), None) for sides in zip(*found)
     ]
@@ -127,7 +121,7 @@ def _custom_vjp(op: Op, cotangents: Mapping[int, Op]) -> list[Any]:
     count = len(backward.parameters) - len(op.inputs)
     given = [or_zeros(cotangents.get(n), forward.outputs[n]) for n in range(count)]
     gradients: list[Any] = backward.applied([*op.inputs, *given])
-    reached = set(differentiable_ancestors(forward.outputs))
+    reached = set(linearize.differentiable_ancestors(forward.outputs))
     problem = "a custom_gradient function gives no gradient for a tensor that is not its argument"
     fix = "pass that tensor as an argument, or wrap it in ng.stop_gradient"
     return gradients + [

@@ -5,7 +5,7 @@ from typing import Any
 
 from ngraph.autodiff.derivatives import Backward, zero_derivative
 from ngraph.graph.bodies import Body, parameter
-from ngraph.graph.op import Op
+from ngraph.graph.op import Op, Tangents
 from ngraph.ops.rules import MissingDerivative, total
 from ngraph.util.dtypes import is_float
 from ngraph.util.walk import postorder
@@ -16,17 +16,14 @@ def derivative_parameter(x: Op) -> Op:
     return parameter(zero_derivative(x))
 
 
-def or_zeros(derivative: Op | None, like: Op) -> Op:
-    return zero_derivative(like) if derivative is None else derivative
-
-
 def differentiable_ancestors(outputs: Iterable[Op]) -> list[Op]:
     return postorder(outputs, lambda op: op.inputs[op.kind.through])
 
 
-def with_tangents(body: Body, carries: int, given: Iterable[int]) -> list[int]:
-    """The parameters that get a tangent in some step of a loop, if those `given` start with one."""
-    live, ops = set(given), differentiable_ancestors(body.outputs[:carries])
+def with_tangents(body: Body, carries: int, tangents: Tangents) -> list[int]:
+    """The parameters that get a tangent in some step of a loop, which starts with `tangents`."""
+    live = {n for n, tangent in enumerate(tangents) if tangent is not None}
+    ops = differentiable_ancestors(body.outputs[:carries])
     while True:
         reached = {body.parameters[n] for n in live}
         for op in ops:

@@ -10,30 +10,12 @@ from typing import Any
 
 from ngraph import ir
 from ngraph.autodiff.batching import arranged_like, batched, batched_body, leading
+from ngraph.autodiff.control import linearize
 from ngraph.autodiff.control.hoisting import VIEWS, without_invariants
-from ngraph.autodiff.control.linearize import (
-    backward_of,
-    cotangent_or_refusal,
-    derivative_parameter,
-    or_zeros,
-    with_cotangents,
-    with_tangents,
-)
-from ngraph.autodiff.derivatives import push_forward, zero_derivative
+from ngraph.autodiff.derivatives import or_zeros, push_forward, zero_derivative
+from ngraph.graph import bodies
 from ngraph.graph.axes import Axes, Axis
-from ngraph.graph.bodies import (
-    PARAMETER,
-    RESULT,
-    Body,
-    enclose,
-    is_known,
-    made_since,
-    parameter,
-    require_same_shapes,
-    result,
-    results,
-    running,
-)
+from ngraph.graph.bodies import PARAMETER, RESULT, Body, is_known, parameter
 from ngraph.graph.errors import agreed
 from ngraph.graph.op import Kind, Op, Tangents, ancestors, next_serial
 from ngraph.graph.rules import shape_of
@@ -55,7 +37,8 @@ def _lower(op: Op, *inputs: Node) -> list[Node]:
     for x in op.inputs[carries : carries + xs]:
         agreed("scan", Axes(op.params["steps"]), [x])
     function = body.lowered()
-    require_same_shapes("a carry", op.inputs[:carries], inputs, function.inputs, function.outputs)
+    ends = function.inputs, function.outputs
+    bodies.require_same_shapes("a carry", op.inputs[:carries], inputs, *ends)
     stacked = [((length, *y.shape), y.dtype) for y in function.outputs[carries:]]
     if not length:
         return [*inputs[:carries], *(build.full(0, *type_) for type_ in stacked)]
@@ -80,7 +63,8 @@ def _scan_op(
         for n, (x, own) in enumerate(zip(inputs, body.parameters, strict=True))
     ]
     body.outputs[:carries] = map(arranged_like, body.outputs[:carries], body.parameters)
-    return running(SCAN, arranged, [body], steps=steps, carries=carries, xs=xs, reverse=reverse)
+    params = {"steps": steps, "carries": carries, "xs": xs, "reverse": reverse}
+    return bodies.running(SCAN, arranged, [body], **params)
 
 
 def _checks_of(body: Body, xs: Sequence[Op]) -> list[Op]:
@@ -103,19 +87,16 @@ def scanned(
     checks = _checks_of(body, list(slices))
     body, constants = without_invariants(body, [*body.parameters[:count], *checks], inputs[count:])
     inputs = [*inputs[:count], *batched(checks, slices, steps), *constants]
-    return results(_scan_op(body, inputs, steps, carries, xs + len(checks), reverse))
+    return bodies.results(_scan_op(body, inputs, steps, carries, xs + len(checks), reverse))
 
 
 def loop(
-    step: Callable[..., Sequence[Op]],
-    init: Sequence[Op],
-    xs: Sequence[Op],
-    steps: Axis,
+    step: Callable[..., Sequence[Op]], init: Sequence[Op], xs: Sequence[Op], steps: Axis
 ) -> list[Op]:
     """A scan of `step(*carries, *xs)`, which has no effects and gives `[*carries, *ys]`."""
     start = next_serial()
     parameters = [*map(parameter, init), *(parameter(x, x.axes - steps) for x in xs)]
-    body, captured = enclose(parameters, step(*parameters), made_since(start))
+    body, captured = bodies.enclose(parameters, step(*parameters), bodies.made_since(start))
     return scanned(body, [*init, *xs, *captured], steps, len(init), len(xs))
 
 
@@ -124,7 +105,8 @@ def one_at_a_time(op: Op, inputs: list[Op], axis: Axis) -> Op:
 
     def step(*parts: Op) -> list[Op]:
         remaining = iter(parts)
-        return results(op.rebuilt([next(remaining) if axis in x.axes else x for x in inputs]))
+        given = [next(remaining) if axis in x.axes else x for x in inputs]
+        return bodies.results(op.rebuilt(given))
 
     return loop(step, [], [leading(x, axis) for x in inputs if axis in x.axes], axis)[0].inputs[0]
 
@@ -150,13 +132,13 @@ class _Primal:
         if x not in self._stacked:
             self._stacked[x] = len(self.body.outputs)
             self.body.outputs.append(x)
-        return result(self.op, self._stacked[x])
+        return bodies.result(self.op, self._stacked[x])
 
     def linear_scan(
         self, init: Mapping[Op, Op], given: Mapping[Op, Op], outputs: Sequence[Op], reverse: bool
     ) -> list[Op]:
         """A scan of ops built on this body. `init` and `given` hold its new parameters' values."""
-        body, used = enclose(
+        body, used = bodies.enclose(
             list(init),
             outputs,
             lambda x: x.kind in VIEWS or is_known(x) or not (x.kind is PARAMETER or self.has(x)),
@@ -174,8 +156,8 @@ class _Primal:
 def _jvp(op: Op, tangents: Tangents) -> dict[int, Op]:
     primal = _Primal(op)
     body, carries = primal.body, primal.carries
-    live = with_tangents(body, carries, [n for n, t in enumerate(tangents) if t is not None])
-    own = {n: derivative_parameter(body.parameters[n]) for n in live}
+    live = linearize.with_tangents(body, carries, tangents)
+    own = {n: linearize.derivative_parameter(body.parameters[n]) for n in live}
     found = push_forward(body.outputs, {body.parameters[n]: own[n] for n in live})
     kept = [n for n, t in enumerate(found) if (n in own if n < carries else t is not None)]
     values = {n: or_zeros(tangents[n], op.inputs[n]) for n in live}
@@ -210,11 +192,11 @@ def _over_all_steps(term: Op, stacked: Mapping[Op, Op], primal: _Primal) -> Op:
 def _vjp(op: Op, cotangents: Mapping[int, Op]) -> list[Any]:
     primal = _Primal(op)
     body, carries = primal.body, primal.carries
-    live = with_cotangents(body, carries, cotangents)
-    own = {n: derivative_parameter(body.outputs[n]) for n in live}
-    backward = backward_of(body.outputs, own)
+    live = linearize.with_cotangents(body, carries, cotangents)
+    own = {n: linearize.derivative_parameter(body.outputs[n]) for n in live}
+    backward = linearize.backward_of(body.outputs, own)
     found: list[Any] = [
-        None if n < carries else cotangent_or_refusal(backward, x)
+        None if n < carries else linearize.cotangent_or_refusal(backward, x)
         for n, x in enumerate(body.parameters)
     ]
     given = {own[n]: cotangents[n] for n in live if n >= carries}

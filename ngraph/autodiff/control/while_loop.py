@@ -5,16 +5,11 @@ from typing import Any
 
 from ngraph import ir
 from ngraph.autodiff.batching import arranged_like, batched_body
+from ngraph.autodiff.control import linearize
 from ngraph.autodiff.control.calls import branch
 from ngraph.autodiff.control.hoisting import without_invariants
-from ngraph.autodiff.control.linearize import (
-    cotangent_or_refusal,
-    derivative_parameter,
-    or_zeros,
-    with_tangents,
-)
 from ngraph.autodiff.control.scan import loop, one_at_a_time
-from ngraph.autodiff.derivatives import Backward, push_forward
+from ngraph.autodiff.derivatives import Backward, or_zeros, push_forward
 from ngraph.graph.axes import Axis
 from ngraph.graph.bodies import Body, parameter, require_same_shapes, results, running
 from ngraph.graph.errors import explain
@@ -36,8 +31,8 @@ def _jvp(op: Op, tangents: Tangents) -> dict[int, Op]:
     """The number of steps is unknown, so tangents travel beside the carries."""
     [body] = op.params["bodies"]
     count = len(body.outputs)
-    live = with_tangents(body, count, [n for n, t in enumerate(tangents) if t is not None])
-    own = [derivative_parameter(body.parameters[n]) for n in live]
+    live = linearize.with_tangents(body, count, tangents)
+    own = [linearize.derivative_parameter(body.parameters[n]) for n in live]
     found = push_forward(body.outputs, {body.parameters[n]: x for n, x in zip(live, own)})
     carried = [n for n in live if n < count]
     outputs = [*body.outputs, *(or_zeros(found[n], body.outputs[n]) for n in carried)]
@@ -65,7 +60,7 @@ def _vjp(op: Op, cotangents: Mapping[int, Op]) -> list[Any]:
 
     ends = loop(step, inputs[:count], [], InternalAxis(max_steps))
     backward = Backward({ends[n]: cotangent for n, cotangent in cotangents.items()}, since=start)
-    return [cotangent_or_refusal(backward, x) for x in inputs]
+    return [linearize.cotangent_or_refusal(backward, x) for x in inputs]
 
 
 def _batch(op: Op, inputs: list[Op], axis: Axis) -> Op:

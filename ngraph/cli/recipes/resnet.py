@@ -2,35 +2,27 @@
 
 import ngraph as ng
 from ngraph.cli.recipe import Recipe
-from ngraph.frontends.neon import (
-    Affine,
-    Convolution,
-    GaussianInit,
-    KaimingInit,
-    Pooling,
-    ResidualModule,
-    Sequential,
-)
+from ngraph.frontends import neon
 
 
-def convolution(channels: int) -> Convolution:
-    return Convolution(
-        (3, 3, channels), KaimingInit(), padding="same", batch_norm=True, activation=ng.relu
+def convolution(channels: int) -> neon.Convolution:
+    return neon.Convolution(
+        (3, 3, channels), neon.KaimingInit(), padding="same", batch_norm=True, activation=ng.relu
     )
 
 
-def stage(channels: int) -> Sequential:
+def stage(channels: int) -> neon.Sequential:
     """Widen, halve the image, and refine it with a residual block."""
-    halve = Pooling((2, 2), strides=2, padding="same")
-    block = ResidualModule(Sequential([convolution(channels), convolution(channels)]))
-    return Sequential([convolution(channels), halve, block])
+    halve = neon.Pooling((2, 2), strides=2, padding="same")
+    block = neon.ResidualModule(neon.Sequential([convolution(channels), convolution(channels)]))
+    return neon.Sequential([convolution(channels), halve, block])
 
 
 class ResNet(ng.Module):
     def __init__(self, outputs: ng.Axis, width: int, depth: int, dropout: float) -> None:
-        self.stages = Sequential([stage(width << level) for level in range(depth)])
-        self.pool = Pooling((2, 2), strides=2, padding="same", pool_type="avg")
-        self.head = Affine(GaussianInit(), axes=outputs)
+        self.stages = neon.Sequential([stage(width << level) for level in range(depth)])
+        self.pool = neon.Pooling((2, 2), strides=2, padding="same", pool_type="avg")
+        self.head = neon.Affine(neon.GaussianInit(), axes=outputs)
         self.dropout = dropout
 
     def __call__(self, images: ng.Op) -> ng.Op:

@@ -6,8 +6,6 @@ from typing import Any
 from ngraph.core import Op
 from ngraph.transformers import Transformer
 
-__all__ = ["BoundComputation", "make_bound_computation"]
-
 
 def _sorted(keys: Iterable[Any]) -> tuple[Any, ...]:
     # An iterator over a list of arrays has the keys 0, 1 and 'iteration'.

@@ -12,15 +12,11 @@ from ngraph.core import NameScope, Op
 from ngraph.frontends.neon.css import matching
 from ngraph.graph.context import building, current_source, log_all_ops, overriding
 from ngraph.graph.effects import DOALL, SEQUENTIAL
-from ngraph.graph.storage import STORAGE
+from ngraph.graph.storage import is_state
 
 __all__ = ["ComputationalGraph", "SubGraph", "scope_ops"]
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-def is_state(op: Op) -> bool:
-    return op.kind is STORAGE and op.is_persistent and not op.is_placeholder
 
 
 class ComputationalGraph:

@@ -1,47 +1,29 @@
 """Every layer."""
 
-from ngraph.frontends.neon.layers.attention import MultiHeadAttention, TransformerBlock
-from ngraph.frontends.neon.layers.base import Layer
-from ngraph.frontends.neon.layers.cells import BaseRNNCell, RNNCell, unroll
-from ngraph.frontends.neon.layers.convolution import (
-    ConvBase,
-    Convolution,
-    DeconvBase,
-    Deconvolution,
-)
-from ngraph.frontends.neon.layers.dense import Activation, Affine, Bias, Linear, Preprocess
-from ngraph.frontends.neon.layers.embedding import Embedding, LookupTable
-from ngraph.frontends.neon.layers.normalization import BatchNorm, Dropout, LayerNorm
-from ngraph.frontends.neon.layers.pooling import PoolBase, Pooling
-from ngraph.frontends.neon.layers.recurrent import GRU, LSTM, BiRNN, Recurrent
-from ngraph.frontends.neon.layers.weights import LABELS
-
-__all__ = [
-    "GRU",
-    "LABELS",
-    "LSTM",
-    "Activation",
-    "Affine",
-    "BaseRNNCell",
-    "BatchNorm",
-    "BiRNN",
-    "Bias",
-    "ConvBase",
-    "Convolution",
-    "DeconvBase",
-    "Deconvolution",
-    "Dropout",
-    "Embedding",
-    "Layer",
-    "LayerNorm",
-    "Linear",
-    "LookupTable",
-    "MultiHeadAttention",
-    "PoolBase",
-    "Pooling",
-    "Preprocess",
-    "RNNCell",
-    "Recurrent",
-    "TransformerBlock",
-    "unroll",
-]
+from ngraph.frontends.neon.layers.attention import MultiHeadAttention as MultiHeadAttention
+from ngraph.frontends.neon.layers.attention import TransformerBlock as TransformerBlock
+from ngraph.frontends.neon.layers.base import Layer as Layer
+from ngraph.frontends.neon.layers.cells import BaseRNNCell as BaseRNNCell
+from ngraph.frontends.neon.layers.cells import RNNCell as RNNCell
+from ngraph.frontends.neon.layers.cells import unroll as unroll
+from ngraph.frontends.neon.layers.convolution import ConvBase as ConvBase
+from ngraph.frontends.neon.layers.convolution import Convolution as Convolution
+from ngraph.frontends.neon.layers.convolution import DeconvBase as DeconvBase
+from ngraph.frontends.neon.layers.convolution import Deconvolution as Deconvolution
+from ngraph.frontends.neon.layers.dense import Activation as Activation
+from ngraph.frontends.neon.layers.dense import Affine as Affine
+from ngraph.frontends.neon.layers.dense import Bias as Bias
+from ngraph.frontends.neon.layers.dense import Linear as Linear
+from ngraph.frontends.neon.layers.dense import Preprocess as Preprocess
+from ngraph.frontends.neon.layers.embedding import Embedding as Embedding
+from ngraph.frontends.neon.layers.embedding import LookupTable as LookupTable
+from ngraph.frontends.neon.layers.normalization import BatchNorm as BatchNorm
+from ngraph.frontends.neon.layers.normalization import Dropout as Dropout
+from ngraph.frontends.neon.layers.normalization import LayerNorm as LayerNorm
+from ngraph.frontends.neon.layers.pooling import PoolBase as PoolBase
+from ngraph.frontends.neon.layers.pooling import Pooling as Pooling
+from ngraph.frontends.neon.layers.recurrent import GRU as GRU
+from ngraph.frontends.neon.layers.recurrent import LSTM as LSTM
+from ngraph.frontends.neon.layers.recurrent import BiRNN as BiRNN
+from ngraph.frontends.neon.layers.recurrent import Recurrent as Recurrent
+from ngraph.frontends.neon.layers.weights import LABELS as LABELS

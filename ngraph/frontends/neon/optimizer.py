@@ -49,6 +49,12 @@ class _Adapter(LearningRateOptimizer):
         # This checks the hyper-parameters.
         self._rule()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # Pickles of release 0.1.0 have the slots there.
+        for variable, slots in self.__dict__.pop("_slots", {}).items():
+            self._kept_slots[variable, ""] = None, slots
+
     def _rule(self) -> Rule:
         raise NotImplementedError
 

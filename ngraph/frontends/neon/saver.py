@@ -1,5 +1,3 @@
 """`Saver`, at its legacy import path."""
 
-from ngraph.checkpoint import Saver
-
-__all__ = ["Saver"]
+from ngraph.checkpoint import Saver as Saver

@@ -1,5 +1,3 @@
 """`SaverFile`, at its legacy import path."""
 
-from ngraph.checkpoint import SaverFile
-
-__all__ = ["SaverFile"]
+from ngraph.checkpoint import SaverFile as SaverFile

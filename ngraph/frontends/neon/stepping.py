@@ -9,9 +9,10 @@ import ngraph.core as ng
 from ngraph.core import Op
 from ngraph.frontends.common.learning_rate_policies import lr_policies
 from ngraph.frontends.neon.clipping import clip_gradient_norm, clip_weight_value
-from ngraph.frontends.neon.graph import SubGraph, is_state
+from ngraph.frontends.neon.graph import SubGraph
 from ngraph.graph.context import building
 from ngraph.graph.errors import value_error
+from ngraph.graph.storage import is_state
 from ngraph.optim.stored import SlotOwner
 from ngraph.optim.variables import objective_of, require_list, updatable
 

@@ -6,10 +6,9 @@ from typing import Any
 from ngraph.graph.op import Op
 from ngraph.ir import Node, build
 from ngraph.ops.elementwise.arithmetic import clip, maximum
-from ngraph.ops.elementwise.base import apply, cast, chain, to_float, widened
+from ngraph.ops.elementwise.base import apply, cast, chain, rounded_once, to_float, widened
 from ngraph.ops.elementwise.functions import exp, expm1, sigmoid, smooth, tanh
 from ngraph.ops.elementwise.logic import where
-from ngraph.ops.elementwise.precision import rounded_once
 
 __all__ = ["gelu", "log_sigmoid", "relu", "silu", "softplus"]
 

@@ -8,11 +8,12 @@ from numpy.typing import DTypeLike
 from ngraph.graph.op import NONE, Op
 from ngraph.graph.rules import pass_cotangent
 from ngraph.ir import build
-from ngraph.ops.elementwise.base import CAST, apply, chain, pointwise, to_float
+from ngraph.ops.elementwise.base import CAST, apply, cast, chain, pointwise, to_float
 from ngraph.ops.elementwise.functions import log
-from ngraph.ops.elementwise.logic import equal, where
+from ngraph.ops.elementwise.logic import equal, not_equal, where
 from ngraph.ops.rules import linear, per_input, total
 from ngraph.ops.views import BROADCAST, REGROUP
+from ngraph.util.dtypes import is_float
 
 __all__ = [
     "absolute",
@@ -187,3 +188,17 @@ def clip(x: Any, low: Any, high: Any) -> Op:
     """`x` held between `low` and `high`. Either may be None."""
     x = x if low is None else maximum(x, low)
     return +x if high is None else minimum(x, high)
+
+
+def trunc_divide(x: Op, y: Op) -> Op:
+    """`x / y` without its fraction, in the dtype of `x // y`."""
+    floor = x // y
+    return floor + cast(not_equal(x % y, 0) & not_equal(x < 0, y < 0), floor.dtype)
+
+
+def fmod(x: Op, y: Op) -> Op:
+    """The remainder of `trunc_divide`, which has the sign of `x`."""
+    if not (is_float(x.dtype) or is_float(y.dtype)):
+        return x - trunc_divide(x, y) * y
+    size = abs(x) % abs(y)
+    return where(x < 0, -size, size)

@@ -1,22 +1,18 @@
 """What all elementwise ops share: broadcasting by name, casts, and the chain rule's product."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ngraph.graph import positions
 from ngraph.graph.axes import Axes, AxesLike, make_axes
 from ngraph.graph.context import building
 from ngraph.graph.errors import agreed, axes_error, value_error
 from ngraph.graph.op import LAST, NONE, Kind, Op
-from ngraph.graph.positions import (
-    PositionalAxis,
-    has_named,
-    has_positional,
-    in_positional_order,
-    positional_axes,
-)
+from ngraph.graph.positions import PositionalAxis, has_named, has_positional
 from ngraph.graph.rules import filled, pass_cotangent, pass_tangent, spread
 from ngraph.graph.storage import as_array, as_dtype, as_op, is_number, operand, positional_constant
 from ngraph.ir import Node, build
@@ -125,7 +121,7 @@ def combine(kind: Kind, ops: Sequence[Op], dtype: DType) -> Op:
         if x.axes:
             axes = x.axes if not axes or x.axes.is_super_set(axes) else axes | x.axes
     if len(ops) > 1:
-        axes = agreed(kind.name, in_positional_order(axes) if positional else axes, ops)
+        axes = agreed(kind.name, positions.in_positional_order(axes) if positional else axes, ops)
     return Op(kind, ops, axes, dtype)
 
 
@@ -238,7 +234,7 @@ def chain(cotangent: Op, slope: Any) -> Op:
 def _uniform(value: int, axes: Any, dtype: DTypeLike | None) -> Op:
     shape = [axes] if isinstance(axes, int) else axes
     if isinstance(shape, tuple | list) and shape and all(hasattr(n, "__index__") for n in shape):
-        axes = positional_axes(shape)
+        axes = positions.positional_axes(shape)
     return filled(value, make_axes(axes), as_dtype(dtype))
 
 
@@ -265,3 +261,14 @@ def zeros(axes: AxesLike | int, dtype: DTypeLike | None = None) -> Op:
 def ones(axes: AxesLike | int, dtype: DTypeLike | None = None) -> Op:
     """Ones over `axes`. A shape in their place gives a positional op."""
     return _uniform(1, axes, dtype)
+
+
+def rounded_once(formula: Callable[..., Op]) -> Callable[..., Op]:
+    """`formula` on its first argument as floats. 16-bit ones are rounded only at the end."""
+
+    @functools.wraps(formula)
+    def function(x: Any, *args: Any, **kwargs: Any) -> Op:
+        x = to_float(x)
+        return cast(formula(widened(x), *args, **kwargs), x.dtype)
+
+    return function

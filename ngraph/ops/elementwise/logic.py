@@ -140,15 +140,15 @@ def _truth_values(symbol: str, *operands: Any) -> list[Any]:
     return list(operands)
 
 
-def bitwise_and(x: Any, y: Any) -> Op:
+def and_operator(x: Any, y: Any) -> Op:
     return logical_and(*_truth_values("&", x, y))
 
 
-def bitwise_or(x: Any, y: Any) -> Op:
+def or_operator(x: Any, y: Any) -> Op:
     return logical_or(*_truth_values("|", x, y))
 
 
-def invert(x: Any) -> Op:
+def invert_operator(x: Any) -> Op:
     return logical_not(*_truth_values("~", x))
 
 

@@ -4,10 +4,9 @@ import math
 
 from ngraph.graph.op import Op
 from ngraph.ops.elementwise.arithmetic import sign
-from ngraph.ops.elementwise.base import zeros_like
+from ngraph.ops.elementwise.base import rounded_once, zeros_like
 from ngraph.ops.elementwise.functions import cos, exp, expm1, log, log1p, sin, sqrt
 from ngraph.ops.elementwise.logic import where
-from ngraph.ops.elementwise.precision import rounded_once
 
 
 @rounded_once

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from ngraph.graph.axes import Axes, AxesLike, Axis, DerivedAxis, make_axes
-from ngraph.graph.errors import agreed, axes_error, value_error
+from ngraph.graph.errors import agreed, axes_error, lengths_differ, value_error
 from ngraph.graph.op import Kind, Op
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.rules import shape_of
@@ -13,15 +13,9 @@ from ngraph.ir import Node, build
 from ngraph.ops import promotion
 from ngraph.ops.alignment import as_operands, opened
 from ngraph.ops.elementwise.base import cast, refuse_mixing
-from ngraph.ops.nn.windows import (
-    Labelled,
-    Phase,
-    Window,
-    folded_back,
-    for_each,
-    in_phases,
-    unfolded,
-)
+from ngraph.ops.nn.geometry import Geometry, per_axis
+from ngraph.ops.nn.windows import Labelled, Phase, Window, folded_back, in_phases, unfolded
+from ngraph.ops.numpy_style import padded
 from ngraph.ops.rules import multilinear
 from ngraph.ops.views import broadcast, cast_axes, find_axes, regroup, relabel, reshaped
 
@@ -106,7 +100,7 @@ def conv(
 
     def settings(spatial: Axes) -> list[list[Any]]:
         given = [("stride", stride, 1), ("padding", padding, 0), ("dilation", dilation, 1)]
-        return [for_each(role, value, x, spatial, default) for role, value, default in given]
+        return [per_axis(role, value, x, spatial, default) for role, value, default in given]
 
     if x.is_positional:
         if over is not None or window is not None:
@@ -158,8 +152,7 @@ def require_five_axes(verb: str, operands: Mapping[str, Op], axes: Axes) -> None
 
 
 def with_given_axes(verb: str, y: Op, axes: Axes, operands: Mapping[str, Op]) -> Op:
-    pairs = zip(y.axes.lengths, axes.lengths)
-    if any(None not in pair and pair[0] != pair[1] for pair in pairs):
+    if lengths_differ(y.axes, axes):
         problem = f"cannot {verb}: the result has shape {y.axes.lengths}, not that of {axes}"
         raise axes_error(problem, operands, "work the lengths out with conv_output_dim")
     return cast_axes(y, axes)
@@ -201,15 +194,34 @@ def deconvolution(
     settings = legacy_settings(conv_params, ["str_", "pad_", "dil_"], "dhw")
     windows = [Window(*parts) for parts in zip(axes[1:4], w.axes[1:4], *settings)]
     own: list[Axis] = [InternalAxis(a) for a in (w.axes[0], w.axes[4], y.axes[4])]
-    fitting = Axes([own[1], *(window.out for window in windows), own[2]])
-    if any(
-        None not in pair and pair[0] != pair[1] for pair in zip(fitting.lengths, y.axes.lengths)
-    ):
-        problem = f"cannot deconvolve to {axes}, which takes inputs of shape {fitting.lengths}"
+    expected = Axes([own[1], *(window.out for window in windows), own[2]])
+    if lengths_differ(expected, y.axes):
+        problem = f"cannot deconvolve to {axes}, which takes inputs of shape {expected.lengths}"
         raise axes_error(problem, operands, "work the lengths out with deconv_output_dim")
     known = {
         "filter": cast_axes(w, [own[0], *(window.tap for window in windows), own[1]]),
-        "output": cast_axes(y, fitting),
+        "output": cast_axes(y, expected),
     }
     x = _related(known, Axes([own[0], *(window.source for window in windows), own[2]]), windows)
     return with_given_axes("deconvolve", x, axes, operands).annotated(docstring=docstring)
+
+
+def conv_transpose(x: Op, w: Op, geometry: Geometry, groups: int = 1) -> Op:
+    """`x` is `(batch, channels, *space)`, and `w` is `(channels, filters of a group, *taps)`.
+
+    The padding is cut off the result, so a negative one is PyTorch's `output_padding`.
+    """
+    if x.shape[1] != len(w) or len(w) % groups or w.shape[2:] != tuple(geometry.size):
+        fix = f"give (channels, filters of each of {groups} groups, *{geometry.size}) as the filter"
+        raise axes_error("cannot transpose a convolution", {"x": x, "w": w}, fix)
+    lengths = geometry.input_lengths(x)
+    settings = zip(lengths, geometry.size, geometry.stride, geometry.dilation)
+    windows = [Window(InternalAxis(n), size, stride, 0, gap) for n, size, stride, gap in settings]
+    batch, group, channel, out = map(InternalAxis, (len(x), groups, len(w) // groups, w.shape[1]))
+    x = regroup(x, x.axes, [batch, group, channel, *(window.out for window in windows)])
+    w = regroup(w, w.axes, [group, channel, out, *(window.tap for window in windows)])
+    axes = Axes([batch, group, out, *(window.source for window in windows)])
+    dtype = promotion.promote([x, w], "never")
+    y = _related({"filter": cast(w, dtype), "output": cast(x, dtype)}, axes, windows)
+    y = reshaped(y, (len(batch), groups * len(out), *lengths))
+    return padded(y, [(-before, -after) for before, after in geometry.padding])

@@ -8,10 +8,9 @@ from ngraph.graph.rules import dims_of, spread
 from ngraph.ir import Node, build
 from ngraph.ops.alignment import chosen_axes
 from ngraph.ops.elementwise.arithmetic import square
-from ngraph.ops.elementwise.base import cast, chain, stop_gradient, to_float, widened
+from ngraph.ops.elementwise.base import cast, chain, rounded_once, stop_gradient, to_float, widened
 from ngraph.ops.elementwise.functions import exp, log, log1p, rsqrt
 from ngraph.ops.elementwise.logic import equal, where
-from ngraph.ops.elementwise.precision import rounded_once
 from ngraph.ops.nn.pooling import avg_pool
 from ngraph.ops.reductions.basic import MAX, SUM, Reduction, reduce_over
 from ngraph.ops.reductions.statistics import average, norm

@@ -17,15 +17,8 @@ from ngraph.ops.elementwise.base import can_bypass, cast, shortcut, to_float, wi
 from ngraph.ops.elementwise.logic import equal, where
 from ngraph.ops.indexing.gather import arange
 from ngraph.ops.nn.convolution import legacy_settings, require_five_axes, with_given_axes
-from ngraph.ops.nn.windows import (
-    Labelled,
-    Phase,
-    Window,
-    folded_back,
-    for_each,
-    in_phases,
-    unfolded,
-)
+from ngraph.ops.nn.geometry import per_axis
+from ngraph.ops.nn.windows import Labelled, Phase, Window, folded_back, in_phases, unfolded
 from ngraph.ops.reductions.basic import ARGMAX, MAX, SUM, reduce_over
 from ngraph.ops.rules import linear, per_input
 from ngraph.ops.views import BROADCAST, REGROUP, broadcast, regroup, relabel
@@ -124,15 +117,8 @@ def _pooled(
         y = cast(broadcast(total / counts, total.axes), x.dtype)
     outs = [window.out for window in windows]
     if is_positional:
-        return relabel(
-            y,
-            outs,
-            [
-                PositionalAxis(out.length, a.position)
-                for a, out in zip(spatial, outs)
-                if isinstance(a, PositionalAxis)
-            ],
-        )
+        places = [a.position for a in spatial if isinstance(a, PositionalAxis)]
+        return relabel(y, outs, [PositionalAxis(out.length, n) for out, n in zip(outs, places)])
     return relabel(y, outs, [DerivedAxis(name, [out]) for name, out in zip(spatial, outs)])
 
 
@@ -174,9 +160,9 @@ def _pool(is_max: bool, x: Op, window: Mapping[Any, int], stride: Any, padding: 
     if not isinstance(window, Mapping):
         raise axes_error(f"cannot pool over {window!r}", [x], "give a dict from axes to sizes")
     spatial, sizes = chosen_axes("pool", x, list(window)), list(window.values())
-    strides = for_each("stride", stride, x, spatial, None)
+    strides = per_axis("stride", stride, x, spatial, None)
     strides = [size if given is None else given for size, given in zip(sizes, strides)]
-    paddings = for_each("padding", padding, x, spatial, 0)
+    paddings = per_axis("padding", padding, x, spatial, 0)
     pooled = _pool_before_clamping if is_max else functools.partial(_pooled, False)
     return numbered_like(pooled(x, spatial, sizes, strides, paddings), x)
 

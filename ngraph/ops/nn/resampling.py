@@ -15,12 +15,8 @@ from ngraph.ops.elementwise.logic import where
 from ngraph.ops.indexing.gather import arange, take
 from ngraph.ops.numpy_style import along_axis, array, broadcast_to, moveaxis
 from ngraph.ops.views import expand_dims
+from ngraph.util.checks import one_of
 from ngraph.util.dtypes import INT64, Array
-
-
-def _require_among(name: str, value: str, *allowed: str) -> None:
-    if value not in allowed:
-        raise ValueError(f"{name} is {value!r}, which is not among {list(allowed)}")
 
 
 def _cubic_kernel(distance: Any, a: float, where: Any) -> Any:
@@ -56,7 +52,7 @@ def interpolate(
     A `cutoff` below 1 widens the kernel, against aliasing. Unless it may `repeat_edges`, taps
     outside `x` give their weight to the others.
     """
-    _require_among("mode", mode, "linear", "cubic")
+    one_of("linear", "cubic")("mode", mode)
     radius = math.ceil((1 if mode == "linear" else 2) / cutoff)
     taps = np.floor(positions).astype(INT64) + np.arange(1 - radius, radius + 1)[:, None]
     distance = abs(taps - positions) * cutoff
@@ -101,8 +97,8 @@ def grid_sample(
     x: Op, grid: Op, mode: str = "linear", padding_mode: str = "zeros", align_corners: bool = False
 ) -> Op:
     """`(batch, channels, *space)` at the points `grid`: coordinates in -1..1, last axis first."""
-    _require_among("mode", mode, "nearest", "linear", "cubic")
-    _require_among("padding_mode", padding_mode, "zeros", "border", "reflection")
+    one_of("nearest", "linear", "cubic")("mode", mode)
+    one_of("zeros", "border", "reflection")("padding_mode", padding_mode)
     grid = widened(grid)[..., ::-1]
     taps = [
         _grid_taps(grid[..., n], length, mode, padding_mode, align_corners)

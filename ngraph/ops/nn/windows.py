@@ -1,4 +1,4 @@
-"""Windows that slide along axes: the geometry that convolution and pooling share."""
+"""Windows that slide along axes: what convolution and pooling share."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from ngraph.graph.positions import InternalAxis
 from ngraph.graph.rules import shape_of
 from ngraph.ir import Node, build
 from ngraph.ir.affine import Affine
-from ngraph.ops.alignment import chosen_axes
 
 
 def _whole(role: str, value: Any, least: int) -> int:
@@ -35,24 +34,6 @@ def padding_of(padding: Any) -> tuple[int, int] | None:
         padding if isinstance(padding, tuple | list) and len(padding) == 2 else (padding, padding)
     )
     return _whole("padding", pair[0], 0), _whole("padding", pair[1], 0)
-
-
-def for_each(role: str, given: Any, x: Op, axes: Axes, default: Any) -> list[Any]:
-    """A setting for each of these `axes` of `x`: from one for all, or a dict."""
-    if not isinstance(given, Mapping):
-        is_list = isinstance(given, tuple | list) and len(given) == len(axes)
-        # With names, two counts of padding are before and after. Positions follow PyTorch.
-        is_pair = role == "padding" and not x.is_positional and len(axes) == 2
-        if is_list and not (is_pair and all(hasattr(n, "__index__") for n in given)):
-            return list(given)
-        return [given] * len(axes)
-    own = chosen_axes(f"set the {role}", x, list(given))
-    for key, axis in zip(given, own):
-        if axis not in axes:
-            problem = f"there is a {role} for {key!r}, but no window"
-            raise axes_error(problem, [x], "give settings only for axes with a window")
-    settings = dict(zip(own, given.values()))
-    return [settings.get(axis, default) for axis in axes]
 
 
 class Window:
@@ -117,9 +98,8 @@ class Labelled:
         fill: Any = 0,
     ) -> Labelled:
         """A view with the new dims `lengths`. `rules` gives old dims as steps and an offset."""
-        shape = {a: n for a, n in zip(self.labels, self.node.shape) if a not in rules} | dict(
-            lengths
-        )
+        shape = {a: n for a, n in zip(self.labels, self.node.shape) if a not in rules}
+        shape |= lengths
         dims = {label: Affine.of(dim) for dim, label in enumerate(shape)}
         index = []
         for label in self.labels:

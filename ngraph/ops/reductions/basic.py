@@ -29,10 +29,6 @@ from ngraph.util.source import warn
 __all__ = ["argmax", "argmin", "max", "min", "prod", "sum"]
 
 
-def _default_axes(axes: Axes) -> Axes:
-    return axes.feature_axes()
-
-
 @dataclass
 class Reduction:
     """Which axes a user asked to reduce, and how the result should look."""
@@ -50,7 +46,7 @@ class Reduction:
         reduction_axes: Any,
         out_axes: AxesLike,
         keywords: dict[str, Any],
-        default: Callable[[Axes], Axes] = _default_axes,
+        default: Callable[[Axes], Axes] = Axes.feature_axes,
     ) -> Reduction:
         given = [reduction_axes, keywords.pop("over", None)]
         keepdims = False

@@ -7,14 +7,8 @@ import numpy as np
 
 import ngraph.core as ng
 from ngraph import optim
-from ngraph.testing.backend_suite.base import (
-    DTYPES,
-    Base,
-    for_each,
-    raising,
-    require_equal,
-    sample,
-)
+from ngraph.testing.backend_suite import base
+from ngraph.testing.backend_suite.base import Base, for_each, require_equal, sample
 
 _AXES = {"A": 2, "B": 3}
 
@@ -57,7 +51,7 @@ class Calls(Base):
 
     @for_each((), (0, 3), (3, 5))
     def test_storage_of_every_dtype_at_shape(self, shape: tuple[int, ...]) -> None:
-        old, new = ([sample(shape, dtype, seed) for dtype in DTYPES] for seed in (0, 1))
+        old, new = ([sample(shape, dtype, seed) for dtype in base.DTYPES] for seed in (0, 1))
         stores = [ng.persistent_tensor(initial_value=x, dtype=x.dtype) for x in old]
 
         def exchange(values: list[ng.Op]) -> list[ng.Op]:
@@ -137,5 +131,5 @@ class Calls(Base):
     def test_a_computation_too_large_for_memory_names_its_line(self) -> None:
         rows, columns = ng.placeholder({"A": 2**22}), ng.placeholder({"B": 2**22})
         huge = rows * columns
-        with raising(MemoryError, f"GiB.*{re.escape(str(huge.source))}"):
+        with base.raising(MemoryError, f"GiB.*{re.escape(str(huge.source))}"):
             self._transformer.computation(huge, rows, columns)

@@ -9,15 +9,8 @@ from typing import Any
 import numpy as np
 
 import ngraph.core as ng
-from ngraph.testing.backend_suite.base import (
-    DTYPES,
-    FLOATS,
-    INTEGERS,
-    Base,
-    for_each,
-    require_equal,
-    sample,
-)
+from ngraph.testing.backend_suite import base
+from ngraph.testing.backend_suite.base import Base, for_each, require_equal, sample
 from ngraph.util.dtypes import Array, dtype_named
 
 _SPECIAL = [0.0, -0.0, 0.5, -1.5, 2.5, -3.0, 7.0, np.inf, -np.inf, np.nan]
@@ -46,7 +39,7 @@ def _pairs(values: list[Any], dtype: str) -> Array:
 
 
 class Elementwise(Base):
-    @for_each(*FLOATS)
+    @for_each(*base.FLOATS)
     def test_float_arithmetic_with_infinities_and_nan(self, dtype: str) -> None:
         cases = _EXACT | _named("floor ceil round sqrt isnan isfinite", 1) | _named("divide", 2)
         self._check_like_numpy(cases, *_pairs(_SPECIAL, dtype))
@@ -55,7 +48,7 @@ class Elementwise(Base):
     def test_floored_division(self, dtype: str) -> None:
         self._check_like_numpy(_DIVISIONS, *_pairs([0.0, 0.5, -1.5, 2.5, -3.0, 7.0], dtype))
 
-    @for_each(*INTEGERS)
+    @for_each(*base.INTEGERS)
     def test_integer_arithmetic_wraps_and_divides_by_zero(self, dtype: str) -> None:
         low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
         values = [0, 1, 2, 7, high, high - 1, *([-1, -7, low] if low else [])]
@@ -66,7 +59,7 @@ class Elementwise(Base):
         cases = _named("logical_and logical_or equal not_equal", 2) | _named("logical_not", 1)
         self._check_like_numpy(cases, *_pairs([False, True], "bool"))
 
-    @for_each(*FLOATS)
+    @for_each(*base.FLOATS)
     def test_transcendental_functions(self, dtype: str) -> None:
         x = np.array([*np.linspace(-9, 9, 61), 1e-3, -1e-3, *_SPECIAL]).astype(dtype_named(dtype))
         wide, names = x.astype(np.float64), ["exp", "expm1", "log", "log1p", "sin", "cos", "tanh"]
@@ -87,10 +80,10 @@ class Elementwise(Base):
         slope = ng.grad(lambda x: ng.where(x > 0, ng.sqrt(x), x).sum())
         self._check({"slope": (slope, np.array([1, 1, 0.25]))}, np.array([-1.0, 0.0, 4.0]))
 
-    @for_each(*DTYPES)
+    @for_each(*base.DTYPES)
     def test_casts_from(self, dtype: str) -> None:
         x = np.array([0, 1, 2, 3, 100, 127]).astype(dtype_named(dtype))
-        casts = {to: operator.methodcaller("astype", dtype_named(to)) for to in DTYPES}
+        casts = {to: operator.methodcaller("astype", dtype_named(to)) for to in base.DTYPES}
         self._check({to: (cast, cast(x)) for to, cast in casts.items()}, x)
 
     def test_casts_truncate_saturate_and_round_to_even(self) -> None:

@@ -10,13 +10,17 @@ import numpy as np
 
 from ngraph import ir
 from ngraph.graph.bodies import PARAMETER, Marked
+from ngraph.graph.computation import ComputationOp
+from ngraph.graph.context import overriding
 from ngraph.graph.keys import keys
+from ngraph.graph.lowering import lower
 from ngraph.graph.op import Op, next_serial
 from ngraph.graph.positions import has_named
 from ngraph.ir import Function, Node, Program, build
 from ngraph.ir.passes.rewrite import transform
 from ngraph.transformers.finite.errors import NotFiniteError
 from ngraph.transformers.finite.trail import Compile, Place, Tracker, Visit, exchanges_in
+from ngraph.transformers.plugins import transformer_class
 from ngraph.util.dtypes import BOOL, INT32, Array, is_float
 from ngraph.util.source import DerivativeSource
 
@@ -116,17 +120,11 @@ class Finder:
         cause = "on another rank" if is_shared else "but it did not come again in a second run"
         return NotFiniteError(f"the step gave a value that is not finite, {cause}\n{_KEPT}")
 
+    def _op_of(self, node: Node) -> Op | None:
+        return node.primitive.op if isinstance(node.primitive, Marked) else self.inputs.get(node)
+
     def _report(self, name: str, visits: list[Visit]) -> NotFiniteError:
-        ops = [
-            (
-                x.node.primitive.op
-                if isinstance(x.node.primitive, Marked)
-                else self.inputs[x.node],
-                x,
-            )
-            for x in visits
-            if isinstance(x.node.primitive, Marked) or x.node in self.inputs
-        ]
+        ops = [(op, x) for x in visits if (op := self._op_of(x.node)) is not None]
         if not ops:
             return NotFiniteError(f"{name} is {visits[0].value} from the start\n{_KEPT}")
         (op, first), last = ops[-1], visits[-1]
@@ -172,3 +170,20 @@ class CheckedExecutable:
             return tuple(results)
 
         return checked
+
+
+def checked(executable: Any, computation: ComputationOp, transformer: Any) -> CheckedExecutable:
+    with overriding(marks=True):
+        lowered = lower(computation)
+    program = lowered.program
+    inputs = dict(zip(program.arguments, computation.parameters))
+    inputs |= zip(program.state, lowered.state)
+    results = enumerate(computation.values)
+    names = [f"result {n}" for n, x in results if x is not None and x.has_value]
+    names += [f"the new value of {lowered.state[n].name!r}" for n in program.written]
+    # The reference needs no time to compile, but it rounds in another order.
+    compilers = [
+        lambda program: transformer_class("numpy")().compile(program).bind([]),
+        lambda program: transformer.compile(program).bind([]),
+    ]
+    return CheckedExecutable(executable, Finder(program, inputs, names), compilers)

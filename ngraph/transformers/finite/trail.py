@@ -84,9 +84,9 @@ class Frame:
                 flat = np.ravel_multi_index(place, node.shape)
                 return [(inputs[0], np.unravel_index(flat, inputs[0].shape))]
             case ir.Reduce(_, dims):
-                kept, folded = iter(place), iter(_grid([inputs[0].shape[dim] for dim in dims]))
+                kept, across = iter(place), iter(_grid([inputs[0].shape[dim] for dim in dims]))
                 all_dims = range(len(inputs[0].shape))
-                return [(inputs[0], tuple(next(folded if d in dims else kept) for d in all_dims))]
+                return [(inputs[0], tuple(next(across if d in dims else kept) for d in all_dims))]
             case ir.CumulativeSum(dim):
                 return [(inputs[0], (*place[:dim], np.arange(place[dim] + 1), *place[dim + 1 :]))]
             case ir.Contract(left, right):

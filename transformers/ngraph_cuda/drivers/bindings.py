@@ -9,17 +9,10 @@ from typing import Any
 import numpy as np
 
 from ngraph.util.dtypes import Array
+from ngraph_cuda import errors
 from ngraph_cuda.drivers.base import Driver, Memory, Work
-from ngraph_cuda.errors import (
-    DeviceError,
-    cannot_start,
-    needing_extra,
-    no_device,
-    no_driver,
-    out_of_memory,
-)
 
-with needing_extra("cuda-bindings", "cuda"):
+with errors.needing_extra("cuda-bindings", "cuda"):
     from cuda.bindings import driver as cuda
 
 _LEAST_VERSION = 13000
@@ -29,8 +22,8 @@ def _checked(outcome: tuple[Any, ...]) -> Any:
     status, *results = outcome
     if status:
         if status == cuda.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-            raise out_of_memory("the CUDA driver")
-        raise DeviceError(f"the CUDA driver reports {status.name}")
+            raise errors.out_of_memory("the CUDA driver")
+        raise errors.DeviceError(f"the CUDA driver reports {status.name}")
     return results[0] if len(results) == 1 else results
 
 
@@ -49,13 +42,13 @@ class BindingsDriver(Driver):
     def __init__(self, device: int | None) -> None:
         try:
             _checked(cuda.cuInit(0))
-        except DeviceError as error:
-            raise no_device(error) from None
+        except errors.DeviceError as error:
+            raise errors.no_device(error) from None
         except RuntimeError as error:
-            raise no_driver(error) from None
+            raise errors.no_driver(error) from None
         if (version := _checked(cuda.cuDriverGetVersion())) < _LEAST_VERSION:
             cause = f"the NVIDIA driver is for CUDA {version // 1000}, not 13"
-            raise cannot_start(cause, "install version 580 or later")
+            raise errors.cannot_start(cause, "install version 580 or later")
         super().__init__(device, _checked(cuda.cuDeviceGetCount()))
         handle, attributes = _checked(cuda.cuDeviceGet(self.device)), cuda.CUdevice_attribute
         major, minor = (
@@ -74,8 +67,8 @@ class BindingsDriver(Driver):
         self.total_bytes = _checked(cuda.cuDeviceTotalMem(handle))
         try:
             self._context = _checked(cuda.cuDevicePrimaryCtxRetain(handle))
-        except DeviceError as error:
-            raise no_device(error) from None
+        except errors.DeviceError as error:
+            raise errors.no_device(error) from None
         with self:
             self._stream = _checked(
                 cuda.cuStreamCreate(int(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING))

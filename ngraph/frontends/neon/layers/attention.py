@@ -6,16 +6,9 @@ import ngraph.core as ng
 from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.initializer import GlorotInit
+from ngraph.frontends.neon.layers import weights
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.normalization import LayerNorm
-from ngraph.frontends.neon.layers.weights import (
-    floats,
-    named,
-    new_matrix,
-    new_weight,
-    projected,
-    shifted,
-)
 from ngraph.graph.errors import axes_error
 from ngraph.util import checks
 
@@ -32,13 +25,13 @@ class _Projecting(Layer):
 
     def _mapped(self, role: str, x: Op, outputs: Axes) -> Op:
         if role not in self.W:
-            self.W[role] = new_matrix(f"W_{role}", outputs, self.init, x)
-            self.b[role] = new_weight(f"bias_{role}", outputs, 0, x, "bias")
-        return shifted(projected(self.W[role], x), self.b[role])
+            self.W[role] = weights.new_matrix(f"W_{role}", outputs, self.init, x)
+            self.b[role] = weights.new_weight(f"bias_{role}", outputs, 0, x, "bias")
+        return weights.shifted(weights.projected(self.W[role], x), self.b[role])
 
 
 def _sequence(role: str, given: Op) -> Op:
-    x = floats(given)
+    x = weights.floats(given)
     if not x.axes.recurrent_axis():
         problem = f"the {role} has no axis 'REC' to attend along"
         raise axes_error(problem, [x], "name its positions so with ng.rename")
@@ -92,7 +85,7 @@ class MultiHeadAttention(_Projecting):
 
     def _allowed(self, mask: Op | None, scores: Axes) -> Op | None:
         if mask is not None:
-            if named(mask).axes.recurrent_axis() and not mask.axes.find_by_name("KEY"):
+            if weights.named(mask).axes.recurrent_axis() and not mask.axes.find_by_name("KEY"):
                 mask = ng.rename(mask, {"REC": "KEY"})
             if extra := mask.axes - scores:
                 fix = f"give it axes among {scores}"
@@ -127,7 +120,7 @@ class TransformerBlock(_Projecting):
 
     @SubGraph.scope_op_creation
     def __call__(self, x: Op, mask: Op | None = None, **kwargs: Any) -> Op:
-        x = floats(x)
+        x = weights.floats(x)
         x = ng.dropout(self.attention(self.attention_norm(x), mask=mask), self.dropout) + x
         features = x.axes.feature_axes()
         wide = Axes(Axis(max(round(self.mlp_ratio * features.size), 1), "mlp_feature"))

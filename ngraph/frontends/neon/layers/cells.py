@@ -7,16 +7,10 @@ import ngraph.core as ng
 from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.neon.activation import Identity
 from ngraph.frontends.neon.graph import SubGraph
+from ngraph.frontends.neon.layers import looping
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.dense import Affine, Linear, Transform
-from ngraph.frontends.neon.layers.looping import (
-    States,
-    as_sequence,
-    carried,
-    fitted,
-    run_steps,
-    with_writes,
-)
+from ngraph.frontends.neon.layers.looping import States, as_sequence, fitted
 from ngraph.graph.errors import axes_error
 from ngraph.util import checks
 from ngraph.util.dtypes import DType, computed_in
@@ -46,7 +40,7 @@ class BaseRNNCell(Layer):
         names = [info["state_name"] for info in self.state_info]
         # Recording these would make the cell `initialized` before it has made its weights.
         with ng.name_scope(self.name, reuse_scope=True):
-            return {name: carried(known, name, axes, dtype) for name in names}
+            return {name: looping.carried(known, name, axes, dtype) for name in names}
 
 
 class RNNCell(BaseRNNCell):
@@ -128,5 +122,5 @@ def unroll(
         return {k: ng.cast(fitted(new[k], axes), old.dtype) for k, old in states.items()}, output
 
     first = {name: ng.cast(fitted(state, axes), x.dtype) for name, state in init_states.items()}
-    last, outputs = run_steps(step, first, x, time, reverse_mode, return_sequence)
-    return with_writes(outputs, {} if reset_cells else init_states, last)
+    last, outputs = looping.run_steps(step, first, x, time, reverse_mode, return_sequence)
+    return looping.with_writes(outputs, {} if reset_cells else init_states, last)

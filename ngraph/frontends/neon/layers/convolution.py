@@ -8,18 +8,10 @@ from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.common.utils import deconv_output_dim
 from ngraph.frontends.neon.axis import make_shadow_axis
 from ngraph.frontends.neon.graph import SubGraph
+from ngraph.frontends.neon.layers import geometry
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.dense import Activation, Bias, Transform
-from ngraph.frontends.neon.layers.geometry import (
-    SPACE,
-    SpatialAxes,
-    by_letter,
-    checked_padding,
-    for_letters,
-    margins,
-    over_space,
-    spelt_out,
-)
+from ngraph.frontends.neon.layers.geometry import SPACE, SpatialAxes, by_letter, margins
 from ngraph.frontends.neon.layers.normalization import batch_norm_for
 from ngraph.frontends.neon.layers.weights import new_weight
 from ngraph.graph.errors import axes_error
@@ -43,7 +35,7 @@ class ConvBase(Layer):
         self.filter_shape = by_letter("filter_shape", filter_shape, "DHWK")
         self.init = init
         self.strides = by_letter("strides", strides, SPACE, 1)
-        self.padding = by_letter("padding", padding, SPACE, 0, checked_padding)
+        self.padding = by_letter("padding", padding, SPACE, 0, geometry.checked_padding)
         self.dilation = by_letter("dilation", dilation, SPACE, 1)
         self.W: Op | None = None
 
@@ -76,7 +68,7 @@ class ConvBase(Layer):
     def __call__(
         self, in_obj: Op, channel_axes: str = "C", spatial_axes: SpatialAxes = SPACE, **kwargs: Any
     ) -> Op:
-        return over_space(self._apply, in_obj, channel_axes, spatial_axes)
+        return geometry.over_space(self._apply, in_obj, channel_axes, spatial_axes)
 
 
 class DeconvBase(ConvBase):
@@ -133,8 +125,10 @@ class Convolution(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__(name)
-        shape, listed = spelt_out("filter_shape", filter_shape, "DHWK", 2)
-        settings = (for_letters(setting, listed) for setting in (strides, padding, dilation))
+        shape, listed = geometry.spelt_out("filter_shape", filter_shape, "DHWK", 2)
+        settings = (
+            geometry.for_letters(setting, listed) for setting in (strides, padding, dilation)
+        )
         self.conv: Any = self._operation(shape, filter_init, *settings)
         self.batch_norm = batch_norm_for(batch_norm, bias_init)
         self.bias = None if bias_init is None else Bias(bias_init)

@@ -6,17 +6,9 @@ from typing import Any
 import ngraph.core as ng
 from ngraph.core import Op
 from ngraph.frontends.neon.graph import SubGraph
+from ngraph.frontends.neon.layers import geometry
 from ngraph.frontends.neon.layers.base import Layer
-from ngraph.frontends.neon.layers.geometry import (
-    SPACE,
-    SpatialAxes,
-    by_letter,
-    checked_padding,
-    for_letters,
-    margins,
-    over_space,
-    spelt_out,
-)
+from ngraph.frontends.neon.layers.geometry import SPACE, SpatialAxes, by_letter, margins
 from ngraph.util import checks
 
 
@@ -36,13 +28,13 @@ class PoolBase(Layer):
         super().__init__(name)
         self.pool_shape = by_letter("pool_shape", pool_shape, "CDHW")
         self.strides = by_letter("strides", strides, "CDHW", 1)
-        self.padding = by_letter("padding", padding, "CDHW", 0, checked_padding)
+        self.padding = by_letter("padding", padding, "CDHW", 0, geometry.checked_padding)
         self.pool_type = checks.one_of("max", "avg")("pool_type", pool_type)
 
     def _apply(self, x: Op) -> Op:
         pool = ng.max_pool if self.pool_type == "max" else ng.avg_pool
         padding = {a: margins(self.padding[a], size) for a, size in self.pool_shape.items()}
-        # Left out, an idle window over the channels lets a bias move behind the pooling.
+        # A window of one channel changes nothing, so it is left out.
         is_idle = self.pool_shape["C"] == self.strides["C"] == 1 and padding["C"] in (0, (0, 0))
         settings = self.pool_shape, self.strides, padding
         letters = SPACE if is_idle else "CDHW"
@@ -52,7 +44,7 @@ class PoolBase(Layer):
     def __call__(
         self, in_obj: Op, channel_axes: str = "C", spatial_axes: SpatialAxes = SPACE, **kwargs: Any
     ) -> Op:
-        return over_space(self._apply, in_obj, channel_axes, spatial_axes)
+        return geometry.over_space(self._apply, in_obj, channel_axes, spatial_axes)
 
 
 class Pooling(PoolBase):
@@ -69,6 +61,6 @@ class Pooling(PoolBase):
         pool_type: str = "max",
         name: str | None = None,
     ) -> None:
-        shape, listed = spelt_out("pool_shape", pool_shape, "CDHW", 1)
-        strides, padding = for_letters(strides, listed), for_letters(padding, listed)
+        shape, listed = geometry.spelt_out("pool_shape", pool_shape, "CDHW", 1)
+        strides, padding = (geometry.for_letters(x, listed) for x in (strides, padding))
         super().__init__(shape, strides, padding, pool_type, name)

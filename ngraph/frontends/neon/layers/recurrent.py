@@ -7,26 +7,14 @@ from typing import Any, ClassVar
 import ngraph.core as ng
 from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.neon.activation import Identity, Logistic, Tanh
-from ngraph.frontends.neon.graph import SubGraph, is_state
+from ngraph.frontends.neon.graph import SubGraph
+from ngraph.frontends.neon.layers import looping, weights
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.dense import Transform
-from ngraph.frontends.neon.layers.looping import (
-    States,
-    as_sequence,
-    carried,
-    run_steps,
-    with_writes,
-)
+from ngraph.frontends.neon.layers.looping import States
 from ngraph.frontends.neon.layers.normalization import batch_norm_for
-from ngraph.frontends.neon.layers.weights import (
-    named,
-    new_matrix,
-    new_weight,
-    projected,
-    shifted,
-    suited,
-)
 from ngraph.graph.errors import axes_error, value_error
+from ngraph.graph.storage import is_state
 from ngraph.util import checks
 from ngraph.util.dtypes import computed_in
 
@@ -77,19 +65,19 @@ class Recurrent(Layer):
         return own | self._carried
 
     def _make_weights(self, x: Op, hidden: Axis) -> None:
-        self.W_input = new_matrix("W_in", hidden, self.init, x)
-        self.W_recur = new_matrix("W_re", hidden, self.init_inner, x, Axes(hidden))
-        self.b = new_weight("bias", hidden, 0, x, "bias")
+        self.W_input = weights.new_matrix("W_in", hidden, self.init, x)
+        self.W_recur = weights.new_matrix("W_re", hidden, self.init_inner, x, Axes(hidden))
+        self.b = weights.new_weight("bias", hidden, 0, x, "bias")
 
     def _inputs(self, x: Op) -> Any:
         """The input's share of every step."""
         return _driven(x, self.W_input, self.b, self.batch_norm)
 
     def _step(self, inputs: Any, states: States) -> States:
-        return {"h": self.activation(inputs + projected(self.W_recur, states["h"]))}
+        return {"h": self.activation(inputs + weights.projected(self.W_recur, states["h"]))}
 
     def _state_axis(self, state: Op) -> Axis:
-        features = named(state).axes.feature_axes()
+        features = weights.named(state).axes.feature_axes()
         if len(features) != 1 or features[0].length not in (None, self.nout):
             fix = f"give it one feature axis, of length {self.nout}"
             raise axes_error(f"init_state does not fit {self.name}", [state], fix)
@@ -97,7 +85,7 @@ class Recurrent(Layer):
 
     def _run(self, in_obj: Op, given: Sequence[Op | None], wanted: Sequence[str]) -> list[Op]:
         """The results for the `wanted` states, from those `given` at first."""
-        x, time = as_sequence(in_obj)
+        x, time = looping.as_sequence(in_obj)
         shown = next((self._state_axis(state) for state in given if state is not None), None)
         if self._hidden is None:
             features = x.axes.feature_axes()
@@ -118,7 +106,7 @@ class Recurrent(Layer):
             elif self.reset_cells:
                 state = ng.constant(0, axes, x.dtype, name=f"{name}_init")
             else:
-                state = carried(self._carried, f"{name}_init", axes, computed_in(x.dtype))
+                state = looping.carried(self._carried, f"{name}_init", axes, computed_in(x.dtype))
             first[name] = state
         # Not through `setattr`, for which other storage here would make earlier traces stale.
         self.__dict__["_first"] = first
@@ -131,11 +119,12 @@ class Recurrent(Layer):
             name: ng.broadcast(ng.cast(relabelled(state, hidden), x.dtype), axes)
             for name, state in first.items()
         }
-        last, ys = run_steps(step, start, self._inputs(x), time, self.backward, True)
+        last, ys = looping.run_steps(step, start, self._inputs(x), time, self.backward, True)
         ys = ys or [ng.value_of(last[name]) for name in wanted]
         targets = {k: s for k, s in first.items() if not self.reset_cells and is_state(s)}
         last = {k: relabelled(last[k], s.axes.feature_axes()[0]) for k, s in targets.items()}
-        results: list[Op] = with_writes([relabelled(y, shown or hidden) for y in ys], targets, last)
+        ys = [relabelled(y, shown or hidden) for y in ys]
+        results: list[Op] = looping.with_writes(ys, targets, last)
         return results
 
     @SubGraph.scope_op_creation
@@ -144,8 +133,8 @@ class Recurrent(Layer):
 
 
 def _driven(x: Op, matrix: Op, bias: Op, batch_norm: Layer | None) -> Op:
-    y = projected(matrix, x)
-    return shifted(batch_norm(y) if batch_norm else y, bias)
+    y = weights.projected(matrix, x)
+    return weights.shifted(batch_norm(y) if batch_norm else y, bias)
 
 
 class _Gated(Recurrent):
@@ -177,9 +166,11 @@ class _Gated(Recurrent):
 
     def _make_weights(self, x: Op, hidden: Axis) -> None:
         gates, inner = self.metadata["gates"], self.init_inner
-        self.W_input = {k: new_matrix(f"W_in_{k}", hidden, self.init, x) for k in gates}
-        self.W_recur = {k: new_matrix(f"W_re_{k}", hidden, inner, x, Axes(hidden)) for k in gates}
-        self.b = {k: new_weight(f"bias_{k}", hidden, 0, x, "bias") for k in gates}
+        self.W_input = {k: weights.new_matrix(f"W_in_{k}", hidden, self.init, x) for k in gates}
+        self.W_recur = {
+            k: weights.new_matrix(f"W_re_{k}", hidden, inner, x, Axes(hidden)) for k in gates
+        }
+        self.b = {k: weights.new_weight(f"bias_{k}", hidden, 0, x, "bias") for k in gates}
 
     def _inputs(self, x: Op) -> Any:
         norms = self.batch_norm or {}
@@ -205,7 +196,7 @@ class LSTM(_Gated):
         return (self._first or {}).get("c", self._carried.get("c_init"))
 
     def _step(self, inputs: Any, states: States) -> States:
-        sums = {k: inputs[k] + projected(w, states["h"]) for k, w in self.W_recur.items()}
+        sums = {k: inputs[k] + weights.projected(w, states["h"]) for k, w in self.W_recur.items()}
         i, f, o = (self.gate_activation(sums[gate]) for gate in "ifo")
         c = f * states["c"] + i * self.activation(sums["g"])
         return {"h": o * self.activation(c), "c": c}
@@ -235,13 +226,13 @@ class GRU(_Gated):
 
     def _make_weights(self, x: Op, hidden: Axis) -> None:
         super()._make_weights(x, hidden)
-        self.b_recur = new_weight("bias_re_n", hidden, 0, x, "bias")
+        self.b_recur = weights.new_weight("bias_re_n", hidden, 0, x, "bias")
 
     def _step(self, inputs: Any, states: States) -> States:
         h = states["h"]
-        inner = {gate: projected(w, h) for gate, w in self.W_recur.items()}
+        inner = {gate: weights.projected(w, h) for gate, w in self.W_recur.items()}
         r, z = (self.gate_activation(inputs[gate] + inner[gate]) for gate in "rz")
-        n = self.activation(inputs["n"] + r * (suited(self.b_recur, h) + inner["n"]))
+        n = self.activation(inputs["n"] + r * (weights.suited(self.b_recur, h) + inner["n"]))
         return {"h": (1 - z) * n + z * h}
 
 

@@ -1,6 +1,6 @@
 """Leaving lengths open, though those of the tensor IR are fixed.
 
-A model is specialized at add_node lengths, and each constant that differs between the variants is
+A model is specialized at several lengths, and each constant that differs between the variants is
 replaced by a formula, which further variants confirm.
 """
 

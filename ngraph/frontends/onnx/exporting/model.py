@@ -134,7 +134,7 @@ def export(
     """`model` as ONNX, with the weights that `transformer` holds, and written to `path` if given.
 
     `model` is ops that depend on the placeholders `inputs`, or a function to call with `inputs`,
-    which may then be example arrays. Dicts give names, and add_node inputs in one go by keyword.
+    which may then be example arrays. Dicts give names, and several inputs in one go by keyword.
     The axes `dynamic`, by default `N`, and those without a length can have any length in the
     result.
     """

@@ -126,14 +126,8 @@ def _definition(node: Node, inputs: Sequence[Op | None]) -> bytes:
         raise NotImplementedError(f"{node.operator} of opset {node.opset} is not supported")
     if schema.has_function:
         return bytes(schema.get_function_with_opset_version(max(versions)))
-    types = [
-        onnx.TypeProto()
-        if x is None
-        else onnx.helper.make_tensor_type_proto(
-            onnx.helper.np_dtype_to_tensor_dtype(x.dtype), x.shape
-        )
-        for x in inputs
-    ]
+    tensor, code = onnx.helper.make_tensor_type_proto, onnx.helper.np_dtype_to_tensor_dtype
+    types = [onnx.TypeProto() if x is None else tensor(code(x.dtype), x.shape) for x in inputs]
     definition = schema.get_context_dependent_function_with_opset_version(
         max(versions), node.serialized, [x.SerializeToString() for x in types]
     )

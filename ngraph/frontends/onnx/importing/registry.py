@@ -82,9 +82,9 @@ def operator(
     return register
 
 
-def expanded(name: str, *inputs: Role) -> None:
-    """Register an operator that ONNX defines in terms of others."""
-    OPERATORS[name] = Operator(None, inputs or [Role.DATA], {}, foldable=False)
+def expanded(*names: str, inputs: Sequence[Role] = (Role.DATA,)) -> None:
+    """Register operators that ONNX defines in terms of others."""
+    OPERATORS.update(dict.fromkeys(names, Operator(None, inputs, {}, foldable=False)))
 
 
 def choice(attribute: str, value: Any, *allowed: Any) -> None:

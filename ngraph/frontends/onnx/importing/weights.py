@@ -11,6 +11,7 @@ from ngraph.frontends.onnx.importing.registry import OPERATORS, Role
 from ngraph.graph.op import Op
 from ngraph.graph.storage import positional_constant
 from ngraph.util.dtypes import Array, is_float
+from ngraph.util.walk import postorder
 
 # A tensor with more elements is data, even if a shape depends on it.
 MOST_KNOWN_ELEMENTS = 64
@@ -49,12 +50,7 @@ class Uses:
         self.take_gradients = self._upstream(graph.outputs, {Role.DATA})
 
     def _upstream(self, names: Iterable[str], roles: Collection[Role]) -> set[str]:
-        found, pending = set(), list(names)
-        while pending:
-            if (name := pending.pop()) not in found:
-                found.add(name)
-                pending += [source for source, role in self._sources[name] if role in roles]
-        return found
+        return set(postorder(names, lambda y: [x for x, role in self._sources[y] if role in roles]))
 
     def must_know(self, name: str, value: Array) -> bool:
         return name in self.decide_shapes and value.size <= MOST_KNOWN_ELEMENTS

@@ -18,7 +18,7 @@ from ngraph.frontends.onnx.importing.registry import (
     operator,
 )
 from ngraph.graph.op import Op
-from ngraph.ops.elementwise import bitwise, division
+from ngraph.ops.elementwise import arithmetic, bitwise
 from ngraph.ops.elementwise.base import widened
 from ngraph.ops.numpy_style import full
 from ngraph.util.dtypes import FLOAT32, is_float
@@ -67,13 +67,13 @@ def shift(x: Op, count: Op, *, direction: str) -> Op:
 
 @operator("Div")
 def divide(x: Op, y: Op) -> Op:
-    return x / y if is_float(x.dtype) else division.trunc_divide(x, y)
+    return x / y if is_float(x.dtype) else arithmetic.trunc_divide(x, y)
 
 
 @operator("Mod")
 def remainder(x: Op, y: Op, *, fmod: int = 0) -> Op:
     choice("fmod", fmod, 0, 1)
-    return division.fmod(x, y) if fmod else x % y
+    return arithmetic.fmod(x, y) if fmod else x % y
 
 
 @operator("Pow")

@@ -2,28 +2,11 @@
 
 from ngraph.frontends.onnx.importing.registry import Role, expanded
 
-for _name in (
-    "Attention",
-    "CausalConvWithState",
-    "Celu",
-    "DynamicQuantizeLinear",
-    "GeGLU",
-    "GroupedMatMul",
-    "LinearAttention",
-    "LogCumSumExp",
-    "MeanVarianceNormalization",
-    "Shrink",
-    "SwiGLU",
-    "Swish",
-):
-    expanded(_name)
-
-for _name in ("BlackmanWindow", "HammingWindow", "HannWindow"):
-    expanded(_name, Role.KNOWN)
-
-expanded("AffineGrid", Role.DATA, Role.KNOWN)
-expanded("CenterCropPad", Role.DATA, Role.KNOWN)
+expanded("Attention", "CausalConvWithState", "GroupedMatMul", "LinearAttention")
+expanded("Celu", "GeGLU", "Shrink", "SwiGLU", "Swish")
+expanded("DynamicQuantizeLinear", "LogCumSumExp", "MeanVarianceNormalization")
+expanded("BlackmanWindow", "HammingWindow", "HannWindow", inputs=[Role.KNOWN])
+expanded("AffineGrid", "CenterCropPad", inputs=[Role.DATA, Role.KNOWN])
 # The tables of sines and cosines, and the weights of classes, are not for training.
-expanded("RotaryEmbedding", Role.DATA, Role.SETTING)
-expanded("NegativeLogLikelihoodLoss", Role.DATA, Role.SETTING)
-expanded("SoftmaxCrossEntropyLoss", Role.DATA, Role.SETTING)
+expanded("RotaryEmbedding", inputs=[Role.DATA, Role.SETTING])
+expanded("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", inputs=[Role.DATA, Role.SETTING])

@@ -100,10 +100,8 @@ def concatenate(*xs: Op, axis: int) -> Op:
 def split(
     x: Op, split: Ints | None = None, *, axis: int = 0, num_outputs: int = 0, call: Call
 ) -> list[Op]:
-    length, count = (
-        x.shape[normalize_axis_index(axis, x.ndim)],
-        num_outputs or len(call.node.outputs),
-    )
+    length = x.shape[normalize_axis_index(axis, x.ndim)]
+    count = num_outputs or len(call.node.outputs)
     if not split:
         return ng.split(x, [-(-length // count) * n for n in range(1, count)], axis)
     if sum(split) != length or min(split) < 0:

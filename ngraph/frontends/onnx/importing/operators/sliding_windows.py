@@ -8,9 +8,9 @@ from ngraph.frontends.onnx.importing.operators.shapes import in_pairs
 from ngraph.frontends.onnx.importing.registry import Ints, choice, operator
 from ngraph.graph.op import Op
 from ngraph.ops.nn import spatial_pooling
+from ngraph.ops.nn.convolution import conv_transpose
 from ngraph.ops.nn.geometry import Geometry
 from ngraph.ops.nn.normalization import vector_norm
-from ngraph.ops.nn.transposed_convolution import conv_transpose
 from ngraph.ops.numpy_style import along_axis
 from ngraph.util.dtypes import INT64
 

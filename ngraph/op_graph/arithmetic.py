@@ -1,0 +1,3 @@
+"""The path of `ngraph.ops.elementwise.arithmetic` in pickles of the release."""
+
+from ngraph.ops.elementwise.arithmetic import *  # noqa: F403

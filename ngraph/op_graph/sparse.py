@@ -1,0 +1,3 @@
+"""The path of `ngraph.ops.sparse` in pickles of the release."""
+
+from ngraph.ops.sparse import *  # noqa: F403
