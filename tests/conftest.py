@@ -1,7 +1,9 @@
 import gc
 import os
+from unittest import mock
 
 import ml_dtypes  # noqa: F401  (tests give NumPy the name "bfloat16")
+import numpy as np
 import pytest
 
 import ngraph as ng
@@ -14,8 +16,12 @@ if "EMULATED_TWINS" not in os.environ:
     os.environ["NGRAPH_CACHE_DIR"] = ""
 
 
-def pytest_collection_modifyitems(config, items):
-    """A run on chosen back ends leaves out the tests that do not depend on those."""
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(item.callspec.params["backend"] in x.args for x in item.iter_markers("slow_on")):
+            item.add_marker("slow")
+    # A run on chosen back ends leaves out the tests that do not depend on those.
     if "NGRAPH_TEST_BACKENDS" in os.environ:
         items[:] = [
             item
@@ -39,8 +45,9 @@ def backend(request):
 
 
 @pytest.fixture(autouse=True)
-def _unseeded():
-    yield
+def _same_draws():
+    """Initializers draw from `np.random`, and so do random ops until `ng.seed` is called."""
+    np.random.seed(0)
     ng.seed(None)
 
 
@@ -53,3 +60,17 @@ def run(backend):
         return backend.computation(results, *feeds)(*feeds.values())
 
     return compute
+
+
+@pytest.fixture
+def default(backend):
+    """Each back end in turn, as the transformer that traced functions and `.value` use."""
+    with backend.as_default():
+        yield backend
+
+
+@pytest.fixture
+def own_registry():
+    """The back ends by name. Those that the test defines are forgotten after it."""
+    with mock.patch.dict(ngt.Transformer.registered):
+        yield ngt.Transformer.registered
