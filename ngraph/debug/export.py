@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ngraph.graph.bodies import Body
 from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
+from ngraph.graph.storage import STORAGE
 from ngraph.util.walk import postorder
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def scope_of(op: Op) -> str:
 
 
 def kind_of(op: Op) -> str:
-    if op.kind.name == "AssignableTensorOp":
+    if op.kind is STORAGE:
         if op.is_placeholder or op.is_trainable:
             return "placeholder" if op.is_placeholder else "variable"
         return "persistent_tensor" if op.is_persistent else "temporary"
