@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ngraph.graph.bodies import Body
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
+from ngraph.graph.storage import STORAGE
 from ngraph.util.walk import postorder
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ def _ops_in(given: Any) -> list[Op]:
         return []
     if isinstance(given, str | bytes) or hasattr(given, "ndim") or not isinstance(given, Iterable):
         problem = f"a graph is made of ops, not of a {type(given).__name__}"
-        raise ValueError(explain(problem, [], "give an op, a computation, or a list of them"))
+        raise value_error(problem, [], "give an op, a computation, or a list of them")
     parts = given.values() if isinstance(given, Mapping) else given
     return [op for part in parts for op in _ops_in(part)]
 
@@ -38,7 +39,7 @@ def scope_of(op: Op) -> str:
 
 
 def kind_of(op: Op) -> str:
-    if op.kind.name == "AssignableTensorOp":
+    if op.kind is STORAGE:
         if op.is_placeholder or op.is_trainable:
             return "placeholder" if op.is_placeholder else "variable"
         return "persistent_tensor" if op.is_persistent else "temporary"

@@ -19,10 +19,19 @@ def explain(problem: str, operands: Sequence[Op] | Mapping[str, Op], fix: str) -
     return "\n".join([*lines, f"Fix: {fix}."])
 
 
+def value_error(problem: str, operands: Sequence[Op] | Mapping[str, Op], fix: str) -> ValueError:
+    return ValueError(explain(problem, operands, fix))
+
+
 def axes_error(
     problem: str, operands: Sequence[Op] | Mapping[str, Op], fix: str
 ) -> IncompatibleAxesError:
     return IncompatibleAxesError(explain(problem, operands, fix))
+
+
+def lengths_differ(a: Axes, b: Axes) -> bool:
+    """Whether the lengths at some position are both known, and unequal."""
+    return any(None not in (m, n) and m != n for m, n in zip(a.lengths, b.lengths))
 
 
 def agreed(verb: str, axes: Axes, operands: Sequence[Op], ignoring: Axis | None = None) -> Axes:

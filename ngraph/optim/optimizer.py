@@ -12,14 +12,14 @@ from typing import Annotated, Any, Self
 import ngraph.core as ng
 from ngraph.core import Axes, Op
 from ngraph.graph.context import building, overriding
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.ops.indexing.rows import Rows, as_rows
 from ngraph.optim.leaves import Leaf, Slots, as_gradient, shown
 from ngraph.optim.state import OptimizerState, unique_paths
 from ngraph.optim.stepping import SCALED, Call, Outcome, Stepper
-from ngraph.optim.stored import Commits, new_storage
+from ngraph.optim.stored import Commits, Stored, new_storage
 from ngraph.optim.variables import as_tree, by_path, objective_of, require_list, updatable
-from ngraph.tracing.matching import matched
+from ngraph.tracing.agreement import matched
 from ngraph.tracing.running import Recording, run
 from ngraph.tracing.selectors import checked_selector, selected
 from ngraph.tracing.values import as_traced, is_graph_op
@@ -36,6 +36,12 @@ class Optimizer(Stepper):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in self.__dict__.items() if name not in ("_compiled", "info")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if isinstance(old := state.get("_stored"), Stored):
+            stored = OptimizerState(old.step, None, old.shared, ())
+            self.__dict__.update(_stored=stored, _kept_slots=old.slots)
 
     @cached_property
     def _compiled(self) -> dict[str, Callable[..., Any]]:
@@ -101,7 +107,7 @@ class Optimizer(Stepper):
             variables = objective.variables()
             if not variables:
                 problem = "the cost depends on no trainable variable"
-                raise ValueError(explain(problem, {"cost": cost}, "make weights with ng.variable"))
+                raise value_error(problem, {"cost": cost}, "make weights with ng.variable")
         paths = by_path(require_list(variables))[0]
         # Any gradient will do here. A leaf without one would be idle.
         scalers = self._scalers({path: Leaf(path, x, x, variable=x) for path, x in paths.items()})
@@ -131,7 +137,7 @@ class Optimizer(Stepper):
             gradient, variable = pair
             if updatable(variable) in gradients:
                 problem = f"{variable.name} is in two pairs"
-                raise ValueError(explain(problem, [], "add its gradients and list it once"))
+                raise value_error(problem, [], "add its gradients and list it once")
             gradients[variable] = gradient
         return self._one_step({x.name: x for x in gradients}, gradients, {})
 
@@ -146,13 +152,13 @@ class Optimizer(Stepper):
             recording = Recording(lambda: self._update(variables, grads), [], [])
             if recording.needs_placeholders():
                 problem = "update runs at once, but these gradients need placeholders"
-                raise ValueError(explain(problem, [], "build an op with apply_gradients"))
+                raise value_error(problem, [], "build an op with apply_gradients")
             recording.on_arrays([])
 
     def _update(self, variables: Any, grads: Any) -> None:
         paths, leaves, structure = by_path(variables)
         if len(paths) < len(leaves):
-            raise ValueError(explain("a variable is in the tree twice", [], "list it once"))
+            raise value_error("a variable is in the tree twice", [], "list it once")
         self._one_step(paths, dict(zip(leaves, structure.leaves_of(grads, "the gradients"))), {})
 
     def _scalers(self, tree: Mapping[str, Leaf]) -> dict[str, tuple[Any, ...]]:
@@ -308,7 +314,7 @@ def _groups(name: str, value: Any) -> tuple[tuple[Any, Optimizer], ...]:
     counts = {x._hyper["examples"] for x in parallel if x is not None}
     if counts and (None in parallel or len(counts) > 1):
         problem = f"{name} differ in their use of DataParallel"
-        raise ValueError(explain(problem, [], "put one DataParallel around the MultiOptimizer"))
+        raise value_error(problem, [], "put one DataParallel around the MultiOptimizer")
     members = [id(member) for _, inner in pairs for member in inner._nested()]
     if len(set(members)) < len(members):
         # In the graph style the two groups would share, and fight over, one step count.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import ngraph.core as ng
@@ -13,6 +14,10 @@ from ngraph.util.forks import cached_property
 
 # New storage is kept only once these are called, so that an error before then changes nothing.
 Commits: TypeAlias = list[Callable[[], Any]]
+
+
+class Stored(SimpleNamespace):
+    """Where pickles of release 0.1.0 have an optimizer's `step`, `shared` and `slots`."""
 
 
 class SlotOwner(ng.Module):

@@ -7,7 +7,7 @@ from ngraph.autodiff.control.calls import after, branch, recomputed, with_gradie
 from ngraph.autodiff.derivatives import as_seed, zero_derivative
 from ngraph.graph.bodies import Body, enclose, made_since, parameter
 from ngraph.graph.effects import STDOUT
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
 from ngraph.graph.rules import identity
 from ngraph.graph.trace import Trace
@@ -56,10 +56,7 @@ def cond(
         outputs = [*yes, *map(first.read, written), *no, *map(second.read, written)]
         both, captured = enclose([flag], outputs, made_since(first.start))
         half = len(outputs) // 2
-        bodies = (
-            Body(both.parameters, both.outputs[:half]),
-            Body(both.parameters, both.outputs[half:]),
-        )
+        bodies = (Body(both.parameters, x) for x in (both.outputs[:half], both.outputs[half:]))
         return _finish(first, written, shape, branch([flag, *captured], *bodies))
 
     return run(traced, pred, operands)
@@ -77,7 +74,7 @@ def remat(f: Callable[..., Any], *, dyn_vars: Any = None) -> Callable[..., Any]:
         body, captured = enclose([], outputs, made_since(trace.start))
         return _finish(trace, list(trace.writes), shape, recomputed(captured, body))
 
-    return wrapping(f, lambda *args, **kwargs: run(traced, args, kwargs))
+    return wrapping(f, traced)
 
 
 def _given_gradients(args: Sequence[Any], given: Any) -> list[Any]:
@@ -109,7 +106,7 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
             pair = f(*args, **kwargs)
             if not (isinstance(pair, tuple) and len(pair) == 2 and callable(pair[1])):
                 problem = "a custom_gradient function must give a pair"
-                raise ValueError(explain(problem, [], "return the value and a gradient function"))
+                raise value_error(problem, [], "return the value and a gradient function")
             leaves, shape = trees.flatten(pair[0])
             ys = [as_traced(y, "the value") for y in leaves]
             cotangents = [parameter(zero_derivative(y)) for y in ys]
@@ -119,7 +116,7 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
             problem = (
                 f"a custom_gradient function cannot write storage, but it writes {written[0].name}"
             )
-            raise ValueError(explain(problem, written[:1], "write it outside"))
+            raise value_error(problem, written[:1], "write it outside")
         if backward.writes:
             gradients = [after(g, [backward.read(STDOUT)]) for g in gradients]
         ys += map(trace.read, trace.writes)
@@ -129,4 +126,4 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
         bodies = Body(shared, both.outputs[: len(ys)]), Body(shared + own, both.outputs[len(ys) :])
         return _finish(trace, list(trace.writes), shape, with_gradient([*xs, *captured], *bodies))
 
-    return wrapping(f, lambda *args, **kwargs: run(traced, args, kwargs))
+    return wrapping(f, traced)

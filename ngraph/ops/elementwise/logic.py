@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ngraph.graph.context import building, current_source, overriding
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import value_error
 from ngraph.graph.op import NONE, Kind, Op, next_serial
 from ngraph.graph.storage import STORAGE, mention, operand
 from ngraph.ir import build
@@ -136,21 +136,19 @@ def logical_not(x: Any) -> Op:
 def _truth_values(symbol: str, *operands: Any) -> list[Any]:
     integers = [x for x in operands if isinstance(x, Op) and is_integer(x.dtype)]
     if integers:
-        raise ValueError(
-            explain(f"`{symbol}` combines truth values, not bits", integers, "compare first")
-        )
+        raise value_error(f"`{symbol}` combines truth values, not bits", integers, "compare first")
     return list(operands)
 
 
-def bitwise_and(x: Any, y: Any) -> Op:
+def and_operator(x: Any, y: Any) -> Op:
     return logical_and(*_truth_values("&", x, y))
 
 
-def bitwise_or(x: Any, y: Any) -> Op:
+def or_operator(x: Any, y: Any) -> Op:
     return logical_or(*_truth_values("|", x, y))
 
 
-def invert(x: Any) -> Op:
+def invert_operator(x: Any) -> Op:
     return logical_not(*_truth_values("~", x))
 
 
