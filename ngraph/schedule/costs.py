@@ -70,6 +70,8 @@ WINOGRAD_FILTER_CACHES, WINOGRAD_SUM_CACHES = 8, 4
 
 # Blocks of keys that a band should span, so that few are computed in vain; tuned on `long_context`.
 BLOCKS_IN_A_BAND = 12
+# Terms of a product that is about as quick to repeat as its results are to store and read.
+PAIRWISE_TERMS = 64
 
 
 class Costs:

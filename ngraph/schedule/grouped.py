@@ -141,20 +141,32 @@ def _outer_factors(updates: Node) -> list[Node] | None:
 
 def _gradient(node: Node, scatter: ir.Scatter, target: Target) -> Node | None:
     base, indices, updates = node.inputs
-    found, factors = _matrix_dims(base, scatter.dims, indices, target), _outer_factors(updates)
-    if found is None or factors is None:
+    found = _matrix_dims(base, scatter.dims, indices, target)
+    if found is None:
         return None
-    rows, matrix = found
-    factors.sort(key=lambda x: matrix[1] in _varying(x))
-    if matrix[1] in _varying(factors[0]) or matrix[0] in _varying(factors[1]):
+    rows, matrix = own_rows, own_matrix = found
+    rank = len(updates.shape)
+    if isinstance(updates.primitive, ir.Reshape) and matrix == [rank - 2, rank - 1]:
+        # An optimizer lists the rows along one dim.
+        [updates] = updates.inputs
+        *own_rows, first, second = range(max(len(updates.shape), 2))
+        own_matrix = [first, second]
+    factors = _outer_factors(updates)
+    if factors is None or [updates.shape[d] for d in own_matrix] != [
+        indices.shape[d] for d in matrix
+    ]:
+        return None
+    factors.sort(key=lambda x: own_matrix[1] in _varying(x))
+    if own_matrix[1] in _varying(factors[0]) or own_matrix[0] in _varying(factors[1]):
         return None
     count = scatter.dims.index(None)
     groups = _Groups(indices, rows, base.shape[count])
-    inputs = [groups.sorted(_only(x, [*rows, dim])) for x, dim in zip(factors, matrix)]
+    inputs = [groups.sorted(_only(x, [*own_rows, dim])) for x, dim in zip(factors, own_matrix)]
     shape = base.shape[count], *(indices.shape[dim] for dim in matrix)
     total = build.node(GroupedContract(True), [*inputs, groups.starts], shape, node.dtype)
     total = build.broadcast(total, node.shape, [count, *map(scatter.dims.index, matrix)])
-    return build.apply("add", base, total)
+    zero = build.uniform_value(base)
+    return total if zero is not None and not zero else build.apply("add", base, total)
 
 
 def group_products(function: Function, target: Target) -> Function:

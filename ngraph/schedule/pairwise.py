@@ -5,6 +5,7 @@ The product and the elementwise nodes of its size are *wide*. If only reductions
 the *sinks*, read those, they need never exist as a whole.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -153,7 +154,14 @@ def families(function: Function, target: Target) -> Iterator[Family]:
             users[x].append(node)
         if isinstance(node.primitive, ir.Contract) and is_float(node.dtype):
             factors = sum(x.size for x in node.inputs)
-            if node.size >= max(limits.pairwise_growth * factors, limits.uncached_elements // 32):
+            # A longer sum costs more to repeat, and so must save more.
+            terms = math.prod(
+                n
+                for label, n in zip(node.primitive.left, node.inputs[0].shape)
+                if label >= len(node.shape)
+            )
+            growth = limits.pairwise_growth * max(terms / costs.PAIRWISE_TERMS, 1)
+            if node.size >= max(growth * factors, limits.uncached_elements // 32):
                 wide.add(node)
                 seeds.append(node)
         elif not wide.isdisjoint(node.inputs) and (

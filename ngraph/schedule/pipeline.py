@@ -6,6 +6,7 @@ from typing import Any
 
 from ngraph.ir import Program
 from ngraph.ir.passes import Pass, is_verifying, run_passes
+from ngraph.ir.passes.merge import merge_equal_nodes
 from ngraph.schedule.assembly import assemble_parts
 from ngraph.schedule.blockwise import compute_blockwise
 from ngraph.schedule.fusion import schedule_function
@@ -13,6 +14,7 @@ from ngraph.schedule.grouped import group_products
 from ngraph.schedule.ir import Buffer, Schedule, Step
 from ngraph.schedule.layout import choose_layouts
 from ngraph.schedule.memory import plan_memory
+from ngraph.schedule.moments import variance_from_moments
 from ngraph.schedule.padding import pad_before_windows
 from ngraph.schedule.regions import form_regions
 from ngraph.schedule.relayout import put_features_last
@@ -30,8 +32,10 @@ def passes_for(target: Target) -> list[Pass]:
     def bound(own: Callable[..., Any]) -> Pass:
         return functools.update_wrapper(functools.partial(own, target=target), own)
 
-    own = [bound(group_products), bound(compute_blockwise)] if target.has_blockwise else []
-    return [*own, bound(split_long_reductions), assemble_parts, pad_before_windows]
+    passes = [bound(split_long_reductions), assemble_parts, pad_before_windows]
+    if target.sibling_reductions > 1:
+        passes[:1] = bound(variance_from_moments), passes[0], merge_equal_nodes
+    return [bound(group_products), bound(compute_blockwise)] * target.has_blockwise + passes
 
 
 def make_schedule(program: Program, target: Target, group: Grouping = form_regions) -> Schedule:

@@ -52,6 +52,8 @@ def _needed_in_memory(node: Node) -> Iterable[Node]:
             return [under_views(node.inputs[0])]
         case ir.UpdateSlice() if uniform_value(node.inputs[0]) is not None:
             return ()
+        case ir.Scatter() if uniform_value(node.inputs[0]) is not None:
+            return [under_views(node.inputs[1])]
         case ir.Scatter() | ir.UpdateSlice():
             # Then nothing reads the base while it is being updated in place.
             return map(under_views, node.inputs[1:])
@@ -165,7 +167,13 @@ class Placement:
         # Finishing shallow outputs first frees the most memory: each layer's update comes as soon
         # as the backward pass has left that layer.
         roots = sorted(self._outputs, key=depth.__getitem__)
-        return postorder(roots, lambda node: [*self.sources[node], *waits_for.get(node, ())])
+        return postorder(roots, lambda node: [*self._products_last(node), *waits_for.get(node, ())])
+
+    def _products_last(self, node: Node) -> Sequence[Node]:
+        """The sources, in an order that lets an elementwise node be the epilogue of a product."""
+        if not is_elementwise(node):
+            return self.sources[node]
+        return sorted(self.sources[node], key=lambda x: isinstance(x.primitive, ir.Contract))
 
     def _fusible_sources(self, node: Node) -> list[Node]:
         if not (is_elementwise(node) or isinstance(node.primitive, ir.Result)):

@@ -15,6 +15,15 @@ from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT64, is_float
 
 
+def is_sum_down_columns(node: Node) -> bool:
+    """Whether a reduction has few results and many rows, as one over a batch has."""
+    assert isinstance(node.primitive, ir.Reduce)
+    [x], dims = node.inputs, node.primitive.dims
+    spread = [dim for dim, length in enumerate(x.shape) if length > 1]
+    is_long = node.size <= costs.FEW_COLUMNS and x.size >= costs.MANY_ROWS * max(node.size, 1)
+    return is_long and (spread[0] in dims or spread[-1] not in dims)
+
+
 def split_long_reductions(function: Function, target: Target) -> Function:
     def visit(node: Node) -> Node:
         match node.primitive:
@@ -23,13 +32,9 @@ def split_long_reductions(function: Function, target: Target) -> Function:
                 for_threads = min(terms // target.task_work, target.most_parts)
                 for_signals = min(terms // costs.Costs(target).longest_part, costs.PARTS)
                 return _split_reduce(node, primitive, max(for_threads, for_signals))
-            case ir.Reduce() as primitive if node.size <= costs.FEW_COLUMNS:
-                [x] = node.inputs
-                # Sums down the columns of a matrix: each part then reads whole rows.
-                if x.size >= costs.MANY_ROWS * node.size and len(x.shape) - 1 not in primitive.dims:
-                    return _split_reduce(
-                        node, primitive, min(x.size // target.task_work, target.most_parts)
-                    )
+            case ir.Reduce() as primitive if is_sum_down_columns(node):
+                parts = min(node.inputs[0].size // target.task_work, target.most_parts)
+                return _split_reduce(node, primitive, parts)
             case ir.Contract() as primitive:
                 return _split_contract(node, primitive, target)
         return node

@@ -3,15 +3,16 @@
 from typing import Any
 
 from ngraph.graph.axes import Axes, AxesLike
-from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.errors import agreed, axes_error, explain
 from ngraph.graph.op import NONE, Kind, Op
-from ngraph.graph.rules import shape_of
+from ngraph.graph.rules import dims_of, shape_of, spread
 from ngraph.graph.storage import as_dtype, as_op, operand
-from ngraph.ir import build
+from ngraph.ir import Node, build
 from ngraph.ops.elementwise.arithmetic import absolute, maximum, square
-from ngraph.ops.elementwise.base import cast, to_float, widened
+from ngraph.ops.elementwise.base import cast, chain, to_float, widened
 from ngraph.ops.elementwise.functions import sqrt
 from ngraph.ops.reductions.basic import SUM, Reduction, reduce_over
+from ngraph.ops.rules import per_input
 from ngraph.util.dtypes import FLOAT32, FLOAT64, DType, is_float
 
 __all__ = [
@@ -75,17 +76,38 @@ def mean(x: Any, reduction_axes: Any = None, out_axes: AxesLike = None, **kw: An
     return reduction.finish(cast(average(widened(x), reduction.over), x.dtype))
 
 
+def _lower_squared_deviations(op: Op, node: Node) -> Node:
+    [x] = op.inputs
+    agreed("reduce", op.axes, [x])
+    dims, kept = dims_of(x, x.axes - op.axes), x.axes & op.axes
+    total = build.reduce("add", node, dims)
+    mean = build.apply("div", total, (x.axes - op.axes).size)
+    centred = build.apply("sub", node, spread(mean, kept, x))
+    return spread(build.reduce("add", build.apply("mul", centred, centred), dims), kept, op)
+
+
+def _squared_deviations_jvp(tangent: Op, out: Op, x: Op) -> Op:
+    # Deviations sum to 0, so a change of the mean adds nothing. That saves a pass over `x`.
+    over = x.axes - out.axes
+    return 2 * reduce_over(SUM, chain(tangent, x - average(x, over)), over)
+
+
+SQUARED_DEVIATIONS = Kind("variance", _lower_squared_deviations, per_input(_squared_deviations_jvp))
+
+
 def variance(x: Any, out_axes: AxesLike = None, reduction_axes: Any = None, **kw: Any) -> Op:
     """The mean squared distance from the mean. The keyword `ddof` lowers the divisor."""
     x, ddof = _in_dtype(x, kw), kw.pop("ddof", 0)
     reduction = Reduction.parse("variance", x, reduction_axes, out_axes, kw)
     wide = widened(x)
-    centred = wide - average(wide, reduction.over)
+    squares = (
+        reduce_over(SQUARED_DEVIATIONS, wide, reduction.over)
+        if reduction.over
+        else square(wide - wide)
+    )
     divisor = count(reduction.over, wide.dtype)
     divisor = maximum(divisor - ddof, 0) if ddof else divisor
-    return reduction.finish(
-        cast(reduce_over(SUM, square(centred), reduction.over) / divisor, x.dtype)
-    )
+    return reduction.finish(cast(squares / divisor, x.dtype))
 
 
 def var(x: Any, over: Any = None, **kw: Any) -> Op:
