@@ -12,6 +12,8 @@ TRANSCENDENTAL_WORK, MULTIPLY_ADDS_PER_WORK = 16, 4
 SORT_WORK = 64
 # Cycles for an element that is read by itself, packed, or transposed; tuned on `attention`.
 GATHER_CYCLES, PACK_CYCLES, TRANSPOSE_CYCLES = 2.5, 0.25, 0.5
+# Further cycles for an element that comes from beyond the second-level cache.
+FETCH_CYCLES = 0.5
 # Cycles to combine the lanes of a vector: a shuffle and an addition for each halving.
 HORIZONTAL_CYCLES = 10
 
@@ -56,6 +58,11 @@ BLOCK_COLUMNS, BLOCK_TERMS = 160, 256
 SUM_CACHES, STREAMED_CACHES = 4, 8
 # The most rows of a product that streams a factor, and the terms that it reads side by side.
 STREAMED_ROWS, STREAMED_TERMS = 16, 16
+# Tiles whose rows are packed at once, where those lie side by side: a few cache lines.
+STRIP_TILES = 8
+# Steps in one turn of the innermost loop of a large product.
+UNROLL = 4
+PA, PB = True, 8
 # Terms in a block of a grouped product's sum, which are all packed even where a group ends sooner.
 RAGGED_TERMS = 128
 # Cycles to hand out a task, and the share of one that threads wait at the end; tuned on `mlp`.
@@ -109,5 +116,7 @@ class Costs:
         self.block_queries, self.block_keys = min(64, work), min(256, 2 * work)
         # Elements of a gathered matrix that repay sorting the rows that use it.
         self.grouped_elements = min(256, work)
+        # Multiply-adds that take about a hundredth of the time to compile an unrolled loop.
+        self.unrolled_points = 64 * work
         self.tile_rows = min(TILE_ROWS, work // 2)
         self.loop_tile_rows = min(LOOP_TILE_ROWS, work // 2)

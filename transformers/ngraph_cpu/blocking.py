@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ngraph.ir.affine import row_major_strides
 from ngraph.schedule import costs
-from ngraph.schedule.ir import Access, GroupedProduct, Load, Product, subexpressions
+from ngraph.schedule.ir import Access, GroupedProduct, Stage, Load, Product, Stage, subexpressions
 from ngraph.schedule.target import Target
 from ngraph_cpu.microkernel import register_tile
 from ngraph_cpu.nests import size_of
@@ -34,6 +34,11 @@ def _parts_of(length: int, most: int, shares: int) -> list[int]:
     return sorted({ceil_div(length, n) for n in counts if n >= fewest}, reverse=True)
 
 
+def unrolling(stage: Stage, target: Target) -> int:
+    """Unrolled loops run a tenth faster, but only a large product repays compiling them."""
+    return costs.UNROLL if stage.points >= costs.Costs(target).unrolled_points else 1
+
+
 class Blocking:
     def __init__(self, frame: Frame, extents: Sequence[int], target: Target) -> None:
         assert frame.stage.core is not None
@@ -43,6 +48,7 @@ class Blocking:
         core = frame.stage.core
         # The dim whose bounds are read from memory, in a grouped product.
         self.ragged = core.rows if isinstance(core, GroupedProduct) else None
+        self.unroll = unrolling(frame.stage, target)
         self._name_dims()
         self.streams = self._is_streaming()
         _, self.height, vectors = self._tile_for(self.rows)
@@ -104,8 +110,11 @@ class Blocking:
         if self.ragged == terms[0][0]:
             most = min(most, costs.RAGGED_TERMS)
         self.cut = next(n for n in range(len(terms)) if size_of(terms[n + 1 :]) <= most)
-        within = size_of(terms[self.cut + 1 :])
-        self.cut_length = even_part(terms[self.cut][1], most // within)
+        within, length = size_of(terms[self.cut + 1 :]), terms[self.cut][1]
+        self.cut_length = even_part(length, most // within)
+        if within == 1 and self.cut_length > 4 * costs.UNROLL:
+            # Then unrolled loops leave no rest.
+            self.cut_length = min(ceil_div(self.cut_length, costs.UNROLL) * costs.UNROLL, length)
         self.depth = self.cut_length * within
         self.adds = self.depth < size_of(terms) or self.ragged == terms[0][0]
 
@@ -159,7 +168,8 @@ class Blocking:
 
     def _cycles_to_read(self, factor: Load, dim: int) -> float:
         is_in_order = abs(self.frame.addresses[factor].step(dim)) == 1
-        return costs.PACK_CYCLES if is_in_order else costs.TRANSPOSE_CYCLES
+        fetching = costs.FETCH_CYCLES * is_far(factor.buffer.memory, self.target)
+        return fetching + (costs.PACK_CYCLES if is_in_order else costs.TRANSPOSE_CYCLES)
 
     def _lines_between_terms(self, factor: Load) -> float:
         stride = self.frame.addresses[factor].step(self.terms[-1][0])
@@ -180,6 +190,9 @@ class Blocking:
         is_reused = self.block > self.panel and self._lines_between_terms(self.a) > 1
         is_near = self.a.buffer.memory.tile is not None
         self.packs_a = (is_reused and not is_near) or self._are_far_apart(self.a)
+        # The tiles whose rows are packed together.
+        is_across = addresses[self.a].step(self.rows[0]) == 1
+        self.strip = even_part(self.tiles_per_task, costs.STRIP_TILES) if is_across else 1
 
     def _choose_prefetches(self) -> None:
         addresses, column, row = self.frame.addresses, self.columns[0], self.rows[0]
@@ -195,4 +208,9 @@ class Blocking:
         self.listed = [] if self.adds else list(stores.values())
         strides = tuple(addresses[self.a].step(dim) for dim, _ in self.terms)
         is_one_run = strides == row_major_strides([extent for _, extent in self.terms])
-        self.lists_a = is_one_run and is_far(self.a.buffer.memory, self.target)
+        is_matrix = len(self.terms) == 1
+        is_regular = is_one_run or (is_matrix and self.strip > 1 and costs.PA)
+        self.lists_a = is_regular and is_far(self.a.buffer.memory, self.target)
+        # And a share of the block of `b` that is packed next.
+        is_large = self.b.buffer.nbytes > costs.PB * self.target.cache_bytes
+        self.lists_b = is_matrix and is_large and self.packs_b and self.run == 1

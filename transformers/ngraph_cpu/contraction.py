@@ -42,15 +42,15 @@ class Contraction(Blocking):
         super().__init__(origin.frame, extents, target)
         self.code, self.origin = origin.frame.code, origin
         self.later = later
-        self.prefetches = bool(self.listed or self.lists_a or later)
+        prefetches = self.listed or self.lists_a or self.lists_b or later
         sizes = [
             self.depth * self.block * self.packs_b,
-            self.depth * self.height * self.packs_a,
+            self.depth * self.height * self.strip * self.packs_a,
             self.height * self.block * (self.tiles_per_task if self.adds else 1),
         ]
         self._scratch_sizes = [aligned(size * self.dtype.itemsize) for size in sizes]
         # One address for each step of a tile's sums.
-        self._steps = self.depth * self.block // self.panel if self.prefetches else 0
+        self._steps = self.depth * self.block // self.panel if prefetches else 0
         self.scratch_bytes = sum(self._scratch_sizes) + aligned(8 * self._steps)
 
     def emit(self, task: Value, scratch: str, is_new: Value | None = None) -> None:
@@ -144,54 +144,75 @@ class Contraction(Blocking):
             self.first_tile, self.last_tile, 1, lambda n, _: body(self._tile_at(point, n))
         )
 
-    def _pack(self, point: Point, factor: Load, loops: Loops, pitch: int, place: str) -> None:
-        """Copy a factor over `loops` to `place`. Runs of the last loop lie `pitch` apart."""
-        address = self.frame.addresses[factor]
-        extents = tuple(extent for _, extent in loops)
-        flat = Buffer(factor.buffer.node, (0,), self.dtype).pinned()
-        packed = Buffer(factor.buffer.node, (*extents[:-1], pitch), self.dtype).pinned()
-        steps = Affine.combine(
-            (Affine.of(n), address.step(dim)) for n, (dim, _) in enumerate(loops)
-        )
-        load = Load(self.dtype, (), flat, (steps,))
-        store = Store(self.dtype, (load,), packed, tuple(map(Affine.of, range(len(loops)))))
-        frame = Frame(
-            self.code,
-            Stage(extents, len(loops), None, [store]),
-            {flat: point.pointer(factor), packed: place},
-        )
+    def _copy(self, source: str, place: str, loops: Sequence[Term]) -> None:
+        """Each loop has its strides in the source and then in the copy."""
+        extents, *strides = zip(*loops)
+        ends = [Buffer(self.a.buffer.node, (0,), self.dtype).pinned() for _ in range(2)]
+        read, written = (Affine.combine(zip(map(Affine.of, range(len(loops))), x)) for x in strides)
+        store = Store(self.dtype, (Load(self.dtype, (), ends[0], (read,)),), ends[1], (written,))
+        stage = Stage(extents, len(loops), None, [store])
+        frame = Frame(self.code, stage, dict(zip(ends, (source, place))))
         emit_elementwise(Point(frame), [], frame.merged(enumerate(extents)), self.target)
 
-    def _pack_panel(self, point: Point, terms: Loops, column: Value, columns: int) -> None:
+    def _term_loops(self, factor: Load, terms: Loops, pitch: int) -> list[Term]:
+        """For a copy of `factor` whose terms lie `pitch` apart."""
+        strides = row_major_strides([*(n for _, n in terms), pitch])
+        address = self.frame.addresses[factor]
+        return [Term(n, address.step(dim), stride) for (dim, n), stride in zip(terms, strides)]
+
+    def _pack_columns(self, point: Point, terms: Loops, width: int) -> None:
         code, dtype, depth = self.code, self.dtype, size_of(terms)
-        pitch = ceil_div(columns, self.lanes) * self.lanes
-        place = code.offset(self.packed, dtype, column * depth)
-        if columns < pitch:
-            # Stale values in the spare lanes could be subnormal, which is slow.
-            zeros = code.constant(0, dtype, self.lanes)
-            code.loop(
-                pitch - self.lanes,
-                depth * pitch,
-                pitch,
-                lambda i, _: code.store(code.offset(place, dtype, i), zeros),
-            )
-        loops = [*terms, (self.columns[0], columns)]
-        self._pack(point.moved(self.columns[0], column), self.b, loops, pitch, place)
+        step = self.frame.addresses[self.b].step(self.columns[0])
+        panels, rest = divmod(width, self.panel)
+        if panels:
+            loops = self._term_loops(self.b, terms, self.panel)
+            # Either way, `b` is read in the order of its memory.
+            across = Term(panels, step * self.panel, depth * self.panel)
+            loops.insert(len(loops) if step == 1 else 0, across)
+            self._copy(point.pointer(self.b), self.packed, [*loops, Term(self.panel, step, 1)])
+        if rest:
+            pitch = ceil_div(rest, self.lanes) * self.lanes
+            place = code.offset(self.packed, dtype, (width - rest) * depth)
+            if rest < pitch:
+                # Stale values in the spare lanes could be subnormal, which is slow.
+                code.fill(place, code.constant(0, dtype, self.lanes), depth * pitch)
+            source = point.moved(self.columns[0], width - rest).pointer(self.b)
+            self._copy(source, place, [*self._term_loops(self.b, terms, pitch), Term(rest, step, 1)])
 
-    def _rows_of(self, tile: _Tile, terms: Loops) -> tuple[str, int, Sequence[int]]:
+    def _pack_strip(self, point: Point, tile: _Tile, terms: Loops) -> None:
+        """The rows of `strip` tiles, which lie side by side, so that each line is read once."""
+        code, dtype, size = self.code, self.dtype, size_of(terms) * self.height
+        numbers = (tile.number + self.first_tile + n for n in range(self.strip))
+        tiles = [self._tile_at(point, n.intrinsic("smin", self.last_tile - 1)) for n in numbers]
+        sources = [own.corner.pointer(self.a) for own in tiles]
+
+        def copy(loops: Sequence[Term], read: Value, written: Value) -> None:
+            if loops:
+                extent, a, b = loops[0]
+                code.loop(0, extent, 1, lambda k, _: copy(loops[1:], read + k * a, written + k * b))
+                return
+            for n, source in enumerate(sources):
+                rows = code.load(code.offset(source, dtype, read), dtype, self.height)
+                code.store(code.offset(self.packed_rows, dtype, written + n * size), rows)
+
+        copy(_joined(self._term_loops(self.a, terms, self.height)), *[code.integer(0)] * 2)
+
+    def _rows_of(self, point: Point, tile: _Tile, terms: Loops) -> tuple[str, int, Sequence[int]]:
         """Where a tile's part of `a` is, its stride along the rows, and along each of `terms`."""
-        address, dim = self.frame.addresses[self.a], self.rows[0]
+        code, address = self.code, self.frame.addresses[self.a]
+        source, step = tile.corner.pointer(self.a), address.step(self.rows[0])
         if not self.packs_a:
-            return (
-                tile.corner.pointer(self.a),
-                address.step(dim),
-                [address.step(d) for d, _ in terms],
-            )
-        loops = [*terms, (dim, self.height)]
-        self._pack(tile.corner, self.a, loops, self.height, self.packed_rows)
-        return self.packed_rows, 1, row_major_strides([n for _, n in loops])
+            return source, step, [address.step(dim) for dim, _ in terms]
+        loops, place = self._term_loops(self.a, terms, self.height), self.packed_rows
+        if self.strip > 1:
+            within = tile.number.binary("urem", self.strip)
+            code.branch(within.compare("eq", 0), lambda: self._pack_strip(point, tile, terms))
+            place = code.offset(place, self.dtype, within * (size_of(terms) * self.height))
+        else:
+            self._copy(source, place, [*loops, Term(self.height, step, 1)])
+        return place, 1, [loop.b_stride for loop in loops]
 
-    def _ahead_of(self, tile: _Tile, terms: Loops, width: int) -> list[Runs]:
+    def _ahead_of(self, point: Point, tile: _Tile, terms: Loops, width: int) -> list[Runs]:
         """What to prefetch during one tile, the most urgent first."""
 
         def rows(access: Access, first: int, length: int) -> Runs:
@@ -201,12 +222,24 @@ class Contraction(Blocking):
                 length * access.dtype.itemsize,
             )
 
-        overall = self.task * self.tiles_per_task + tile.number
-        return [
-            *(rows(access, 0, width) for access in self.listed),
-            *[rows(self.a, self.height, size_of(terms))] * self.lists_a,
-            *(share_of(runs, overall, self.tasks * self.tiles_per_task) for runs in self.later),
-        ]
+        wanted = [rows(access, 0, width) for access in self.listed]
+        if self.lists_a and self.strip == 1:
+            wanted.append(rows(self.a, self.height, size_of(terms)))
+        elif self.lists_a:
+            count, within = self.strip * self.height, tile.number.binary("urem", self.strip)
+            ahead = tile.corner.moved(self.rows[0], (self.code.integer(self.strip) - within) * self.height)
+            wanted.append(share_of(self._box(ahead, self.a, (self.rows[0], count), terms[0]), within, self.strip))
+        if self.lists_b:
+            ahead = point.moved(*terms[0]) if self.adds else point.moved(self.columns[0], self.block)
+            box = self._box(ahead, self.b, (self.columns[0], width), terms[0])
+            wanted.append(share_of(box, tile.number, self.tiles_per_task))
+        overall, tiles = self.task * self.tiles_per_task + tile.number, self.tasks * self.tiles_per_task
+        return wanted + [share_of(runs, overall, tiles) for runs in self.later]
+
+    def _box(self, corner: Point, factor: Load, *sides: tuple[int, int]) -> Runs:
+        address = self.frame.addresses[factor]
+        (_, length), (dim, count) = sorted(sides, key=lambda side: abs(address.step(side[0])))
+        return Runs(lambda n: corner.moved(dim, n).pointer(factor), count, length * factor.dtype.itemsize)
 
     def _sum_block(
         self, point: Point, terms: Loops, width: int, used: tuple[Value, Value] | None = None
@@ -215,10 +248,10 @@ class Contraction(Blocking):
         code, dtype, depth = self.code, self.dtype, size_of(terms)
 
         def sum_tile(tile: _Tile) -> None:
-            a, row_stride, a_strides = self._rows_of(tile, terms)
-            if self.prefetches:
-                steps = depth * ceil_div(width, self.panel)
-                list_lines(code, self.ahead, steps, self._ahead_of(tile, terms, width))
+            a, row_stride, a_strides = self._rows_of(point, tile, terms)
+            period, steps = 0, depth * ceil_div(width, self.panel)
+            if wanted := self._ahead_of(point, tile, terms, width):
+                period = list_lines(code, self.ahead, steps, wanted, 1 if depth % self.unroll else self.unroll)
 
             def sum_panel(column: Value, columns: int) -> None:
                 vectors = ceil_div(columns, self.lanes)
@@ -243,7 +276,8 @@ class Contraction(Blocking):
                     loops,
                     self.block,
                     self.adds,
-                    self.prefetches,
+                    self.unroll,
+                    period,
                 )
                 panel = column.binary("udiv", self.panel)
                 ahead = code.offset(self.ahead, INT64, panel * depth)
@@ -261,7 +295,7 @@ class Contraction(Blocking):
                 self._store_tile(tile, width)
 
         def pack() -> None:
-            code.in_parts(width, self.panel, lambda *panel: self._pack_panel(point, terms, *panel))
+            self._pack_columns(point, terms, width)
 
         if self._is_new is not None:
             code.branch(self._is_new, pack)

@@ -41,8 +41,8 @@ class Term(NamedTuple):
 class Microkernel:
     """`sums (+)= a @ b` for one tile. Strides are in elements.
 
-    So that memory and arithmetic work at the same time, each step can prefetch the next address
-    in the list at `%ahead`.
+    So that memory and arithmetic work at the same time, a step can prefetch the address at its
+    own place in the list at `%ahead`.
     """
 
     dtype: DType
@@ -53,7 +53,9 @@ class Microkernel:
     terms: tuple[Term, ...]
     sums_stride: int
     adds: bool
-    prefetches: bool = False
+    # The steps in one turn of the innermost loop, and from one prefetch to the next, if any.
+    unroll: int = 1
+    prefetch_period: int = 0
 
     def call(
         self, code: Code, a: str, b: str, sums: str, ahead: str = "null", count: Value | int = 0
@@ -68,22 +70,27 @@ class Microkernel:
         code, dtype = Code(module, is_hot=True), self.dtype
 
         def multiply(a: str, b: str, done: Value, level: int, sums: list[Value]) -> list[Value]:
-            if level == len(self.terms):
-                if self.prefetches:
-                    code.prefetch(
-                        code.assign(f"load ptr, ptr {code.offset('%ahead', INT64, done)}")
-                    )
-                return self._step(code, a, b, sums)
             term, within = self.terms[level], math.prod(t.extent for t in self.terms[level + 1 :])
 
-            def body(k: Value, sums: list[Value]) -> list[Value]:
-                pointers = (
-                    code.offset(a, dtype, k * term.a_stride),
-                    code.offset(b, dtype, k * term.b_stride),
-                )
-                return multiply(*pointers, done + k * within, level + 1, sums)
+            def steps(k: Value, sums: list[Value], count: int = 1) -> list[Value]:
+                rows = code.offset(a, dtype, k * term.a_stride)
+                columns = code.offset(b, dtype, k * term.b_stride)
+                if self.terms[level + 1 :]:
+                    return multiply(rows, columns, done + k * within, level + 1, sums)
+                for n in range(count):
+                    if self.prefetch_period and n % self.prefetch_period == 0:
+                        entry = code.offset("%ahead", INT64, done + k + n)
+                        code.prefetch(code.assign(f"load ptr, ptr {entry}"))
+                    own = code.offset(rows, dtype, n * term.a_stride)
+                    sums = self._step(code, own, code.offset(columns, dtype, n * term.b_stride), sums)
+                return sums
 
-            return code.loop(0, term.extent or Value(code, "%count", INT64), 1, body, sums)
+            if not term.extent:
+                return code.loop(0, Value(code, "%count", INT64), 1, steps, sums)
+            count = 1 if self.terms[level + 1 :] else self.unroll
+            if whole := term.extent - term.extent % count:
+                sums = code.loop(0, whole, count, lambda k, own: steps(k, own, count), sums)
+            return code.loop(whole, term.extent, 1, steps, sums) if whole < term.extent else sums
 
         zeros = [code.constant(0, dtype, self.lanes)] * (self.rows * self.vectors)
         for number, total in enumerate(multiply("%a", "%b", code.integer(0), 0, zeros)):

@@ -90,15 +90,21 @@ def share_of(runs: Runs, part: Value, parts: int) -> Runs:
     return Runs(start, 1, nbytes)
 
 
-def list_lines(code: Code, entries: str, steps: int, wanted: Sequence[Runs]) -> None:
-    """Spread the lines over a list of `steps` addresses. Those that do not fit are left out."""
+def list_lines(code: Code, entries: str, steps: int, wanted: Sequence[Runs], most: int) -> int:
+    """Spread the lines over a list of `steps` addresses. Those that do not fit are left out.
+
+    Only every so many entries are used, a power of 2 up to `most`, which this returns.
+    """
     pitch, used = max(steps // max(sum(x.count * x.lines for x in wanted), 1), 1), 0
+    period = min(1 << pitch.bit_length() - 1, most)
+    pitch -= pitch % period
     for runs in wanted:
         lines = min(runs.lines, steps - used)
         if count := min(runs.count, (steps - used) // max(lines, 1)):
             first = code.offset(entries, INT64, used * pitch)
             _list_runs(code, first, pitch, Runs(runs.start, count, lines * CACHE_LINE))
             used += count * lines
+    return period
 
 
 def _list_runs(code: Code, entries: str, pitch: int, runs: Runs) -> None:

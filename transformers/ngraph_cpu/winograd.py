@@ -14,7 +14,7 @@ from ngraph.schedule.target import Target
 from ngraph.schedule.winograd import TAPS, Convolution
 from ngraph.util.alignment import aligned
 from ngraph.util.dtypes import FLOAT32
-from ngraph_cpu.blocking import ceil_div, even_part
+from ngraph_cpu.blocking import ceil_div, even_part, unrolling
 from ngraph_cpu.code import Value, digits
 from ngraph_cpu.microkernel import Microkernel, Term, register_tile
 from ngraph_cpu.nests import nest
@@ -175,8 +175,9 @@ class Winograd:
         def product(pixel: Value, column: Value, columns: int, first: int) -> None:
             term = Term(min(depth, self.depth - first), strides[1], self.b.pitch)
             vectors, is_later = ceil_div(columns, self.lanes), adds or first > 0
+            unroll = unrolling(self.frame.stage, self.target)
             kernel = Microkernel(
-                FLOAT32, self.lanes, self.height, vectors, strides[0], (term,), self.block, is_later
+                FLOAT32, self.lanes, self.height, vectors, strides[0], (term,), self.block, is_later, unroll
             )
 
             def tile(row: Value, _: list[Value]) -> None:
