@@ -54,7 +54,7 @@ LONGEST_PRODUCT = 2**17
 # The columns that a block of a product should have, and the terms that it has in any case, as its
 # sums go to memory after those; tuned on a square product of side 2,048.
 BLOCK_COLUMNS, BLOCK_TERMS = 160, 256
-# In multiples of `cache_bytes`: a task's sums, and a factor that is streamed from memory.
+# In multiples of `cache_bytes`: a task's sums, and a factor that comes from memory.
 SUM_CACHES, STREAMED_CACHES = 4, 8
 # The most rows of a product that streams a factor, and the terms that it reads side by side.
 STREAMED_ROWS, STREAMED_TERMS = 16, 16
@@ -62,7 +62,6 @@ STREAMED_ROWS, STREAMED_TERMS = 16, 16
 STRIP_TILES = 8
 # Steps in one turn of the innermost loop of a large product.
 UNROLL = 4
-PA, PB = True, 8
 # Terms in a block of a grouped product's sum, which are all packed even where a group ends sooner.
 RAGGED_TERMS = 128
 # Cycles to hand out a task, and the share of one that threads wait at the end; tuned on `mlp`.
@@ -72,7 +71,7 @@ TASK_CYCLES, LAST_TASK_WAIT = 1000, 0.2
 WINOGRAD_TRANSFORM_CYCLES = 3
 # Patches that repay reading the filter, patches in one sum, and channels in one; tuned on `resnet`.
 WINOGRAD_PATCHES, WINOGRAD_TERMS, WINOGRAD_DEPTH = 24, 48, 256
-# In multiples of `cache_bytes`: a task's part of a filter, and of its gradient; tuned on `resnet18`.
+# In multiples of `cache_bytes`: a task's part of a filter and of its gradient; tuned on `resnet18`.
 WINOGRAD_FILTER_CACHES, WINOGRAD_SUM_CACHES = 8, 4
 
 # Blocks of keys that a band should span, so that few are computed in vain; tuned on `long_context`.

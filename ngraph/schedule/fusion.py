@@ -141,7 +141,7 @@ class _Scheduler:
                         heapq.heappush(ready, priority[user])
 
     def _siblings(self, first: Node, ready: Iterable[Node]) -> list[Node]:
-        """Reductions like `first` that read a large tensor with it, and so save a pass over that."""
+        """Reductions like `first` that share a large source with it, and so save a pass."""
         [x], sources = first.inputs, self._placement.sources
         if x.size < costs.Costs(self._machine).uncached_elements or first in self._urgent:
             return []

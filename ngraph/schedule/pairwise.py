@@ -1,6 +1,6 @@
 """Finding products that are far larger than their factors and are normalised along one dim.
 
-Attention's scores are the usual case, and lend their words: a *query* is normalised over all *keys*.
+Attention's scores are the usual case, and lend their words: each *query* is normalised over *keys*.
 The product and the elementwise nodes of its size are *wide*. If only reductions and contractions,
 the *sinks*, read those, they need never exist as a whole.
 """

@@ -57,7 +57,7 @@ def mark_stages(stages: Sequence[Stage], owner: Blockwise) -> list[Stage]:
 
 
 def _block(length: int, most: int, multiple: int) -> int:
-    """One that divides `length` if there is one near `most`, as a short last one needs more code."""
+    """A divisor of `length` if one is near `most`, as a short last block needs more code."""
     near = range(most, most // 2, -multiple)
     return min(next((n for n in near if length % n == 0), most), length)
 

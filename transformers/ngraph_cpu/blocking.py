@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ngraph.ir.affine import row_major_strides
 from ngraph.schedule import costs
-from ngraph.schedule.ir import Access, GroupedProduct, Stage, Load, Product, Stage, subexpressions
+from ngraph.schedule.ir import Access, GroupedProduct, Load, Product, Stage, subexpressions
 from ngraph.schedule.target import Target
 from ngraph_cpu.microkernel import register_tile
 from ngraph_cpu.nests import size_of
@@ -28,7 +28,7 @@ def even_part(length: int, most: int) -> int:
 
 
 def _parts_of(length: int, most: int, shares: int) -> list[int]:
-    """Sizes of equal parts of `length` that are worth trying, from the largest of at most `most`."""
+    """Sizes of equal parts of `length` that are worth trying, none above `most`."""
     fewest = ceil_div(length, most)
     counts = {*range(fewest, fewest + 4), *(2**n for n in range(shares.bit_length() + 1)), shares}
     return sorted({ceil_div(length, n) for n in counts if n >= fewest}, reverse=True)
@@ -88,7 +88,7 @@ class Blocking:
         self.terms = [(dim, self.extents[dim]) for dim in reduced]
 
     def _is_streaming(self) -> bool:
-        """With few rows, reading `b` is most of the time. So it is read in order, and not packed."""
+        """With few rows, reading `b` takes most of the time, so it is read in order, unpacked."""
         stage, address = self.frame.stage, self.frame.addresses[self.b]
         rows = math.prod(stage.extents[: stage.rank]) // stage.extents[stage.order[-1]]
         is_large = self.b.buffer.nbytes > costs.STREAMED_CACHES * self.target.cache_bytes
@@ -209,8 +209,8 @@ class Blocking:
         strides = tuple(addresses[self.a].step(dim) for dim, _ in self.terms)
         is_one_run = strides == row_major_strides([extent for _, extent in self.terms])
         is_matrix = len(self.terms) == 1
-        is_regular = is_one_run or (is_matrix and self.strip > 1 and costs.PA)
+        is_regular = is_one_run or (is_matrix and self.strip > 1)
         self.lists_a = is_regular and is_far(self.a.buffer.memory, self.target)
         # And a share of the block of `b` that is packed next.
-        is_large = self.b.buffer.nbytes > costs.PB * self.target.cache_bytes
+        is_large = self.b.buffer.nbytes > costs.STREAMED_CACHES * self.target.cache_bytes
         self.lists_b = is_matrix and is_large and self.packs_b and self.run == 1

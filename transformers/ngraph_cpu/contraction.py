@@ -177,7 +177,9 @@ class Contraction(Blocking):
                 # Stale values in the spare lanes could be subnormal, which is slow.
                 code.fill(place, code.constant(0, dtype, self.lanes), depth * pitch)
             source = point.moved(self.columns[0], width - rest).pointer(self.b)
-            self._copy(source, place, [*self._term_loops(self.b, terms, pitch), Term(rest, step, 1)])
+            self._copy(
+                source, place, [*self._term_loops(self.b, terms, pitch), Term(rest, step, 1)]
+            )
 
     def _pack_strip(self, point: Point, tile: _Tile, terms: Loops) -> None:
         """The rows of `strip` tiles, which lie side by side, so that each line is read once."""
@@ -227,19 +229,32 @@ class Contraction(Blocking):
             wanted.append(rows(self.a, self.height, size_of(terms)))
         elif self.lists_a:
             count, within = self.strip * self.height, tile.number.binary("urem", self.strip)
-            ahead = tile.corner.moved(self.rows[0], (self.code.integer(self.strip) - within) * self.height)
-            wanted.append(share_of(self._box(ahead, self.a, (self.rows[0], count), terms[0]), within, self.strip))
+            ahead = tile.corner.moved(
+                self.rows[0], (self.code.integer(self.strip) - within) * self.height
+            )
+            wanted.append(
+                share_of(
+                    self._box(ahead, self.a, (self.rows[0], count), terms[0]), within, self.strip
+                )
+            )
         if self.lists_b:
-            ahead = point.moved(*terms[0]) if self.adds else point.moved(self.columns[0], self.block)
+            ahead = (
+                point.moved(*terms[0]) if self.adds else point.moved(self.columns[0], self.block)
+            )
             box = self._box(ahead, self.b, (self.columns[0], width), terms[0])
             wanted.append(share_of(box, tile.number, self.tiles_per_task))
-        overall, tiles = self.task * self.tiles_per_task + tile.number, self.tasks * self.tiles_per_task
+        overall, tiles = (
+            self.task * self.tiles_per_task + tile.number,
+            self.tasks * self.tiles_per_task,
+        )
         return wanted + [share_of(runs, overall, tiles) for runs in self.later]
 
     def _box(self, corner: Point, factor: Load, *sides: tuple[int, int]) -> Runs:
         address = self.frame.addresses[factor]
         (_, length), (dim, count) = sorted(sides, key=lambda side: abs(address.step(side[0])))
-        return Runs(lambda n: corner.moved(dim, n).pointer(factor), count, length * factor.dtype.itemsize)
+        return Runs(
+            lambda n: corner.moved(dim, n).pointer(factor), count, length * factor.dtype.itemsize
+        )
 
     def _sum_block(
         self, point: Point, terms: Loops, width: int, used: tuple[Value, Value] | None = None
@@ -251,7 +266,9 @@ class Contraction(Blocking):
             a, row_stride, a_strides = self._rows_of(point, tile, terms)
             period, steps = 0, depth * ceil_div(width, self.panel)
             if wanted := self._ahead_of(point, tile, terms, width):
-                period = list_lines(code, self.ahead, steps, wanted, 1 if depth % self.unroll else self.unroll)
+                period = list_lines(
+                    code, self.ahead, steps, wanted, 1 if depth % self.unroll else self.unroll
+                )
 
             def sum_panel(column: Value, columns: int) -> None:
                 vectors = ceil_div(columns, self.lanes)

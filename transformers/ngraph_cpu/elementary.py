@@ -82,7 +82,7 @@ def tanh(x: Value) -> Value:
 
 
 def _mantissa_less_one(x: Value) -> tuple[Value, Value]:
-    """The `e` and `f` for which `x = 2**e * (1 + f)`, with `1 + f` between the roots of 1/2 and 2."""
+    """`e` and `f` for which `x = 2**e * (1 + f)`, with `1 + f` between the roots of 1/2 and 2."""
     integer, fraction, _ = _format(x)
     subnormal = x < float(np.finfo(x.dtype).tiny)
     bits = x.where(subnormal, x * 2.0**fraction).convert("bitcast", integer)

@@ -30,7 +30,7 @@ def register_tile(rows: int, vectors: int, registers: int) -> tuple[float, int, 
 
 
 class Term(NamedTuple):
-    """One loop of the sum, and its stride in each factor. An extent of 0 is given with each call."""
+    """One loop of the sum, and its stride in each factor. For an extent of 0, a call gives one."""
 
     extent: int
     a_stride: int
@@ -82,7 +82,9 @@ class Microkernel:
                         entry = code.offset("%ahead", INT64, done + k + n)
                         code.prefetch(code.assign(f"load ptr, ptr {entry}"))
                     own = code.offset(rows, dtype, n * term.a_stride)
-                    sums = self._step(code, own, code.offset(columns, dtype, n * term.b_stride), sums)
+                    sums = self._step(
+                        code, own, code.offset(columns, dtype, n * term.b_stride), sums
+                    )
                 return sums
 
             if not term.extent:

@@ -177,7 +177,15 @@ class Winograd:
             vectors, is_later = ceil_div(columns, self.lanes), adds or first > 0
             unroll = unrolling(self.frame.stage, self.target)
             kernel = Microkernel(
-                FLOAT32, self.lanes, self.height, vectors, strides[0], (term,), self.block, is_later, unroll
+                FLOAT32,
+                self.lanes,
+                self.height,
+                vectors,
+                strides[0],
+                (term,),
+                self.block,
+                is_later,
+                unroll,
             )
 
             def tile(row: Value, _: list[Value]) -> None:
