@@ -56,7 +56,8 @@ class _Group:
         self._outputs: dict[Node, Node] = {}
         self._labels: dict[Node, Labels] = {}
         outer = build.origin.source
-        for use in postorder([(x, ()) for x in sinks], self._needs):
+        roots: list[_Use] = [(x, ()) for x in sinks]
+        for use in postorder(roots, self._needs):
             build.origin.source = use[0].source
             self._values[use] = self._value(*use)
         build.origin.source = outer
@@ -127,17 +128,18 @@ class _Group:
                 total = build.cast(total, FLOAT64)
         else:
             own, other, labels = self._family.factors(node)
-            dims = {label: self._order.index(theirs) for label, theirs in own.items()}
+            dims = {label: self._order.index(dim) for label, dim in own.items()}
             rest = [(n,) for n, length in enumerate(node.shape) if n not in own and length > 1]
-            y, labels = self._factor(other, labels, dims)
-            total = build.contract(x, range(len(x.shape)), y, labels, [*kept, *rest])
+            y, theirs = self._factor(other, labels, dims)
+            total = build.contract(x, range(len(x.shape)), y, theirs, [*kept, *rest])
         self._labels[total] = (*kept, *[None] * (len(total.shape) - len(kept)))
         return self._outputs.setdefault(node, build.after(total, []))
 
     def results(self, arguments: Sequence[Node]) -> dict[Node, Node]:
         body = Function(tuple(self._parameters.values()), tuple(self._outputs.values()))
         types = tuple((x.shape, x.dtype) for x in body.outputs)
-        band = band_of(body, arguments, self._shape)
+        ties = {x for (node, _), x in self._values.items() if _finds_ties(node)}
+        band = band_of(body, arguments, self._shape, ties)
         found = build.results(Blockwise((body,), types, self._shape, band, self._labels), arguments)
         return {node: self._as_original(node, x) for node, x in zip(self._outputs, found)}
 
@@ -155,6 +157,17 @@ class _Group:
         own = [dims_of[label] for label in kept]
         own += [n for n, length in enumerate(node.shape) if n not in own and length > 1]
         return build.broadcast(x, node.shape, own)
+
+
+def _finds_ties(node: Node) -> bool:
+    if node.primitive != ir.Map("eq"):
+        return False
+    x, peak = node.inputs
+    peak = peak.inputs[0] if is_plain_view(peak) else peak
+    return isinstance(own := peak.primitive, ir.Reduce) and (own.function, *peak.inputs) == (
+        "max",
+        x,
+    )
 
 
 def _stretching(shape: Shape) -> list[Affine]:

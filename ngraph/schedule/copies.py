@@ -55,7 +55,9 @@ def store_parts_in_place(
             fixed.update(x for x, _ in uses(step))
     needless: set[Step] = set()
     for step in placing:
-        part, place = _destination(step) or (None, ())
+        if (found := _destination(step)) is None:
+            continue
+        part, place = found
         if part in temporaries and part not in fixed and part.order is None:
             whole = step.stores[0].buffer
             for x in accesses[part]:

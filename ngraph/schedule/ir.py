@@ -271,6 +271,8 @@ class Kernel:
     spans_steps: bool = False
     # For a scatter of rows: the tasks, each of which makes all the updates of its own rows.
     shards: int = 1
+    # Whether its one stage is a convolution by Winograd's algorithm.
+    is_winograd: bool = False
 
 
 @dataclass(eq=False, kw_only=True)

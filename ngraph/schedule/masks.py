@@ -4,7 +4,7 @@ A NaN behind such a mask may go unseen: 0 times anything counts as 0, and minus 
 anything as minus infinity.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def _partly_known(node: Node, function: str, values: Sequence[Array | None]) -> 
     return None
 
 
-def _changes_no_sink(body: Function, test: Node, outcome: bool) -> bool:
+def _changes_no_sink(body: Function, test: Node, outcome: bool, ties: Set[Node]) -> bool:
     known: dict[Node, Array | None] = {}
     sinks = {x.inputs[0] for x in body.outputs}
     for node in body.nodes:
@@ -72,6 +72,8 @@ def _changes_no_sink(body: Function, test: Node, outcome: bool) -> bool:
                 known[node] = values[0]
             case ir.Map(function) if len(given) == len(values):
                 known[node] = evaluate(function, given, node.dtype)
+            case ir.Map() if node in ties and given == [-np.inf]:
+                known[node] = np.asarray(False)
             case ir.Map(function):
                 known[node] = _partly_known(node, function, values)
             case ir.Reduce(function) if given != [neutral_element(function, node.dtype)]:
@@ -81,8 +83,11 @@ def _changes_no_sink(body: Function, test: Node, outcome: bool) -> bool:
     return True
 
 
-def band_of(body: Function, arguments: Sequence[Node], shape: ir.Shape) -> Band:
-    """`shape` is that of the wide nodes of `body`. It ends in the keys and the queries."""
+def band_of(body: Function, arguments: Sequence[Node], shape: ir.Shape, ties: Set[Node]) -> Band:
+    """`shape` is that of the wide nodes of `body`. It ends in the keys and the queries.
+
+    `ties` compare a node with its own maximum, as the derivative of that does.
+    """
     (keys, queries), rank = shape[-2:], len(shape)
     low, high = -queries, keys
     given = dict(zip(body.inputs, arguments))
@@ -98,7 +103,7 @@ def band_of(body: Function, arguments: Sequence[Node], shape: ir.Shape) -> Band:
             needed = Affine.combine([(margin, -1)], -1) if outcome else margin
             sign = needed.step(rank - 2)
             is_diagonal = abs(sign) == 1 and needed.terms == ((rank - 2, sign), (rank - 1, -sign))
-            if is_diagonal and _changes_no_sink(body, node, outcome):
+            if is_diagonal and _changes_no_sink(body, node, outcome, ties):
                 if sign > 0:
                     low = max(low, -needed.offset)
                 else:

@@ -97,7 +97,7 @@ def _find_statistics(family: Family) -> bool:
             known[node] = tuple(x for dim, x in enumerate(labels) if dim not in dims)
     if not keys or len(shared := set.intersection(*keys)) != 1:
         return False
-    [family.key] = shared  # type: ignore[list-item]
+    [family.key] = shared
 
     def inputs_of(node: Node) -> Sequence[Node]:
         return node.inputs if isinstance(node.primitive, ir.Map) or is_plain_view(node) else ()

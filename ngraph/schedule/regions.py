@@ -84,7 +84,8 @@ class _Regions:
         if tilings:
             take_stages(pending, join)
         if not tilings or (_is_product(first) and len(tilings[0].stages) == 1):
-            return Kernel([first], parallel=self._is_large([first]))
+            is_winograd = as_winograd(first, self.target) is not None
+            return Kernel([first], parallel=self._is_large([first]), is_winograd=is_winograd)
         tilings.sort(key=lambda own: self._merit(own, self.costs.tile_rows), reverse=True)
         return self._kernel(self._tiles(tilings), self._is_large(tilings[0].stages))
 

@@ -5,6 +5,7 @@ import math
 from ngraph.schedule.ir import (
     Apply,
     BlockwiseKernel,
+    GroupedProduct,
     Kernel,
     Product,
     Reduction,
@@ -24,6 +25,8 @@ def _kind(stage: Stage) -> str:
             if stage.core.running
             else {"add": "sum", "mul": "prod"}.get(stage.core.function, stage.core.function)
         )
+    if isinstance(stage.core, GroupedProduct):
+        return "grouped"
     if stage.core:
         return "contract" if isinstance(stage.core, Product) else "sort"
     if any(store.is_indirect for store in stage.stores):
@@ -43,6 +46,7 @@ def title(kernel: Kernel) -> str:
         for reductions in (False, True)
     ]
     kinds = ["blockwise"] * isinstance(kernel, BlockwiseKernel) + list(map(_kind, kernel.stages))
+    kinds = ["winograd"] if kernel.is_winograd else kinds
     return f"{'+'.join(kinds)} {' over '.join(filter(None, loops))}".rstrip()
 
 

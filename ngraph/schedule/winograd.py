@@ -54,7 +54,7 @@ def _roles(stage: Stage, image: Load, other: Load) -> Convolution | None:
         return None
     groups = tuple(dim for dim in rest if dim not in columns + rows + terms)
     return Convolution(
-        image, other, is_gradient, space, taps, *channels, *columns, (*batch,), groups
+        image, other, is_gradient, space, taps, channels[0], columns[0], (*batch,), groups
     )
 
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 # Kinds of stage, from the one that takes the most time as a rule.
-_KINDS = ("blockwise", "winograd", "contract", "dot", "scatter", "sum", "max", "gather", "map")
+_KINDS = ("blockwise", "winograd", "contract", "dot", "sort", "scatter", "sum", "max", "gather")
 
 
 class KernelTime(NamedTuple):

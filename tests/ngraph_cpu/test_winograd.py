@@ -6,18 +6,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import ngraph as ng
 import ngraph.transformers as ngt
-from ngraph.schedule.winograd import as_winograd
 from tests.variants import stressed
 
 
 def with_gradients(transformer, x, w, dy, padding=1):
-    """The three results, and the sides of the patches that the transformer chose."""
+    """The three results, and the kernels that use the algorithm."""
     ops = [ng.placeholder(ng.positional(ng.zeros(a.shape)).axes) for a in (x, w, dy)]
     y = ng.conv(*ops[:2], padding=padding)
     step = transformer.computation([y, *(ng.deriv(y, op, ops[2]) for op in ops[:2])], *ops)
-    stages = [stage for kernel in step.executable.schedule.kernels for stage in kernel.stages]
-    found = filter(None, (as_winograd(stage, transformer.target) for stage in stages))
-    return step(x, w, dy), [own.side for own in found]
+    return step(x, w, dy), [k for k in step.executable.schedule.kernels if k.is_winograd]
 
 
 def directly(x, w, dy):
@@ -48,9 +45,9 @@ def data(batch, channels, filters, height, width):
 def test_the_error_is_within_1e_5_of_the_largest_result(sizes):
     arrays = data(*sizes)
 
-    results, sides = with_gradients(ngt.allocate_transformer("cpu", winograd=True), *arrays)
+    results, kernels = with_gradients(ngt.allocate_transformer("cpu", winograd=True), *arrays)
 
-    assert len(sides) == 3
+    assert len(kernels) == 3
     for got, exact in zip(results, directly(*arrays), strict=True):
         assert np.abs(got - exact).max() <= 1e-5 * np.abs(exact).max()
 
@@ -59,9 +56,9 @@ def test_the_error_is_within_1e_5_of_the_largest_result(sizes):
 def test_threads_change_no_bit(sizes):
     arrays = data(*sizes)
 
-    (alone, sides), *shared = (with_gradients(stressed(n), *arrays) for n in (1, 2, 7))
+    (alone, kernels), *shared = (with_gradients(stressed(n), *arrays) for n in (1, 2, 7))
 
-    assert sides
+    assert kernels
     for got, exact in zip(alone, directly(*arrays), strict=True):
         assert np.abs(got - exact).max() <= 1e-5 * np.abs(exact).max()
     for results, _ in shared:
@@ -74,9 +71,9 @@ def test_nan_and_infinities_reach_only_what_they_reach_directly(spoilt, value):
     arrays = data(2, 32, 32, 10, 12)
     arrays[spoilt][1, 2, 1, 2] = value
 
-    results, sides = with_gradients(ngt.allocate_transformer("cpu", winograd=True), *arrays)
+    results, kernels = with_gradients(ngt.allocate_transformer("cpu", winograd=True), *arrays)
 
-    assert len(sides) == 3
+    assert len(kernels) == 3
     for got, exact in zip(results, directly(*arrays), strict=True):
         largest = np.abs(exact[np.isfinite(exact)]).max()
         np.testing.assert_allclose(got, exact, rtol=0, atol=1e-5 * largest)
@@ -86,8 +83,8 @@ def test_without_it_small_integers_convolve_exactly(monkeypatch):
     arrays = [np.round(3 * a) for a in data(2, 32, 32, 12, 12)]
     monkeypatch.setenv("NGRAPH_WINOGRAD", "0")
 
-    results, sides = with_gradients(ngt.allocate_transformer("cpu"), *arrays)
+    results, kernels = with_gradients(ngt.allocate_transformer("cpu"), *arrays)
 
-    assert not sides
+    assert not kernels
     for got, exact in zip(results, directly(*arrays), strict=True):
         np.testing.assert_array_equal(got, exact)

@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 
 import ngraph as ng
+from ngraph.schedule import summary
 from tests.random_graphs import backends
 from tests.random_graphs.inputs import argument, placeholders_of, state_of
 from tests.random_graphs.rounding import Spread, distance
@@ -34,6 +35,12 @@ class Runner:
             names += [f"the variable {storage.signature}" for storage in self._state]
             names += [f"the caller's array for {x.signature}" for x in self._placeholders]
         self.labels = [f"{name} after call {n + 1}" for n in range(CALLS) for name in names]
+
+    def mechanisms(self):
+        """The kinds of stage and kernel that it runs, as a profile names them."""
+        schedule = getattr(self._computation.executable, "schedule", None)
+        titles = map(summary.title, schedule.kernels if schedule else ())
+        return {kind for title in titles for kind in title.partition(" ")[0].split("+")}
 
     def __call__(self, leader=None):
         """With a `leader`, each call starts from the state that it had then."""
@@ -89,7 +96,9 @@ def check_agreement(results, names):
             require_within(spread, reference.labels, seen[name], name)
         except Disagreement:
             # Allowed differences in the state can add up in a way that no noisy run has met.
-            following = Spread(functools.partial(reference, runner))
+            following = Spread(
+                functools.partial(reference, runner), "winograd" in runner.mechanisms()
+            )
             require_within(following, reference.labels, seen[name], name)
     twins = [name for name in names if name in backends.BIT_IDENTICAL]
     for one, other in itertools.pairwise(twins):

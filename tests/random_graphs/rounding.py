@@ -22,6 +22,8 @@ from ngraph_numpy.primitives import evaluate
 ARITHMETIC_ERROR = 1
 TRANSCENDENTAL_ERROR = 4
 ARITHMETIC = {"add", "sub", "mul", "absorbing_mul", "div", "sqrt", "mod"}
+# Of the largest result, for the back ends that have used that algorithm.
+WINOGRAD_ERROR = 1e-6
 # These may give either zero, and a later division tells the two apart.
 ANY_ZERO = {"max", "min", "absorbing_mul"}
 # Few runs seldom reach the ends of the range, so it is widened by this factor.
@@ -50,11 +52,19 @@ def _is_coarse(x):
     return (np.rint(x * 32) == x * 32) & (np.abs(x) <= 64)
 
 
+def _has_three_by_three_windows(node):
+    def windows(x):
+        terms = (coordinate.dims for coordinate in getattr(x.primitive, "index", ()))
+        return sum(len(dims) == 2 and 3 in (x.shape[dim] for dim in dims) for dims in terms)
+
+    return isinstance(node.primitive, ir.Contract) and 2 in map(windows, node.inputs)
+
+
 class Noise:
     """An observer for `watching` that rounds as some other back end might."""
 
-    def __init__(self, seed):
-        self.rng = np.random.default_rng(seed)
+    def __init__(self, seed, winograd=False):
+        self.rng, self.winograd = np.random.default_rng(seed), winograd
 
     def __call__(self, node, inputs, value):
         if not isinstance(value, np.ndarray | np.generic) or not is_float(value.dtype):
@@ -116,6 +126,10 @@ class Noise:
         error += terms * float(limits.smallest_subnormal) * (magnitude > 0)
         if all(_is_coarse(x).all() for x in inputs if is_float(x.dtype)):
             error = np.where(magnitude * 32**2 * float(limits.eps) < 1, 0, error)
+        if self.winograd and _has_three_by_three_windows(node):
+            # Its errors are relative to the largest results, whichever terms a result has.
+            a, b = (np.abs(x[np.isfinite(x)]).max(initial=0).astype(float) for x in inputs)
+            error = np.maximum(error, WINOGRAD_ERROR * a * b * np.sqrt(terms))
         moved = self._moved(value, error)
         if self.rng.random() < 0.25:
             # In another order, terms that nearly cancel do so exactly, and `sign` can tell.
@@ -155,8 +169,8 @@ def distance(a, b):
 class Spread:
     """The arrays that `run()` gives on `numpy`, and the tolerance of each element."""
 
-    def __init__(self, run):
-        self._run = run
+    def __init__(self, run, winograd=False):
+        self._run, self._winograd = run, winograd
         self.expected = run()
         self._spreads = [np.zeros(x.shape) for x in self.expected]
         self._runs = 0
@@ -166,7 +180,7 @@ class Spread:
         for runs in (0, 4, 16, 64, 400):
             while self._runs < runs:
                 self._runs += 1
-                with watching(Noise(self._runs)):
+                with watching(Noise(self._runs, self._winograd)):
                     noisy = self._run()
                 gaps = map(distance, noisy, self.expected)
                 self._spreads = list(map(np.maximum, self._spreads, gaps))

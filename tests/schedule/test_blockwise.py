@@ -93,8 +93,7 @@ def test_blocks_match_numpy_and_threads_change_no_bit(name):
     assert [x.tobytes() for x in shared] == [x.tobytes() for x in alone]
     kernels = [k for k in steps[0].executable.schedule.kernels if isinstance(k, BlockwiseKernel)]
     assert len(kernels) == 2
-    # The derivative of a maximum counts ties, also behind the mask.
-    for kernel in kernels[: 1 if form is by_hand else 2]:
+    for kernel in kernels:
         whole = -kernel.queries.length, kernel.keys.length
         assert kernel.band == tuple(b if a is None else a for a, b in zip(band or whole, whole))
 

@@ -67,7 +67,7 @@ def test_a_convolution_shares_a_kernel_with_its_pooling(order):
 
     assert pooling.core.function == "max"
     assert product.extents[product.order[-1]] == 16
-    assert product.extents[kernel.dims[number]] == 64
+    assert product.extents[kernel.loops[0].dims[number]] == 64
 
 
 @pytest.mark.parametrize("order", ["TNF", "FTN"])
@@ -75,7 +75,7 @@ def test_each_thread_takes_its_share_of_the_batch_through_all_steps(order):
     ragged = recurrence(order, width=70)  # weights are padded where no vector width divides them
     loops = [k for k in kernels_of(ragged) if k.spans_steps]
 
-    assert [(k.length, k.tile) for k in loops] == [(32, 16)] * 2
+    assert [(x.length, x.tile) for k in loops for x in k.loops] == [(32, 16)] * 2
     for stage in (s for k in loops for s in k.stages if isinstance(s.core, Product)):
         assert any(x.buffer.is_copy for x in stage.core.factors)
 

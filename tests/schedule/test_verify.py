@@ -36,7 +36,8 @@ def overlap_buffers(schedule):
 
 def cut_across_a_dependence(schedule):
     kernel = next(k for k in schedule.kernels if len(k.stages) > 1)
-    kernel.dims[0] = 1 - kernel.dims[0]
+    [loop, *_] = kernel.loops
+    loop.dims[0] = 1 - loop.dims[0]
 
 
 @pytest.mark.parametrize(

@@ -205,7 +205,7 @@ class Blocking:
             if is_far(x.buffer.memory, self.target)
         }
         # A tile prefetches what its own stores need, and the rows of `a` for the next tile.
-        self.listed = [] if self.adds else list(stores.values())
+        self.listed = list(stores.values())
         strides = tuple(addresses[self.a].step(dim) for dim, _ in self.terms)
         is_one_run = strides == row_major_strides([extent for _, extent in self.terms])
         is_matrix = len(self.terms) == 1

@@ -97,7 +97,7 @@ class Contraction(Blocking):
     def _column_block(self, point: Point, width: int) -> None:
         code = self.code
         if not self.adds:
-            self._sum_block(point, self.terms, width)
+            self._sum_block(point, self.terms, width, is_last=True)
             return
         zeros = code.constant(0, self.dtype, self.lanes)
         code.fill(self.sums, zeros, self.tiles_per_task * self.height * self.block)
@@ -115,6 +115,14 @@ class Contraction(Blocking):
         if self.ragged == dim:
             first, stop = self._bounds(point)
             code.loop_if_any(first, stop, self.depth, ragged_block)
+        elif self.cut == 0:
+            # The epilogue follows each tile's last block, while that is in the cache.
+            last = (extent - 1) // self.cut_length * self.cut_length
+            blocks(point, [(dim, last)], self.cut_length, block)
+            self._sum_block(
+                point.moved(dim, last), [(dim, extent - last), *inner], width, is_last=True
+            )
+            return
         else:
             blocks(point, self.terms[: self.cut + 1], self.cut_length, block)
         self._each_tile(point, lambda tile: self._store_tile(tile, width))
@@ -214,7 +222,9 @@ class Contraction(Blocking):
             self._copy(source, place, [*loops, Term(self.height, step, 1)])
         return place, 1, [loop.b_stride for loop in loops]
 
-    def _ahead_of(self, point: Point, tile: _Tile, terms: Loops, width: int) -> list[Runs]:
+    def _ahead_of(
+        self, point: Point, tile: _Tile, terms: Loops, width: int, is_last: bool
+    ) -> list[Runs]:
         """What to prefetch during one tile, the most urgent first."""
 
         def rows(access: Access, first: int, length: int) -> Runs:
@@ -224,7 +234,7 @@ class Contraction(Blocking):
                 length * access.dtype.itemsize,
             )
 
-        wanted = [rows(access, 0, width) for access in self.listed]
+        wanted = [rows(access, 0, width) for access in self.listed if is_last]
         if self.lists_a and self.strip == 1:
             wanted.append(rows(self.a, self.height, size_of(terms)))
         elif self.lists_a:
@@ -237,7 +247,7 @@ class Contraction(Blocking):
                     self._box(ahead, self.a, (self.rows[0], count), terms[0]), within, self.strip
                 )
             )
-        if self.lists_b:
+        if self.lists_b and not (is_last and self.adds):
             ahead = (
                 point.moved(*terms[0]) if self.adds else point.moved(self.columns[0], self.block)
             )
@@ -257,7 +267,12 @@ class Contraction(Blocking):
         )
 
     def _sum_block(
-        self, point: Point, terms: Loops, width: int, used: tuple[Value, Value] | None = None
+        self,
+        point: Point,
+        terms: Loops,
+        width: int,
+        used: tuple[Value, Value] | None = None,
+        is_last: bool = False,
     ) -> None:
         """`used` gives the first term that counts, and how many do."""
         code, dtype, depth = self.code, self.dtype, size_of(terms)
@@ -265,7 +280,7 @@ class Contraction(Blocking):
         def sum_tile(tile: _Tile) -> None:
             a, row_stride, a_strides = self._rows_of(point, tile, terms)
             period, steps = 0, depth * ceil_div(width, self.panel)
-            if wanted := self._ahead_of(point, tile, terms, width):
+            if wanted := self._ahead_of(point, tile, terms, width, is_last):
                 period = list_lines(
                     code, self.ahead, steps, wanted, 1 if depth % self.unroll else self.unroll
                 )
@@ -308,7 +323,7 @@ class Contraction(Blocking):
                 )
 
             code.in_parts(width, self.panel, sum_panel)
-            if not self.adds:
+            if is_last:
                 self._store_tile(tile, width)
 
         def pack() -> None:

@@ -4,6 +4,7 @@ A task transforms some patches and the other factor, makes one matrix product fo
 patch, and transforms the sums back, all in its scratch memory.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -172,7 +173,7 @@ class Winograd:
         code, most = self.code, self.target.reduction_block
         depth = even_part(self.depth, min(most, costs.WINOGRAD_DEPTH))
 
-        def product(pixel: Value, column: Value, columns: int, first: int) -> None:
+        def product(pixel: Value, first: int, column: Value, columns: int) -> None:
             term = Term(min(depth, self.depth - first), strides[1], self.b.pitch)
             vectors, is_later = ceil_div(columns, self.lanes), adds or first > 0
             unroll = unrolling(self.frame.stage, self.target)
@@ -194,17 +195,17 @@ class Winograd:
                     column + first * self.b.pitch,
                     row * self.block + column,
                 ]
-                pointers = (
+                a, b, sums = (
                     code.offset(x.start, FLOAT32, pixel * x.spacing + distance)
                     for x, distance in zip((self.a, self.b, self.sums), distances)
                 )
-                kernel.call(code, *pointers)
+                kernel.call(code, a, b, sums)
 
             code.loop(0, rows, self.height, tile)
 
         def pixel(number: Value, _: list[Value]) -> None:
             for first in range(0, self.depth, depth):
-                code.in_parts(width, self.panel, lambda *own: product(number, *own, first))  # noqa: B023
+                code.in_parts(width, self.panel, functools.partial(product, number, first))
 
         code.loop(0, self.pixels, 1, pixel)
 

@@ -31,7 +31,7 @@ def matrices(side: int) -> Matrices:
     points = [0.0, *(sign * x for x in _POINTS[side] for sign in (1, -1))]
 
     def powers(count: int) -> list[list[float]]:
-        return [*([x**n for n in range(count)] for x in points), [0] * (count - 1) + [1]]
+        return [*([x**n for n in range(count)] for x in points), [0.0] * (count - 1) + [1]]
 
     others = [[y for y in points if y != x] for x in points]
     image = [[*np.poly(roots)[::-1], 0][: side + 2] for roots in [*others, points]]

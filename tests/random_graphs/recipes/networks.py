@@ -131,3 +131,54 @@ def ctc(g):
     lengths = g.indices(g.input({"N": batch}), 3)
     percents = f"{75 if g.smooth else 20} + {g.indices(g.input({'N': batch}), 2)} * 25"
     return f"ng.ctc({activations}, {labels}, {percents}, {lengths})"
+
+
+def _positional(g, *shape):
+    return g.let(f"ng.positional({g.shaped(dict(zip('EFGH', shape)))})", "p")
+
+
+def _with_gradient(g, y, *operands):
+    """The names of `y` and, half of the time, of a gradient through it."""
+    y = g.let(y, "p")
+    if g.chance(0.5) or not (x := g.one_of(*operands)).is_float or g.unrolled:
+        return g.named(y)
+    require(x.dtype == "float64" or not g.smooth)
+    return g.named(f"ng.deriv(ng.sum(ng.square({y})), {x})")
+
+
+@recipe(0.8)
+def three_by_three(g):
+    """With a batch of 16, sums are cut along that, and so keep their windows."""
+    channels, filters = g.one_of((16, 2), (3, 9), (2, 3))
+    x = _positional(g, 1 if channels == 16 else 16, channels, g.one_of(2, 4, 5), g.one_of(4, 7))
+    w = _positional(g, filters, channels, 3, 3)
+    return _with_gradient(g, f"ng.conv({x}, {w}, padding=1)", x, w)
+
+
+@recipe(0.6)
+def depthwise_and_batch_norm(g):
+    channels = g.one_of(2, 9, 33)
+    x, w = _positional(g, 3, channels, 5, g.one_of(3, 6)), _positional(g, channels, 1, 3, 3)
+    y = g.let(f"ng.conv({x}, {w}, padding=1, stride={g.one_of(1, 2)})", "p")
+    mean, variance = (f"{y}.{name}((0, 2, 3), keepdims=True)" for name in ("mean", "var"))
+    return _with_gradient(g, f"({y} - {mean}) * ng.rsqrt({variance} + 1)", x, w)
+
+
+@recipe(0.8)
+def banded_attention(g):
+    # A NaN behind a band may go unseen.
+    require(not g._wild)
+    batch, queries, keys = g.one_of(1, 3), g.one_of(4, 9, 13), g.one_of(9, 17)
+    q, k, v = (_positional(g, batch, n, 3) for n in (queries, keys, keys))
+    distance = g.let(f"ng.arange({keys}) - ng.arange({queries})[:, None]", "p")
+    mask = g.one_of(f"{distance} <= 0", f"{distance} > -5", f"({distance} < 3) & ({distance} > -6)")
+    return _with_gradient(g, f"ng.attention({q}, {k}, {v}, mask={mask})", q, k, v)
+
+
+@recipe(0.6)
+def experts(g):
+    require(not g._wild)
+    tokens, count, inputs, outputs = g.one_of(5, 14), g.one_of(2, 4), g.one_of(2, 7), g.one_of(3, 9)
+    x, w = _positional(g, tokens, inputs), _positional(g, count, inputs, outputs)
+    chosen = f"ng.positional({g.indices(g.input({'E': tokens, 'F': 2}), count)})"
+    return _with_gradient(g, f"ng.einsum('td,tkdh->tkh', {x}, {w}[{chosen}])", x, w)

@@ -160,8 +160,8 @@ class Writer:
                 return given[:1]
             case ir.Sort(types=[(shape, _)], is_falling=is_falling):
                 keys = b.cast(given[0], BOOL, INT32) if node.inputs[0].dtype == BOOL else given[0]
-                count = b.constant(shape[-1:])
-                return b.add_node("TopK", 2, keys, count, largest=int(is_falling))[1:]
+                k = b.constant(shape[-1:])
+                return b.add_node("TopK", 2, keys, k, largest=int(is_falling))[1:]
         assert isinstance(primitive, ir.CallOut)
         raise ValueError(
             f"cannot export {primitive.name}, which ONNX has no operator for\n"
