@@ -39,13 +39,15 @@ REGION_STAGES, PASSED_STAGES, LOOP_STAGES, TILINGS = 16, 4, 48, 4
 TILE_ROWS, LOOP_TILE_ROWS = 96, 8
 # The fewest tiles of a region with products, whatever the threads, and the most for each thread.
 FEWEST_TILES, MOST_TILES = 12, 64
+# The threads that regions keep enough tiles for.
+MOST_THREADS_PLANNED = 64
 # Tiles that count as plenty, and runs in memory that a compact tile may have; tuned on `convnet`.
 PLENTY_OF_TILES, RUNS_IN_A_TILE = 8, 8
 
 # Results of a sum, of a sum down columns, and of a product, that are too few for threads to share.
 FEW_SUMS, FEW_COLUMNS, FEW_PRODUCTS = 64, 2**11, 2**15
 # Rows that make it worth cutting a sum down columns.
-MANY_ROWS = 2**10
+MANY_ROWS = 2**8
 # Elements in all the partial results of one sum, and parts of it. These bound its memory.
 PARTIAL_SUMS, PARTS = 2**21, 2**14
 # Terms up to which float32 partial sums of a contraction stay accurate.
@@ -66,6 +68,8 @@ UNROLL = 4
 RAGGED_TERMS = 128
 # Cycles to hand out a task, and the share of one that threads wait at the end; tuned on `mlp`.
 TASK_CYCLES, LAST_TASK_WAIT = 1000, 0.2
+# How much longer a plan counts that leaves some thread without a task, as none can steal then.
+IDLE_PENALTY = 2
 
 # Cycles to transform a vector for Winograd's algorithm, measured on `resnet`.
 WINOGRAD_TRANSFORM_CYCLES = 3
@@ -117,5 +121,10 @@ class Costs:
         self.grouped_elements = min(256, work)
         # Multiply-adds that take about a hundredth of the time to compile an unrolled loop.
         self.unrolled_points = 64 * work
+        # Work that still repays a task where threads would be idle: about a microsecond.
+        self.least_task = max(work // 16, 1)
+        self.vector_elements = min(target.vector_bytes // 4, work)
+        # Elements in a part of a sum down columns, which takes several operations for each.
+        self.part_elements = max(work // 16, 1) if target.has_blockwise else work
         self.tile_rows = min(TILE_ROWS, work // 2)
         self.loop_tile_rows = min(LOOP_TILE_ROWS, work // 2)

@@ -87,6 +87,8 @@ class _Regions:
             is_winograd = as_winograd(first, self.target) is not None
             return Kernel([first], parallel=self._is_large([first]), is_winograd=is_winograd)
         tilings.sort(key=lambda own: self._merit(own, self.costs.tile_rows), reverse=True)
+        if any(map(_is_product, tilings[0].stages)):
+            tilings.sort(key=self._suits_products, reverse=True)
         return self._kernel(self._tiles(tilings), self._is_large(tilings[0].stages))
 
     def _is_large(self, stages: list[Stage]) -> bool:
@@ -123,8 +125,15 @@ class _Regions:
             return []
         longer = [own for tiling in tilings for own in tiling.extensions(stage)]
         stages = [*tilings[0].stages, stage]
+        if longer and self._is_large(stages):
+            # No number of threads may undo a region, so it must keep tiles for many.
+            parts = [tilings, list(Tiling().extensions(stage))]
+            wanted = max(min(self._capacity(x), self._tasks_worth(x)) for x in parts if x)
+            if self._capacity(longer) < min(wanted, costs.MOST_THREADS_PLANNED):
+                return []
         if any(map(_is_product, stages)):
-            return list(filter(self._suits_products, longer))[: costs.TILINGS]
+            longer.sort(key=self._suits_products, reverse=True)
+            return longer[: costs.TILINGS] if longer and self._suits_products(longer[0]) else []
         if longer and self._is_large(stages):
             most, is_compact = max(map(self._quality, tilings))
             if self.work(stage) >= self.costs.heavy_work:
@@ -133,6 +142,21 @@ class _Regions:
             if not any(own[0] >= most and (own[1] or not is_compact) for own in after):
                 return []
         return longer[: costs.TILINGS]
+
+    def _tasks_worth(self, tilings: list[Tiling]) -> int:
+        return sum(map(self.work, tilings[0].stages)) // self.costs.least_task
+
+    def _finest(self, tiling: Tiling) -> int:
+        """The parts in the smallest tile that has whole vectors."""
+        return tiling.tile_multiple(self.costs.vector_elements)
+
+    def _capacity(self, tilings: list[Tiling]) -> int:
+        """The most tasks that these give together."""
+        chosen: list[Tiling] = []
+        for tiling in tilings[: costs.TILINGS]:
+            if tiling.crosses(chosen):
+                chosen.append(tiling)
+        return math.prod(max(own.length // self._finest(own), 1) for own in chosen)
 
     def _suits_products(self, tiling: Tiling) -> bool:
         most, cache = self._most_tiles(tiling, self.costs.tile_rows), self.target.cache_bytes
@@ -224,25 +248,35 @@ class _Regions:
         plenty = min(work // self.target.task_work, costs.MOST_TILES * threads)
         needed = max(min(plenty, costs.PLENTY_OF_TILES * threads), self._fitting(first))
         needed = max(needed, work // self.costs.longest_tile, 1)
+        chosen = self._tiles_for(tilings, needed, max(needed, plenty), is_strict=True)
+        # Short rows cost less than idle threads do.
+        least = min(self._tasks_worth(tilings), threads)
+        if math.prod(own.loop(tile).count for own, tile in chosen) < least:
+            chosen = self._tiles_for(tilings, least, least, is_strict=False)
+        return sorted(chosen, key=lambda pair: first.stages[0].order.index(pair[0].dims[0]))
+
+    def _tiles_for(
+        self, tilings: list[Tiling], needed: int, wanted: int, is_strict: bool
+    ) -> list[tuple[Tiling, int]]:
+        """If it `is_strict`, tiles stay large enough to run well."""
         chosen: list[tuple[Tiling, int]] = []
-        count, rows = 1, self.costs.tile_rows
+        count = 1
         for tiling in tilings:
             if (chosen and count >= needed) or not tiling.crosses([own for own, _ in chosen]):
                 continue
-            most = self._most_tiles(tiling, rows * count)
-            if self._cuts_rows_of_a_sum(tiling):
-                most = min(most, max(tiling.length // self.costs.streamed_elements, 1))
-            # Short rows cost less than idle threads do.
-            idle = -(-min(plenty, threads) // count)
-            most = max(most, min(idle, self._most_tiles(tiling, 1)), 1)
-            wanted = -(-needed // count) if chosen else max(needed, plenty)
-            tile = _tile_length(tiling.length, self._tile_multiple(tiling), min(wanted, most))
+            multiple, tiles = self._finest(tiling), -(-needed // count) if chosen else wanted
+            if is_strict:
+                multiple = self._tile_multiple(tiling)
+                tiles = min(tiles, self._most_tiles(tiling, self.costs.tile_rows * count))
+                if self._cuts_rows_of_a_sum(tiling):
+                    tiles = min(tiles, tiling.length // self.costs.streamed_elements)
+            tile = _tile_length(tiling.length, multiple, max(tiles, 1))
             # Each short last tile doubles the code.
             is_ragged = tiling.length % tile and any(own.length % n for own, n in chosen)
-            if not chosen or (tile < tiling.length and not is_ragged):
+            if not chosen or (tile < tiling.length and not (is_ragged and is_strict)):
                 chosen.append((tiling, tile))
-                count *= -(-tiling.length // tile)
-        return sorted(chosen, key=lambda pair: first.stages[0].order.index(pair[0].dims[0]))
+                count *= tiling.loop(tile).count
+        return chosen
 
     def _cuts_rows_of_a_sum(self, tiling: Tiling) -> bool:
         """Whether a tile would read only a piece of each row that it sums."""

@@ -15,7 +15,7 @@ from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT64, is_float
 
 
-def is_sum_down_columns(node: Node) -> bool:
+def _is_down_columns(node: Node) -> bool:
     """Whether a reduction has few results and many rows, as one over a batch has."""
     assert isinstance(node.primitive, ir.Reduce)
     [x], dims = node.inputs, node.primitive.dims
@@ -27,14 +27,16 @@ def is_sum_down_columns(node: Node) -> bool:
 def split_long_reductions(function: Function, target: Target) -> Function:
     def visit(node: Node) -> Node:
         match node.primitive:
-            case ir.Reduce() as primitive if node.size <= costs.FEW_SUMS:
-                terms = node.inputs[0].size
-                for_threads = min(terms // target.task_work, target.most_parts)
-                for_signals = min(terms // costs.Costs(target).longest_part, costs.PARTS)
+            case ir.Reduce() as primitive if node.size <= costs.FEW_SUMS or _is_down_columns(node):
+                terms, limits = node.inputs[0].size, costs.Costs(target)
+                for_threads = min(terms // limits.part_elements, target.most_parts)
+                # Rows that are summed whole need no cutting for as many threads as there are rows.
+                if 2 * terms < target.task_work or (
+                    node.size >= target.most_parts and not _is_down_columns(node)
+                ):
+                    for_threads = 0
+                for_signals = min(terms // limits.longest_part, costs.PARTS)
                 return _split_reduce(node, primitive, max(for_threads, for_signals))
-            case ir.Reduce() as primitive if is_sum_down_columns(node):
-                parts = min(node.inputs[0].size // target.task_work, target.most_parts)
-                return _split_reduce(node, primitive, parts)
             case ir.Contract() as primitive:
                 return _split_contract(node, primitive, target)
         return node

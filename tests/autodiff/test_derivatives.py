@@ -198,3 +198,18 @@ def test_prod_is_exact_with_zeros(backend):
 def test_a_zero_error_does_not_hide_a_second_derivative(run):
     x = ng.placeholder(())
     assert run(ng.deriv(ng.deriv(ng.sin(x) ** 2, x), x), {x: 0}) == 2
+
+
+def test_a_loop_sums_the_gradients_of_a_slice_of_a_lookup(default):
+    def cost(x):
+        def step(carry):
+            rows = ng.cast_axes(x[[1], 1:, :], {"A": 1, "B": 2, "C": 3})
+            return carry[0] + 1, carry[1] + ng.sum(ng.square(rows), out_axes=())
+
+        return ng.while_loop(lambda c: c[0] < 2, step, (0, ng.zeros((), "float64")), 3)[1]
+
+    x = np.arange(27.0).reshape(3, 3, 3)
+    expected = np.zeros_like(x)
+    expected[1, 1:] = 4 * x[1, 1:]
+
+    np.testing.assert_allclose(ng.grad(cost)(x), expected)

@@ -135,3 +135,17 @@ def test_a_query_without_keys_is_nan_in_a_softmax_and_zero_in_attention():
 
     assert np.isnan(softmax[:20]).all() and not attention[:20].any()
     np.testing.assert_allclose([softmax[20:], attention[20:]], 1, rtol=1e-6)
+
+
+def test_attention_in_a_loop_reads_no_further_than_its_queries():
+    rng = np.random.default_rng(0)
+    q, keys = rng.normal(size=(13, 3)), rng.normal(size=(2, 9, 3))
+
+    def attended(q, keys):
+        return ng.scan(lambda _, k: (None, ng.attention(q, k, k)), None, keys)[1]
+
+    with stressed().as_default():
+        got = ng.jit(attended)(q, keys)
+
+    weights = np.exp(q @ keys.swapaxes(1, 2) / 3**0.5)
+    np.testing.assert_allclose(got, weights / weights.sum(-1, keepdims=True) @ keys, rtol=1e-12)

@@ -132,6 +132,7 @@ class Blocking:
         work = math.prod(self.extents) // costs.MULTIPLY_ADDS_PER_WORK
         self.parallel = work >= costs.Costs(target).parallel_work
         threads = target.threads if self.parallel else 1
+        busy = min(threads, work // costs.Costs(target).least_task)
         # Cycles for each term: of a tile of sums, to pack a panel, and to fetch a tile's rows.
         multiplying = self.height * self.panel / self.lanes / 2
         packing = self.panel * (
@@ -142,12 +143,14 @@ class Blocking:
         def cycles(choice: tuple[int, int]) -> float:
             wide, high = choice
             row_blocks = 1 if self.ragged == self.rows[0] else ceil_div(tiles, high)
-            turns = ceil_div(batches * ceil_div(panels, wide) * row_blocks, threads)
+            tasks = batches * ceil_div(panels, wide) * row_blocks
+            turns = ceil_div(tasks, threads)
             # Unless the sum is cut, a thread keeps what it has packed for its next task.
             packs = turns if self.adds else ceil_div(turns, row_blocks)
             task = terms * high * (wide * multiplying + fetching) + costs.TASK_CYCLES
             waiting = costs.LAST_TASK_WAIT * (threads > 1)
-            return (turns + waiting) * task + packs * terms * wide * packing
+            total = (turns + waiting) * task + packs * terms * wide * packing
+            return total * (costs.IDLE_PENALTY if tasks < busy else 1)
 
         widest = max(target.cache_bytes // (self.depth * self.panel * itemsize), 1)
         choices = []
@@ -181,7 +184,11 @@ class Blocking:
 
     def _choose_copies(self) -> None:
         addresses, column = self.frame.addresses, self.columns[0]
-        is_whole = self.b.buffer.is_copy or self.columns[1] % self.lanes == 0
+        # A copy is filled up to whole vectors from its first column on.
+        is_padded = (
+            self.b.buffer.is_copy and self.extents[column] == self.frame.stage.extents[column]
+        )
+        is_whole = is_padded or self.columns[1] % self.lanes == 0
         is_readable = addresses[self.b].step(column) == 1 and is_whole
         is_scattered = self._are_far_apart(self.b) and self.tiles_per_task > 8
         self.packs_b = not is_readable or is_scattered

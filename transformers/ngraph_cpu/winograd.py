@@ -66,6 +66,7 @@ class Winograd:
         self.patches = math.prod(self.counts)
         self.groups = [self.extents[dim] for dim in own.groups]
         self.parallel = math.prod(self.extents) >= costs.Costs(target).parallel_work
+        self.least_tasks = ceil_div(target.threads if self.parallel else 1, math.prod(self.groups))
         self.row_blocks = self.block = 1
         self._plan()
         self.tasks = math.prod(self.groups) * ceil_div(self.columns, self.block) * self.row_blocks
@@ -281,16 +282,17 @@ class _Images(Winograd):
         fitting = costs.WINOGRAD_FILTER_CACHES * cache // (size * self.channels)
         self.block = self._block_of(self.columns, max(fitting, 4 * self.lanes))
         rows = max(cache // (size * (self.channels + self.block)), costs.WINOGRAD_PATCHES)
-        wanted = ceil_div(self.target.threads, math.prod(self.groups))
         rows = min(rows, costs.Costs(self.target).tile_rows)
-        while ceil_div(self.patches, rows) * ceil_div(self.columns, self.block) < wanted:
+        if self.patches <= 4 * rows:
+            rows = even_part(self.patches, rows + rows // 2)
+        while ceil_div(self.patches, rows) * ceil_div(self.columns, self.block) < self.least_tasks:
             if self.block > 2 * self.lanes:
                 self.block = self._block_of(self.columns, self.block - self.lanes)
             elif rows > 1:
                 rows //= 2
             else:
                 break
-        self.rows = rows if self.patches > 4 * rows else even_part(self.patches, rows + rows // 2)
+        self.rows = rows
         self.row_blocks = self.run = ceil_div(self.patches, self.rows)
 
     def _shape_of_a(self) -> tuple[int, int]:
@@ -335,12 +337,13 @@ class _FilterGradient(Winograd):
         self.depth = even_part(self.patches, min(costs.WINOGRAD_TERMS, self.target.reduction_block))
         side = math.isqrt(costs.WINOGRAD_SUM_CACHES * self.target.cache_bytes // (4 * self.pixels))
         self.block, rows = (self._block_of(n, side) for n in (self.columns, self.channels))
-        wanted = ceil_div(self.target.threads, math.prod(self.groups))
-        while ceil_div(self.channels, rows) * ceil_div(self.columns, self.block) < wanted:
-            if self.block > max(rows, 2 * self.lanes):
+        while ceil_div(self.channels, rows) * ceil_div(self.columns, self.block) < self.least_tasks:
+            if self.block > max(rows, self.lanes):
                 self.block = self._block_of(self.columns, self.block - self.lanes)
             elif rows > self.lanes:
                 rows = self._block_of(self.channels, rows - self.lanes)
+            elif rows > 1:
+                rows //= 2
             else:
                 break
         self.rows = min(rows, self.channels)

@@ -114,7 +114,8 @@ def stretched(verb: str, ops: Sequence[Op]) -> list[Op]:
 def combine(kind: Kind, ops: Sequence[Op], dtype: DType) -> Op:
     """An op of an elementwise kind. Its axes are the last operand's that cover all before."""
     positional = any(x.is_positional and x.axes for x in ops)
-    if positional and len(ops) > 1:
+    # Terms of a derivative have equal axes, which may be of both kinds on the way through a slice.
+    if positional and len({(x.axes.names, x.axes.lengths) for x in ops}) > 1:
         ops = stretched(kind.name, ops)
     axes = ops[0].axes
     for x in ops[1:]:
