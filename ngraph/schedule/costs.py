@@ -96,7 +96,7 @@ class Costs:
         # Work that one tile, loop or part of a sum may take, as Ctrl-C cannot act meanwhile.
         self.longest_tile, self.longest_loop, self.longest_part = work << 12, work << 11, work << 7
         # Terms in a part of a product that is cut: about one block of its sum.
-        self.part_terms = max(work // 128, 1)
+        self.part_terms = max(work // 128, 16)
         # Elements that repay a pass over memory: to transpose an argument, or to scatter a shard.
         self.copied_elements = max(work // 8, 1)
         # Elements of a scatter that is shared, and in its rows; tuned on `embedding`.
@@ -125,6 +125,10 @@ class Costs:
         self.least_task = max(work // 16, 1)
         self.vector_elements = min(target.vector_bytes // 4, work)
         # Elements in a part of a sum down columns, which takes several operations for each.
-        self.part_elements = max(work // 16, 1) if target.has_blockwise else work
+        self.part_elements = max(work // 16, 1) if target.has_cpu_kernels else work
+        # Parts of a product, each of which stores all its results; fewer where those are tiled.
+        self.product_parts = target.most_parts // (4 if target.has_cpu_kernels else 1)
+        # Elements of a matrix that comes from memory when it multiplies a vector.
+        self.streamed_matrix = 4 * work
         self.tile_rows = min(TILE_ROWS, work // 2)
         self.loop_tile_rows = min(LOOP_TILE_ROWS, work // 2)

@@ -319,7 +319,7 @@ class _Scheduler:
             self._temporary(Node(ir.Result(n), (node,), *type_, node.source))
             for n, type_ in enumerate(primitive.types)
         ]
-        if isinstance(primitive, ir.Sort) and self._machine.has_blockwise:
+        if isinstance(primitive, ir.Sort) and self._machine.has_cpu_kernels:
             return [self._sort(node.inputs[0], primitive.is_falling, outputs[0].pinned())]
         carried = 0
         if isinstance(primitive, ir.Scan | ir.While):

@@ -35,7 +35,7 @@ def passes_for(target: Target) -> list[Pass]:
     passes = [bound(split_long_reductions), assemble_parts, pad_before_windows]
     if target.sibling_reductions > 1:
         passes[:1] = bound(variance_from_moments), passes[0], merge_equal_nodes
-    return [bound(group_products), bound(compute_blockwise)] * target.has_blockwise + passes
+    return [bound(group_products), bound(compute_blockwise)] * target.has_cpu_kernels + passes
 
 
 def make_schedule(program: Program, target: Target, group: Grouping = form_regions) -> Schedule:

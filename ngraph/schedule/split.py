@@ -7,7 +7,7 @@ import math
 
 from ngraph import ir
 from ngraph.ir import Function, Node, build
-from ngraph.ir.affine import Affine
+from ngraph.ir.affine import Affine, identity_index
 from ngraph.ir.passes.rewrite import transform
 from ngraph.ir.scalar_functions import neutral_element
 from ngraph.schedule import costs
@@ -84,16 +84,29 @@ def _split_reduce(node: Node, primitive: ir.Reduce, parts: int) -> Node:
     return build.cast(total, node.dtype)
 
 
+def _is_vector_times_rows(node: Node, primitive: ir.Contract) -> bool:
+    """Whether all the results run along the last dim of one factor, as it is written."""
+    for x, labels in zip(node.inputs, (primitive.left, primitive.right)):
+        index = x.primitive.index if isinstance(x.primitive, ir.View) else identity_index(x.shape)
+        last = index[-1].plain_dim if index else None
+        if last is not None and labels[last] < len(node.shape) and x.shape[last] == node.size:
+            return True
+    return False
+
+
 def _split_contract(node: Node, primitive: ir.Contract, target: Target) -> Node:
     x, y = node.inputs
     left, right, rank = primitive.left, primitive.right, len(node.shape)
     lengths = {label: n for label, n in zip(left, x.shape) if label >= rank}
     terms = math.prod(lengths.values())
-    parts = terms // costs.LONGEST_PRODUCT
+    parts, limits = terms // costs.LONGEST_PRODUCT, costs.Costs(target)
     if node.size <= costs.FEW_PRODUCTS:
-        most = min(target.most_parts, costs.PARTIAL_SUMS // max(node.size, 1))
-        most = min(most, max(target.most_parts // 4, 1)) if target.has_blockwise else most
-        parts = max(parts, min(terms // costs.Costs(target).part_terms, terms // 2, most))
+        most = min(limits.product_parts, costs.PARTIAL_SUMS // max(node.size, 1))
+        for_threads = terms // limits.part_terms
+        if _is_vector_times_rows(node, primitive) and terms * node.size >= limits.streamed_matrix:
+            # Each part then reads one run of memory.
+            for_threads = terms // costs.STREAMED_TERMS
+        parts = max(parts, min(for_threads, terms // 2, most))
     if parts < 2:
         return node
     label, parts = _choose(lengths, parts)

@@ -22,8 +22,8 @@ class Target:
     pins_state: bool = False
     # The most reductions of one tensor that a stage makes side by side.
     sibling_reductions: int = 1
-    # Whether the back end has blockwise kernels and grouped products, and sorts by itself.
-    has_blockwise: bool = False
+    # Whether the back end has what `cpu` has: blockwise kernels, grouped products and sorting.
+    has_cpu_kernels: bool = False
     # Whether 3 by 3 convolutions may use Winograd's algorithm.
     winograd: bool = False
 

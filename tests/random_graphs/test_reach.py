@@ -32,7 +32,7 @@ def several_dims(schedule):
         (networks.depthwise_and_batch_norm, "dot"),
         (networks.depthwise_and_batch_norm, siblings),
         (networks.depthwise_and_batch_norm, several_dims),
-        (networks.attention, "blockwise"),
+        (networks.banded_attention, "blockwise"),
         (networks.banded_attention, skipped_blocks),
         (networks.experts, "grouped"),
         (lookups.ordered, "sort"),

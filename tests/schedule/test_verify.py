@@ -34,10 +34,11 @@ def overlap_buffers(schedule):
     schedule.offsets.update(dict.fromkeys(schedule.offsets, 0))
 
 
-def cut_across_a_dependence(schedule):
+def transpose_within_a_region(schedule):
     kernel = next(k for k in schedule.kernels if len(k.stages) > 1)
-    [loop, *_] = kernel.loops
-    loop.dims[0] = 1 - loop.dims[0]
+    stage = kernel.stages[0]
+    [store] = stage.stores
+    store.index = store.index[::-1]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,7 @@ def cut_across_a_dependence(schedule):
         (lose_a_loop, "loop order"),
         (run_backwards, "read before it is written"),
         (overlap_buffers, "no room of its own"),
-        (cut_across_a_dependence, "tiles share"),
+        (transpose_within_a_region, "tiles share"),
     ],
 )
 def test_damage_is_found(schedule, damage, message):

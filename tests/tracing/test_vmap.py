@@ -121,3 +121,18 @@ def test_a_write_is_an_error():
 
     with pytest.raises(ValueError, match="writes running_total"):
         ng.vmap(lambda x: ng.assign(total, x))(np.ones(2))
+
+
+@pytest.mark.parametrize("count", [0, 1, 64, 150])
+def test_elements_in_lockstep_keep_their_own_number_of_steps(default, count):
+    def halved(x):
+        return ng.while_loop(lambda c: c[0] > 1, lambda c: (c[0] / 2, c[1] + 1), (x, 0), 12)
+
+    x = np.random.default_rng(0).uniform(0.1, 999, count)
+    steps = np.maximum(np.ceil(np.log2(x)), 0)
+
+    ends, taken = ng.vmap(halved)(x)
+    slopes = ng.grad(lambda x: ng.vmap(halved)(x)[0].sum())(x)
+
+    assert taken.tolist() == steps.tolist()
+    assert (ends.tolist(), slopes.tolist()) == ((x / 2**steps).tolist(), (0.5**steps).tolist())

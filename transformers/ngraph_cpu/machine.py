@@ -93,7 +93,7 @@ class Machine:
             cache_bytes=_second_level_cache() // 3,
             most_parts=64,
             sibling_reductions=4,
-            has_blockwise=True,
+            has_cpu_kernels=True,
             winograd=winograd,
         )
 

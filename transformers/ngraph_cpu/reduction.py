@@ -17,9 +17,9 @@ from ngraph_cpu.point import Point
 
 # Terms in a run: the rows that the hardware can prefetch side by side, or, where a tile reuses what
 # it loads, as many as float32 sums well.
-_STREAMED_RUN, _TILED_RUN = 8, 64
+_STREAMED_RUN, _TILED_RUN = 4, 64
 # The sums in memory that one pass over the rows serves, and the terms of a run that is unrolled.
-_BLOCK, _UNROLLED = 2048, 9
+_BLOCK, _UNROLLED = 4096, 9
 # The most positions of a register tile, and those along a dim that it does not cover.
 _TILE, _TILE_SIDE = 9, 4
 
@@ -127,7 +127,7 @@ class _Loops:
                 tile.insert(0, (dim, extent))
         cut = [loop for loop in outer if loop[0] in reusing and not tile][-1:]
         outer = [loop for loop in outer if loop not in tile + cut]
-        run = _TILED_RUN if reusing else _STREAMED_RUN
+        run = _TILED_RUN if reusing else _STREAMED_RUN * (1 if self.is_fused else 2)
 
         def with_tile(p: Point, tile: Loops) -> None:
             own = self.target.lanes(self.dtype) if tile else width
@@ -144,7 +144,9 @@ class _Loops:
     ) -> None:
         code, terms, count = self.code, self.terms, len(self.core.args)
         (dim, length), is_one_run = vector, size_of(terms) <= run
-        held = self.dtype if is_one_run else self.wide
+        held = (
+            self.dtype if is_one_run or size_of(terms) <= self.target.reduction_block else self.wide
+        )
         size = -(-count * size_of(tile) * length // width) * width
         memory = code.allocate(held, size)
 

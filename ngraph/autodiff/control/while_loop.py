@@ -1,23 +1,37 @@
 """The loop that runs while its first carry is true. Inputs are carries, then constants."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ngraph import ir
-from ngraph.autodiff.batching import arranged_like, batched_body
+from ngraph.autodiff.batching import arranged_like, batched, batched_body, leading
 from ngraph.autodiff.control import linearize
-from ngraph.autodiff.control.calls import branch
+from ngraph.autodiff.control.calls import branch, recomputed
 from ngraph.autodiff.control.hoisting import without_invariants
 from ngraph.autodiff.control.scan import loop, one_at_a_time
 from ngraph.autodiff.derivatives import Backward, or_zeros, push_forward
-from ngraph.graph.axes import Axis
-from ngraph.graph.bodies import Body, parameter, require_same_shapes, results, running
+from ngraph.graph.axes import Axes, Axis
+from ngraph.graph.bodies import Body, enclose, parameter, require_same_shapes, results, running
 from ngraph.graph.errors import explain
-from ngraph.graph.op import Kind, Op, Tangents, next_serial
+from ngraph.graph.op import Kind, Op, Tangents, ancestors, next_serial
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.rules import identity
 from ngraph.ir import Node, build
+from ngraph.ops.elementwise.arithmetic import minimum
+from ngraph.ops.elementwise.base import combine
+from ngraph.ops.elementwise.logic import WHERE
+from ngraph.ops.indexing.gather import arange, gathered
+from ngraph.ops.linalg.contraction import DOT
+from ngraph.ops.printing import SHOW
+from ngraph.ops.reductions import statistics
+from ngraph.ops.reductions.basic import MAX, reduce_over
 from ngraph.ops.rules import MissingDerivative
+from ngraph.ops.views import regroup
+from ngraph.util.dtypes import INT64
+
+# The elements that a batched loop takes through its steps together, and the most in one of its ops.
+_LOCKSTEP, _SMALL_STEP = 64, 16
 
 
 def _lower(op: Op, *inputs: Node) -> list[Node]:
@@ -63,11 +77,63 @@ def _vjp(op: Op, cotangents: Mapping[int, Op]) -> list[Any]:
     return [linearize.cotangent_or_refusal(backward, x) for x in inputs]
 
 
+def _suits_lockstep(op: Op) -> bool:
+    """Whether a step is too small to fill vectors, and harmless for an element that has ended."""
+    for x in ancestors(op.params["bodies"][0].outputs):
+        # In the gradient of a product, such an element's NaN would not be absorbed.
+        if x.kind in (SHOW, DOT) or x.kind.may_fail or x.kind.is_collective or not x.has_value:
+            return False
+        if None in x.axes.lengths or x.size > _SMALL_STEP:
+            return False
+    return True
+
+
+def _stepping_together(op: Op, inputs: list[Op], lanes: Axis) -> list[Op]:
+    """The loop runs while any element would, and those that have ended keep their carries."""
+    [body] = op.params["bodies"]
+    count = len(body.outputs)
+    inputs = [*(leading(x, lanes) for x in inputs[:count]), *inputs[count:]]
+    own = list(map(parameter, inputs))
+    stepped = batched(body.outputs, dict(zip(body.parameters, own)), lanes)
+    carries = [combine(WHERE, [own[0], new, old], old.dtype) for new, old in zip(stepped, own)]
+
+    def any_running(flags: Op) -> Op:
+        return reduce_over(MAX, flags, Axes(lanes))
+
+    first = any_running(inputs[0])
+    joint = Body([parameter(first), *own], [any_running(carries[0]), *carries])
+    return repeated(joint, [first, *inputs], op.params["max_steps"])[1:]
+
+
+def _in_lockstep(op: Op, inputs: list[Op], axis: Axis) -> Op:
+    """A few vectors of elements at a time, so that a slow one holds up only its neighbours."""
+    start, inputs = next_serial(), list(map(identity, inputs))
+    lanes = InternalAxis(axis, rule=lambda n: min(max(n, 1), _LOCKSTEP))
+    groups = InternalAxis(axis, lanes, rule=lambda n, width: -(-n // width))
+    flat = InternalAxis(groups, lanes, rule=operator.mul)
+    # The last element also fills the rest of the last group.
+    places = regroup(
+        minimum(arange(flat, INT64), statistics.count(Axes(axis), INT64) - 1), flat, [groups, lanes]
+    )
+
+    def step(*parts: Op) -> list[Op]:
+        remaining = iter(parts)
+        return _stepping_together(
+            op, [next(remaining) if axis in x.axes else x for x in inputs], lanes
+        )
+
+    grouped = [leading(gathered(x, axis, places), groups) for x in inputs if axis in x.axes]
+    ends = [regroup(x, [groups, lanes], flat) for x in loop(step, [], grouped, groups)]
+    ends = [leading(gathered(x, flat, arange(axis, INT64)), axis) for x in ends]
+    body, captured = enclose([], ends, lambda x: x.serial >= start)
+    return recomputed(captured, body)[0].inputs[0]
+
+
 def _batch(op: Op, inputs: list[Op], axis: Axis) -> Op:
     [body] = op.params["bodies"]
     body = batched_body(body, [axis in x.axes for x in inputs], axis, len(body.outputs))
     if axis in body.parameters[0].axes:
-        return one_at_a_time(op, inputs, axis)
+        return (_in_lockstep if _suits_lockstep(op) else one_at_a_time)(op, inputs, axis)
     return op.rebuilt(list(map(arranged_like, inputs, body.parameters)), bodies=(body,))
 
 

@@ -148,7 +148,7 @@ def _with_gradient(g, y, *operands):
 
 @recipe(0.8)
 def three_by_three(g):
-    """With a batch of 16, sums are cut along that, and so keep their windows."""
+    """Long sums are cut along a batch or channels of 16, and so keep their windows."""
     channels, filters = g.one_of((16, 2), (3, 9), (2, 3))
     x = _positional(g, 1 if channels == 16 else 16, channels, g.one_of(2, 4, 5), g.one_of(4, 7))
     w = _positional(g, filters, channels, 3, 3)
