@@ -50,7 +50,7 @@ def store_parts_in_place(
         if isinstance(step, Stage):
             for x in step.accesses:
                 accesses[x.buffer].append(x)
-            fixed.update(x.buffer for x in step.accesses if x.is_indirect)
+            fixed.update(x.buffer for x in step.accesses if x.is_indirect or step.blockwise)
         else:
             fixed.update(x for x, _ in uses(step))
     needless: set[Step] = set()

@@ -14,10 +14,7 @@ from ngraph.ir import Function, Node, build
 from ngraph.ir.affine import Affine, Index, compose, identity_index
 from ngraph.schedule import costs
 from ngraph.schedule import ir as kernels
-from ngraph.schedule.assembly import Assemble
-from ngraph.schedule.blockwise import Blockwise
 from ngraph.schedule.copies import drop_unread_stores, elide_copies, store_parts_in_place
-from ngraph.schedule.grouped import GroupedContract
 from ngraph.schedule.ir import (
     Buffer,
     GroupedProduct,
@@ -30,6 +27,9 @@ from ngraph.schedule.ir import (
     Store,
 )
 from ngraph.schedule.placement import Placement, is_elementwise
+from ngraph.schedule.rewrites.assembly import Assemble
+from ngraph.schedule.rewrites.blockwise import Blockwise
+from ngraph.schedule.rewrites.grouped import GroupedContract
 from ngraph.schedule.stages import StageBuilder, indirect_index
 from ngraph.schedule.sweeps import mark_stages
 from ngraph.schedule.target import Target

@@ -7,18 +7,18 @@ from typing import Any
 from ngraph.ir import Program
 from ngraph.ir.passes import Pass, is_verifying, run_passes
 from ngraph.ir.passes.merge import merge_equal_nodes
-from ngraph.schedule.assembly import assemble_parts
-from ngraph.schedule.blockwise import compute_blockwise
 from ngraph.schedule.fusion import schedule_function
-from ngraph.schedule.grouped import group_products
 from ngraph.schedule.ir import Buffer, Schedule, Step
 from ngraph.schedule.layout import choose_layouts
 from ngraph.schedule.memory import plan_memory
-from ngraph.schedule.moments import variance_from_moments
-from ngraph.schedule.padding import pad_before_windows
 from ngraph.schedule.regions import form_regions
 from ngraph.schedule.relayout import put_features_last
-from ngraph.schedule.split import split_long_reductions
+from ngraph.schedule.rewrites.assembly import assemble_parts
+from ngraph.schedule.rewrites.blockwise import compute_blockwise
+from ngraph.schedule.rewrites.grouped import group_products
+from ngraph.schedule.rewrites.moments import variance_from_moments
+from ngraph.schedule.rewrites.padding import pad_before_windows
+from ngraph.schedule.rewrites.split import split_long_reductions
 from ngraph.schedule.target import Target
 from ngraph.schedule.verify import verify
 

@@ -11,8 +11,8 @@ from ngraph.ir import Function, Node
 from ngraph.ir.build import uniform_value
 from ngraph.ir.scalar_functions import TRANSCENDENTAL
 from ngraph.schedule import costs
-from ngraph.schedule.assembly import Assemble, is_permutation
-from ngraph.schedule.grouped import GroupedContract
+from ngraph.schedule.rewrites.assembly import Assemble, is_permutation, is_plain_view
+from ngraph.schedule.rewrites.grouped import GroupedContract
 from ngraph.schedule.target import Target
 from ngraph.util.walk import postorder
 
@@ -22,10 +22,6 @@ _OFTEN = costs.RECOMPUTED_USES + 1
 
 def is_elementwise(node: Node) -> bool:
     return isinstance(node.primitive, ir.Map | ir.View | ir.Gather | ir.Iota)
-
-
-def is_plain_view(node: Node) -> bool:
-    return isinstance(node.primitive, ir.View) and len(node.inputs) == 1
 
 
 def _repeats(view: Node, primitive: ir.View) -> bool:

@@ -12,7 +12,6 @@ import numpy as np
 from ngraph.ir.affine import identity_index
 from ngraph.ir.scalar_functions import neutral_element
 from ngraph.schedule import costs
-from ngraph.schedule.blockwise import Blockwise
 from ngraph.schedule.ir import (
     Apply,
     BlockwiseKernel,
@@ -24,6 +23,7 @@ from ngraph.schedule.ir import (
     Store,
     TileLoop,
 )
+from ngraph.schedule.rewrites.blockwise import Blockwise
 from ngraph.schedule.target import Target
 
 

@@ -233,12 +233,13 @@ class Code:
     def __init__(self, module: Module, is_hot: bool = False) -> None:
         self.module, self._is_hot = module, is_hot
         self._lines: list[str] = []
-        self._allocations: list[str] = []
+        self._stack: dict[str, int] = {}
         self._block = "start"
         self._count = 0
 
     def text(self, last: str) -> str:
-        return "\n".join(["{", "start:", *self._allocations, *self._lines, last, "}"])
+        blocks = [f"%{name} = alloca [{n} x i8], align 64" for name, n in self._stack.items()]
+        return "\n".join(["{", "start:", *blocks, *self._lines, last, "}"])
 
     def _fresh(self, prefix: str) -> str:
         self._count += 1
@@ -292,11 +293,10 @@ class Code:
     def store(self, pointer: str, value: Value) -> None:
         self.emit(f"store {value}, ptr {pointer}, align {value.dtype.itemsize}")
 
-    def allocate(self, dtype: DType, count: int) -> str:
-        """Room on the stack, for as long as the function runs."""
-        name = self._fresh("%v")
-        self._allocations.append(f"{name} = alloca [{count * dtype.itemsize} x i8], align 64")
-        return name
+    def allocate(self, purpose: str, dtype: DType, count: int) -> str:
+        """Room on the stack. Each purpose has one block, which its uses take in turn."""
+        self._stack[purpose] = max(self._stack.get(purpose, 0), count * dtype.itemsize)
+        return f"%{purpose}"
 
     def any(self, mask: Value) -> Value:
         """Whether some lane is true."""

@@ -131,7 +131,7 @@ class _Loops:
 
         def with_tile(p: Point, tile: Loops) -> None:
             own = self.target.lanes(self.dtype) if tile else width
-            most = max(_BLOCK // size_of(tile) // own, 1) * own
+            most = max(_BLOCK // (size_of(tile) * len(self.core.args) * own), 1) * own
             blocks(p, [vector], most, lambda q, n: self._block(q, tile, (vector[0], n), own, run))
 
         if cut:
@@ -148,7 +148,7 @@ class _Loops:
             self.dtype if is_one_run or size_of(terms) <= self.target.reduction_block else self.wide
         )
         size = -(-count * size_of(tile) * length // width) * width
-        memory = code.allocate(held, size)
+        memory = code.allocate("totals", held, size)
 
         def places(p: Point, position: Value | int) -> list[str]:
             column = p.position[dim] - corner.position[dim]

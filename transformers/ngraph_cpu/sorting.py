@@ -47,8 +47,8 @@ class _Array:
 def _insertion_sort(keys: _Array, length: int, order: _Array, count: int) -> None:
     """Keep the `count` least so far, which most keys do not get into."""
     code = keys.code
-    best = _Array(code, code.allocate(keys.dtype, count + 1), keys.dtype)
-    gap = _Array(code, code.allocate(INT64, 1), INT64)
+    best = _Array(code, code.allocate("best", keys.dtype, count + 1), keys.dtype)
+    gap = _Array(code, code.allocate("gap", INT64, 1), INT64)
     # The list starts at 1, after a key that stops every search.
     best[0] = code.constant(0, keys.dtype)
 
@@ -69,7 +69,7 @@ def _insertion_sort(keys: _Array, length: int, order: _Array, count: int) -> Non
 def _radix_sort(keys: _Array, positions: _Array, length: int, order: _Array, count: int) -> None:
     """A pass for each byte, between the two halves of `keys` and of `positions`."""
     code = keys.code
-    starts = _Array(code, code.allocate(INT64, _RADIX), INT64)
+    starts = _Array(code, code.allocate("starts", INT64, _RADIX), INT64)
 
     def one_pass(shift: Value, carried: list[Value]) -> list[Value]:
         [source], target = carried, code.integer(length) - carried[0]

@@ -217,7 +217,7 @@ class Winograd:
         code, own, stage = self.code, self.own, self.frame.stage
         matrix = self.matrices.taps if own.is_filter_gradient else self.matrices.results
         side, pitch = len(matrix[0]), ceil_div(width, self.lanes) * self.lanes
-        results = code.allocate(FLOAT32, side * side * pitch)
+        results = code.allocate("patch", FLOAT32, side * side * pitch)
 
         def place(i: Value, j: Value, column: Value) -> str:
             return code.offset(results, FLOAT32, (i * side + j) * pitch + column)

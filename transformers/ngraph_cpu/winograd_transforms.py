@@ -83,7 +83,7 @@ def both_ways(
     """Multiply the columns and then the rows of a square of vectors by `matrix`."""
     transform = _transpose_times if is_transposed else _times
     after, before = (len(matrix), len(matrix[0]))[:: -1 if is_transposed else 1]
-    between = code.allocate(FLOAT32, after * before * width)
+    between = code.allocate("between", FLOAT32, after * before * width)
 
     def place(i: Value | int, j: Value | int) -> str:
         return code.offset(between, FLOAT32, (code.integer(i) * before + j) * width)

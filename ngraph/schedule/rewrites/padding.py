@@ -6,7 +6,7 @@ from ngraph import ir
 from ngraph.ir import Function, Node, build
 from ngraph.ir.affine import Affine
 from ngraph.ir.passes.rewrite import transform
-from ngraph.schedule.assembly import padded
+from ngraph.schedule.rewrites.assembly import padded
 
 
 def pad_before_windows(function: Function) -> Function:

@@ -5,7 +5,7 @@ from ngraph.ir import Function, Node, build
 from ngraph.ir.affine import Affine
 from ngraph.ir.passes.rewrite import transform
 from ngraph.schedule import costs
-from ngraph.schedule.placement import is_plain_view
+from ngraph.schedule.rewrites.assembly import is_plain_view
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT32, FLOAT64
 

@@ -13,8 +13,7 @@ from dataclasses import dataclass, field
 from ngraph import ir
 from ngraph.ir import Function, Node
 from ngraph.schedule import costs
-from ngraph.schedule.assembly import is_permutation
-from ngraph.schedule.placement import is_plain_view
+from ngraph.schedule.rewrites.assembly import is_permutation, is_plain_view
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import is_float
 from ngraph.util.walk import postorder

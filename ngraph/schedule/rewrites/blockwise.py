@@ -13,9 +13,9 @@ from ngraph import ir
 from ngraph.ir import Function, Node, Shape, build
 from ngraph.ir.affine import Affine, Index, compose
 from ngraph.ir.passes.rewrite import transform
-from ngraph.schedule.masks import Band, band_of
-from ngraph.schedule.pairwise import Family, Labels, families
-from ngraph.schedule.placement import is_plain_view
+from ngraph.schedule.rewrites.assembly import is_plain_view
+from ngraph.schedule.rewrites.masks import Band, band_of
+from ngraph.schedule.rewrites.pairwise import Family, Labels, families
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT64, DType, is_float
 from ngraph.util.walk import postorder

@@ -21,6 +21,10 @@ class Assemble(ir.Primitive):
     places: tuple[Index, ...]
 
 
+def is_plain_view(node: Node) -> bool:
+    return isinstance(node.primitive, ir.View) and len(node.inputs) == 1
+
+
 def is_permutation(node: Node) -> bool:
     """Whether it is a view that only reorders dims, or adds or drops those of length 1."""
     if not isinstance(node.primitive, ir.View) or node.inputs[1:]:

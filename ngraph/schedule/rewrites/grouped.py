@@ -13,7 +13,7 @@ from ngraph.ir.affine import Affine, compose
 from ngraph.ir.passes.merge import merge_equal_nodes
 from ngraph.ir.passes.rewrite import transform
 from ngraph.schedule import costs
-from ngraph.schedule.assembly import is_permutation
+from ngraph.schedule.rewrites.assembly import is_permutation
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import INT64, computed_in, is_float
 
