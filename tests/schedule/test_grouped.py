@@ -44,3 +44,12 @@ def test_each_row_meets_only_its_own_matrix(form, sizes):
     assert [a.tobytes() for a in shared] == [a.tobytes() for a in alone]
     stages = [stage for kernel in steps[0].executable.schedule.kernels for stage in kernel.stages]
     assert sum(isinstance(stage.core, GroupedProduct) for stage in stages) == 3
+
+
+def test_matrices_that_are_a_broadcast_need_no_groups():
+    x, chosen = np.arange(10.0).reshape(5, 2), np.arange(10).reshape(5, 2) % 2
+
+    with stressed().as_default():
+        got = ng.jit(lambda x, i: FORMS["einsum"](x, ng.ones((2, 2, 3))[i]))(x, chosen)
+
+    assert (got == x.sum(1)[:, None, None]).all()

@@ -110,6 +110,8 @@ def _product(node: Node, side: int, target: Target) -> Node | None:
     index = [Affine.of(wanted.index(label)) if label in wanted else Affine() for label in theirs]
     x = build.view(x, (*groups.shape, indices.shape[term]), index)
     matrices = _only(table, [count, gather.dims.index(term), gather.dims.index(column)])
+    if len(_varying(matrices)) < 3:
+        return None
     inputs, shape = (
         [groups.sorted(x), matrices, groups.starts],
         (groups.rows, indices.shape[column]),
