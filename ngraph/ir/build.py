@@ -94,6 +94,12 @@ def permute(x: Node, order: Sequence[int]) -> Node:
     return broadcast(x, shape, [list(order).index(dim) for dim in range(len(order))])
 
 
+def only(x: Node, dims: Sequence[int]) -> Node:
+    """`x` with these dims in this order, at the first position of all others."""
+    index = [Affine.of(dims.index(d)) if d in dims else Affine() for d in range(len(x.shape))]
+    return view(x, tuple(x.shape[dim] for dim in dims), index)
+
+
 def _along(shape: Shape, dim: int, length: int, coordinate: Affine) -> tuple[Shape, Index]:
     index = identity_index((0,) * len(shape))
     return (

@@ -67,9 +67,8 @@ def blockwise_kernel(stages: list[Stage], target: Target) -> BlockwiseKernel:
     owner: Blockwise = marks[0][0]
     shape, limits = owner.shape, costs.Costs(target)
     key, query = len(shape) - 2, len(shape) - 1
-    is_banded = owner.band != (-shape[query], shape[key])
     # Large blocks pack less, and small ones follow the edge of a band more closely.
-    keys = min(shape[key] // costs.BLOCKS_IN_A_BAND if is_banded else shape[key], limits.block_keys)
+    keys = min(shape[key] // costs.BLOCKS_IN_A_BAND, limits.block_keys)
     keys = max(keys - keys % limits.block_queries, limits.block_queries)
     tiles = [1] * key + [
         _block(shape[key], keys, 2),

@@ -7,6 +7,7 @@ import numpy as np
 
 import ngraph as ng
 from ngraph.schedule import summary
+from ngraph.util.dtypes import is_float
 from tests.random_graphs import backends
 from tests.random_graphs.inputs import argument, placeholders_of, state_of
 from tests.random_graphs.rounding import Spread, distance
@@ -80,6 +81,12 @@ def require_within(spread, labels, seen, name):
     raise Disagreement(problem, name)
 
 
+def _bits(x):
+    """Which of two NaNs an instruction passes on depends on the registers that they are in."""
+    with np.errstate(invalid="ignore"):
+        return (np.where(x == x, x, x.dtype.type(np.nan)) if is_float(x.dtype) else x).tobytes()
+
+
 def check_agreement(results, names):
     """Raise unless the back ends `names` agree with the reference on `results`."""
     reference = Runner(backends.reference(), results)
@@ -103,5 +110,5 @@ def check_agreement(results, names):
     twins = [name for name in names if name in backends.BIT_IDENTICAL]
     for one, other in itertools.pairwise(twins):
         for label, a, b in zip(reference.labels, seen[one], seen[other]):
-            if a.tobytes() != b.tobytes():
+            if _bits(a) != _bits(b):
                 raise Disagreement(f"the bits of {label} differ", one, other)

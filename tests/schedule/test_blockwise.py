@@ -46,9 +46,9 @@ def barely_masked(q, k, v):
     return ng.softmax(ng.where(causal(q.shape[-2]), scores(q, k), -3.0)) @ v
 
 
-def dropped(q, k, v):
+def dropped(q, k, v, mask=True):
     kept = ng.uniform(ng.zeros((*q.shape[:-1], k.shape[-2])), key=ng.key(1)) > 0.2
-    return ng.where(kept, ng.softmax(scores(q, k)), 0) @ v
+    return ng.where(kept, ng.softmax(ng.where(mask, scores(q, k), -np.inf)), 0) @ v
 
 
 FORMS = {
@@ -68,6 +68,7 @@ FORMS = {
     "capped": (capped, None),
     "barely masked": (barely_masked, None),
     "dropped": (dropped, None),
+    "causal and dropped": (lambda *own: dropped(*own, causal(own[0].shape[-2])), (None, 0)),
 }
 
 

@@ -35,12 +35,6 @@ def _varying(x: Node) -> set[int]:
     return {dim for dim, length in enumerate(x.shape) if length > 1}
 
 
-def _only(x: Node, dims: Sequence[int]) -> Node:
-    """`x` with these dims in this order, at the first position of all others."""
-    index = [Affine.of(dims.index(d)) if d in dims else Affine() for d in range(len(x.shape))]
-    return build.view(x, tuple(x.shape[dim] for dim in dims), index)
-
-
 def _rows_at(x: Node, positions: Node) -> Node:
     shape = positions.size, x.shape[1]
     indices = build.broadcast(positions, shape, [0])
@@ -58,7 +52,7 @@ class _Groups:
     def __init__(self, indices: Node, dims: list[int], count: int) -> None:
         self.shape = tuple(indices.shape[dim] for dim in dims)
         self.rows = math.prod(self.shape)
-        flat = build.reshape(_only(indices, dims), (self.rows,))
+        flat = build.reshape(build.only(indices, dims), (self.rows,))
         self._order = build.sort_order(flat, self.rows, is_falling=False)
         sizes = _scattered(count + 1, build.apply("add", flat, 1), build.full(1, flat.shape, INT64))
         self.starts = build.node(ir.CumulativeSum(0), [sizes], sizes.shape, INT64)
@@ -109,7 +103,7 @@ def _product(node: Node, side: int, target: Target) -> Node | None:
     groups = _Groups(indices, rows, table.shape[count])
     index = [Affine.of(wanted.index(label)) if label in wanted else Affine() for label in theirs]
     x = build.view(x, (*groups.shape, indices.shape[term]), index)
-    matrices = _only(table, [count, gather.dims.index(term), gather.dims.index(column)])
+    matrices = build.only(table, [count, gather.dims.index(term), gather.dims.index(column)])
     if len(_varying(matrices)) < 3:
         return None
     inputs, shape = (
@@ -163,7 +157,7 @@ def _gradient(node: Node, scatter: ir.Scatter, target: Target) -> Node | None:
         return None
     count = scatter.dims.index(None)
     groups = _Groups(indices, rows, base.shape[count])
-    inputs = [groups.sorted(_only(x, [*own_rows, dim])) for x, dim in zip(factors, own_matrix)]
+    inputs = [groups.sorted(build.only(x, [*own_rows, dim])) for x, dim in zip(factors, own_matrix)]
     shape = base.shape[count], *(indices.shape[dim] for dim in matrix)
     total = build.node(GroupedContract(True), [*inputs, groups.starts], shape, node.dtype)
     total = build.broadcast(total, node.shape, [count, *map(scatter.dims.index, matrix)])

@@ -48,7 +48,9 @@ def _positions(node: Node, arguments: Mapping[Node, Node], depth: int = 8) -> Af
 
 def _partly_known(node: Node, function: str, values: Sequence[Array | None]) -> Array | None:
     if function == "select":
-        return None if values[0] is None else values[1 if values[0] else 2]
+        if values[0] is not None:
+            return values[1 if values[0] else 2]
+        return values[1] if values[1] is not None and values[1] == values[2] else None
     absorbing = {"mul": 0, "absorbing_mul": 0, "and": 0, "div": 0, "add": -np.inf, "sub": -np.inf}
     if node.dtype == bool:
         absorbing["or"] = 1

@@ -1,11 +1,13 @@
 """A mean and a variance from one pass over memory."""
 
+import math
+from collections.abc import Sequence
+
 from ngraph import ir
 from ngraph.ir import Function, Node, build
-from ngraph.ir.affine import Affine
 from ngraph.ir.passes.rewrite import transform
-from ngraph.schedule import costs
 from ngraph.schedule.rewrites.assembly import is_plain_view
+from ngraph.schedule.rewrites.split import in_parts
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT32, FLOAT64
 
@@ -18,7 +20,11 @@ def _is_scaled_sum(mean: Node, x: Node, primitive: ir.Reduce) -> bool:
     return mean.primitive == primitive and mean.inputs == (x,)
 
 
-def _from_moments(node: Node, primitive: ir.Reduce) -> Node | None:
+def _first_along(x: Node, dims: Sequence[int]) -> Node:
+    return build.only(x, [dim for dim in range(len(x.shape)) if dim not in dims])
+
+
+def _from_moments(node: Node, primitive: ir.Reduce, target: Target) -> Node | None:
     [square], dims = node.inputs, primitive.dims
     if square.primitive != ir.Map("mul") or square.inputs[0] is not square.inputs[1]:
         return None
@@ -32,26 +38,34 @@ def _from_moments(node: Node, primitive: ir.Reduce) -> Node | None:
         i.step(d) for i in mean.primitive.index for d in dims
     ):
         return None
-    kept = [dim for dim in range(len(x.shape)) if dim not in dims]
-    first = [Affine.of(kept.index(d)) if d in kept else Affine() for d in range(len(x.shape))]
-    mean, x = build.cast(build.view(mean, node.shape, first), FLOAT64), build.cast(x, FLOAT64)
-    total, squares = (build.reduce("add", own, dims) for own in (x, build.apply("mul", x, x)))
-    # sum((x - m)**2) = sum(x**2) - m * (2 * sum(x) - n * m)
-    factor = build.apply(
-        "sub", build.apply("mul", total, 2), build.apply("mul", mean, x.size // node.size)
+    parts = in_parts(build.reduce("add", x, dims), target)
+    if parts is None or parts.terms.size != x.size:
+        return None
+    x, count = parts.terms, math.prod(parts.terms.shape[dim] for dim in parts.within)
+    total = build.reduce("add", x, parts.within)
+    # Squares are taken about each part's first element, so that a large mean cannot swamp them.
+    pivot = _first_along(x, parts.within)
+    left = [dim for dim in range(len(x.shape)) if dim not in parts.within]
+    distance = build.apply("sub", x, build.broadcast(pivot, x.shape, left))
+    squares = build.reduce("add", build.apply("mul", distance, distance), parts.within)
+    results = [dim for dim in range(len(total.shape)) if dim not in parts.among]
+    mean = build.broadcast(build.cast(_first_along(mean, dims), FLOAT64), total.shape, results)
+    # sum((x - m)**2) = sum((x - p)**2) + (p - m) * (2 * sum(x) - n * (p + m))
+    middle = build.apply("mul", build.apply("add", pivot, mean), count)
+    factor = build.apply("sub", build.apply("mul", total, 2), middle)
+    partial = build.apply(
+        "add", squares, build.apply("mul", build.apply("sub", pivot, mean), factor)
     )
-    result = build.apply("sub", squares, build.apply("mul", mean, factor))
-    return build.cast(build.apply("max", result, 0), FLOAT32)
+    return build.cast(build.reduce("add", partial, parts.among), FLOAT32)
 
 
 def variance_from_moments(function: Function, target: Target) -> Function:
-    """For float32 over a batch. In float64, cancelling loses about what rounding the mean did."""
-    least = costs.Costs(target).uncached_elements
+    """For float32 over a batch. The sums of each part run side by side, in float64."""
 
     def visit(node: Node) -> Node:
         match node.primitive:
             case ir.Reduce("add", [0, *_]) as primitive if node.dtype == FLOAT32 and node.size:
-                return (node.inputs[0].size >= least and _from_moments(node, primitive)) or node
+                return _from_moments(node, primitive, target) or node
         return node
 
     return transform(function, visit, lambda body: variance_from_moments(body, target))

@@ -4,6 +4,7 @@ The parts depend on shapes alone, so results do not depend on the number of thre
 """
 
 import math
+from typing import NamedTuple
 
 from ngraph import ir
 from ngraph.ir import Function, Node, build
@@ -27,16 +28,9 @@ def _is_down_columns(node: Node) -> bool:
 def split_long_reductions(function: Function, target: Target) -> Function:
     def visit(node: Node) -> Node:
         match node.primitive:
-            case ir.Reduce() as primitive if node.size <= costs.FEW_SUMS or _is_down_columns(node):
-                terms, limits = node.inputs[0].size, costs.Costs(target)
-                for_threads = min(terms // limits.part_elements, target.most_parts)
-                # Rows that are summed whole need no cutting for as many threads as there are rows.
-                if 2 * terms < target.task_work or (
-                    node.size >= target.most_parts and not _is_down_columns(node)
-                ):
-                    for_threads = 0
-                for_signals = min(terms // limits.longest_part, costs.PARTS)
-                return _split_reduce(node, primitive, max(for_threads, for_signals))
+            case ir.Reduce(function) if parts := in_parts(node, target):
+                partial = build.reduce(function, parts.terms, parts.within)
+                return build.cast(build.reduce(function, partial, parts.among), node.dtype)
             case ir.Contract() as primitive:
                 return _split_contract(node, primitive, target)
         return node
@@ -51,7 +45,7 @@ def _choose(lengths: dict[int, int], parts: int) -> tuple[int, int]:
     return dim, next((n for n in range(parts, parts // 2, -1) if lengths[dim] % n == 0), parts)
 
 
-def _in_parts(x: Node, dim: int, parts: int, length: int, fill: Node | None = None) -> Node:
+def _cut(x: Node, dim: int, parts: int, length: int, fill: Node | None = None) -> Node:
     """`x` with a new first dim, over parts of `dim` that are `length` long."""
     index = [
         Affine(((0, length), (d + 1, 1))) if d == dim else Affine.of(d + 1)
@@ -60,16 +54,36 @@ def _in_parts(x: Node, dim: int, parts: int, length: int, fill: Node | None = No
     return build.view(x, (parts, *x.shape[:dim], length, *x.shape[dim + 1 :]), index, fill)
 
 
-def _split_reduce(node: Node, primitive: ir.Reduce, parts: int) -> Node:
-    [x] = node.inputs
+class Parts(NamedTuple):
+    terms: Node
+    # The dims of `terms` that a part reduces, and then the dims of the partial results.
+    within: list[int]
+    among: list[int]
+
+
+def _part_count(node: Node, target: Target) -> int:
+    terms, limits = node.inputs[0].size, costs.Costs(target)
+    is_down_columns = _is_down_columns(node)
+    if node.size > costs.FEW_SUMS and not is_down_columns:
+        return 1
+    # Rows that are summed whole already serve as many threads as there are rows.
+    is_shared = 2 * terms >= target.task_work and (is_down_columns or node.size < target.most_parts)
+    for_threads = min(terms // limits.part_elements, target.most_parts) if is_shared else 1
+    return max(for_threads, min(terms // limits.longest_part, costs.PARTS))
+
+
+def in_parts(node: Node, target: Target) -> Parts | None:
+    """The operand of a reduction, if that should be cut."""
+    assert isinstance(node.primitive, ir.Reduce)
+    [x], parts = node.inputs, _part_count(node, target)
     if parts < 2 or x.size < 2 * parts * node.size:
-        return node
-    function, dims = primitive.function, list(primitive.dims)
+        return None
+    function, dims = node.primitive.function, list(node.primitive.dims)
     if function in ("add", "mul") and is_float(x.dtype):
         x = build.cast(x, FLOAT64)
     # Outer dims are kept whole, so that a part lies within one tile of the stage before.
     kept = []
-    while dims[1:] and 1 < parts >= x.shape[dims[0]]:
+    while dims[1:] and parts > 1 and parts >= x.shape[dims[0]]:
         parts = -(-parts // x.shape[dims[0]])
         kept.append(dims.pop(0))
     if parts > 1:
@@ -77,11 +91,10 @@ def _split_reduce(node: Node, primitive: ir.Reduce, parts: int) -> Node:
         parts = min(parts, length)
         parts = next((n for n in range(parts, 4 * parts) if length % n == 0), parts)
         fill = build.full(neutral_element(function, x.dtype), (), x.dtype)
-        x = _in_parts(x, dims[0], parts, -(-length // parts), fill)
+        x = _cut(x, dims[0], parts, -(-length // parts), fill)
         kept, dims = [0, *(d + 1 for d in kept)], [d + 1 for d in dims]
     left = [dim for dim in range(len(x.shape)) if dim not in dims]
-    total = build.reduce(function, build.reduce(function, x, dims), list(map(left.index, kept)))
-    return build.cast(total, node.dtype)
+    return Parts(x, dims, list(map(left.index, kept)))
 
 
 def _is_vector_times_rows(node: Node, primitive: ir.Contract) -> bool:
@@ -111,7 +124,7 @@ def _split_contract(node: Node, primitive: ir.Contract, target: Target) -> Node:
         return node
     label, parts = _choose(lengths, parts)
     length, dims = lengths[label] // parts, (left.index(label), right.index(label))
-    a, b = (_in_parts(side, dim, parts, length) for side, dim in zip((x, y), dims))
+    a, b = (_cut(side, dim, parts, length) for side, dim in zip((x, y), dims))
     partial = build.contract(a, [-1, *left], b, [-1, *right], range(-1, rank))
     total = build.reduce("add", partial, [0])
     if rest := range(parts * length, lengths[label]):
