@@ -38,3 +38,12 @@ def test_argsort_and_top_k_are_stable(dtype, length, k):
         assert rising.T.tolist() == [order_of(row, False) for row in array.T]
         assert falling.T.tolist() == [order_of(row, True)[:k] for row in array.T]
     assert not any(isinstance(step, HostCall) for step in step.executable.schedule.steps)
+
+
+def test_a_padded_order_is_not_read_beyond_its_end():
+    x = ng.placeholder({"D": 8})
+    padded = ng.pad(ng.minimum(ng.argsort(x, "D"), x), [(2, 5)])
+
+    # Guard pages take turns at the two ends of a buffer.
+    for _ in range(3):
+        assert stressed().computation(ng.sum(padded), x)(np.arange(8.0)[::-1]) == 28

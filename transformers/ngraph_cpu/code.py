@@ -66,6 +66,10 @@ class Value:
     def derive(self, instruction: str, dtype: DType | None = None) -> Value:
         return Value(self.code, self.code.assign(instruction), dtype or self.dtype, self.width)
 
+    def opaque(self) -> Value:
+        """This integer, of which LLVM then knows nothing."""
+        return self.derive(f'call {self.type} asm "", "=r,0"({self}) {_PURE}')
+
     def binary(self, opcode: str, other: Value | float) -> Value:
         return self.derive(f"{opcode} {self}, {self.like(other).name}")
 
@@ -333,7 +337,7 @@ class Code:
         counter = phis[0].binary("add nsw", self.integer(step))
         if not self._is_hot:
             # Hidden from LLVM's strength reduction, which would take a third of its time.
-            counter = counter.derive(f'call i64 asm "", "=r,0"({counter}) {_PURE}')
+            counter = counter.opaque()
         self._lines[place:place] = [
             f"{phi.name} = phi {phi.type} [{a.name}, %{before}], [{b.name}, %{self._block}]"
             for phi, a, b in zip(phis, first, [counter, *results], strict=True)

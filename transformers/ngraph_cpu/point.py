@@ -102,8 +102,9 @@ class Point:
     def _lane_step(self, affine: Affine) -> int:
         return 0 if self.along is None else affine.step(self.along)
 
-    def _coordinates(self, affine: Affine, dtype: DType) -> Value:
+    def _coordinates(self, affine: Affine, dtype: DType, is_opaque: bool = False) -> Value:
         first, step = cast(self.first(affine), dtype), self._lane_step(affine)
+        first = first.opaque() if is_opaque else first
         if not step:
             return first
         ramp = ", ".join(f"{first.type} {lane * step}" for lane in range(self.width))
@@ -113,7 +114,8 @@ class Point:
         tests = []
         for coordinate, length in guards:
             reach = max(map(abs, (length, *coordinate.bounds(self.frame.stage.extents))))
-            value = self._coordinates(coordinate, INT32 if reach < 2**30 else INT64)
+            # Given a constant mask, LLVM may turn part of a masked load into a plain one.
+            value = self._coordinates(coordinate, INT32 if reach < 2**30 else INT64, is_opaque=True)
             # Read as unsigned, a negative coordinate is too large.
             tests.append(value.convert("bitcast", np.dtype(f"u{value.dtype.itemsize}")) < length)
         width = max(test.width for test in tests)
