@@ -59,6 +59,7 @@ from ngraph.tracing.grad import grad as grad
 from ngraph.tracing.grad import hessian as hessian
 from ngraph.tracing.grad import jacobian as jacobian
 from ngraph.tracing.jit import jit as jit
+from ngraph.tracing.key_value_cache import KeyValueCache as KeyValueCache
 from ngraph.tracing.loops import scan as scan
 from ngraph.tracing.loops import while_loop as while_loop
 from ngraph.tracing.module import Module as Module
@@ -67,6 +68,7 @@ from ngraph.transformers import UnsupportedTransformerException as UnsupportedTr
 from ngraph.transformers.default import default_transformer as default_transformer
 from ngraph.transformers.finite.errors import NotFiniteError as NotFiniteError
 from ngraph.transformers.variables import *
+from ngraph.util.caches import *
 from ngraph.util.names import NameableValue as NameableValue
 from ngraph.util.names import NameScope as NameScope
 from ngraph.util.names import ScopedNameableValue as ScopedNameableValue

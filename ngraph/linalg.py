@@ -5,8 +5,8 @@ Results keep the operand's axis names. A matrix with NaN or an infinity gives Na
 
 from typing import Any
 
-from ngraph.graph.axes import Axes, Axis, DerivedAxis
-from ngraph.graph.errors import axes_error
+from ngraph.graph.axes import Axes, Axis, DerivedAxis, length_of
+from ngraph.graph.errors import axes_error, lengths_differ
 from ngraph.graph.op import Kind, Op
 from ngraph.graph.positions import InternalAxis
 from ngraph.ops import promotion
@@ -19,7 +19,7 @@ __all__ = ["cholesky", "eigh", "qr", "solve"]
 
 
 def _matrix(verb: str, a: Op, square: bool = True) -> Op:
-    if a.ndim < 2 or (square and len(set(a.axes.lengths[-2:]) - {None}) > 1):
+    if a.ndim < 2 or (square and lengths_differ(a.axes[-2:-1], a.axes[-1:])):
         fix = f"give a tensor whose last two axes are a {'square ' * square}matrix"
         raise axes_error(f"cannot take {verb}", [a], fix)
     return a
@@ -76,7 +76,11 @@ def solve(a: Any, b: Any) -> Op:
     dtype = promotion.promote([_matrix("solve", a), b], "quotient")
     a, b = widened(cast(a, dtype)), widened(cast(b, dtype))
     rows, columns = a.axes[-2:]
-    fits = b.ndim and b.shape[-min(b.ndim, 2)] == len(rows) if a.is_positional else rows in b.axes
+    fits = (
+        b.ndim and b.shape[-min(b.ndim, 2)] == length_of(rows)
+        if a.is_positional
+        else rows in b.axes
+    )
     if not fits or (not a.is_positional and columns in b.axes):
         raise axes_error(
             "cannot solve", {"a": a, "b": b}, "give `b` the rows of `a`, not its columns"

@@ -4,11 +4,12 @@ from functools import reduce
 from typing import Any
 
 from ngraph.autodiff.control.scan import loop
-from ngraph.graph.axes import Axes, AxesLike, Axis, make_axes
+from ngraph.graph.axes import Axes, AxesLike, Axis, length_of, make_axes
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.storage import operand
+from ngraph.ir.lengths import Positions
 from ngraph.ops.alignment import opened
 from ngraph.ops.elementwise.arithmetic import maximum, minimum
 from ngraph.ops.elementwise.base import cast, stop_gradient, to_float, widened
@@ -36,8 +37,12 @@ def _log_sum(*terms: Op) -> Op:
 def _delayed(x: Op, axis: Axis, distance: int) -> Op:
     """`x` moved along `axis`, with zeros at the start."""
     part = InternalAxis(axis, rule=lambda length: max(length - distance, 0))
-    head = take_cuts(x, [Cut(axis, part, lambda: range(len(part)))])
-    return embed(head, [Cut(axis, part, lambda: range(len(axis) - len(part), len(axis)))], x.axes)
+    head = take_cuts(x, [Cut(axis, part, lambda: Positions(0, length_of(part)))])
+
+    def tail() -> Positions:
+        return Positions.between(length_of(axis) - length_of(part), length_of(axis))
+
+    return embed(head, [Cut(axis, part, tail)], x.axes)
 
 
 def _symbols(labels: Op, lengths: Op, state: Axis, vocabulary: Axis) -> Op:
@@ -47,7 +52,7 @@ def _symbols(labels: Op, lengths: Op, state: Axis, vocabulary: Axis) -> Op:
     is_label = logical_and(s % 2, s // 2 < lengths)
     # Position 0 of the padded labels is a blank.
     padded = InternalAxis(flat, rule=lambda length: length + 1)
-    labels = embed(labels, [Cut(padded, flat, lambda: range(1, len(padded)))], Axes(padded))
+    labels = embed(labels, [Cut(padded, flat, lambda: Positions(1, length_of(flat)))], Axes(padded))
     user = "ctc, whose label_lens add up to more labels than there are"
     starts = checked(cumsum(lengths, batch), padded, user) - lengths
     place = checked(where(is_label, starts + s // 2 + 1, 0), padded, user)

@@ -6,8 +6,13 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Self, TypeAlias, overload
 from weakref import WeakValueDictionary
+
+from ngraph.graph.context import building, overriding
+from ngraph.graph.traced_lengths import settled
+from ngraph.ir.lengths import Length, Positions
 
 __all__ = [
     "Axes",
@@ -80,11 +85,15 @@ class Axis:
 
     @property
     def length(self) -> int | None:
+        if self._length is None and building.open_axes is not None:
+            return self._bound_length(building.open_axes)
         return self._length
 
     @length.setter
     def length(self, length: int | None) -> None:
-        if length is not None:
+        if isinstance(length, Length) and length >= 0:
+            length = settled(length)
+        elif length is not None:
             whole = isinstance(length, float) and float(length).is_integer()
             if not (whole or hasattr(length, "__index__")) or length < 0:
                 raise ValueError(
@@ -94,6 +103,9 @@ class Axis:
             length = int(length)
         self._length = length
         self._update_followers()
+
+    def _bound_length(self, bound: dict[Any, Any]) -> int | None:
+        return bound.get(self.name)
 
     def _update_followers(self) -> None:
         stale = [self]
@@ -119,12 +131,7 @@ class Axis:
         return self.name == "C"
 
     def __len__(self) -> int:
-        length = self.length
-        if length is None:
-            raise IncompatibleAxesError(
-                f"axis {self.name!r} has no length yet\nFix: set its `length` first."
-            )
-        return length
+        return length_of(self)
 
     def __bool__(self) -> bool:
         return True
@@ -151,7 +158,7 @@ class Axis:
         return Axes(self) & other
 
     def __repr__(self) -> str:
-        return f"{self.name}={'?' if self.length is None else self.length}"
+        return f"{self.name}={'?' if self.length is None else repr(self.length)}"
 
 
 AxesLike: TypeAlias = Axis | Iterable[Any] | None
@@ -164,7 +171,7 @@ class DerivedAxis(Axis):
     """
 
     def __init__(
-        self, name: Axis | str, sources: Sequence[Axis], rule: Callable[..., int] = int
+        self, name: Axis | str, sources: Sequence[Axis], rule: Callable[..., int] = operator.pos
     ) -> None:
         self._followers = None
         self._namesake: Axis | str = name
@@ -180,9 +187,17 @@ class DerivedAxis(Axis):
 
     def _follow(self) -> bool:
         """Work the length out again, and say whether it changed."""
-        lengths = [source.length for source in self._sources]
+        lengths = [source._length for source in self._sources]
         previous, self._length = self._length, None if None in lengths else self._rule(*lengths)
         return self._length != previous
+
+    def _bound_length(self, bound: dict[Any, Any]) -> int | None:
+        if id(self) not in bound:
+            lengths = [source.length for source in self._sources]
+            # The axis is kept, so that no other takes its id.
+            bound[id(self)] = None if None in lengths else self._rule(*lengths), self
+        length: int | None = bound[id(self)][0]
+        return length
 
     @property
     def name(self) -> str:
@@ -263,7 +278,7 @@ class Axes(Sequence[Axis]):
 
     @property
     def size(self) -> int:
-        return math.prod(map(len, self))
+        return math.prod(map(length_of, self))
 
     def __len__(self) -> int:
         return len(self._axes)
@@ -405,6 +420,20 @@ class AxesMap(Mapping[str, str]):
         return f"AxesMap({self._names})"
 
 
+def length_of(axis: Axis) -> int:
+    """Unlike `len`, which has to give a Python integer, this keeps an open length open."""
+    if (length := axis.length) is None:
+        raise IncompatibleAxesError(
+            f"axis {axis.name!r} has no length yet\nFix: set its `length` first."
+        )
+    return length
+
+
+def lengths_bound(lengths: Mapping[str, Any]) -> AbstractContextManager[None]:
+    """Inside, for this thread, axes that have no length take the one of their name."""
+    return overriding(open_axes=dict(lengths))
+
+
 def name_of(axis: Axis | str) -> str:
     return axis if isinstance(axis, str) else _as_axis(axis).name
 
@@ -422,7 +451,7 @@ def make_axes(axes: AxesLike = ()) -> Axes:
 
 
 def sliced(axis: Axis, picks: slice) -> Axis:
-    return DerivedAxis(axis, [axis], lambda length: len(range(length)[picks]))
+    return DerivedAxis(axis, [axis], lambda length: Positions.sliced(length, picks).length)
 
 
 def slice_axis(axis: Axis, s: slice) -> Axis:

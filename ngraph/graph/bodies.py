@@ -176,6 +176,6 @@ def results(owner: Op) -> list[Op]:
 def require_same_shapes(role: str, ops: Sequence[Op], *groups: Sequence[Node]) -> None:
     """Lengths that came late could not be compared while the op was built."""
     for op, *nodes in zip(ops, *groups):
-        if len(shapes := dict.fromkeys(node.shape for node in nodes)) > 1:
-            problem = f"{role} has both the shapes {' and '.join(map(str, shapes))}"
+        if others := [node.shape for node in nodes if node.shape != nodes[0].shape]:
+            problem = f"{role} has both the shapes {nodes[0].shape} and {others[0]}"
             raise axes_error(problem, [op], "give axes of one name the same length")

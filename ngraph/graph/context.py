@@ -39,6 +39,8 @@ class _Building(threading.local):
     primal: Any = None
     # The innermost open `Trace`.
     trace: Any = None
+    # The lengths that open axes have while a computation is lowered. See `lengths_bound`.
+    open_axes: Any = None
     # Whether lowering puts a `Marked` node after each op.
     marks: bool = False
     # The mode that `dropout` follows. None is inference that no module's own mode overrides.

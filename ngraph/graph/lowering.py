@@ -1,18 +1,20 @@
-"""From an op graph to a `Program`: lengths are fixed, and reads and writes become data flow."""
+"""From an op graph to a `Program`: axes become dims, and reads and writes become data flow."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ngraph.graph.bodies import lower_op
 from ngraph.graph.computation import ComputationOp
 from ngraph.graph.context import overriding
 from ngraph.graph.effects import PRINT, STDOUT, after_write, printed
+from ngraph.graph.guards import Guards
 from ngraph.graph.keys import FRESH_KEY
 from ngraph.graph.op import Op, ancestors
 from ngraph.graph.ordering import EffectOrder, Version, refuse_cycle
 from ngraph.graph.rules import lowering_at, require_as_built, shape_of
 from ngraph.graph.storage import READ, STORAGE, AssignableTensorOp, is_state
+from ngraph.graph.traced_lengths import frozen, require_long_dims
 from ngraph.ir import Function, Node, Program, build
 from ngraph.ir.passes.collectives import chain_collectives
 from ngraph.ir.passes.prune import prune
@@ -92,7 +94,22 @@ def _fresh(temporary: Op) -> Node:
 
 
 @overriding(trace=None)
-def lower(computation: ComputationOp) -> Lowered:
+def lower(computation: ComputationOp, guards: Guards | None = None) -> Lowered:
+    """`guards` are those of its open lengths, to which this adds."""
+    while True:
+        known_before = len(guards.replacements) if guards else 0
+        lowered = _lowered(computation)
+        if guards is None:
+            return lowered
+        require_long_dims(lowered.program.function)
+        # Once lengths have been found equal, more of the rules can see that they are.
+        if len(guards.replacements) == known_before:
+            function, symbols = frozen(lowered.program.function, guards)
+            program = replace(lowered.program, function=function, symbols=symbols)
+            return Lowered(program, lowered.state)
+
+
+def _lowered(computation: ComputationOp) -> Lowered:
     lowering = _Lowering(computation)
     final = lowering.order.final
     results = [

@@ -5,6 +5,7 @@ broadcasting by name is NumPy's alignment on the right.
 """
 
 import itertools
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -19,7 +20,7 @@ class PositionalAxis(Axis):
         self.position = position
 
     def __repr__(self) -> str:
-        return str(self.length)
+        return repr(self.length)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PositionalAxis, (self.length, self.position)
@@ -28,7 +29,7 @@ class PositionalAxis(Axis):
 class InternalAxis(DerivedAxis):
     """An axis with a fresh name that mixes with named and positional axes alike."""
 
-    def __init__(self, *lengths: int | Axis, rule: Callable[..., int] = int) -> None:
+    def __init__(self, *lengths: int | Axis, rule: Callable[..., int] = operator.pos) -> None:
         sources = [length if isinstance(length, Axis) else Axis(length, "") for length in lengths]
         super().__init__(f"<axis {next(_serials)}>", sources, rule)
 

@@ -7,8 +7,10 @@ from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.context import building
 from ngraph.graph.errors import axes_error, require_axes
 from ngraph.graph.op import NONE, Kind, Op, Tangents
+from ngraph.graph.traced_lengths import Formula, OpenNumber, number_node, settled
 from ngraph.ir import Node, Shape, build
-from ngraph.util.dtypes import DType
+from ngraph.ir.lengths import is_open
+from ngraph.util.dtypes import FLOAT64, INT64, DType
 
 
 class lowering_at:
@@ -31,7 +33,7 @@ def shape_of(op: Op, axes: Axes | None = None) -> Shape:
     if None in lengths:
         name = axes[lengths.index(None)].name
         raise axes_error(f"axis {name!r} has no length", [op], "set its `length` before compiling")
-    return lengths
+    return tuple(map(settled, lengths)) if is_open(*lengths) else lengths
 
 
 def require_as_built(op: Op, node: Node) -> None:
@@ -84,6 +86,16 @@ FILLED = Kind(
 def filled(value: Any, axes: Axes, dtype: DType) -> Op:
     op = Op(FILLED, (), axes, dtype, value=value)
     op.is_constant = True
+    return op
+
+
+OPEN_NUMBER = Kind("length", lambda op: number_node(op.params["value"]), through=NONE)
+
+
+def open_number(value: OpenNumber) -> Op:
+    """A length or a formula as a traced Python number."""
+    op = Op(OPEN_NUMBER, (), Axes(), FLOAT64 if isinstance(value, Formula) else INT64, value=value)
+    op.is_weak = op.is_positional = True
     return op
 
 

@@ -14,7 +14,8 @@ from ngraph.graph.context import building
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.positions import positional_axes
-from ngraph.graph.rules import identity, pass_cotangent, shape_of
+from ngraph.graph.rules import identity, open_number, pass_cotangent, shape_of
+from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ir import Node, build
 from ngraph.util.alignment import aligned_zeros
 from ngraph.util.dtypes import FLOAT32, Array, DType, convert, dtype_named, is_supported
@@ -175,6 +176,8 @@ def as_op(x: Any) -> Op:
     """`x` if it is an op, else a constant."""
     if isinstance(x, Op):
         return x
+    if isinstance(x, OpenNumber):
+        return open_number(x)
     if hasattr(x, "_rows"):
         return as_op(x.to_dense())  # IndexedSlices
     if isinstance(x, list | tuple) and (ops := [item for item in x if isinstance(item, Op)]):

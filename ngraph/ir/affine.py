@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ngraph.ir.lengths import at_most
+
 
 class Affine(NamedTuple):
     """`offset + sum(step * index[dim] for dim, step in terms)`. Terms are sorted and nonzero."""
@@ -51,18 +53,27 @@ class Affine(NamedTuple):
 
     def bounds(self, extents: Sequence[int]) -> tuple[int, int]:
         """The least and the greatest value."""
-        reach = [step * (extents[dim] - 1) for dim, step in self.terms]
-        return self.offset + sum(min(r, 0) for r in reach), self.offset + sum(
-            max(r, 0) for r in reach
-        )
+        low = high = self.offset
+        for dim, step in self.terms:
+            if step > 0:
+                high += step * max(extents[dim] - 1, 0)
+            else:
+                low += step * max(extents[dim] - 1, 0)
+        return low, high
 
     def stays_within(self, length: int, extents: Sequence[int]) -> bool:
+        """With open lengths, whether that is sure."""
+        low, high = self.bounds(extents)
+        return at_most(0, low) and at_most(high + 1, length)
+
+    def typically_within(self, length: int, extents: Sequence[int]) -> bool:
+        """For verifiers, which do not know the guards that keep open lengths in range."""
         low, high = self.bounds(extents)
         return low >= 0 and high < length
 
     def __repr__(self) -> str:
-        parts = [f"i{dim}" if step == 1 else f"{step}*i{dim}" for dim, step in self.terms]
-        return "+".join([*parts, str(self.offset)] if self.offset or not parts else parts)
+        parts = [f"i{dim}" if step == 1 else f"{step!r}*i{dim}" for dim, step in self.terms]
+        return "+".join([*parts, repr(self.offset)] if self.offset or not parts else parts)
 
 
 Index = tuple[Affine, ...]

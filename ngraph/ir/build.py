@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from ngraph import ir
 from ngraph.ir import Node, Shape
 from ngraph.ir.affine import Affine, Index, compose, identity_index, row_major_strides
+from ngraph.ir.lengths import Positions, is_open, same
 from ngraph.ir.scalar_functions import COMPARISONS, neutral_element
 from ngraph.util.dtypes import BOOL, INT64, Array, DType, computed_in
 from ngraph.util.source import Source
@@ -38,6 +40,8 @@ def constant(array: Array) -> Node:
 
 
 def full(value: Any, shape: Shape, dtype: DType) -> Node:
+    if is_open(value):
+        return broadcast(cast(node(ir.LengthOf(value), (), (), INT64), dtype), shape, ())
     return broadcast(constant(np.asarray(value, dtype)), shape, ())
 
 
@@ -77,7 +81,7 @@ def view(x: Node, shape: Shape, index: Sequence[Affine], fill: Node | None = Non
         if x.size == 0:
             return view(fill, shape, ())
         return node(ir.View(index), (x, fill), shape, x.dtype)
-    if shape == x.shape and index == own:
+    if same(shape, x.shape) and index == own:
         return x
     if isinstance(x.primitive, ir.View):
         return view(x.inputs[0], shape, compose(x.primitive.index, index), *x.inputs[1:])
@@ -108,9 +112,10 @@ def _along(shape: Shape, dim: int, length: int, coordinate: Affine) -> tuple[Sha
     )
 
 
-def narrow(x: Node, dim: int, picks: range, fill: Node | None = None) -> Node:
+def narrow(x: Node, dim: int, picks: range | Positions, fill: Node | None = None) -> Node:
     """The positions `picks` along `dim`. With `fill` they may lie outside."""
-    shape, index = _along(x.shape, dim, len(picks), Affine.of(dim, picks.step, picks.start))
+    length = len(picks) if isinstance(picks, range) else picks.length
+    shape, index = _along(x.shape, dim, length, Affine.of(dim, picks.step, picks.start))
     return view(x, shape, index, fill)
 
 
@@ -121,12 +126,10 @@ def reshape(x: Node, shape: Shape) -> Node:
     index, start = [], 0
     for length in x.shape:
         end = start
-        while math.prod(shape[start:end]) < length:
+        while not same([math.prod(shape[start:end])], [length]):
             end += 1
             if end > len(shape):
-                break
-        if math.prod(shape[start:end]) != length:
-            return node(ir.Reshape(), (x,), shape, x.dtype)
+                return node(ir.Reshape(), (x,), shape, x.dtype)
         index.append(Affine(tuple(enumerate(row_major_strides(shape[start:end]), start))))
         start = end
     return view(x, shape, index)
@@ -174,7 +177,7 @@ def update_slice(base: Node, update: Node, index: Sequence[Affine]) -> Node:
         return base
     index = compose(tuple(index), identity_index(update.shape))
     dims = {coordinate.plain_dim: dim for dim, coordinate in enumerate(index) if coordinate.terms}
-    if update.size == base.size and None not in dims:
+    if same([update.size], [base.size]) and None not in dims:
         # It only reorders dims.
         inverse = [Affine.of(dims[d]) if d in dims else Affine() for d in range(len(update.shape))]
         return view(update, base.shape, inverse)
@@ -200,7 +203,7 @@ def call_out(
 
 
 @functools.cache
-def _sorter(count: int, is_falling: bool) -> Callable[[Array], list[Array]]:
+def _sorter(count: int | None, is_falling: bool) -> Callable[[Array], list[Array]]:
     def order(x: Array) -> list[Array]:
         if not is_falling:
             return [np.argsort(x, kind="stable")[..., :count]]
@@ -213,4 +216,5 @@ def _sorter(count: int, is_falling: bool) -> Callable[[Array], list[Array]]:
 def sort_order(x: Node, count: int, is_falling: bool) -> Node:
     """Along the last dim, the positions of the `count` least or greatest elements, in order."""
     types = (((*x.shape[:-1], count), INT64),)
-    return results(ir.Sort("argsort", _sorter(count, is_falling), types, is_falling), [x])[0]
+    sorter = _sorter(None if same([count], x.shape[-1:]) else operator.index(count), is_falling)
+    return results(ir.Sort("argsort", sorter, types, is_falling), [x])[0]

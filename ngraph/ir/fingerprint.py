@@ -18,6 +18,7 @@ class Fingerprint:
         self._positions: dict[int, int] = {}
         self._lines = [repr((program.argument_count, program.result_count, program.written))]
         self._add(program.function)
+        self._lines.append(repr((program.symbols, program.layouts if any(program.layouts) else ())))
         self.digest = hashlib.sha256("\n".join(self._lines).encode()).hexdigest()
         del self._lines
 

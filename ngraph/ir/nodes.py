@@ -1,4 +1,4 @@
-"""The tensor IR: immutable, pure, with positional dims of known length and no memory order."""
+"""The tensor IR: immutable, pure, with positional dims and no memory order."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 
 from ngraph.ir.affine import Index
+from ngraph.ir.polynomials import Symbol
 from ngraph.util.dtypes import Array, DType
 from ngraph.util.forks import cached_property
 from ngraph.util.source import Source, listed
 from ngraph.util.walk import postorder
 
 Shape = tuple[int, ...]
+# In the text of an error, what stands for a length that only a call gives.
+OPEN_LENGTH = "<open>"
 
 
 class Primitive:
@@ -43,6 +46,13 @@ class Undefined(Primitive):
 @dataclass(frozen=True)
 class Iota(Primitive):
     """0, 1, 2 and so on, along one dim."""
+
+
+@dataclass(frozen=True)
+class LengthOf(Primitive):
+    """An open length, as an int64 scalar."""
+
+    length: int
 
 
 @dataclass(frozen=True)
@@ -115,7 +125,8 @@ class CheckIndices(Primitive):
 
 class IndexOutsideAxis(IndexError):
     def __init__(self, check: CheckIndices, index: object) -> None:
-        super().__init__(f"index {index} is outside {check.culprit}")
+        culprit = check.culprit.replace(OPEN_LENGTH, str(check.length), 1)
+        super().__init__(f"index {index} is outside {culprit}")
         self.check = check
 
 
@@ -324,6 +335,10 @@ class Program:
     result_count: int
     # The state that the step writes, as positions in `state`, in the order of the outputs.
     written: tuple[int, ...]
+    # Those in its open lengths. If there are any, each call also gives a tuple of their values.
+    symbols: tuple[Symbol, ...] = ()
+    # For each piece of state that already has a layout, its dims from the outermost in.
+    layouts: tuple[tuple[int, ...] | None, ...] = ()
 
     @property
     def arguments(self) -> tuple[Node, ...]:

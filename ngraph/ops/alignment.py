@@ -1,15 +1,15 @@
 """Carrying positional operands over to named axes, so that one implementation serves both."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
-
-import numpy as np
 
 from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis, has_named
 from ngraph.graph.storage import operand, positional_constant
+from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ops.elementwise.base import operands_of, typed
 from ngraph.ops.views import find_axes, positional, regroup, relabel
 from ngraph.util.dtypes import FLOAT32, INT64
@@ -24,7 +24,7 @@ def as_operands(verb: str, *given: Any) -> list[Op]:
 
 
 def positional_operand(verb: str, x: Any) -> Op:
-    op = operand(x) if isinstance(x, Op) else positional_constant(x)
+    op = operand(x) if isinstance(x, Op | OpenNumber) else positional_constant(x)
     if has_named(op.axes):
         raise axes_error(
             f"cannot {verb}: named and positional axes do not mix",
@@ -58,14 +58,17 @@ def opened_at(x: Op, axis: Axis) -> tuple[Op, Axis]:
 def common_axes(verb: str, ops: Sequence[Op], ignoring: int = 0) -> Axes:
     """Fresh axes of the shape that `ops` broadcast to, without their last `ignoring` axes."""
     shapes = [x.axes.lengths[: max(x.ndim - ignoring, 0)] for x in ops]
-    try:
-        return Axes(map(InternalAxis, np.broadcast_shapes(*shapes)))
-    except ValueError:
-        raise axes_error(
-            f"cannot {verb}: the shapes {' and '.join(map(str, shapes))} do not broadcast",
-            ops,
-            "make the lengths equal or 1, counting from the right",
-        ) from None
+    common = []
+    for lengths in zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1):
+        long = [n for n in lengths if n != 1] or [1]
+        if any(n != long[0] for n in long):
+            raise axes_error(
+                f"cannot {verb}: the shapes {' and '.join(map(str, shapes))} do not broadcast",
+                ops,
+                "make the lengths equal or 1, counting from the right",
+            )
+        common.append(long[0])
+    return Axes(map(InternalAxis, reversed(common)))
 
 
 def aligned(verb: str, x: Op, axes: Axes, exactly: bool = False) -> Op:

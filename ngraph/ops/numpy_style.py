@@ -9,11 +9,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-from ngraph.graph.axes import Axes, Axis
+from ngraph.graph.axes import Axes, Axis, length_of
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis, positional_axes
 from ngraph.graph.storage import operand, positional_constant
+from ngraph.graph.traced_lengths import known
+from ngraph.ir.lengths import is_open, typical
 from ngraph.ops.alignment import aligned, axes_at, one_axis, opened_at, positional_operand
 from ngraph.ops.elementwise.base import zeros_like
 from ngraph.ops.elementwise.logic import where
@@ -40,7 +42,15 @@ def _lengths(x: Op, shape: Any) -> list[int]:
     if not all(hasattr(n, "__index__") for n in lengths):
         fix = "give Python integers; under ng.jit, take them from `x.shape` or a static argument"
         raise axes_error(f"{shape!r} is not a shape", [x], fix)
-    return [int(n) for n in lengths]
+    return [n if is_open(n) else int(n) for n in lengths]
+
+
+def _fix_last_lengths(x: Op, rest: int) -> None:
+    """With open lengths, `x.reshape(-1, 784)` means that the last dims always make up the 784."""
+    for length in reversed(x.axes.lengths):
+        if is_open(rest) or not is_open(x.size % rest) or rest % (typical(length) or 1):
+            return
+        known(length)
 
 
 def reshape(x: Any, shape: Any) -> Op:
@@ -48,8 +58,9 @@ def reshape(x: Any, shape: Any) -> Op:
     x = positional_operand("reshape", x)
     lengths = _lengths(x, shape)
     if lengths.count(-1) == 1 and (rest := -math.prod(lengths)) > 0:
+        _fix_last_lengths(x, rest)
         lengths[lengths.index(-1)] = x.size // rest
-    if min(lengths, default=0) < 0 or math.prod(lengths) != x.size:
+    if any(n < 0 for n in lengths) or math.prod(lengths) != x.size:
         fix = f"give a shape of {x.size} elements"
         raise axes_error(f"cannot reshape {x.axes.lengths} to {shape}", [x], fix)
     return reshaped(x, lengths)
@@ -131,11 +142,11 @@ def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Op]:
     x = positional_operand("split", x)
     own = one_axis("split", x, None, axis)
     cuts = _lengths(x, indices_or_sections)
-    if not np.ndim(indices_or_sections):
-        if cuts[0] < 1 or len(own) % cuts[0]:
+    if not isinstance(indices_or_sections, Iterable):
+        if cuts[0] < 1 or length_of(own) % cuts[0]:
             problem = f"cannot split a length of {len(own)} into {cuts[0]} equal parts"
             raise axes_error(problem, [x], "give a divisor, or a list of positions")
-        cuts = [len(own) // cuts[0] * n for n in range(1, cuts[0])]
+        cuts = [length_of(own) // cuts[0] * n for n in range(1, cuts[0])]
     before = (slice(None),) * x.axes.index(own)
     return [x[(*before, slice(start, stop))] for start, stop in pairwise([0, *cuts, None])]
 

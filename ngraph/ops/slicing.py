@@ -1,16 +1,18 @@
 """Taking parts of tensors and putting them together: slices, padding, concatenation."""
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ngraph.graph.axes import Axes, AxesLike, Axis, DerivedAxis, sliced
+from ngraph.graph.axes import Axes, AxesLike, Axis, DerivedAxis, length_of, sliced
 from ngraph.graph.errors import agreed, axes_error, explain, value_error
 from ngraph.graph.op import Kind, Op
 from ngraph.graph.rules import dims_of, filled, resized_error, shape_of, spread
 from ngraph.graph.storage import operand
 from ngraph.ir import Node, build
 from ngraph.ir.affine import Affine
+from ngraph.ir.lengths import Positions, is_open
 from ngraph.ops import promotion
 from ngraph.ops.elementwise.base import cast, refuse_mixing
 from ngraph.ops.rules import linear
@@ -26,19 +28,20 @@ class Cut:
     whole: Axis
     part: Axis | None
     # Called at compile time, when all lengths are known.
-    positions: Callable[[], range]
+    positions: Callable[[], Positions]
 
 
 def cut(x: Op, axis: Axis, item: int | slice) -> Cut:
     if isinstance(item, slice):
-        return Cut(axis, sliced(axis, item), lambda: range(len(axis))[item])
+        return Cut(axis, sliced(axis, item), lambda: Positions.sliced(length_of(axis), item))
 
-    def position() -> range:
-        if not -len(axis) <= item < len(axis):
+    def position() -> Positions:
+        if not -length_of(axis) <= item < length_of(axis):
             raise IndexError(
                 explain(f"index {item} is outside the axis {axis}", [x], "use a smaller index")
             )
-        return range(item % len(axis), item % len(axis) + 1)
+        at = item if is_open(item) else operator.index(item)
+        return Positions(at + length_of(axis) if at < 0 else at, 1)
 
     if axis.length is not None:
         position()
@@ -56,8 +59,8 @@ def slice_index(whole: Op, part: Op, cuts: Sequence[Cut]) -> list[Affine]:
             index.append(Affine((), c.positions().start))
         else:
             picks = c.positions()
-            if len(picks) != c.part.length:
-                raise resized_error(part, c.part, len(picks))
+            if picks.length != c.part.length:
+                raise resized_error(part, c.part, picks.length)
             index.append(Affine.of(dims_of(part, [c.part])[0], picks.step, picks.start))
     return index
 
@@ -168,7 +171,7 @@ def slice_along_axis(x: Any, axis: Axis, idx: int) -> Op:
 
 def _padding_cut(axis: Axis, before: int, after: int) -> Cut:
     whole = DerivedAxis(axis, [axis], lambda length: before + length + after)
-    return Cut(whole, axis, lambda: range(before, len(whole) - after))
+    return Cut(whole, axis, lambda: Positions(before, length_of(whole) - after - before))
 
 
 def pad(x: Any, paddings: Sequence[Any] | int, axes: AxesLike = None) -> Op:
@@ -201,9 +204,8 @@ def _lower_concatenate(op: Op, *nodes: Node) -> Node:
 def _concatenate_transpose(op: Op, position: int, cotangent: Op) -> Op:
     parts = op.params["parts"]
 
-    def positions() -> range:
-        start = sum(map(len, parts[:position]))
-        return range(start, start + len(parts[position]))
+    def positions() -> Positions:
+        return Positions(sum(map(length_of, parts[:position])), length_of(parts[position]))
 
     return take_cuts(cotangent, [Cut(op.params["axis"], parts[position], positions)])
 

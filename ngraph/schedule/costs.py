@@ -16,6 +16,9 @@ FETCH_CYCLES = 0.5
 # Cycles to combine the lanes of a vector: a shuffle and an addition for each halving.
 HORIZONTAL_CYCLES = 10
 
+# The share of a vector's lanes that are used along an open length, which may be short; estimated.
+OPEN_LANES = 0.6
+
 # Nodes in one inlined expression. It bounds the depth of recursion.
 LARGEST_EXPRESSION = 48
 # Nodes in a stage. LLVM takes more than linear time in the size of a loop body.
@@ -49,6 +52,9 @@ FEW_SUMS, FEW_COLUMNS, FEW_PRODUCTS = 64, 2**11, 2**15
 MANY_ROWS = 2**8
 # Elements in all the partial results of one sum, and parts of it. These bound its memory.
 PARTIAL_SUMS, PARTS = 2**21, 2**14
+# Parts of a sum along an open length, and rows in a tile of a loop over an open batch. Both are
+# few, as the length may be short; estimated.
+OPEN_PARTS, OPEN_LOOP_ROWS = 8, 16
 # Terms up to which float32 partial sums of a contraction stay accurate.
 LONGEST_PRODUCT = 2**17
 
@@ -62,8 +68,11 @@ STRIP_TILES, UNROLL = 8, 4
 # The most rows of a product that streams a factor, and the terms that it reads side by side, which
 # are about as many as the hardware prefetches.
 STREAMED_ROWS, STREAMED_TERMS = 16, 16
-# Terms in a block of a grouped product's sum, which are all packed even where a group ends sooner.
-RAGGED_TERMS = 128
+# Row tiles up to which each widens a 16-bit factor in registers, not once in a copy; estimated.
+WIDENED_TILES = 4
+# Multiples of the typical rows of an open product that its blocks are to suit, and the most row
+# tiles in one of its tasks, so that Ctrl-C can act; estimated.
+OPEN_ROW_SCALES, OPEN_TASK_TILES = (1 / 16, 1 / 4, 1, 4), 256
 # Cycles to hand out a task, and the share of one that threads wait at the end; estimated.
 TASK_CYCLES, LAST_TASK_WAIT = 1000, 0.2
 # How much longer a plan counts that leaves some thread without a task, as none can steal then.

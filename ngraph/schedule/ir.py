@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from ngraph import ir
 from ngraph.ir import Node, Shape
 from ngraph.ir.affine import Affine, Index, row_major_strides
+from ngraph.ir.lengths import is_open
 from ngraph.util.dtypes import Array, DType
 from ngraph.util.source import Source
 from ngraph.util.walk import postorder
@@ -179,6 +180,7 @@ class Product(Expr):
 
     @property
     def factors(self) -> list[Load]:
+        """They may be 16-bit floats, which the product widens."""
         return [x for x in self.args[:2] if isinstance(x, Load)]
 
 
@@ -236,6 +238,10 @@ class Stage:
     def points(self) -> int:
         groups = self.extents[self.core.groups] if isinstance(self.core, GroupedProduct) else 1
         return math.prod(self.extents) // groups
+
+    @property
+    def is_open(self) -> bool:
+        return is_open(*self.extents)
 
     @property
     def accesses(self) -> list[Access]:
@@ -368,6 +374,8 @@ class Schedule:
     # Where in the arena each temporary buffer lies.
     offsets: dict[Buffer, int]
     arena_bytes: int
+    # When each of `offsets` comes and goes, from which a call with open lengths places them anew.
+    events: Sequence[int] = ()
 
     @property
     def kernels(self) -> list[Kernel]:

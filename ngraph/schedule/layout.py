@@ -7,6 +7,7 @@ far, then fixes the free buffers that it touches to suit itself.
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
+from ngraph.ir.lengths import is_open, typical
 from ngraph.ir.scalar_functions import TRANSCENDENTAL
 from ngraph.schedule import costs
 from ngraph.schedule.ir import (
@@ -42,6 +43,12 @@ def operation_count(expressions: Iterable[Expr]) -> int:
 
 
 def work_of(stage: Stage) -> int:
+    """`exact_work_of` in a typical call."""
+    work: int = typical(exact_work_of(stage))
+    return work
+
+
+def exact_work_of(stage: Stage) -> int:
     """In scalar operations, of which a product's multiply-add costs a fraction."""
     points = stage.points
     if isinstance(stage.core, Product):
@@ -117,7 +124,7 @@ class _Chooser:
             if any(a.step(dim) != a.step(last) * run for a in self.addresses.values()):
                 break
             run *= extents[dim]
-        return run / math.ceil(run / self.lanes)
+        return run / math.ceil(run / self.lanes) * (costs.OPEN_LANES if is_open(run) else 1)
 
     def _cost_per_point(self, expressions: Sequence[Expr], dim: int, lanes: float) -> float:
         strided = sum(
@@ -209,9 +216,9 @@ class _Chooser:
 
 
 def as_reduction(product: Product) -> Reduction:
-    return Reduction(
-        product.dtype, (Apply(product.dtype, product.args, "mul"),), "add", is_dot=True
-    )
+    dtype = product.dtype
+    factors = tuple(x if x.dtype == dtype else Apply(dtype, (x,), "cast") for x in product.args)
+    return Reduction(dtype, (Apply(dtype, factors, "mul"),), "add", is_dot=True)
 
 
 def _vector_candidates(stage: Stage, target: Target) -> Sequence[int]:

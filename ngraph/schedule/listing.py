@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ngraph.ir.lengths import typical
 from ngraph.schedule import ir, summary
 from ngraph.schedule.ir import Buffer, Schedule, Step
 from ngraph.util.source import listed
@@ -67,15 +68,16 @@ class Listing:
                 users.setdefault(x.memory, []).append(number)
         lines = [
             f"The arena has {own.arena_bytes:,} bytes, for temporaries of "
-            f"{sum(x.nbytes for x in own.offsets):,} in all.",
+            f"{sum(typical(x.nbytes) for x in own.offsets):,} in all.",
             f"{'offset':>13} {'bytes':>13}  {'kernels':10} buffer",
         ]
         for x in [*self._external, *own.offsets]:
+            size = typical(x.nbytes)
             offset = f"{own.offsets[x]:,}" if x in own.offsets else ""
             span = f"{min(users[x])}-{max(users[x])}" if x in users else ""
             where = listed(filter(None, [x.node.source]))
             lines.append(
-                f"{offset:>13} {x.nbytes:13,}  {span:10} {self._name(x)} {_layout(x)}  {where}"
+                f"{offset:>13} {size:13,}  {span:10} {self._name(x)} {_layout(x)}  {where}"
             )
         return "\n".join(lines)
 

@@ -1,10 +1,21 @@
 """Placing temporary buffers in one arena. Buffers that are never live together may overlap."""
 
-import bisect
-from collections.abc import Set
+from collections.abc import Sequence, Set
+from typing import NamedTuple
 
-from ngraph.schedule.ir import Buffer, Nested, Step, uses
+from ngraph.ir.lengths import typical, value_of
+from ngraph.schedule.ir import Buffer, Nested, Schedule, Step, uses
 from ngraph.util.alignment import aligned
+from ngraph.util.arena import placed
+
+
+class Memory(NamedTuple):
+    """With open lengths, the offsets and the size are those of a typical call."""
+
+    offsets: dict[Buffer, int]
+    size: int
+    # For `placed`, with the buffers numbered as in `offsets`.
+    events: list[int]
 
 
 def timeline(steps: list[Step]) -> list[list[Buffer]]:
@@ -19,37 +30,14 @@ def timeline(steps: list[Step]) -> list[list[Buffer]]:
     return moments
 
 
-class _Arena:
-    def __init__(self) -> None:
-        self.size = 0
-        self._gaps: list[tuple[int, int]] = []
-
-    def take(self, size: int) -> int:
-        fitting = [
-            (end - start, n) for n, (start, end) in enumerate(self._gaps) if end - start >= size
-        ]
-        if fitting:
-            position = min(fitting)[1]
-            start, end = self._gaps.pop(position)
-            if start + size < end:
-                self._gaps.insert(position, (start + size, end))
-            return start
-        start = self._gaps.pop()[0] if self._gaps and self._gaps[-1][1] == self.size else self.size
-        self.size = start + size
-        return start
-
-    def give_back(self, start: int, end: int) -> None:
-        position = bisect.bisect(self._gaps, (start, end))
-        if position < len(self._gaps) and self._gaps[position][0] == end:
-            end = self._gaps.pop(position)[1]
-        if position and self._gaps[position - 1][1] == start:
-            position -= 1
-            start = self._gaps.pop(position)[0]
-        self._gaps.insert(position, (start, end))
+def offsets_in_call(schedule: Schedule, lengths: Sequence[int]) -> tuple[dict[Buffer, int], int]:
+    """The offset of each temporary in a call with these lengths, and the size of the arena."""
+    sizes = [aligned(value_of(x.nbytes, lengths)) for x in schedule.offsets]
+    offsets, size = placed(sizes, schedule.events)
+    return dict(zip(schedule.offsets, offsets)), size
 
 
-def plan_memory(steps: list[Step], external: Set[Buffer]) -> tuple[dict[Buffer, int], int]:
-    """The offset of each temporary, and the size of the arena."""
+def plan_memory(steps: list[Step], external: Set[Buffer]) -> Memory:
     moments = [
         [
             x
@@ -59,13 +47,12 @@ def plan_memory(steps: list[Step], external: Set[Buffer]) -> tuple[dict[Buffer, 
         for moment in timeline(steps)
     ]
     last = {buffer: time for time, moment in enumerate(moments) for buffer in moment}
-    arena = _Arena()
-    offsets: dict[Buffer, int] = {}
+    numbers: dict[Buffer, int] = {}
+    events = []
     for time, moment in enumerate(moments):
         for buffer in moment:
-            if buffer not in offsets:
-                offsets[buffer] = arena.take(aligned(buffer.nbytes)) if buffer.nbytes else 0
-        for buffer in moment:
-            if last[buffer] == time and buffer.nbytes:
-                arena.give_back(offsets[buffer], offsets[buffer] + aligned(buffer.nbytes))
-    return offsets, arena.size
+            if buffer not in numbers:
+                events.append(numbers.setdefault(buffer, len(numbers)))
+        events += [~numbers[buffer] for buffer in moment if last[buffer] == time]
+    offsets, size = placed([aligned(typical(x.nbytes)) for x in numbers], events)
+    return Memory(dict(zip(numbers, offsets)), size, events)

@@ -43,6 +43,8 @@ def make_schedule(program: Program, target: Target, group: Grouping = form_regio
     program = run_passes(program, passes_for(target))
     arguments = [Buffer.like(node).pinned() for node in program.arguments]
     state = [x.pinned() if target.pins_state else x for x in map(Buffer.like, program.state)]
+    for buffer, order in zip(state, program.layouts):
+        buffer.order = order or buffer.order
     results = [Buffer.like(node).pinned() for node in program.results]
     targets = [*results, *(state[n] for n in program.written)]
     steps = schedule_function(
@@ -51,8 +53,8 @@ def make_schedule(program: Program, target: Target, group: Grouping = form_regio
     steps = put_features_last(steps, arguments, target)
     choose_layouts(steps, [*arguments, *state, *results], target)
     steps = group(steps, {*arguments, *state, *results}, target)
-    offsets, arena_bytes = plan_memory(steps, {*arguments, *state, *results})
-    schedule = Schedule(steps, arguments, state, results, offsets, arena_bytes)
+    memory = plan_memory(steps, {*arguments, *state, *results})
+    schedule = Schedule(steps, arguments, state, results, *memory)
     if is_verifying():
         verify(schedule)
     return schedule

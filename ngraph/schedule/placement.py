@@ -14,6 +14,7 @@ from ngraph.schedule import costs
 from ngraph.schedule.rewrites.assembly import Assemble, is_permutation, is_plain_view
 from ngraph.schedule.rewrites.grouped import GroupedContract
 from ngraph.schedule.target import Target
+from ngraph.util.dtypes import FLOAT32, is_half
 from ngraph.util.walk import postorder
 
 _SLOW = TRANSCENDENTAL | {"div", "floordiv", "mod", "sqrt"}
@@ -21,7 +22,7 @@ _OFTEN = costs.RECOMPUTED_USES + 1
 
 
 def is_elementwise(node: Node) -> bool:
-    return isinstance(node.primitive, ir.Map | ir.View | ir.Gather | ir.Iota)
+    return isinstance(node.primitive, ir.Map | ir.View | ir.Gather | ir.Iota | ir.LengthOf)
 
 
 def _repeats(view: Node, primitive: ir.View) -> bool:
@@ -33,7 +34,7 @@ def _repeats(view: Node, primitive: ir.View) -> bool:
     return view.size > positions
 
 
-def _needed_in_memory(node: Node) -> Iterable[Node]:
+def _needed_in_memory(node: Node, target: Target) -> Iterable[Node]:
     """The inputs that `node` cannot take as an expression."""
 
     def under_views(x: Node) -> Node:
@@ -41,7 +42,15 @@ def _needed_in_memory(node: Node) -> Iterable[Node]:
             x = x.inputs[0]
         return x
 
+    def under_widening(x: Node) -> Node:
+        own = x = under_views(x)
+        if x.primitive == ir.Map("cast") and x.dtype == FLOAT32 and is_half(x.inputs[0].dtype):
+            own = under_views(x.inputs[0])
+        return x if is_elementwise(own) else own
+
     match node.primitive:
+        case ir.Contract() if target.has_cpu_kernels:
+            return map(under_widening, node.inputs)
         case ir.Contract() | GroupedContract():
             return map(under_views, node.inputs)
         case ir.Gather():
@@ -77,7 +86,7 @@ class Placement:
     def __init__(self, function: Function, target: Target) -> None:
         self._uncached = costs.Costs(target).uncached_elements
         self.nodes, self._outputs = function.nodes, function.outputs
-        self.stored = {x for node in self.nodes for x in _needed_in_memory(node)}
+        self.stored = {x for node in self.nodes for x in _needed_in_memory(node, target)}
         self.stored.update(function.outputs)
         # The stored nodes that each node reads, directly or through inlined ones.
         self.sources: dict[Node, tuple[Node, ...]] = {}

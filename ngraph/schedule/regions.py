@@ -10,6 +10,7 @@ import math
 from collections.abc import Set
 from typing import cast
 
+from ngraph.ir.lengths import is_open, typical
 from ngraph.schedule import costs
 from ngraph.schedule.ir import (
     Buffer,
@@ -70,9 +71,7 @@ class _Regions:
     def _region_from(self, first: Stage, pending: list[Step]) -> Kernel:
         if self._is_sharded_scatter(first):
             # Each of them reads all the indices.
-            shards = min(
-                self.target.threads, math.prod(first.extents) // self.costs.copied_elements
-            )
+            shards = min(self.target.threads, typical(first.points) // self.costs.copied_elements)
             return Kernel([first], parallel=True, shards=shards)
         tilings = list(Tiling().extensions(first)) if self._may_share(first) else []
 
@@ -92,7 +91,8 @@ class _Regions:
         return self._kernel(self._tiles(tilings), self._is_large(tilings[0].stages))
 
     def _is_large(self, stages: list[Stage]) -> bool:
-        return sum(map(self.work, stages)) >= self.costs.parallel_work
+        may_be = any(stage.is_open for stage in stages)
+        return may_be or sum(map(self.work, stages)) >= self.costs.parallel_work
 
     def _is_sharded_scatter(self, stage: Stage) -> bool:
         """Whether it scatters many rows, which are too short to be cut for the threads."""
@@ -117,7 +117,8 @@ class _Regions:
         if self._is_sharded_scatter(stage) or self._runs_alone(stage):
             return False
         # Small products gain nothing from tiles, and alone their code is often the same.
-        return not _is_product(stage) or self._is_large([stage])
+        # An open one plans its own tasks, for rows that may be few or many.
+        return not _is_product(stage) or (self._is_large([stage]) and not stage.is_open)
 
     def _good_tilings_with(self, tilings: list[Tiling], stage: Stage) -> list[Tiling]:
         touched = {x.buffer.memory for x in stage.accesses if x.index}
@@ -156,7 +157,7 @@ class _Regions:
         for tiling in tilings[: costs.TILINGS]:
             if tiling.crosses(chosen):
                 chosen.append(tiling)
-        return math.prod(max(own.length // self._finest(own), 1) for own in chosen)
+        return math.prod(max(typical(own.length) // self._finest(own), 1) for own in chosen)
 
     def _suits_products(self, tiling: Tiling) -> bool:
         most, cache = self._most_tiles(tiling, self.costs.tile_rows), self.target.cache_bytes
@@ -174,6 +175,8 @@ class _Regions:
         if not len(stages) == len(body) <= costs.LOOP_STAGES or target.threads == 1:
             return None
         if any(map(self._runs_alone, stages)) or step_work * loop.count < self.costs.parallel_work:
+            return None
+        if any(_is_product(x) and is_open(*x.extents[x.rank :]) for x in stages):
             return None
         tilings = [Tiling()]
         for stage in stages:
@@ -197,7 +200,9 @@ class _Regions:
             return None
         tiles = min(tiles * max(self._fitting(tiling) // tiles, 1), self._most_tiles(tiling, rows))
         multiple = self._tile_multiple(tiling)
-        tile = -(-tiling.length // (tiles * multiple)) * multiple
+        tile = -(-typical(tiling.length) // (tiles * multiple)) * multiple
+        if is_open(tiling.length):
+            tile = -(-min(tile, costs.OPEN_LOOP_ROWS) // multiple) * multiple
         return self._kernel([(tiling, tile)], is_large=True, in_loop=True)
 
     def _quality(self, tiling: Tiling) -> tuple[int, bool]:
@@ -225,20 +230,21 @@ class _Regions:
     def _most_tiles(self, tiling: Tiling, rows: int) -> int:
         """The most tiles that still run well."""
         least = self._tile_multiple(tiling)
+        length: int = typical(tiling.length)
         for stage, dim in zip(tiling.stages, tiling.dims):
             if isinstance(stage.core, Product):
                 left, right = (x.dims for x in stage.core.factors)
                 if own := next((x for x in (left - right, right - left) if dim in x), None):
                     count = math.prod(stage.extents[d] for d in own if d < stage.rank)
-                    least = max(least, -(-rows * tiling.length // count))
-        return tiling.length // least
+                    least = max(least, -(-rows * length // typical(count)))
+        return length // least
 
     def _tile_multiple(self, tiling: Tiling) -> int:
         return tiling.tile_multiple(self.costs.tile_elements)
 
     def _fitting(self, tiling: Tiling) -> int:
         """The tiles at which the intermediates stay in the cache."""
-        private = sum(x.nbytes for x in self.uses.private(tiling))
+        private: int = sum(typical(x.nbytes) for x in self.uses.private(tiling))
         return -(-private // (self.target.cache_bytes // 2))
 
     def _tiles(self, tilings: list[Tiling]) -> list[tuple[Tiling, int]]:
@@ -248,6 +254,9 @@ class _Regions:
         plenty = min(work // self.target.task_work, costs.MOST_TILES * threads)
         needed = max(min(plenty, costs.PLENTY_OF_TILES * threads), self._fitting(first))
         needed = max(needed, work // self.costs.longest_tile, 1)
+        wanted = max(work / self.target.task_work, self._fitting(first) - 1)
+        if chosen := self._open_tiles(tilings, wanted):
+            return chosen
         chosen = self._tiles_for(tilings, needed, max(needed, plenty), is_strict=True)
         # Short rows cost less than idle threads do.
         least = min(self._tasks_worth(tilings), threads)
@@ -255,13 +264,32 @@ class _Regions:
             chosen = self._tiles_for(tilings, least, least, is_strict=False)
         return sorted(chosen, key=lambda pair: first.stages[0].order.index(pair[0].dims[0]))
 
+    def _open_tiles(self, tilings: list[Tiling], wanted: float) -> list[tuple[Tiling, int]]:
+        """Every open length is cut, so that no call makes a tile large or the tiles few."""
+        order = tilings[0].stages[0].order
+        chosen: list[Tiling] = []
+        for tiling in sorted(tilings, key=lambda own: order.index(own.dims[0])):
+            if is_open(tiling.length) and tiling.crosses(chosen):
+                chosen.append(tiling)
+        tiles, left = [], wanted
+        for tiling in chosen:
+            multiple, length = self._tile_multiple(tiling), typical(tiling.length)
+            tile = int(length / left) if tiling is chosen[-1] else 1
+            tile = max(tile // multiple, 1) * multiple
+            tiles.append((tiling, tile))
+            left *= tile / length
+        others = [own for own in tilings if own.crosses(chosen)]
+        if tiles and others and left >= costs.PLENTY_OF_TILES:
+            tiles += self._tiles_for(others, int(left), int(left), is_strict=True)[:1]
+        return tiles
+
     def _tiles_for(
         self, tilings: list[Tiling], needed: int, wanted: int, is_strict: bool
     ) -> list[tuple[Tiling, int]]:
         """If it `is_strict`, tiles stay large enough to run well."""
         chosen: list[tuple[Tiling, int]] = []
         count = 1
-        for tiling in tilings:
+        for tiling in (own for own in tilings if not is_open(own.length)):
             if (chosen and count >= needed) or not tiling.crosses([own for own, _ in chosen]):
                 continue
             multiple, tiles = self._finest(tiling), -(-needed // count) if chosen else wanted
@@ -289,7 +317,7 @@ class _Regions:
         for buffer, lengths in self.uses.tiles(tiles).items():
             buffer.tile = lengths
         loops = [tiling.loop(tile) for tiling, tile in tiles]
-        parallel = is_large and any(loop.count > 1 for loop in loops)
+        parallel = is_large and any(is_open(loop.count) or loop.count > 1 for loop in loops)
         return Kernel(tiles[0][0].stages, loops, parallel, in_loop)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from ngraph.ir.affine import Affine
+from ngraph.ir.lengths import is_open
 from ngraph.schedule import costs
 from ngraph.schedule.ir import (
     Access,
@@ -58,7 +59,12 @@ def copy_repeated_factors(step: Kernel | Nested, target: Target) -> list[Stage]:
         dims = sorted(factor.dims, key=lambda d: (d == column, d >= stage.rank, d))
         extents = tuple(stage.extents[dim] for dim in dims)
         is_ready = factor.address.step(column) == 1 and extents[-1] % lanes == 0
-        if is_ready or factor.buffer.is_copy or math.prod(extents) > math.prod(factor.buffer.shape):
+        if (
+            is_ready
+            or is_open(*extents)
+            or factor.buffer.is_copy
+            or math.prod(extents) > math.prod(factor.buffer.shape)
+        ):
             continue
         shape = (*extents[:-1], -(-extents[-1] // lanes) * lanes)
         copy, index = (

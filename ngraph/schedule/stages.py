@@ -66,6 +66,8 @@ class StageBuilder:
                 return Literal(node.dtype, (), node.array)
             case ir.Iota():
                 return Apply(node.dtype, (Coordinate(INT64, (), index[0]),), "cast")
+            case ir.LengthOf(length):
+                return Coordinate(INT64, (), Affine((), length))
             case ir.View(inner):
                 return self._view(node, compose(inner, index), guards)
             case ir.Gather(dims):
@@ -88,11 +90,11 @@ class StageBuilder:
         return Apply(node.dtype, choices, "select")
 
     def load(self, node: Node, index: Index) -> Load:
-        """A plain load, of a node that is stored or a view of one."""
+        """A plain load, of a node that is stored or a view of one, or one that is widened."""
         while node not in self._buffers:
-            view, [node] = node.primitive, node.inputs
-            assert isinstance(view, ir.View)
-            index = compose(view.index, index)
+            primitive, [node] = node.primitive, node.inputs
+            if isinstance(primitive, ir.View):
+                index = compose(primitive.index, index)
         self._reads.append((node, index, False))
         return Load(node.dtype, (), self._buffers[node], index)
 

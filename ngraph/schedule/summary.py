@@ -1,7 +1,9 @@
 """What a kernel does, in words and in figures."""
 
 import math
+from collections.abc import Sequence
 
+from ngraph.ir.lengths import value_of
 from ngraph.schedule.ir import (
     Apply,
     BlockwiseKernel,
@@ -50,7 +52,7 @@ def title(kernel: Kernel) -> str:
     return f"{'+'.join(kinds)} {' over '.join(filter(None, loops))}".rstrip()
 
 
-def flops(kernel: Kernel) -> int:
+def flops(kernel: Kernel, lengths: Sequence[int] = ()) -> int:
     """Each scalar function counts as one."""
     total = 0
     for stage in kernel.stages:
@@ -60,18 +62,18 @@ def flops(kernel: Kernel) -> int:
         if stage.core:
             inner = sum(isinstance(x, Apply) for x in subexpressions([stage.core]))
             total += points * (inner + len(stage.core.args))
-    return total
+    return value_of(total, lengths)
 
 
-def traffic(kernel: Kernel) -> int:
+def traffic(kernel: Kernel, lengths: Sequence[int] = ()) -> int:
     """The bytes of the buffers that it reads and writes, apart from its own scratch memory."""
     sizes: dict[object, int] = {}
     for stage in kernel.stages:
         for x in stage.accesses:
             if x.buffer.memory.tile is None:
                 key = x.buffer.memory, isinstance(x, Store)
-                reached = math.prod(stage.extents) * x.dtype.itemsize
-                sizes[key] = min(x.buffer.nbytes, sizes.get(key, 0) + reached)
+                reached = value_of(math.prod(stage.extents), lengths) * x.dtype.itemsize
+                sizes[key] = min(value_of(x.buffer.nbytes, lengths), sizes.get(key, 0) + reached)
     return sum(sizes.values())
 
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ngraph.ir.affine import identity_index
+from ngraph.ir.lengths import is_open, typical
 from ngraph.ir.scalar_functions import neutral_element
 from ngraph.schedule import costs
 from ngraph.schedule.ir import (
@@ -58,6 +59,8 @@ def mark_stages(stages: Sequence[Stage], owner: Blockwise) -> list[Stage]:
 
 def _block(length: int, most: int, multiple: int) -> int:
     """A divisor of `length` if one is near `most`, as a short last block needs more code."""
+    if is_open(length):
+        return most
     near = range(most, most // 2, -multiple)
     return min(next((n for n in near if length % n == 0), most), length)
 
@@ -68,7 +71,7 @@ def blockwise_kernel(stages: list[Stage], target: Target) -> BlockwiseKernel:
     shape, limits = owner.shape, costs.Costs(target)
     key, query = len(shape) - 2, len(shape) - 1
     # Large blocks pack less, and small ones follow the edge of a band more closely.
-    keys = min(shape[key] // costs.BLOCKS_IN_A_BAND, limits.block_keys)
+    keys = min(typical(shape[key]) // costs.BLOCKS_IN_A_BAND, limits.block_keys)
     keys = max(keys - keys % limits.block_queries, limits.block_queries)
     tiles = [1] * key + [
         _block(shape[key], keys, 2),
@@ -98,7 +101,8 @@ def blockwise_kernel(stages: list[Stage], target: Target) -> BlockwiseKernel:
     return BlockwiseKernel(
         stages,
         [loops[dim] for dim in shared],
-        parallel=math.prod(shape) * costs.TRANSCENDENTAL_WORK >= limits.parallel_work,
+        parallel=is_open(*shape)
+        or math.prod(shape) * costs.TRANSCENDENTAL_WORK >= limits.parallel_work,
         serial=[loop for dim, loop in enumerate(loops) if dim != sweep and dim not in shared],
         sweep=loops[sweep],
         phases=[phases[stage] for stage in stages],

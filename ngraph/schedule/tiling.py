@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ngraph.ir.lengths import is_open
 from ngraph.schedule import costs
 from ngraph.schedule.ir import (
     Access,
@@ -76,8 +77,9 @@ class Tiling:
 
     def _extended(self, stage: Stage, dim: int) -> Tiling | None:
         extent = stage.extents[dim]
-        length = min(self.length or extent, extent)
-        if max(self.length, extent) % length:
+        length, longer = sorted([self.length or extent, extent])
+        scale, rest = divmod(longer, length)
+        if rest or is_open(scale):
             return None
         spans, written, shared = dict(self.spans), set(self.written), set()
         for access in stage.accesses:
@@ -147,5 +149,5 @@ class Uses:
             for x, span in tiling.spans.items()
             if span and x in tiling.written and x not in self._external and x.step_of is None
             if inside[x] == self._counts[x] and x.shape[span.dim] == span.length
-            if span.length % tiling.length == 0
+            if span.length % tiling.length == 0 and not is_open(span.length // tiling.length)
         }

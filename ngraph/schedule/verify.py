@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ngraph.ir.lengths import typical
 from ngraph.ir.passes.verify import MalformedIR
 from ngraph.schedule import ir
 from ngraph.schedule.ir import INDIRECT, Buffer, Kernel, Schedule, Stage, Step
@@ -19,7 +20,7 @@ def _stage_faults(stage: Stage) -> Iterator[str]:
             yield f"an index of {access.buffer.node} lacks its indirect position"
         elif not access.is_indirect and not getattr(access, "guards", ()):
             for coordinate, length in zip(access.index, access.buffer.shape):
-                if not coordinate.stays_within(length, stage.extents):
+                if not coordinate.typically_within(length, stage.extents):
                     yield f"{coordinate} over {stage.extents} leaves {access.buffer.node}"
 
 
@@ -59,8 +60,10 @@ def _arena_faults(schedule: Schedule) -> Iterator[str]:
     live: set[Buffer] = set()
     for time, moment in enumerate(moments):
         for new in (x for x in moment if x in offsets and x.nbytes and x not in live):
-            start, end = offsets[new], offsets[new] + new.nbytes
-            overlaps = any(offsets[x] < end and start < offsets[x] + x.nbytes for x in live)
+            start, end = offsets[new], offsets[new] + typical(new.nbytes)
+            overlaps = any(
+                offsets[x] < end and start < offsets[x] + typical(x.nbytes) for x in live
+            )
             if overlaps or end > schedule.arena_bytes:
                 yield f"{new.node} has no room of its own in the arena"
             live.add(new)

@@ -8,6 +8,7 @@ the same with taps and results exchanged.
 import math
 from typing import NamedTuple
 
+from ngraph.ir.lengths import is_open
 from ngraph.schedule import costs
 from ngraph.schedule.ir import Load, Product, Stage
 from ngraph.schedule.target import Target
@@ -77,6 +78,9 @@ def as_winograd(stage: Stage, target: Target) -> Convolution | None:
         return None
     first, second = stage.core.factors
     if (own := _roles(stage, first, second) or _roles(stage, second, first)) is None:
+        return None
+    fixed = [n for dim, n in enumerate(stage.extents) if dim not in own.batch]
+    if is_open(*fixed) or first.dtype != FLOAT32 or second.dtype != FLOAT32:
         return None
     lanes, shortest = target.lanes(FLOAT32), min(stage.extents[dim] for dim in own.space)
     cycles, side = min((_cycles(stage, own, n, lanes), n) for n in (2, 4) if n <= shortest)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.graph.errors import agreed, axes_error, value_error
+from ngraph.graph.axes import Axes
+from ngraph.graph.errors import agreed, axes_error, lengths_differ, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import has_named
 from ngraph.graph.rules import identity
@@ -29,9 +30,8 @@ def holds_all_of(number: Op, x: Op) -> bool:
 
 def require_same_axes(problem: str, sides: Mapping[str, Op]) -> None:
     a, b = sides.values()
-    lengths = dict(zip(a.axes.names, a.axes.lengths))
-    if not a.axes.is_equal_set(b.axes) or any(
-        len({axis.length, lengths[axis.name]} - {None}) > 1 for axis in b.axes
+    if not a.axes.is_equal_set(b.axes) or lengths_differ(
+        b.axes, Axes(a.axes[a.axes.index(axis)] for axis in b.axes)
     ):
         raise axes_error(f"{problem}: its axes differ", sides, "give both the same axes")
 

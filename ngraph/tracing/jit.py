@@ -2,86 +2,39 @@
 
 from __future__ import annotations
 
-import enum
 import functools
 import inspect
-import types
+import itertools
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from numpy import ndarray
 
-from ngraph.graph.axes import Axes, Axis, DerivedAxis
+from ngraph.graph.axes import Axis, DerivedAxis
 from ngraph.graph.context import building
-from ngraph.graph.errors import axes_error, explain
+from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
-from ngraph.graph.positions import has_named
 from ngraph.ops.views import axes_or_names, broadcast, cast_axes
+from ngraph.tracing.dynamic import OpenArguments, dynamic_names, lengths_of
 from ngraph.tracing.module import Modes, Module, watch
-from ngraph.tracing.retracing import Fact, History, facts_of, shown
+from ngraph.tracing.retracing import History, argument_names, facts_of
 from ngraph.tracing.running import Recording, run
+from ngraph.tracing.signatures import (
+    leaf_facts,
+    leaf_key,
+    open_leaf_key,
+    owner_of,
+    static_facts,
+    static_key,
+)
 from ngraph.tracing.transformed import Transformed
 from ngraph.tracing.values import as_traced, is_graph_op, is_python_number, is_tensor, type_of
 from ngraph.util import trees
+from ngraph.util.caches import caches
 
-_MOST_SIGNATURES = 256
-_ALWAYS_STATIC = str | bytes | np.dtype | enum.Enum | range | Axis | Axes | Module
-_KNOWN_BY_IDENTITY = Module, Transformed, types.FunctionType, functools.partial
-
-
-def _owner(x: Any) -> Any:
-    """What `x` is known by the identity of, if anything. Its traces go when that does."""
-    x = x.__self__ if isinstance(x, types.MethodType) else x
-    return x if isinstance(x, _KNOWN_BY_IDENTITY) else None
-
-
-def _static_key(x: Any) -> Any:
-    """Equal only for values that a function could not tell apart."""
-    if (owner := _owner(x)) is not None:
-        return id(owner), x is owner or x.__func__
-    if isinstance(x, tuple | list):
-        return type(x), *map(_static_key, x)
-    if isinstance(x, dict):
-        return dict, *((type(key), key, _static_key(value)) for key, value in x.items())
-    if isinstance(x, Axis | Axes | float | np.floating):
-        return type(x), repr(x)
-    try:
-        hash(x)
-    except TypeError:
-        problem = f"a static argument must be hashable, and a {type(x).__name__} is not"
-        raise ValueError(explain(problem, [], "give a tuple, or leave it traced")) from None
-    return type(x), x
-
-
-def _leaf_key(x: Any) -> Any:
-    if type(x) is ndarray:
-        return x.shape, x.dtype
-    if is_python_number(x) and (type(x) is not int or x.bit_length() < 64):
-        return type(x)
-    if is_tensor(x):
-        axes, dtype = type_of(x)
-        return axes.names, axes.lengths, dtype, isinstance(x, Op)
-    if isinstance(x, _ALWAYS_STATIC) or callable(x):
-        return _static_key(x)
-    problem = f"an argument of a jitted function is {x!r}, which is no tensor"
-    raise ValueError(explain(problem, [], "list it in static_argnums or static_argnames"))
-
-
-def _static_facts(x: Any) -> dict[str, Fact]:
-    return {"type": Fact(*[type(x).__name__] * 2), "static value": Fact(_static_key(x), shown(x))}
-
-
-def _leaf_facts(x: Any) -> dict[str, Fact]:
-    if not is_tensor(x):
-        return _static_facts(x)
-    axes, dtype = type_of(x)
-    texts = {"type": "tensor" if isinstance(x, Op) else type(x).__name__}
-    if not is_python_number(x):
-        texts |= {"shape": str(axes.lengths), "dtype": str(dtype)}
-        texts |= {"axes": str(axes.names) if has_named(axes) else "positional"}
-    return {aspect: Fact(text, text) for aspect, text in texts.items()}
+# Kinds of arguments that a function keeps traces for, and traces of a kind: by mode, or by guard.
+_MOST_SIGNATURES, _MOST_MODES, _MOST_GUARDED = 256, 8, 128
 
 
 def _named(x: Any, given: Any) -> Any:
@@ -112,8 +65,10 @@ class _Entry:
             self._seen, self._holds = Modes.changes, self._look() == self._modes
         return self._holds
 
-    def changes(self) -> Iterator[str]:
-        """Why this no longer holds."""
+    def changes(self, lengths: tuple[int, ...]) -> Iterator[str]:
+        """Why this does not hold for a call with these lengths."""
+        if (opened := self.recording.opened) and opened.guards.admit(lengths) is None:
+            yield opened.objection(lengths)
         for ref, before, now in zip(self.recording.watched, self._modes, self._look()):
             if (x := ref()) is None:
                 yield "a module or a variable that it used is gone"
@@ -131,15 +86,28 @@ class Jitted(Transformed):
     """The function that `jit` returns."""
 
     def __init__(
-        self, function: Callable[..., Any], numbers: Sequence[int], names: Sequence[str], axes: Any
+        self,
+        function: Callable[..., Any],
+        numbers: Sequence[int],
+        names: Sequence[str],
+        axes: Any,
+        dynamic: frozenset[str] | bool = False,
     ) -> None:
-        super().__init__(function, functools.partial(Jitted, function, numbers, names, axes))
-        self._numbers, self._names, self._axes = numbers, names, axes
+        recipe = functools.partial(Jitted, function, numbers, names, axes, dynamic)
+        super().__init__(function, recipe)
+        self._numbers, self._names, self._axes, self._dynamic = numbers, names, axes, dynamic
+        # For each structure of the arguments, the name of the one that each leaf belongs to.
+        self._owners: dict[Hashable, list[str]] = {}
         self._cache: dict[Hashable, list[_Entry]] = {}
         self._history = History(function)
+        caches.add(self)
+
+    def clear_cache(self) -> None:
+        """Forget what has been traced and compiled for this function."""
+        self._cache, self._owners = {}, {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        plain = not (kwargs or self._numbers) and building.trace is None
+        plain = not (kwargs or self._numbers or self._dynamic) and building.trace is None
         if plain and all(type(x) is ndarray for x in args):
             key: Hashable = (building.training, *[(x.shape, x.dtype) for x in args])
             for entry in self._cache.get(key, ()):
@@ -162,7 +130,7 @@ class Jitted(Transformed):
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         key: Hashable,
-        finish: Callable[[Recording, Sequence[Any]], Any] = Recording.on_arrays,
+        finish: Callable[..., Any] = Recording.on_arrays,
     ) -> Any:
         if kwargs and self._axes is not None:
             bound = inspect.signature(self._function).bind(*args, **kwargs)
@@ -193,24 +161,56 @@ class Jitted(Transformed):
         if building.trace is not None or any(map(is_graph_op, leaves)):
             return run(flat, *leaves)
         if key is None:
-            key = building.training, structure, _static_key(fixed), *map(_leaf_key, leaves)
+            keys = map(open_leaf_key if self._dynamic else leaf_key, leaves)
+            key = building.training, structure, static_key(fixed), *keys
+        owners = self._owners_of(traced, structure) if self._dynamic else []
+        chosen = () if isinstance(self._dynamic, bool) else self._dynamic
+        given = tuple([n for x, own in zip(leaves, owners) for n in lengths_of(x, own in chosen)])
         for entry in self._cache.get(key, ()):
-            if entry.holds():
-                return finish(entry.recording, leaves)
-        stale = [list(entry.changes()) for entry in self._cache.get(key, ())]
-        facts = facts_of(self._function, traced, fixed, _leaf_facts, _static_facts)
+            opened = entry.recording.opened
+            lengths = opened.guards.admit(given) if opened else None
+            if (lengths is not None or not opened) and entry.holds():
+                return finish(entry.recording, leaves, lengths)
+        stale = [list(entry.changes(given)) for entry in self._cache.get(key, ())]
+        facts = facts_of(self._function, traced, fixed, leaf_facts, static_facts)
         self._history.explain(facts, stale)
-        recording = Recording(flat, leaves, [n for n, x in enumerate(leaves) if is_tensor(x)])
+        opened = None
+        if self._dynamic:
+            axes = self._axes_for(traced[0]) if self._axes is not None else []
+            axes += [None] * (len(leaves) - len(axes))
+            opened = OpenArguments(self._function, self._dynamic, leaves, owners, axes)
+        inputs = [n for n, x in enumerate(leaves) if is_tensor(x)]
+        recording = Recording(flat, leaves, inputs, opened)
         self._history.add(facts)
         recording.on_new_transformer = self._history.note_transformer
         if recording.needs_placeholders():
             return recording.as_ops(leaves)
+        if opened:
+            recording.compile()
+        else:
+            self._history.suggest_dynamic()
         self._remember(key, recording, [*leaves, *trees.flatten(fixed)[0]])
-        return finish(recording, leaves)
+        return finish(recording, leaves, opened and tuple(opened.guards.example))
+
+    def _owners_of(self, traced: tuple[Any, Any], structure: trees.Structure) -> list[str]:
+        if structure not in self._owners:
+            names = argument_names(self._function, len(traced[0]))
+            named = [*zip(names, traced[0]), *traced[1].items()]
+            own = [trees.flatten(x)[1].build(itertools.repeat(name)) for name, x in named]
+            count = len(names)
+            tree = tuple(own[:count]), dict(zip(traced[1], own[count:]))
+            self._owners[structure] = trees.flatten(tree)[0]
+        return self._owners[structure]
 
     def _with_names(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         if self._axes is None:
             return args
+        leaves, structure = trees.flatten(args)
+        named: tuple[Any, ...] = structure.build(map(_named, leaves, self._axes_for(args)))
+        return named
+
+    def _axes_for(self, args: tuple[Any, ...]) -> list[Any]:
+        """What `axes` gives for each leaf of `args`."""
         axes = self._axes
         tensors = [n for n, x in enumerate(args) if any(map(is_tensor, trees.flatten(x)[0]))]
         if len(tensors) == 1 and _is_for_one_argument(axes, args[tensors[0]]):
@@ -221,16 +221,14 @@ class Jitted(Transformed):
                 axes = axes[:-1]
             if len(axes) == len(tensors) < len(args):
                 axes = [dict(zip(tensors, axes)).get(n) for n in range(len(args))]
-        leaves, structure = trees.flatten(args)
-        names = structure.leaves_of(axes, "`axes`", spreads=lambda part: part is None)
-        named: tuple[Any, ...] = structure.build(map(_named, leaves, names))
-        return named
+        return trees.flatten(args)[1].leaves_of(axes, "`axes`", spreads=lambda part: part is None)
 
     def _remember(self, key: Hashable, recording: Recording, arguments: Iterable[Any]) -> None:
         if len(self._cache) >= _MOST_SIGNATURES:
             self._cache.pop(next(iter(self._cache)), None)
-        self._cache[key] = [*self._cache.get(key, [])[-7:], _Entry(recording)]
-        for owner in map(_owner, arguments):
+        most = _MOST_GUARDED if self._dynamic else _MOST_MODES
+        self._cache[key] = [*self._cache.get(key, [])[1 - most :], _Entry(recording)]
+        for owner in map(owner_of, arguments):
             if owner is not None:
                 weakref.finalize(owner, _forget, weakref.ref(self), key)
 
@@ -245,7 +243,7 @@ def _is_for_one_argument(axes: Any, x: Any) -> bool:
     if not isinstance(axes, tuple | list):
         return True
     is_flat = all(isinstance(axis, Axis | str) for axis in axes)
-    return is_flat and isinstance(x, Op) and len(axes) == x.ndim
+    return is_flat and is_tensor(x) and len(axes) == len(type_of(x)[0])
 
 
 def _static_arguments(
@@ -280,15 +278,20 @@ def jit(
     static_argnames: str | Sequence[str] = (),
     axes: Any = None,
     *,
+    dynamic: Any = False,
     dyn_vars: Any = None,
 ) -> Any:
     """`f`, compiled once for each structure, shape and dtype of its arguments. Also a decorator.
 
     Static arguments reach `f` as they are, and each new value compiles again. `axes` is a tree
     like the arguments, of axis names or None. `dyn_vars` is ignored, as tracing finds storage.
+    With `dynamic`, one compilation serves any lengths: of all arrays if it is True, else of the
+    axes and the arguments that it names. An integer argument that it names is a length too.
     """
     if f is None:
-        return lambda f: jit(f, static_argnums, static_argnames, axes)
+        return lambda f: jit(f, static_argnums, static_argnames, axes, dynamic=dynamic)
     if not callable(f):
         raise ValueError(f"jit takes a function, not {f!r}")
-    return Jitted(f, *_static_arguments(f, static_argnums, static_argnames), axes)
+    return Jitted(
+        f, *_static_arguments(f, static_argnums, static_argnames), axes, dynamic_names(dynamic)
+    )

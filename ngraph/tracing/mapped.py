@@ -23,7 +23,8 @@ class Mapped:
         given = [] if length is None else [length]
         sources = owns + [n if isinstance(n, Axis) else Axis(n, "") for n in given]
         known = [axis for axis in sources if axis.length is not None]
-        if len(lengths := dict.fromkeys(axis.length for axis in known)) > 1:
+        if any(axis.length != known[0].length for axis in known):
+            lengths = dict.fromkeys(axis.length for axis in known)
             problem = f"cannot {verb} over unequal lengths: {' and '.join(map(str, lengths))}"
             raise axes_error(problem, ops, "make the lengths equal")
         self.axis = InternalAxis((known or sources)[0])

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 from ngraph.graph.context import building
 from ngraph.tracing.module import Module
 from ngraph.util import trees
+from ngraph.util.logs import jit_logger
 from ngraph.util.source import user_line
 
-_MOST_CALLS, _MOST_REASONS = 16, 6
+_MOST_CALLS, _MOST_REASONS, _CALLS_FOR_A_HINT = 16, 6, 4
 _MODES = {True: "training", False: "eval", None: "inference"}
 
 
@@ -55,11 +56,17 @@ def _differences(old: Facts, new: Facts) -> Iterator[str]:
                 yield f"the {aspect} of {subject} changed{change}"
 
 
-def _logger() -> Any:
-    import logging  # kept out of `import ngraph`
-
-    logger = logging.getLogger("ngraph.jit")
-    return logger if logger.isEnabledFor(logging.INFO) else None
+def _differ_only_in_lengths(old: Facts, new: Facts) -> bool:
+    changes = [
+        (aspect, before.key, fact.key)
+        for subject, facts in new.items()
+        for aspect, fact in facts.items()
+        if (before := old.get(subject, {}).get(aspect, fact)).key != fact.key
+    ]
+    return bool(changes) and all(
+        aspect == "shape" and isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b)
+        for aspect, a, b in changes
+    )
 
 
 class History:
@@ -69,10 +76,11 @@ class History:
         wrapped = inspect.unwrap(function)
         self._name = getattr(wrapped, "__qualname__", type(wrapped).__name__)
         self._calls: deque[Facts] = deque(maxlen=_MOST_CALLS)
+        self._has_suggested = False
 
     def explain(self, facts: Facts, stale: Sequence[Sequence[str]]) -> None:
         """`stale` has, for each trace that is kept for such arguments, why it does not hold."""
-        if not self._calls or (logger := _logger()) is None:
+        if not self._calls or (logger := jit_logger()) is None:
             return
         # The most similar call says the most. Of equals, `min` takes the first: the latest.
         options = stale or [list(_differences(old, facts)) for old in list(self._calls)]
@@ -88,14 +96,28 @@ class History:
     def add(self, facts: Facts) -> None:
         self._calls.append(facts)
 
+    def suggest_dynamic(self) -> None:
+        """Say once that `dynamic` exists, when several traces have differed only in lengths."""
+        *earlier, facts = self._calls
+        alike = [old for old in earlier if _differ_only_in_lengths(old, facts)]
+        if len(alike) + 1 >= _CALLS_FOR_A_HINT and not self._has_suggested:
+            self._has_suggested = True
+            message = (
+                "%s has been compiled for %d shapes, the last at %s. "
+                "With ng.jit(..., dynamic=True), one compilation would serve any lengths."
+            )
+            jit_logger(only_if_heard=False).warning(
+                message, self._name, len(alike) + 1, user_line()
+            )
+
     def note_transformer(self, transformer: Any) -> None:
-        if (logger := _logger()) is not None:
+        if (logger := jit_logger()) is not None:
             name = transformer.transformer_name or type(transformer).__name__
             message = "compiling %s again at %s: the default transformer changed to another (%s)"
             logger.info(message, self._name, user_line(), name)
 
 
-def _names(function: Callable[..., Any], count: int) -> list[str]:
+def argument_names(function: Callable[..., Any], count: int) -> list[str]:
     """What the function calls its first `count` positional arguments."""
     try:
         parameters = list(inspect.signature(function).parameters.values())
@@ -113,7 +135,7 @@ def facts_of(
     of_static: Callable[[Any], dict[str, Fact]],
 ) -> Facts:
     """All that a trace depends on. The arguments are split into positional ones and keywords."""
-    names = _names(function, len(traced[0]))
+    names = argument_names(function, len(traced[0]))
     passed = f"({', '.join([*names, *(f'{name}=' for name in [*traced[1], *static[1]])])})"
     mode = _MODES[building.training]
     facts = {"the call": {"arguments": Fact(passed, passed), "mode": Fact(mode, mode)}}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ngraph.graph.axes import Axes
 from ngraph.graph.bodies import replay
 from ngraph.graph.computation import ComputationOp
 from ngraph.graph.context import building
@@ -14,8 +15,10 @@ from ngraph.graph.errors import explain
 from ngraph.graph.op import Op, ancestors
 from ngraph.graph.storage import mention
 from ngraph.graph.trace import Trace
+from ngraph.graph.traced_lengths import OpenNumber, number_in_call
 from ngraph.ops.assignment import assign
 from ngraph.ops.elementwise.base import needing
+from ngraph.tracing.dynamic import OpenArguments
 from ngraph.tracing.values import as_traced, is_graph_op, is_tensor, raw, standing_for
 from ngraph.transformers import Computation, Transformer
 from ngraph.transformers.default import default_transformer, require_current
@@ -24,7 +27,7 @@ from ngraph.util import trees
 
 def entering(x: Any) -> Any:
     """An argument for a function in an open trace. Integers stay, to serve as counts and shapes."""
-    return x if isinstance(x, Op | int) or not is_tensor(x) else as_traced(x)
+    return x if isinstance(x, Op | int | OpenNumber) or not is_tensor(x) else as_traced(x)
 
 
 def _refuse_hidden_ops(leaf: Any) -> None:
@@ -38,12 +41,20 @@ class Recording:
     """What a function did with its arguments, of which those at `inputs` may vary."""
 
     def __init__(
-        self, function: Callable[..., Any], arguments: Sequence[Any], inputs: Sequence[int]
+        self,
+        function: Callable[..., Any],
+        arguments: Sequence[Any],
+        inputs: Sequence[int],
+        opened: OpenArguments | None = None,
     ) -> None:
-        self._inputs = inputs
+        self.opened = opened
+        stand_ins = opened.stand_ins if opened else [None] * len(arguments)
+        # An integer that is a length reaches the function as that, and is no input.
+        lengths = {n: x for n, x in enumerate(stand_ins) if not isinstance(x, Axes | None)}
+        self._inputs = inputs = [n for n in inputs if n not in lengths]
         with Trace() as trace:
-            self._parameters = [standing_for(arguments[n]) for n in inputs]
-            given = dict(zip(inputs, self._parameters))
+            self._parameters = [standing_for(arguments[n], stand_ins[n]) for n in inputs]
+            given = dict(zip(inputs, self._parameters)) | lengths
             result = function(
                 *(given[n] if n in given else entering(x) for n, x in enumerate(arguments))
             )
@@ -69,10 +80,12 @@ class Recording:
     def needs_placeholders(self) -> bool:
         return any(op.is_placeholder for op in ancestors([*self._ops, *self._writes]))
 
-    def _tree(self, values: Sequence[Any]) -> Any:
+    def _tree(self, values: Sequence[Any], lengths: Sequence[int] | None = None) -> Any:
         if self._structure is trees.LEAF and self._places:
             return values[0]
         leaves = [x.copy() if isinstance(x, np.ndarray) else x for x in self._leaves]
+        if lengths is not None and self.opened:
+            leaves = [number_in_call(x, self.opened.guards, lengths) for x in leaves]
         for place, value in zip(self._places, values):
             leaves[place] = value
         return self._structure.build(leaves)
@@ -104,19 +117,36 @@ class Recording:
             if self._was_compiled:
                 self.on_new_transformer(transformer)
             op = ComputationOp([*self._ops, *self._writes], *self._parameters)
-            computation = self._computations[transformer] = transformer.add_computation(op)
+            computation = self._computations[transformer] = (
+                transformer._compiled(op, transformer.check_finite, self.opened.guards)
+                if self.opened
+                else transformer.add_computation(op)
+            )
             self._was_compiled = True
         return computation
 
-    def on_arrays(self, arguments: Sequence[Any]) -> Any:
-        return self._tree(self._computation()(*[raw(arguments[n]) for n in self._inputs]))
+    def on_arrays(self, arguments: Sequence[Any], lengths: Sequence[int] | None = None) -> Any:
+        """`lengths` are what the guards admit for these arguments, if any lengths are open."""
+        if lengths is None:
+            return self._tree(self._computation()(*[raw(arguments[n]) for n in self._inputs]))
+        computation, given = self._call(arguments, lengths)
+        return self._tree(computation(*given), lengths)
 
-    def explain(self, arguments: Sequence[Any], html: Any) -> Any:
-        return self._computation().explain(*[raw(arguments[n]) for n in self._inputs], html=html)
+    def _call(self, arguments: Sequence[Any], lengths: Any) -> tuple[Computation, list[Any]]:
+        computation, given = self._computation(), [raw(arguments[n]) for n in self._inputs]
+        return computation, [*given, lengths] if computation.program.symbols else given
 
-    def profile(self, arguments: Sequence[Any], repeats: int) -> Any:
-        given = [raw(arguments[n]) for n in self._inputs]
-        return self._computation().profile(*given, repeats=repeats)
+    def explain(self, arguments: Sequence[Any], lengths: Any, html: Any) -> Any:
+        computation, given = self._call(arguments, lengths)
+        return computation.explain(*given, html=html)
+
+    def profile(self, arguments: Sequence[Any], lengths: Any, repeats: int) -> Any:
+        computation, given = self._call(arguments, lengths)
+        return computation.profile(*given, repeats=repeats)
+
+    def compile(self) -> None:
+        """Lowering adds guards, so it has to come before they are asked about any call."""
+        self._computation()
 
 
 def run(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -10,7 +10,8 @@ from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import positional_axes
 from ngraph.graph.rules import filled
-from ngraph.graph.storage import as_array, as_dtype, constant, operand
+from ngraph.graph.storage import as_array, as_dtype, as_op, constant, operand
+from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.util import trees
 from ngraph.util.dtypes import BOOL, FLOAT64, INT64, DType
 from ngraph.util.walk import postorder
@@ -39,8 +40,8 @@ def raw(x: Any) -> Any:
 
 
 def type_of(x: Any) -> tuple[Axes, DType]:
-    if isinstance(x, Op):
-        return x.axes, x.dtype
+    if isinstance(x, Op | OpenNumber):
+        return (op := as_op(x)).axes, op.dtype
     if is_python_number(x):
         if type(x) is int and not -(2**63) <= x < 2**63:
             raise value_error(f"{x} does not fit in int64", [], "give a float")
@@ -57,16 +58,17 @@ def _with_rules_of(x: Any, op: Op) -> Op:
     return op
 
 
-def standing_for(x: Any) -> Op:
+def standing_for(x: Any, open_axes: Axes | None = None) -> Op:
     """An op for any later argument of the type of `x`."""
-    op = Op(PARAMETER, (), *type_of(x))
+    axes, dtype = type_of(x)
+    op = Op(PARAMETER, (), open_axes or axes, dtype)
     op.is_input = True
     return _with_rules_of(x, op)
 
 
 def as_traced(x: Any, role: str = "a value") -> Op:
     """`x` as an op. An array keeps its dtype, and a Python number takes that of what it meets."""
-    if isinstance(x, Op):
+    if isinstance(x, Op | OpenNumber):
         return operand(x)
     if not is_tensor(x):
         raise value_error(f"{role} is {x!r}", [], "give an op, an array or a number")

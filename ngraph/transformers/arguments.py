@@ -7,6 +7,7 @@ import numpy as np
 from ngraph.graph.op import Op
 from ngraph.graph.rules import shape_of
 from ngraph.graph.storage import as_array
+from ngraph.ir.lengths import is_open
 from ngraph.util.dtypes import Array, convert, extremes, is_integer
 from ngraph.util.source import warn
 
@@ -15,7 +16,8 @@ class Parameter:
     """The name, axes and dtype of a storage op, as they are at one moment."""
 
     def __init__(self, op: Op) -> None:
-        self.shape = shape_of(op)
+        # None for an open length, which the caller has checked.
+        self.shape: tuple[Any, ...] = tuple(None if is_open(n) else n for n in shape_of(op))
         self.dtype = op.dtype
         self._axis_names = op.axes.names
         self.label = f"{op.name} ({op.signature}, made at {op.source})"
@@ -27,7 +29,13 @@ class Parameter:
         if array.dtype != self.dtype:
             self._warn_if_outside(array)
             array = convert(array, self.dtype)
-        return array if array.shape == self.shape else self._broadcast(array)
+        shape = self.shape_for(array.shape)
+        return array if array.shape == shape else self._broadcast(array, shape)
+
+    def shape_for(self, given: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape that a value has to have, with its own length for each open axis."""
+        own = (1,) * len(self.shape) + given
+        return tuple(m if n is None else n for n, m in zip(self.shape, own[len(given) :]))
 
     def _warn_if_outside(self, array: Array) -> None:
         if is_integer(self.dtype) and array.size and not np.can_cast(array.dtype, self.dtype):
@@ -47,20 +55,20 @@ class Parameter:
             ordered, [n for n, name in enumerate(self._axis_names) if name not in dims]
         )
 
-    def _broadcast(self, array: Array) -> Array:
+    def _broadcast(self, array: Array, shape: tuple[int, ...]) -> Array:
         try:
-            full = np.broadcast_to(array, self.shape)
+            full = np.broadcast_to(array, shape)
         except ValueError:
-            transposed = sorted(array.shape) == sorted(self.shape)
+            transposed = sorted(array.shape) == sorted(shape)
             raise ValueError(
-                f"{self.label} expects shape {self.shape}, but was given {array.shape}\nFix: "
+                f"{self.label} expects shape {shape}, but was given {array.shape}\nFix: "
                 + (
                     f"the two are a transpose apart, so transpose the array to {self._axis_names}."
                     if transposed
                     else "give an array of that shape, or one that broadcasts to it."
                 )
             ) from None
-        for name, given, length in zip(self._axis_names[::-1], array.shape[::-1], self.shape[::-1]):
+        for name, given, length in zip(self._axis_names[::-1], array.shape[::-1], shape[::-1]):
             if name == "N" and given == 1 < length:
                 warn(f"a batch of 1 is stretched over the {length} examples of {self.label}")
         return full

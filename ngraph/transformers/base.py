@@ -15,17 +15,21 @@ import numpy as np
 
 from ngraph.graph.computation import ComputationOp
 from ngraph.graph.errors import axes_error, value_error
+from ngraph.graph.guards import Guards
 from ngraph.graph.lowering import Lowered, lower
-from ngraph.graph.op import Op
+from ngraph.graph.op import Op, ancestors
 from ngraph.graph.rules import shape_of
 from ngraph.graph.storage import AssignableTensorOp, is_state
 from ngraph.ir import Program
 from ngraph.ir.passes import STANDARD_PASSES, Pass, run_passes
+from ngraph.ir.passes.substitute import at_lengths
 from ngraph.transformers import plugins
 from ngraph.transformers.arguments import Parameter
 from ngraph.transformers.computation import Computation
 from ngraph.transformers.executable import Cell, Executable
 from ngraph.transformers.explanation import Explanation, after_each
+from ngraph.transformers.open_axes import OpenAxes, OpenComputation
+from ngraph.transformers.per_length import PerLength
 from ngraph.util import checks, forks
 from ngraph.util.dtypes import Array
 
@@ -47,6 +51,8 @@ class Transformer:
     """
 
     transformer_name: ClassVar[str | None] = None
+    # Whether `compile` takes programs with open lengths. If not, it gets one for each call's.
+    takes_open_lengths: ClassVar[bool] = False
     registered: ClassVar[dict[str, type[Transformer]]] = plugins.registered
     # How often any transformer has written some storage for its first time.
     _first_writes: ClassVar[int] = 0
@@ -78,19 +84,23 @@ class Transformer:
 
     def explain(self, computation: ComputationOp) -> Explanation:
         """As `Computation.explain`, but nothing is compiled or allocated."""
-        return self._explained(self._lowered(computation, self.check_finite).program)
+        lowered = functools.partial(self._lowered, computation, self.check_finite)
+        axes = OpenAxes(_require_computation(computation))
+        return self._explained(
+            (axes.lowered(axes.usual, lowered)[1] if axes.names else lowered()).program
+        )
 
     def _explained(self, program: Program) -> Explanation:
+        if program.symbols and not self.takes_open_lengths:
+            program = at_lengths(program, {x.position: x.typical for x in program.symbols})
         sections, last = after_each(self.passes, program)
         first = "Tensor IR as lowered", str(program.function)
         return Explanation([first, *sections, *self.describe(last)])
 
-    def _lowered(self, computation: ComputationOp, is_checked: bool) -> Lowered:
-        if not isinstance(computation, ComputationOp):
-            raise value_error(
-                f"{computation!r} is not a computation", [], "make one with ng.computation"
-            )
-        lowered = lower(computation)
+    def _lowered(
+        self, computation: ComputationOp, is_checked: bool, guards: Guards | None = None
+    ) -> Lowered:
+        lowered = lower(computation, guards)
         if not is_checked:
             return lowered
         from ngraph.transformers.finite.finder import guarded
@@ -98,20 +108,40 @@ class Transformer:
         return Lowered(guarded(lowered.program), lowered.state)
 
     def add_computation(self, computation: ComputationOp) -> Computation:
-        """Compile `computation`, with axis names and lengths as they are now."""
-        return self._compiled(computation, self.check_finite)
+        """Compile `computation`, with axis names and lengths as they are now.
 
-    def _compiled(self, computation: ComputationOp, is_checked: bool) -> Computation:
-        lowered = self._lowered(computation, is_checked)
-        program = run_passes(lowered.program, self.passes)
-        executable = self.compile(program)
+        An axis of a placeholder that has no length is open: each call's arguments give it one.
+        """
+        axes = OpenAxes(_require_computation(computation))
+        compiled = functools.partial(self._compiled, computation, self.check_finite)
+        if not axes.names:
+            return compiled()
+        for storage in filter(is_state, ancestors([*computation.inputs, *computation.parameters])):
+            shape_of(storage)
+        return OpenComputation(computation, axes, compiled, self._lock)
+
+    def _executable(self, program: Program, state: Sequence[Op], is_variant: bool) -> Executable:
+        """`compile`, for a back end that keeps layouts. A variant is one for some open lengths."""
+        return self.compile(program)
+
+    def _compiled(
+        self, computation: ComputationOp, is_checked: bool, guards: Guards | None = None
+    ) -> Computation:
+        lowered = self._lowered(computation, is_checked, guards)
         # A computation keeps these settings, but must not keep all the storage alive.
         settings = copy.copy(self)
         settings._cells = WeakKeyDictionary()
+        executable: Executable
+        if lowered.program.symbols and not self.takes_open_lengths:
+            program = lowered.program
+            executable = PerLength(program, lambda x: self.compile(run_passes(x, settings.passes)))
+        else:
+            program = run_passes(lowered.program, self.passes)
+            executable = self._executable(program, lowered.state, guards is not None)
         if is_checked:
             from ngraph.transformers.finite.finder import checked
 
-            executable = checked(executable, computation, settings)
+            executable = checked(executable, computation, settings, guards)
         with self._lock:
             cells = [self._cell(storage) for storage in lowered.state]
             written = [lowered.state[n] for n in program.written]
@@ -190,6 +220,12 @@ class Transformer:
 
     def close(self) -> None:
         """Does nothing: storage and code are freed when nothing refers to them."""
+
+
+def _require_computation(given: Any) -> ComputationOp:
+    if not isinstance(given, ComputationOp):
+        raise value_error(f"{given!r} is not a computation", [], "make one with ng.computation")
+    return given
 
 
 def _note_writes(serial: int, storages: Sequence[Any]) -> None:

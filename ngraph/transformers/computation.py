@@ -51,6 +51,8 @@ class Computation:
         self._parameters = [Parameter(op) for op in computation.parameters]
         self._coerce = getattr(executable, "coerce", Parameter.coerce)
         self._key_count = program.argument_count - len(self._parameters)
+        # With open lengths, their values come last.
+        self._count = len(self._parameters) + bool(program.symbols)
         self._call = self._generate_call(executable.bind(cells), self._key_count, lock)
         if before_first_call:
             self._call = partial(self._first_call, self._call, before_first_call)
@@ -70,17 +72,22 @@ class Computation:
         """Straight-line Python, since a small step takes less time than a loop over arguments."""
         scope: dict[str, Any] = {"ndarray": ndarray, "run": run, "lock": lock, "draw": keys.draw}
         names = [f"x{n}" for n in range(len(self._parameters))]
-        lines = [f"def call({', '.join(names)}):"]
+        last = ["lengths"] * bool(self.program.symbols)
+        lines = [f"def call({', '.join(names + last)}):"]
         for x, parameter in zip(names, self._parameters):
             scope |= {
                 f"{x}_dtype": parameter.dtype,
                 f"coerce_{x}": partial(self._coerce, parameter),
             }
+            shape = ", ".join(
+                f"{x}.shape[{dim}]" if n is None else str(int(n))
+                for dim, n in enumerate(parameter.shape)
+            )
             lines += [
                 f" if type({x}) is not ndarray or {x}.dtype is not {x}_dtype"
-                f" or {x}.shape != {tuple(map(int, parameter.shape))}: {x} = coerce_{x}({x})"
+                f" or {x}.shape != ({shape}{',' * bool(shape)}): {x} = coerce_{x}({x})"
             ]
-        lines += [f" with lock: results = run({', '.join(names + ['draw()'] * key_count)})"]
+        lines += [f" with lock: results = run({', '.join(names + ['draw()'] * key_count + last)})"]
         computation = self.computation_op
         positions = iter(range(len(computation.values)))
         values = [
@@ -96,13 +103,14 @@ class Computation:
         return call
 
     def __call__(self, *args: Any, feed_dict: Mapping[Op, Any] | None = None) -> Any:
-        if feed_dict is not None or len(args) != len(self._parameters):
+        if feed_dict is not None or len(args) != self._count:
             args = self._in_order(args, feed_dict)
         try:
             results = self._call(*args)
         except IndexOutsideAxis as error:
             message = str(error)
-            if not any(error.check == node.primitive for node in self.program.early_checks()):
+            early: list[Any] = [node.primitive for node in self.program.early_checks()]
+            if not any(error.check.culprit == check.culprit for check in early):
                 message += "\nThis was found while the step ran, so its writes may be partial."
             raise IndexError(message) from None
         if (note := self._note_writes) is not None:
@@ -121,10 +129,11 @@ class Computation:
         repeats, rng = checks.positive_count("repeats", repeats), np.random.default_rng(0)
         if not args:
             args = tuple(rng.random(p.shape) * is_float(p.dtype) for p in self._parameters)
-        elif len(args) != len(self._parameters):
+        elif len(args) != self._count:
             self._in_order(args, None)
         arguments = [self._coerce(p, x) for p, x in zip(self._parameters, args)]
         arguments += [np.asarray(n, KEY) for n in range(self._key_count)]
+        arguments += args[len(self._parameters) :]
         with self._lock:
             cells = [type(cell)(cell.array.copy()) for cell in self._cells]
         result: Profile = self.executable.profile(cells, arguments, repeats)
@@ -137,7 +146,9 @@ class Computation:
         """
         explanation = self._explained()
         if html is not None:
-            may_run = args or _runs_on_anything(self.program.function)
+            may_run = args or (
+                not self.program.symbols and _runs_on_anything(self.program.function)
+            )
             profile = (
                 self.profile(*args) if may_run and hasattr(self.executable, "profile") else None
             )

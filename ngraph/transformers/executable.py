@@ -29,4 +29,5 @@ class Executable(Protocol):
         """A function from the arguments to new result arrays, which also updates `state`.
 
         It is called under the transformer's lock, with arrays of the exact shapes and dtypes.
+        If the program has `symbols`, a tuple of integers follows, for `Length.at`.
         """

@@ -1,5 +1,6 @@
 """Where the time of a computation goes."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ngraph.util.source import Source, listed
@@ -24,11 +25,16 @@ class KernelTime(NamedTuple):
     sources: tuple[Source, ...]
 
     @staticmethod
-    def of(kernel: "Kernel", calls: float, seconds: float) -> "KernelTime":
+    def of(
+        kernel: "Kernel", calls: float, seconds: float, *, lengths: Sequence[int] = ()
+    ) -> "KernelTime":
         from ngraph.schedule import summary  # not needed for cached code
 
         calls = int(calls)
-        flops, traffic = calls * summary.flops(kernel), calls * summary.traffic(kernel)
+        flops, traffic = (
+            calls * summary.flops(kernel, lengths),
+            calls * summary.traffic(kernel, lengths),
+        )
         return KernelTime(
             summary.title(kernel), calls, seconds, flops, traffic, summary.sources(kernel)
         )

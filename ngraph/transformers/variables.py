@@ -1,6 +1,6 @@
 """Variables and other storage, whose values transformers keep."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from operator import add, and_, floordiv, matmul, mod, mul, or_, sub, truediv
 from typing import Any
 
@@ -13,6 +13,7 @@ from ngraph.graph.errors import explain, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import positional_axes
 from ngraph.graph.storage import STORAGE, AssignableTensorOp, as_array, as_dtype, value_of
+from ngraph.graph.traced_lengths import known
 from ngraph.ops.assignment import assign
 from ngraph.transformers.base import writers
 from ngraph.transformers.default import default_transformer, require_current
@@ -79,7 +80,7 @@ def _storage(
     axes: Any,
     dtype: DTypeLike | None,
     initial_value: Any,
-    flags: Iterable[str],
+    flags: Sequence[str],
     keywords: dict[str, Any],
 ) -> AssignableTensorOp:
     if isinstance(axes, np.ndarray):
@@ -105,6 +106,10 @@ def _storage(
     if positional and start is None:
         raise value_error("storage needs axes or an initial value", [], "give `axes`")
     own_axes = positional_axes(np.shape(start)) if positional else make_axes(axes)  # type: ignore[arg-type]
+    if "is_placeholder" not in flags and "is_persistent" in flags:
+        # Storage that outlives a call cannot follow its lengths.
+        for length in own_axes.lengths:
+            known(length)
     op = Storage(STORAGE, (), own_axes, as_dtype(dtype))
     op.is_positional |= positional
     op.is_traced = False

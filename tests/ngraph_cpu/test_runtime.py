@@ -9,9 +9,9 @@ import pytest
 import ngraph as ng
 import ngraph.transformers as ngt
 from ngraph import optim
-from ngraph_cpu.binding import Placements
 from ngraph_cpu.executable import CPUExecutable
 from ngraph_cpu.machine import Library, Machine
+from ngraph_cpu.workspace import Workspace
 from tests.processes import run_python
 
 N, F, H = ng.make_axis(67, "N"), ng.make_axis(301, "F"), ng.make_axis(259, "H")
@@ -78,7 +78,7 @@ def test_code_compiles_for_each_instruction_set(isa, elf_machine):
     machine = Machine.baseline(isa)
     program = training_step(ngt.allocate_transformer("numpy")).program
 
-    text = CPUExecutable(program, machine, machine.target(2), False, Placements()).llvm_ir
+    text = CPUExecutable(program, machine, machine.target(2), False, Workspace()).llvm_ir
 
     assert f"<{machine.vector_bytes // 4} x float>" in text
     assert machine.compile(text)[18] == elf_machine

@@ -1,15 +1,20 @@
 """The native back end: vector code through LLVM, run by a thread pool, one call a step."""
 
+import dataclasses
 import os
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakSet
 
 from ngraph.ir import Program
 from ngraph.transformers import Transformer
+from ngraph.transformers.executable import Executable
 from ngraph.transformers.explanation import after_each
 from ngraph.util import checks, launch
-from ngraph_cpu.binding import Placements
 from ngraph_cpu.executable import CPUExecutable
 from ngraph_cpu.machine import Machine
 from ngraph_cpu.runtime import MOST_THREADS
+from ngraph_cpu.workspace import Layouts, Workspace
 
 __all__ = ["CPUTransformer"]
 
@@ -35,6 +40,7 @@ class CPUTransformer(Transformer):
     """
 
     transformer_name = "cpu"
+    takes_open_lengths = True
 
     def __init__(
         self,
@@ -51,14 +57,28 @@ class CPUTransformer(Transformer):
         self.target = self.machine.target(_thread_count(threads), checks.flag("winograd", winograd))
         # For testing the compiler: any access beyond a buffer then crashes the process.
         self.guard_pages = False
-        self._placements = Placements()
+        self._layouts = Layouts()
+        # It goes with the last computation that uses it.
+        self._workspaces: WeakSet[Workspace] = WeakSet()
 
     @property
     def threads(self) -> int:
         return self.target.threads
 
     def compile(self, program: Program) -> CPUExecutable:
-        return CPUExecutable(program, self.machine, self.target, self.guard_pages, self._placements)
+        workspace = next(iter(self._workspaces), None) or Workspace(self._lock)
+        self._workspaces.add(workspace)
+        return CPUExecutable(program, self.machine, self.target, self.guard_pages, workspace)
+
+    def _executable(self, program: Program, state: Sequence[Any], is_variant: bool) -> Executable:
+        orders = self._layouts.of(state)
+        if is_variant:
+            # Else the bits could depend on which lengths came first.
+            orders = tuple(own or tuple(range(x.ndim)) for own, x in zip(orders, state))
+        executable = self.compile(dataclasses.replace(program, layouts=orders))
+        if isinstance(executable, CPUExecutable):
+            executable.share_layouts(self._layouts, state)
+        return executable
 
     def describe(self, program: Program) -> list[tuple[str, str]]:
         from ngraph.schedule.listing import Listing

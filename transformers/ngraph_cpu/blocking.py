@@ -5,15 +5,18 @@ Vectors lie along one dim of the result, the *columns*, which only the factor `b
 tiles. How the sum is cut depends on its shape alone, so the bits do not depend on the threads.
 """
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ngraph.ir.affine import row_major_strides
+from ngraph.ir.lengths import is_open, typical
 from ngraph.schedule import costs
 from ngraph.schedule.ir import Access, GroupedProduct, Load, Product, Stage, subexpressions
 from ngraph.schedule.target import Target
+from ngraph_cpu.code import bound_of
 from ngraph_cpu.microkernel import register_tile
-from ngraph_cpu.nests import size_of
+from ngraph_cpu.nests import cut_of, size_of
 from ngraph_cpu.point import Frame
 from ngraph_cpu.prefetch import CACHE_LINE, is_far
 
@@ -59,7 +62,8 @@ class Blocking:
         self._choose_prefetches()
 
     def _tile_for(self, rows: tuple[int, int]) -> tuple[float, int, int]:
-        return register_tile(rows[1], ceil_div(self.columns[1], self.lanes), self.target.registers)
+        vectors = ceil_div(typical(self.columns[1]), self.lanes)
+        return register_tile(typical(rows[1]), vectors, self.target.registers)
 
     def _cost_of_a_row(self, rows: tuple[int, int]) -> float:
         # Rows on pages of their own share no cache lines, and compete for the same sets.
@@ -86,6 +90,9 @@ class Blocking:
         )
         # These are not merged, or the layout of `b` would decide where the sum is cut.
         self.terms = [(dim, self.extents[dim]) for dim in reduced]
+        if is_open(size_of(self.terms)):
+            # An open loop ends a block, and may be short.
+            self.terms = frame.merged(self.terms)
 
     def _is_streaming(self) -> bool:
         """With few rows, reading `b` takes most of the time, so it is read in order, unpacked."""
@@ -99,7 +106,7 @@ class Blocking:
         """One loop of the sum is cut into blocks. Those outside it take a block per position."""
         stage, terms = self.frame.stage, self.terms
         own = self.frame.dims[self.b] - self.frame.dims[self.a]
-        columns = math.prod(stage.extents[dim] for dim in own if dim < stage.rank)
+        columns = typical(math.prod(stage.extents[dim] for dim in own if dim < stage.rank))
         # A block of `b` stays in the second-level cache, and is wide enough to repay reading `a`.
         fitting = (
             self.target.cache_bytes // self.dtype.itemsize // min(columns, costs.BLOCK_COLUMNS)
@@ -107,30 +114,35 @@ class Blocking:
         most = min(self.target.reduction_block, max(fitting, costs.BLOCK_TERMS))
         if self.streams:
             most = min(most, costs.STREAMED_TERMS)
-        if self.ragged == terms[0][0]:
-            most = min(most, costs.RAGGED_TERMS)
-        self.cut = next(n for n in range(len(terms)) if size_of(terms[n + 1 :]) <= most)
-        within, length = size_of(terms[self.cut + 1 :]), terms[self.cut][1]
-        self.cut_length = even_part(length, most // within)
+        self.cut = cut_of(terms, most)
+        within, length = size_of(terms[self.cut + 1 :]), bound_of(terms[self.cut][1])
+        if is_ragged := self.ragged == terms[0][0]:
+            length = math.inf
+        self.cut_length = most // within
+        if length < math.inf:
+            self.cut_length = even_part(int(length), self.cut_length)
         if within == 1 and self.cut_length > 4 * costs.UNROLL:
             # Then unrolled loops leave no rest.
-            self.cut_length = min(ceil_div(self.cut_length, costs.UNROLL) * costs.UNROLL, length)
+            self.cut_length = int(
+                min(ceil_div(self.cut_length, costs.UNROLL) * costs.UNROLL, length)
+            )
         self.depth = self.cut_length * within
-        self.adds = self.depth < size_of(terms) or self.ragged == terms[0][0]
+        self.adds = self.depth < bound_of(size_of(terms)) or is_ragged
 
     def _cut_the_result(self) -> None:
         """Into the blocks of columns and of rows that should take the least time."""
         target, itemsize = self.target, self.dtype.itemsize
-        batches, panels = size_of(self.batch_loops), ceil_div(self.columns[1], self.panel)
+        batches, terms = typical(size_of(self.batch_loops)), typical(size_of(self.terms))
+        panels = ceil_div(typical(self.columns[1]), self.panel)
         self.row_tiles = size_of(self.row_loops) * ceil_div(self.rows[1], self.height)
-        tiles, terms = self.row_tiles, size_of(self.terms)
-        if self.ragged == self.rows[0]:
+        tiles, is_grouped = typical(self.row_tiles), self.ragged == self.rows[0]
+        if is_grouped:
             # A task has all the rows of a group. It is planned for twice the mean.
             tiles = min(ceil_div(2 * tiles, batches), tiles)
         elif self.ragged is not None:
             terms = ceil_div(terms, batches)
-        work = math.prod(self.extents) // costs.MULTIPLY_ADDS_PER_WORK
-        self.parallel = work >= costs.Costs(target).parallel_work
+        work = typical(math.prod(self.extents)) // costs.MULTIPLY_ADDS_PER_WORK
+        self.parallel = is_open(*self.extents) or work >= costs.Costs(target).parallel_work
         threads = target.threads if self.parallel else 1
         busy = min(threads, work // costs.Costs(target).least_task)
         # Cycles for each term: of a tile of sums, to pack a panel, and to fetch a tile's rows.
@@ -140,34 +152,71 @@ class Blocking:
         )
         fetching = self.height * self._cycles_to_read(self.a, self.terms[-1][0])
 
-        def cycles(choice: tuple[int, int]) -> float:
-            wide, high = choice
-            row_blocks = 1 if self.ragged == self.rows[0] else ceil_div(tiles, high)
+        def cycles(wide: int, high: int, tiles: int = tiles) -> float:
+            row_blocks = 1 if is_grouped else ceil_div(tiles, high)
             tasks = batches * ceil_div(panels, wide) * row_blocks
             turns = ceil_div(tasks, threads)
             # Unless the sum is cut, a thread keeps what it has packed for its next task.
             packs = turns if self.adds else ceil_div(turns, row_blocks)
             task = terms * high * (wide * multiplying + fetching) + costs.TASK_CYCLES
             waiting = costs.LAST_TASK_WAIT * (threads > 1)
-            total = (turns + waiting) * task + packs * terms * wide * packing
+            total: float = (turns + waiting) * task + packs * terms * wide * packing
             return total * (costs.IDLE_PENALTY if tasks < busy else 1)
 
+        def highest(wide: int) -> int:
+            room = costs.SUM_CACHES * target.cache_bytes
+            return max(room // (self.height * wide * self.panel * itemsize), 1)
+
         widest = max(target.cache_bytes // (self.depth * self.panel * itemsize), 1)
-        choices = []
-        for wide in _parts_of(panels, widest, threads):
-            room = (
-                costs.SUM_CACHES
-                * target.cache_bytes
-                // (self.height * wide * self.panel * itemsize)
-            )
-            highest = max(room, 1) if self.adds else tiles
-            is_fixed = self.ragged == self.rows[0]
-            highs = [min(tiles, highest)] if is_fixed else _parts_of(tiles, highest, 8 * threads)
-            choices += [(wide, high) for high in highs]
-        wide, self.tiles_per_task = min(choices, key=cycles)
-        self.block, self.column_blocks = wide * self.panel, ceil_div(panels, wide)
-        self.row_blocks = 1 if self.ragged == self.rows[0] else ceil_div(tiles, self.tiles_per_task)
-        self.tasks = batches * self.column_blocks * self.row_blocks
+        wides = _parts_of(panels, widest, threads)
+        if is_open(self.row_tiles) and not is_grouped:
+            wide = self._share_open_rows(wides, threads, highest, cycles)
+        else:
+            choices = []
+            for wide in wides:
+                most = highest(wide) if self.adds else tiles
+                highs = [min(tiles, most)] if is_grouped else _parts_of(tiles, most, 8 * threads)
+                choices += [(wide, high) for high in highs]
+            wide, self.most_tiles = min(choices, key=lambda choice: cycles(*choice))
+            self.tiles_per_task = self.most_tiles
+            self.row_blocks = 1 if is_grouped else ceil_div(tiles, self.most_tiles)
+        self.block = wide * self.panel
+        self.column_blocks = ceil_div(self.columns[1], self.block)
+        self.tasks = size_of(self.batch_loops) * self.column_blocks * self.row_blocks
+
+    def _share_open_rows(
+        self,
+        wides: Sequence[int],
+        threads: int,
+        highest: Callable[[int], int],
+        cycles: Callable[[int, int, int], float],
+    ) -> int:
+        """Each call cuts its rows into a multiple of a fixed number of blocks. Gives the panels."""
+
+        def most(wide: int) -> int:
+            own = highest(wide) if self.adds else costs.OPEN_TASK_TILES
+            return int(min(own, costs.OPEN_TASK_TILES, self._most_row_tiles()))
+
+        def blocks(wide: int, shares: int, tiles: int) -> int:
+            return shares * ceil_div(tiles, shares * most(wide))
+
+        def cost(choice: tuple[int, int]) -> float:
+            counts = [math.ceil(typical(self.row_tiles) * x) for x in costs.OPEN_ROW_SCALES]
+            return sum(cycles(choice[0], ceil_div(n, blocks(*choice, n)), n) / n for n in counts)
+
+        shares = [2**n for n in range((4 * threads).bit_length())] if threads > 1 else [1]
+        wide, count = min(itertools.product(wides, shares), key=cost)
+        self.row_blocks, self.most_tiles = blocks(wide, count, self.row_tiles), most(wide)
+        self.tiles_per_task = ceil_div(self.row_tiles, self.row_blocks)
+        if self._most_row_tiles() <= self.most_tiles and count == 1:
+            self.row_blocks, self.tiles_per_task = 1, self.row_tiles
+        return wide
+
+    def _most_row_tiles(self) -> float:
+        rows = bound_of(self.rows[1])
+        return bound_of(size_of(self.row_loops)) * (
+            rows if rows == math.inf else ceil_div(int(rows), self.height)
+        )
 
     def _cycles_to_read(self, factor: Load, dim: int) -> float:
         is_in_order = abs(self.frame.addresses[factor].step(dim)) == 1
@@ -176,7 +225,7 @@ class Blocking:
 
     def _lines_between_terms(self, factor: Load) -> float:
         stride = self.frame.addresses[factor].step(self.terms[-1][0])
-        return abs(stride) * self.dtype.itemsize / CACHE_LINE
+        return abs(stride) * factor.dtype.itemsize / CACHE_LINE
 
     def _are_far_apart(self, factor: Load) -> bool:
         """Whether successive terms would fall into few of the cache's sets."""
@@ -189,17 +238,24 @@ class Blocking:
             self.b.buffer.is_copy and self.extents[column] == self.frame.stage.extents[column]
         )
         is_whole = is_padded or self.columns[1] % self.lanes == 0
+        if is_open(self.columns[1]):
+            # What lies beyond the columns of a tile is scratch memory too.
+            is_whole = (
+                self.b.buffer.memory.tile is not None and bound_of(self.columns[1]) < math.inf
+            )
         is_readable = addresses[self.b].step(column) == 1 and is_whole
         is_scattered = self._are_far_apart(self.b) and self.tiles_per_task > 8
-        self.packs_b = not is_readable or is_scattered
+        is_narrow = self.b.dtype != self.dtype and self.tiles_per_task > costs.WIDENED_TILES
+        self.packs_b = not is_readable or is_scattered or is_narrow
         # The tasks in a row that share a packed `b`.
         self.run = self.row_blocks if self.packs_b and not self.adds else 1
         is_reused = self.block > self.panel and self._lines_between_terms(self.a) > 1
         is_near = self.a.buffer.memory.tile is not None
         self.packs_a = (is_reused and not is_near) or self._are_far_apart(self.a)
+        self.packs_a |= self.a.dtype != self.dtype
         # The tiles whose rows are packed together.
         is_across = addresses[self.a].step(self.rows[0]) == 1
-        self.strip = even_part(self.tiles_per_task, costs.STRIP_TILES) if is_across else 1
+        self.strip = even_part(typical(self.tiles_per_task), costs.STRIP_TILES) if is_across else 1
 
     def _choose_prefetches(self) -> None:
         addresses, column, row = self.frame.addresses, self.columns[0], self.rows[0]

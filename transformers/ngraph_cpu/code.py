@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from ngraph.ir import polynomials
+from ngraph.ir.lengths import Length, is_open, symbol
 from ngraph.util.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
+from ngraph_cpu.runtime import LENGTHS_SLOT
 
 _FLOAT_TYPES = {FLOAT32: "float", FLOAT64: "double"}
 _FLOAT_TESTS = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
@@ -84,6 +88,13 @@ class Value:
 
     def __truediv__(self, other: Value | float) -> Value:
         return self.binary("fdiv", other)
+
+    def __floordiv__(self, other: Value | int) -> Value:
+        if type(other) is int and other > 0 and other & other - 1 == 0:
+            return self >> other.bit_length() - 1
+        quotient = self.binary("sdiv", other)
+        rest = self - quotient * other
+        return quotient.where(rest.compare("ne", 0) & ((rest ^ other) < 0), quotient - 1)
 
     def __and__(self, other: Value | int) -> Value:
         return self.binary("and", other)
@@ -194,6 +205,17 @@ def digits(number: Value, bases: Sequence[int]) -> list[Value]:
     return [number, *reversed(digits)]
 
 
+def _symbols(length: Length) -> list[polynomials.Symbol]:
+    return [x for x in polynomials.atoms_in(length.terms) if isinstance(x, polynomials.Symbol)]
+
+
+def bound_of(length: Any) -> float:
+    """The most that a number, or a product of `Code.part`s, can be."""
+    if not isinstance(length, Length):
+        return int(length)
+    return length.typical if all(x.position < 0 for x in _symbols(length)) else math.inf
+
+
 class Module:
     """Functions and constants. Equal ones are defined, and so compiled, once."""
 
@@ -240,10 +262,14 @@ class Code:
         self._stack: dict[str, int] = {}
         self._block = "start"
         self._count = 0
+        # Open lengths are worked out once, at the start, unless they belong to a loop.
+        self._prologue: list[str] = []
+        self._lengths: dict[Length, Value] = {}
+        self._parts: list[Value] = []
 
     def text(self, last: str) -> str:
         blocks = [f"%{name} = alloca [{n} x i8], align 64" for name, n in self._stack.items()]
-        return "\n".join(["{", "start:", *blocks, *self._lines, last, "}"])
+        return "\n".join(["{", "start:", *blocks, *self._prologue, *self._lines, last, "}"])
 
     def _fresh(self, prefix: str) -> str:
         self._count += 1
@@ -270,6 +296,8 @@ class Code:
         return ""
 
     def constant(self, number: Any, dtype: DType, width: int = 1) -> Value:
+        if isinstance(number, Length):
+            return self._length(number).convert("trunc", dtype).splat(width)
         array = np.asarray(number).astype(dtype)
         if dtype in _FLOAT_TYPES:
             name = f"0x{int(array.astype(FLOAT64).view(np.uint64)):016X}"
@@ -280,7 +308,36 @@ class Code:
         return Value(self, name, dtype).splat(width)
 
     def integer(self, number: int | Value) -> Value:
+        if isinstance(number, Length):
+            return self._length(number)
         return number if isinstance(number, Value) else Value(self, str(number), INT64)
+
+    def part(self, length: Value, most: int) -> int:
+        """A value from 1 to `most`, as an open length. It holds where `length` is defined."""
+        if most == 1:
+            return 1
+        self._parts.append(length)
+        own: int = symbol(-len(self._parts), 1, most)
+        return own
+
+    def _length(self, length: Length) -> Value:
+        def value_of(own: Any) -> Value:
+            if own.position < 0:
+                return self._parts[~int(own.position)]
+            if length.terms != (alone := polynomials.of_atom(own)):
+                return self._length(Length(alone))
+            values = self.assign(f"load ptr, ptr {self.offset('%table', INT64, LENGTHS_SLOT)}")
+            return self.load(self.offset(values, INT64, own.position), INT64)
+
+        if length in self._lengths:
+            return self._lengths[length]
+        lines, is_shared = self._lines, not any(x.position < 0 for x in _symbols(length))
+        self._lines = self._prologue if is_shared else lines
+        value: Value = polynomials.evaluate(length.terms, value_of, self.integer(1))
+        self._lines = lines
+        if is_shared:
+            self._lengths[length] = value
+        return value
 
     def offset(self, pointer: str, dtype: DType, elements: int | Value) -> str:
         distance = self.integer(elements)
@@ -288,14 +345,25 @@ class Code:
             return pointer
         return self.assign(f"getelementptr i{8 * dtype.itemsize}, ptr {pointer}, {distance}")
 
-    def load(self, pointer: str, dtype: DType, width: int = 1) -> Value:
+    def load(self, pointer: str, dtype: DType, width: int = 1, mask: Value | None = None) -> Value:
+        """Lanes outside `mask` touch no memory, and are 0."""
         type_ = vector_type(element_type(dtype), width)
+        if mask is not None:
+            zeros = self.constant(0, dtype, width)
+            name = f"llvm.masked.load.{zeros.overload}.p0"
+            return Value(
+                self, self.call(type_, name, [f"ptr {pointer}", "i32 1", mask, zeros]), dtype, width
+            )
         return Value(
             self, self.assign(f"load {type_}, ptr {pointer}, align {dtype.itemsize}"), dtype, width
         )
 
-    def store(self, pointer: str, value: Value) -> None:
-        self.emit(f"store {value}, ptr {pointer}, align {value.dtype.itemsize}")
+    def store(self, pointer: str, value: Value, mask: Value | None = None) -> None:
+        if mask is None:
+            self.emit(f"store {value}, ptr {pointer}, align {value.dtype.itemsize}")
+        else:
+            name = f"llvm.masked.store.{value.overload}.p0"
+            self.call("void", name, [value, f"ptr {pointer}", "i32 1", mask])
 
     def allocate(self, purpose: str, dtype: DType, count: int) -> str:
         """Room on the stack. Each purpose has one block, which its uses take in turn."""
@@ -347,12 +415,34 @@ class Code:
         return results
 
     def loop_if_any(
-        self, start: Value, stop: Value, step: int, body: Callable[[Value, list[Value]], None]
-    ) -> None:
-        def run() -> None:
-            self.loop(start, stop, step, body)
+        self,
+        start: int | Value,
+        stop: int | Value,
+        step: int,
+        body: Callable[[Value, list[Value]], Sequence[Value] | None],
+        carried: Sequence[Value] = (),
+    ) -> list[Value]:
+        """As `loop`, for a range that may be empty."""
+        is_any = self.integer(start) < self.integer(stop)
+        return self.when(is_any, lambda: self.loop(start, stop, step, body, carried), carried)
 
-        self.branch(start < stop, run)
+    def when(
+        self,
+        condition: Value,
+        body: Callable[[], Sequence[Value] | None],
+        otherwise: Sequence[Value] = (),
+    ) -> list[Value]:
+        """What `body` gives, which runs only if `condition` holds."""
+        before, name = self._block, self._fresh("when")
+        self.emit(f"br {condition}, label %{name}, label %{name}.end")
+        self._enter(name)
+        results, last = body() or (), self._block
+        self.emit(f"br label %{name}.end")
+        self._enter(f"{name}.end")
+        return [
+            a.derive(f"phi {a.type} [{a.name}, %{before}], [{b.name}, %{last}]")
+            for a, b in zip(otherwise, results)
+        ]
 
     def fill(self, pointer: str, vector: Value, count: int) -> None:
         """Store `vector` over `count` elements, and to the end of the last one."""
@@ -364,7 +454,15 @@ class Code:
         )
 
     def in_parts(self, length: int, part: int, body: Callable[[Value, int], None]) -> None:
-        """Call `body(start, length)` for each part. A short last one has code of its own."""
+        """Call `body(start, length)` for each part. Of a fixed length, a short one has own code."""
+        if is_open(length):
+            most = int(min(part, bound_of(length)))
+
+            def one(start: Value, _: list[Value]) -> None:
+                body(start, self.part((self.integer(length) - start).intrinsic("smin", part), most))
+
+            self.loop(0, length, part, one)
+            return
         if whole := length - length % part:
             self.loop(0, whole, part, lambda start, _: body(start, part))
         if whole < length:
@@ -373,7 +471,10 @@ class Code:
     def for_part(self, number: Value, length: int, part: int, body: Callable[[int], None]) -> None:
         """Call `body` with the length of the part of this number."""
         whole, rest = divmod(length, part)
-        if whole and rest:
+        if is_open(length):
+            own = (self.integer(length) - number * part).intrinsic("smin", part)
+            body(self.part(own, int(min(part, bound_of(length)))))
+        elif whole and rest:
             self.branch(number < whole, lambda: body(part), lambda: body(rest))
         else:
             body(rest or part)

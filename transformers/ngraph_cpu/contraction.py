@@ -4,15 +4,18 @@ A task packs its part of `b` into narrow panels, sums each tile in registers, an
 stores on the sums while they are still in the first-level cache.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ngraph.ir.affine import Affine, row_major_strides
-from ngraph.schedule.ir import Access, Buffer, Load, Reduced, Stage, Store
+from ngraph.ir.lengths import is_open, typical
+from ngraph.schedule.ir import Access, Apply, Buffer, Expr, Load, Reduced, Stage, Store
 from ngraph.schedule.target import Target
 from ngraph.util.alignment import aligned
-from ngraph.util.dtypes import INT64
+from ngraph.util.dtypes import INT64, DType
 from ngraph_cpu.blocking import Blocking, ceil_div
+from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Value, digits
 from ngraph_cpu.microkernel import Microkernel, Term
 from ngraph_cpu.nests import Loops, blocks, emit_elementwise, nest, size_of
@@ -28,6 +31,16 @@ class _Tile(NamedTuple):
     sums: str
     skip: Value
     stop: Value | int
+
+
+class _Rows(NamedTuple):
+    """Where a tile's part of `a` is, and its strides along the rows and each loop of the sum."""
+
+    start: str
+    dtype: DType
+    height: int
+    stride: int
+    strides: Sequence[int]
 
 
 class Contraction(Blocking):
@@ -46,7 +59,7 @@ class Contraction(Blocking):
         sizes = [
             self.depth * self.block * self.packs_b,
             self.depth * self.height * self.strip * self.packs_a,
-            self.height * self.block * (self.tiles_per_task if self.adds else 1),
+            self.height * self.block * (self.most_tiles if self.adds else 1),
         ]
         self._scratch_sizes = [aligned(size * self.dtype.itemsize) for size in sizes]
         # One address for each step of a tile's sums.
@@ -107,10 +120,8 @@ class Contraction(Blocking):
             self._sum_block(p, [(dim, length), *inner], width)
 
         def ragged_block(first: Value, _: list[Value]) -> None:
-            # A whole block is packed, so one at the end starts early.
-            start = first.intrinsic("smin", extent - self.depth)
-            used = first - start, (stop - first).intrinsic("smin", self.depth)
-            self._sum_block(point.moved(dim, start), [(dim, self.depth)], width, used)
+            length = code.part((stop - first).intrinsic("smin", self.depth), self.depth)
+            block(point.moved(dim, first), length)
 
         if self.ragged == dim:
             first, stop = self._bounds(point)
@@ -118,10 +129,18 @@ class Contraction(Blocking):
         elif self.cut == 0:
             # The epilogue follows each tile's last block, while that is in the cache.
             last = (extent - 1) // self.cut_length * self.cut_length
-            blocks(point, [(dim, last)], self.cut_length, block)
-            self._sum_block(
-                point.moved(dim, last), [(dim, extent - last), *inner], width, is_last=True
-            )
+            rest = extent - last
+            if is_open(extent):
+                code.loop_if_any(
+                    0,
+                    last,
+                    self.cut_length,
+                    lambda at, _: block(point.moved(dim, at), self.cut_length),
+                )
+                rest = code.part(code.integer(rest), self.cut_length)
+            else:
+                blocks(point, [(dim, last)], self.cut_length, block)
+            self._sum_block(point.moved(dim, last), [(dim, rest), *inner], width, is_last=True)
             return
         else:
             blocks(point, self.terms[: self.cut + 1], self.cut_length, block)
@@ -134,6 +153,8 @@ class Contraction(Blocking):
         )
         start = along * self.height + self.first_row
         shifted = start.intrinsic("smin", extent - self.height)
+        if is_open(extent):
+            shifted = shifted.intrinsic("smax", 0)
         for (outer_dim, _), position in zip(self.row_loops, outer):
             point = point.moved(outer_dim, position)
         within = number - self.first_tile
@@ -142,22 +163,24 @@ class Contraction(Blocking):
         )
         stop = (
             (self.row_end - shifted).intrinsic("smin", self.height)
-            if self.ragged == dim
+            if self.ragged == dim or is_open(extent)
             else self.height
         )
         return _Tile(within, point.moved(dim, shifted), sums, start - shifted, stop)
 
     def _each_tile(self, point: Point, body: Callable[[_Tile], None]) -> None:
-        self.code.loop(
-            self.first_tile, self.last_tile, 1, lambda n, _: body(self._tile_at(point, n))
-        )
+        loop = self.code.loop_if_any if is_open(self.row_tiles) else self.code.loop
+        loop(self.first_tile, self.last_tile, 1, lambda n, _: body(self._tile_at(point, n)))
 
-    def _copy(self, source: str, place: str, loops: Sequence[Term]) -> None:
+    def _copy(self, factor: Load, source: str, place: str, loops: Sequence[Term]) -> None:
         """Each loop has its strides in the source and then in the copy."""
         extents, *strides = zip(*loops)
-        ends = [Buffer(self.a.buffer.node, (0,), self.dtype).pinned() for _ in range(2)]
+        ends = [Buffer(factor.buffer.node, (0,), x).pinned() for x in (factor.dtype, self.dtype)]
         read, written = (Affine.combine(zip(map(Affine.of, range(len(loops))), x)) for x in strides)
-        store = Store(self.dtype, (Load(self.dtype, (), ends[0], (read,)),), ends[1], (written,))
+        value: Expr = Load(factor.dtype, (), ends[0], (read,))
+        if factor.dtype != self.dtype:
+            value = Apply(self.dtype, (value,), "cast")
+        store = Store(self.dtype, (value,), ends[1], (written,))
         stage = Stage(extents, len(loops), None, [store])
         frame = Frame(self.code, stage, dict(zip(ends, (source, place))))
         emit_elementwise(Point(frame), [], frame.merged(enumerate(extents)), self.target)
@@ -169,25 +192,51 @@ class Contraction(Blocking):
         return [Term(n, address.step(dim), stride) for (dim, n), stride in zip(terms, strides)]
 
     def _pack_columns(self, point: Point, terms: Loops, width: int) -> None:
-        code, dtype, depth = self.code, self.dtype, size_of(terms)
+        code, depth = self.code, size_of(terms)
         step = self.frame.addresses[self.b].step(self.columns[0])
+        if is_open(width):
+            self._each_panel(width, functools.partial(self._pack_panel, point, terms))
+            return
         panels, rest = divmod(width, self.panel)
         if panels:
             loops = self._term_loops(self.b, terms, self.panel)
             # Either way, `b` is read in the order of its memory.
             across = Term(panels, step * self.panel, depth * self.panel)
             loops.insert(len(loops) if step == 1 else 0, across)
-            self._copy(point.pointer(self.b), self.packed, [*loops, Term(self.panel, step, 1)])
-        if rest:
-            pitch = ceil_div(rest, self.lanes) * self.lanes
-            place = code.offset(self.packed, dtype, (width - rest) * depth)
-            if rest < pitch:
-                # Stale values in the spare lanes could be subnormal, which is slow.
-                code.fill(place, code.constant(0, dtype, self.lanes), depth * pitch)
-            source = point.moved(self.columns[0], width - rest).pointer(self.b)
             self._copy(
-                source, place, [*self._term_loops(self.b, terms, pitch), Term(rest, step, 1)]
+                self.b, point.pointer(self.b), self.packed, [*loops, Term(self.panel, step, 1)]
             )
+        if rest:
+            self._pack_panel(point, terms, code.integer(width - rest), rest)
+
+    def _each_panel(self, width: int, body: Callable[[Value, int], None]) -> None:
+        """Call `body(first column, columns)`. An open width is cut as its greatest would be."""
+        code = self.code
+
+        def open_panel(column: Value, most: int) -> None:
+            rest = code.integer(width) - column
+            code.branch(
+                rest > 0, lambda: body(column, code.part(rest.intrinsic("smin", most), most))
+            )
+
+        code.in_parts(typical(width), self.panel, open_panel if is_open(width) else body)
+
+    def _pack_panel(self, point: Point, terms: Loops, column: Value, columns: int) -> None:
+        code, dtype, depth = self.code, self.dtype, size_of(terms)
+        pitch = ceil_div(typical(columns), self.lanes) * self.lanes
+        place = code.offset(self.packed, dtype, column * depth)
+
+        def clear() -> None:
+            # Stale values in the spare lanes could be subnormal, which is slow.
+            code.fill(place, code.constant(0, dtype, self.lanes), depth * pitch)
+
+        if is_open(columns):
+            code.branch(code.integer(columns) < pitch, clear)
+        elif columns < pitch:
+            clear()
+        source = point.moved(self.columns[0], column).pointer(self.b)
+        across = Term(columns, self.frame.addresses[self.b].step(self.columns[0]), 1)
+        self._copy(self.b, source, place, [*self._term_loops(self.b, terms, pitch), across])
 
     def _pack_strip(self, point: Point, tile: _Tile, terms: Loops) -> None:
         """The rows of `strip` tiles, which lie side by side, so that each line is read once."""
@@ -202,25 +251,25 @@ class Contraction(Blocking):
                 code.loop(0, extent, 1, lambda k, _: copy(loops[1:], read + k * a, written + k * b))
                 return
             for n, source in enumerate(sources):
-                rows = code.load(code.offset(source, dtype, read), dtype, self.height)
+                own = self.a.dtype
+                rows = cast(code.load(code.offset(source, own, read), own, self.height), dtype)
                 code.store(code.offset(self.packed_rows, dtype, written + n * size), rows)
 
         copy(_joined(self._term_loops(self.a, terms, self.height)), *[code.integer(0)] * 2)
 
-    def _rows_of(self, point: Point, tile: _Tile, terms: Loops) -> tuple[str, int, Sequence[int]]:
-        """Where a tile's part of `a` is, its stride along the rows, and along each of `terms`."""
+    def _rows_of(self, point: Point, tile: _Tile, terms: Loops) -> _Rows:
         code, address = self.code, self.frame.addresses[self.a]
         source, step = tile.corner.pointer(self.a), address.step(self.rows[0])
         if not self.packs_a:
-            return source, step, [address.step(dim) for dim, _ in terms]
+            return _Rows(source, self.dtype, self.height, step, [address.step(d) for d, _ in terms])
         loops, place = self._term_loops(self.a, terms, self.height), self.packed_rows
         if self.strip > 1:
             within = tile.number.binary("urem", self.strip)
             code.branch(within.compare("eq", 0), lambda: self._pack_strip(point, tile, terms))
             place = code.offset(place, self.dtype, within * (size_of(terms) * self.height))
         else:
-            self._copy(source, place, [*loops, Term(self.height, step, 1)])
-        return place, 1, [loop.b_stride for loop in loops]
+            self._copy(self.a, source, place, [*loops, Term(self.height, step, 1)])
+        return _Rows(place, self.dtype, self.height, 1, [loop.b_stride for loop in loops])
 
     def _ahead_of(
         self, point: Point, tile: _Tile, terms: Loops, width: int, is_last: bool
@@ -255,7 +304,7 @@ class Contraction(Blocking):
             wanted.append(share_of(box, tile.number, self.tiles_per_task))
         overall, tiles = (
             self.task * self.tiles_per_task + tile.number,
-            self.tasks * self.tiles_per_task,
+            typical(self.tasks) * typical(self.tiles_per_task),
         )
         return wanted + [share_of(runs, overall, tiles) for runs in self.later]
 
@@ -266,63 +315,33 @@ class Contraction(Blocking):
             lambda n: corner.moved(dim, n).pointer(factor), count, length * factor.dtype.itemsize
         )
 
-    def _sum_block(
-        self,
-        point: Point,
-        terms: Loops,
-        width: int,
-        used: tuple[Value, Value] | None = None,
-        is_last: bool = False,
-    ) -> None:
-        """`used` gives the first term that counts, and how many do."""
-        code, dtype, depth = self.code, self.dtype, size_of(terms)
+    def _sum_block(self, point: Point, terms: Loops, width: int, is_last: bool = False) -> None:
+        code, address = self.code, self.frame.addresses[self.a]
+
+        def whole(tile: _Tile) -> None:
+            rows = self._rows_of(point, tile, terms)
+            depth, period = typical(size_of(terms)), 0
+            if wanted := self._ahead_of(point, tile, terms, width, is_last):
+                steps = depth * ceil_div(typical(width), self.panel)
+                most = 1 if depth % self.unroll else self.unroll
+                period = list_lines(code, self.ahead, steps, wanted, most)
+            self._multiply(point, rows, terms, width, tile.sums, period)
+
+        def row_by_row(tile: _Tile) -> None:
+            def row(n: Value, _: list[Value]) -> None:
+                start = tile.corner.moved(self.rows[0], n).pointer(self.a)
+                rows = _Rows(start, self.a.dtype, 1, 0, [address.step(dim) for dim, _ in terms])
+                sums = code.offset(tile.sums, self.dtype, n * self.block)
+                self._multiply(point, rows, terms, width, sums, 0)
+
+            code.loop(tile.skip, tile.stop, 1, row)
 
         def sum_tile(tile: _Tile) -> None:
-            a, row_stride, a_strides = self._rows_of(point, tile, terms)
-            period, steps = 0, depth * ceil_div(width, self.panel)
-            if wanted := self._ahead_of(point, tile, terms, width, is_last):
-                period = list_lines(
-                    code, self.ahead, steps, wanted, 1 if depth % self.unroll else self.unroll
-                )
-
-            def sum_panel(column: Value, columns: int) -> None:
-                vectors = ceil_div(columns, self.lanes)
-                if self.packs_b:
-                    b = code.offset(self.packed, dtype, column * depth)
-                    b_strides = row_major_strides([*(n for _, n in terms), vectors * self.lanes])
-                else:
-                    b = point.moved(self.columns[0], column).pointer(self.b)
-                    b_strides = tuple(self.frame.addresses[self.b].step(dim) for dim, _ in terms)
-                loops = _joined(list(map(Term, (n for _, n in terms), a_strides, b_strides)))
-                rows = a
-                if used:
-                    rows = code.offset(a, dtype, used[0] * a_strides[0])
-                    b = code.offset(b, dtype, used[0] * b_strides[0])
-                    loops = (loops[0]._replace(extent=0),)
-                kernel = Microkernel(
-                    dtype,
-                    self.lanes,
-                    self.height,
-                    vectors,
-                    row_stride,
-                    loops,
-                    self.block,
-                    self.adds,
-                    self.unroll,
-                    period,
-                )
-                panel = column.binary("udiv", self.panel)
-                ahead = code.offset(self.ahead, INT64, panel * depth)
-                kernel.call(
-                    code,
-                    rows,
-                    b,
-                    code.offset(tile.sums, dtype, column),
-                    ahead,
-                    used[1] if used else 0,
-                )
-
-            code.in_parts(width, self.panel, sum_panel)
+            if is_open(self.rows[1]):
+                is_short = code.integer(self.rows[1]) < self.height
+                code.branch(is_short, lambda: row_by_row(tile), lambda: whole(tile))
+            else:
+                whole(tile)
             if is_last:
                 self._store_tile(tile, width)
 
@@ -334,6 +353,41 @@ class Contraction(Blocking):
         elif self.packs_b:
             pack()
         self._each_tile(point, sum_tile)
+
+    def _multiply(
+        self, point: Point, rows: _Rows, terms: Loops, width: int, sums: str, period: int
+    ) -> None:
+        code, dtype, depth = self.code, self.dtype, size_of(terms)
+
+        def sum_panel(column: Value, columns: int) -> None:
+            vectors = ceil_div(typical(columns), self.lanes)
+            if self.packs_b:
+                b = code.offset(self.packed, dtype, column * depth)
+                b_strides = row_major_strides([*(n for _, n in terms), vectors * self.lanes])
+            else:
+                b = point.moved(self.columns[0], column).pointer(self.b)
+                b_strides = tuple(self.frame.addresses[self.b].step(dim) for dim, _ in terms)
+            first, *inner = _joined(list(map(Term, (n for _, n in terms), rows.strides, b_strides)))
+            count = first.extent if is_open(first.extent) else 0
+            kernel = Microkernel(
+                dtype,
+                self.lanes,
+                rows.height,
+                vectors,
+                rows.stride,
+                (first._replace(extent=0) if count else first, *inner),
+                self.block,
+                self.adds,
+                self.unroll if rows.height == self.height else 1,
+                period,
+                (rows.dtype, dtype if self.packs_b else self.b.dtype),
+            )
+            ahead = code.offset(
+                self.ahead, INT64, column.binary("udiv", self.panel) * typical(depth)
+            )
+            kernel.call(code, rows.start, b, code.offset(sums, dtype, column), ahead, count)
+
+        self._each_panel(width, sum_panel)
 
     def _store_tile(self, tile: _Tile, width: int) -> None:
         code, stage, dim = self.code, self.frame.stage, self.columns[0]

@@ -6,12 +6,12 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import ngraph.schedule
-from ngraph.ir import Program
+from ngraph.ir import Contract, Program
 from ngraph.ir.fingerprint import Fingerprint
 from ngraph.schedule.target import Target
 from ngraph.transformers import Cell, cache
@@ -21,13 +21,17 @@ from ngraph.util.dtypes import Array
 from ngraph.util.forks import cached_property
 from ngraph_cpu import runtime
 from ngraph_cpu.allocation import address_of
-from ngraph_cpu.binding import Binding, Placements
+from ngraph_cpu.binding import Binding, Call, has_layout
 from ngraph_cpu.machine import Machine, cached_code
 from ngraph_cpu.plan import Plan
+from ngraph_cpu.workspace import Layouts, Order, Workspace, order_of
 
 if TYPE_CHECKING:
     from ngraph.schedule.ir import Schedule
     from ngraph_cpu.generate import Generator
+
+# State of fewer bytes than this is quicker to convert than to compile for.
+_CONVERTED_BYTES = 2**16
 
 
 @functools.cache
@@ -49,14 +53,17 @@ class CPUExecutable:
         machine: Machine,
         target: Target,
         guard_pages: bool,
-        placements: Placements,
+        workspace: Workspace,
     ) -> None:
         self._program, self._machine, self._target = program, machine, target
-        self._guard_pages, self._placements = guard_pages, placements
+        self._guard_pages, self._workspace = guard_pages, workspace
         self._fingerprint = Fingerprint(program)
         key = machine, target, _compiler_version(), self._fingerprint.digest
         self._plan = Plan.from_bytes(cached_code(key, lambda: self._compiled().to_bytes()))
         self._require_memory(self._plan)
+        # It is large, and is made again for whoever asks.
+        vars(self).pop("schedule", None)
+        self._layouts: Callable[[], Sequence[Order | None]] = tuple
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -80,7 +87,9 @@ class CPUExecutable:
             own = self.schedule
             return [x.node for x in (*own.arguments, *own.state, *own.results, *own.offsets)]
 
-        require_memory(plan.nbytes, buffers)
+        # With open lengths, each call has to see for itself.
+        if not self._program.symbols:
+            require_memory(plan.arena_bytes + plan.nbytes, buffers)
 
     def _compiled(self, is_timed: bool = False) -> Plan:
         generator = self._generator(is_timed)
@@ -89,14 +98,43 @@ class CPUExecutable:
         code = self._machine.compile(generator.text(self._machine.function_attributes))
         return dataclasses.replace(plan, code=code)
 
-    def bind(self, state: Sequence[Cell]) -> Callable[..., Sequence[Array]]:
-        bound = self._fingerprint.bound
+    def share_layouts(self, layouts: Layouts, state: Sequence[Any]) -> None:
+        """Only products care much about layouts, so only they choose them for others."""
+        self._layouts = functools.partial(layouts.of, state)
+        if any(isinstance(x.primitive, Contract) for x in self._program.function.nested_nodes()):
+            layouts.claim(state, self._plan.state)
+
+    def bind(self, state: Sequence[Cell]) -> Call:
+        replacement: list[Call] = []
+
+        def adapted() -> Call | None:
+            """Compile once more, rather than convert large state that another has laid out."""
+            orders = tuple(self._layouts())
+            if not replacement and any(
+                x.slot is not None
+                and x.nbytes >= _CONVERTED_BYTES
+                and not has_layout(cell.array, x)
+                and order == order_of(cell.array.strides) != given
+                for cell, x, order, given in zip(
+                    state, self._plan.state, orders, self._program.layouts
+                )
+            ):
+                program = dataclasses.replace(self._program, layouts=orders)
+                settings = self._machine, self._target, self._guard_pages, self._workspace
+                replacement.append(CPUExecutable(program, *settings).bind(state))
+            return replacement[0] if replacement else None
+
+        bound, symbols = self._fingerprint.bound, self._program.symbols
         return Binding(
-            self._plan, bound, state, self._placements, self._guard_pages
+            self._plan, bound, state, self._workspace, symbols, self._guard_pages, adapted
         ).generate_call()
 
     def profile(self, state: Sequence[Cell], arguments: Sequence[Array], repeats: int) -> Profile:
-        binding = Binding(self._compiled(True), self._fingerprint.bound, state, Placements())
+        symbols = self._program.symbols
+        binding = Binding(
+            self._compiled(True), self._fingerprint.bound, state, Workspace(), symbols
+        )
+        lengths: Any = arguments[-1] if symbols else ()
         kernels = self.schedule.kernels
         call, counters = binding.generate_call(), np.zeros((repeats + 1, len(kernels), 2), np.int64)
         for own in counters:
@@ -105,6 +143,6 @@ class CPUExecutable:
         # The first step warms the caches.
         typical = np.quantile(counters[1:], 0.5, axis=0, method="lower").tolist()
         return Profile(
-            KernelTime.of(kernel, calls, nanoseconds / 1e9)
+            KernelTime.of(kernel, calls, nanoseconds / 1e9, lengths=lengths)
             for kernel, (nanoseconds, calls) in zip(kernels, typical)
         )

@@ -10,20 +10,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from ngraph.ir import Collective
-from ngraph.schedule import ir
+from ngraph.ir.lengths import is_open, typical
+from ngraph.schedule import costs, ir
 from ngraph.schedule.ir import Buffer, Kernel, Schedule, Step
-from ngraph.schedule.layout import work_of
+from ngraph.schedule.layout import exact_work_of
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT64, INT32, INT64
 from ngraph_cpu.casts import cast
-from ngraph_cpu.code import Code, Module, Value
+from ngraph_cpu.code import Code, Module, Value, bound_of
 from ngraph_cpu.collectives import CollectiveCode
-from ngraph_cpu.kernel import KernelFunction, step_position
+from ngraph_cpu.kernel import KernelFunction, launch_counter, step_position
 from ngraph_cpu.runtime import (
     COLLECTIVES_SLOT,
     COUNTERS_SLOT,
     FIRST_BUFFER_SLOT,
-    LAUNCHES_SLOT,
     RAISED,
     SCRATCH_SLOT,
 )
@@ -46,7 +46,7 @@ class Generator:
         self.slots: dict[Buffer, int] = {}
         # The steps that `step` may ask the host to carry out, by number.
         self.host_steps: list[ir.Check | ir.HostCall] = []
-        self.scratch_bytes = 0
+        self.scratch_sizes: set[int] = set()
         self.is_parallel = False
         self._unpolled = 0
         self._scratch = self._code.assign(
@@ -136,9 +136,11 @@ class Generator:
         start = self._address(indices)
         dtype = _BYTE if indices.dtype.kind == "b" else indices.dtype
 
+        end = cast(code.integer(check.length), FLOAT64)
+
         def test(i: Value, carried: list[Value]) -> list[Value]:
             index = cast(code.load(code.offset(start, dtype, i), dtype), FLOAT64)
-            return [carried[0] & (index > -check.length * check.wraps - 1) & (index < check.length)]
+            return [carried[0] & (index > end * -check.wraps - 1) & (index < end)]
 
         [valid] = code.loop(
             0, math.prod(indices.shape), 1, test, [code.constant(True, np.dtype(bool))]
@@ -185,17 +187,18 @@ class Generator:
 
     def _launch(self, kernel: Kernel, loop: ir.Repeat | None) -> None:
         function = KernelFunction(self._module, kernel, self._target, loop)
-        self.scratch_bytes = max(self.scratch_bytes, function.scratch_bytes)
+        self.scratch_sizes.update(function.scratch_sizes)
         listed = ", ".join(f"i32 {self._slot(buffer)}" for buffer in function.buffers)
         slots = f"ptr {self._module.constant(f'[{len(function.buffers)} x i32] [{listed}]')}"
-        threads = min(self._target.threads, function.tasks) if function.parallel else 1
+        threads = self._target.threads if function.parallel else 1
+        threads = threads if is_open(function.tasks) else min(threads, function.tasks)
         self.is_parallel |= threads > 1
         if function.reuses_packing:
-            launches = self._code.offset("%table", INT64, LAUNCHES_SLOT)
+            launches = launch_counter(self._code)
             self._code.store(launches, self._code.load(launches, INT64) + 1)
-        cost = sum(map(work_of, kernel.stages)) * (loop.count if loop else 1)
+        cost = sum(map(exact_work_of, kernel.stages)) * (loop.count if loop else 1)
         self._run_tasks(function.name, slots, function.tasks, threads, cost)
-        if loop:
+        if loop or is_open(cost):
             self._call_runtime("ngraph_poll", cost)
 
     def _run_tasks(self, function: str, slots: str, tasks: int, threads: int, cost: int) -> None:
@@ -203,22 +206,27 @@ class Generator:
 
         def launch(first: Value, stop: Value) -> None:
             arguments: list[Value | str] = ["ptr %table", slots, f"ptr @{function}", first, stop]
-            code.call("void", "ngraph_launch", [*arguments, f"i64 {threads}"])
+            workers = code.integer(threads)
+            if is_open(cost, tasks) and threads > 1:
+                is_small = code.integer(cost) < costs.Costs(self._target).parallel_work
+                workers = workers.intrinsic("smin", stop - first).where(is_small, 1)
+            code.call("void", "ngraph_launch", [*arguments, workers])
 
         # A kernel that takes long runs in rounds, between which Ctrl-C can act.
-        per_round = max(tasks * _PATIENCE // max(cost, 1), 2) * threads
+        per_round = max(typical(tasks) * _PATIENCE // max(typical(cost), 1), 2) * threads
         if tasks == 1:
             code.call("void", function, ["ptr %table", slots, "i64 0", f"ptr {self._scratch}"])
-        elif tasks <= per_round:
+        elif bound_of(tasks) <= per_round:
             launch(code.integer(0), code.integer(tasks))
         else:
 
             def one_round(first: Value, _: list[Value]) -> None:
                 launch(first, (first + per_round).intrinsic("smin", tasks))
-                self._call_runtime("ngraph_poll", _PATIENCE)
+                is_last = first > tasks - per_round - 1
+                code.branch(is_last ^ True, lambda: self._call_runtime("ngraph_poll", _PATIENCE))
 
             code.loop(0, tasks, per_round, one_round)
-        self._unpolled += cost
+        self._unpolled += 0 if is_open(cost) else cost
         if self._unpolled > _PATIENCE * self._target.threads:
             self._unpolled = 0
             self._call_runtime("ngraph_poll", _PATIENCE)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ngraph.ir.lengths import is_open
 from ngraph.schedule import ir
 from ngraph.schedule.ir import Buffer, Kernel, TileLoop
 from ngraph.schedule.target import Target
@@ -23,7 +24,7 @@ from ngraph_cpu.nests import emit_scatter_shard, emit_stage
 from ngraph_cpu.point import Frame, Point
 from ngraph_cpu.prefetch import CACHE_LINE, Runs, is_far
 from ngraph_cpu.reduction import emit_reduction
-from ngraph_cpu.runtime import LAUNCHES_SLOT
+from ngraph_cpu.runtime import SCRATCH_SLOT
 from ngraph_cpu.sorting import emit_sort
 from ngraph_cpu.winograd import Winograd, winograd
 
@@ -33,6 +34,12 @@ _PARAMETERS = "ptr %table, ptr %slots, i64 %task, ptr %scratch"
 
 def step_position(loop: ir.Repeat, count: Value) -> Value:
     return count.code.integer(loop.count - 1) - count if loop.reverse else count
+
+
+def launch_counter(code: Code) -> str:
+    """It lies in the scratch memory, as all computations that share that must count together."""
+    scratch = code.assign(f"load ptr, ptr {code.offset('%table', INT64, SCRATCH_SLOT)}")
+    return code.offset(scratch, INT64, 1)
 
 
 class _Extent(NamedTuple):
@@ -74,7 +81,9 @@ class KernelFunction:
         for buffer in (x for x in used if x.tile is not None):
             self._private[buffer] = code.offset("%scratch", _BYTE, self._private_bytes)
             self._private_bytes += aligned(buffer.nbytes)
-        self.scratch_bytes, self.tasks, self.parallel = self._private_bytes, 1, kernel.parallel
+        # The scratch memory that each stage needs. With open lengths, any may be the most.
+        self.scratch_sizes = [self._private_bytes]
+        self.tasks, self.parallel = 1, kernel.parallel
         [first, *_] = kernel.stages
         if isinstance(first.core, ir.Product) and type(kernel) is Kernel and not kernel.loops:
             frame = Frame(code, first, self._pointers)
@@ -83,11 +92,11 @@ class KernelFunction:
                 own = winograd(frame, convolution, target)
             else:
                 own = Contraction(Point(frame), first.extents, target)
-            self.reuses_packing = own.run > 1
+            self.reuses_packing = is_open(own.run) or own.run > 1
             is_new = self._is_new(own.run) if self.reuses_packing else None
             own.emit(self._task, code.offset("%scratch", _BYTE, CACHE_LINE), is_new)
             self.tasks, self.parallel = own.tasks, own.parallel
-            self.scratch_bytes += own.scratch_bytes
+            self.scratch_sizes.append(self._private_bytes + own.scratch_bytes)
         elif kernel.shards > 1:
             self.tasks = kernel.shards
             emit_scatter_shard(
@@ -102,7 +111,7 @@ class KernelFunction:
     def _is_new(self, run: int) -> Value:
         """Whether this worker's last task was in another launch, or another `run` of tasks."""
         code = self._code
-        launches = code.load(code.offset("%table", INT64, LAUNCHES_SLOT), INT64)
+        launches = code.load(launch_counter(code), INT64)
         last, own = code.load("%scratch", INT64), (launches << 24) + self._task.binary("udiv", run)
         code.store("%scratch", own)
         return last.compare("ne", own)
@@ -188,7 +197,7 @@ class KernelFunction:
         stage = self._kernel.stages[number]
         pointers, extents, origin = dict(self._pointers), list(stage.extents), {}
         for loop, start, length in tile:
-            if (dim := loop.dims[number]) is not None and length < loop.length:
+            if (dim := loop.dims[number]) is not None and length != loop.length:
                 scale = extents[dim] // loop.length
                 origin[dim], extents[dim] = start * scale, length * scale
         for access in stage.accesses:
@@ -212,7 +221,7 @@ class KernelFunction:
                 self._code.offset("%scratch", _BYTE, self._private_bytes),
                 self._target,
             )
-            self.scratch_bytes = max(self.scratch_bytes, self._private_bytes + needed)
+            self.scratch_sizes.append(self._private_bytes + needed)
         else:
             emit_stage(point, extents, self._target)
 
@@ -253,6 +262,4 @@ class KernelFunction:
         )
         scratch = self._code.offset("%scratch", _BYTE, self._private_bytes)
         self._code.loop(0, contraction.tasks, 1, lambda task, _: contraction.emit(task, scratch))
-        self.scratch_bytes = max(
-            self.scratch_bytes, self._private_bytes + contraction.scratch_bytes
-        )
+        self.scratch_sizes.append(self._private_bytes + contraction.scratch_bytes)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ngraph.util.dtypes import INT64, DType
+from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Code, Module, Value
 
 
@@ -56,6 +57,8 @@ class Microkernel:
     # The steps in one turn of the innermost loop, and from one prefetch to the next, if any.
     unroll: int = 1
     prefetch_period: int = 0
+    # Those that `a` and `b` are stored in, where they are narrower.
+    stored: tuple[DType, DType] | None = None
 
     def call(
         self, code: Code, a: str, b: str, sums: str, ahead: str = "null", count: Value | int = 0
@@ -63,33 +66,41 @@ class Microkernel:
         if self not in (made := code.module.made):
             made[self] = self._written(code.module)
         code.call(
-            "void", made[self], [*(f"ptr {x}" for x in (a, b, sums, ahead)), code.integer(count)]
+            "void",
+            made[self],
+            [*(f"ptr {x}" for x in ("%table", a, b, sums, ahead)), code.integer(count)],
         )
 
     def _written(self, module: Module) -> str:
         code, dtype = Code(module, is_hot=True), self.dtype
+        a_dtype, b_dtype = self.stored or (dtype, dtype)
 
         def multiply(a: str, b: str, done: Value, level: int, sums: list[Value]) -> list[Value]:
             term, within = self.terms[level], math.prod(t.extent for t in self.terms[level + 1 :])
 
             def steps(k: Value, sums: list[Value], count: int = 1) -> list[Value]:
-                rows = code.offset(a, dtype, k * term.a_stride)
-                columns = code.offset(b, dtype, k * term.b_stride)
+                rows = code.offset(a, a_dtype, k * term.a_stride)
+                columns = code.offset(b, b_dtype, k * term.b_stride)
                 if self.terms[level + 1 :]:
                     return multiply(rows, columns, done + k * within, level + 1, sums)
                 for n in range(count):
                     if self.prefetch_period and n % self.prefetch_period == 0:
                         entry = code.offset("%ahead", INT64, done + k + n)
                         code.prefetch(code.assign(f"load ptr, ptr {entry}"))
-                    own = code.offset(rows, dtype, n * term.a_stride)
+                    own = code.offset(rows, a_dtype, n * term.a_stride)
                     sums = self._step(
-                        code, own, code.offset(columns, dtype, n * term.b_stride), sums
+                        code, own, code.offset(columns, b_dtype, n * term.b_stride), sums
                     )
                 return sums
 
-            if not term.extent:
-                return code.loop(0, Value(code, "%count", INT64), 1, steps, sums)
             count = 1 if self.terms[level + 1 :] else self.unroll
+            if not term.extent:
+                end = Value(code, "%count", INT64)
+                if count == 1:
+                    return code.loop(0, end, 1, steps, sums)
+                start = end - end.binary("urem", count)
+                sums = code.loop_if_any(0, start, count, lambda k, own: steps(k, own, count), sums)
+                return code.loop_if_any(start, end, 1, steps, sums)
             if whole := term.extent - term.extent % count:
                 sums = code.loop(0, whole, count, lambda k, own: steps(k, own, count), sums)
             return code.loop(whole, term.extent, 1, steps, sums) if whole < term.extent else sums
@@ -99,16 +110,21 @@ class Microkernel:
             row, vector = divmod(number, self.vectors)
             place = code.offset("%sums", dtype, row * self.sums_stride + vector * self.lanes)
             code.store(place, code.load(place, dtype, self.lanes) + total if self.adds else total)
-        return module.define("tile", "ptr %a, ptr %b, ptr %sums, ptr %ahead, i64 %count", code)
+        return module.define(
+            "tile", "ptr %table, ptr %a, ptr %b, ptr %sums, ptr %ahead, i64 %count", code
+        )
 
     def _step(self, code: Code, a: str, b: str, sums: list[Value]) -> list[Value]:
         dtype, lanes = self.dtype, self.lanes
+        a_dtype, b_dtype = self.stored or (dtype, dtype)
         columns = [
-            code.load(code.offset(b, dtype, v * lanes), dtype, lanes) for v in range(self.vectors)
+            cast(code.load(code.offset(b, b_dtype, v * lanes), b_dtype, lanes), dtype)
+            for v in range(self.vectors)
         ]
         result: list[Value] = []
         for row in range(self.rows):
-            factor = code.load(code.offset(a, dtype, row * self.row_stride), dtype).splat(lanes)
+            factor = code.load(code.offset(a, a_dtype, row * self.row_stride), a_dtype)
+            factor = cast(factor, dtype).splat(lanes)
             result += [
                 factor.multiply_add(x, total) for x, total in zip(columns, sums[len(result) :])
             ]

@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from ngraph.schedule.ir import Expr, Load
+from ngraph.ir.lengths import is_open
+from ngraph.schedule.ir import Apply, Expr, Load
 from ngraph.schedule.target import Target
+from ngraph.util.dtypes import INT32, is_half
+from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Value
-from ngraph_cpu.point import Point
+from ngraph_cpu.point import Point, ramp
 from ngraph_cpu.prefetch import prefetch_rows
 
 _WIDEST_REGISTER = 16
@@ -39,6 +43,8 @@ def nest(
         )
     point = point.moved(dim, 0)
     point.hoist(needs, [dim])
+    if is_open(extent):
+        return _open_loop(point, (dim, extent), width, body, carried)
     whole = extent - extent % width
     if whole:
         carried = code.loop(
@@ -53,9 +59,43 @@ def nest(
     return list(carried)
 
 
+def _open_loop(
+    point: Point, loop: tuple[int, int], width: int, body: Body, carried: Sequence[Value]
+) -> list[Value]:
+    """Whole vectors, and then one whose lanes beyond the length are masked."""
+    (dim, extent), code = loop, point.frame.code
+
+    def whole(i: Value, own: list[Value]) -> Sequence[Value] | None:
+        return body(point.moved(dim, i, width), own)
+
+    if width == 1:
+        return code.loop(0, extent, 1, whole, carried)
+    rest = (end := code.integer(extent)).binary("urem", width)
+    carried = code.loop_if_any(0, end := end - rest, width, whole, carried)
+
+    def last() -> Sequence[Value] | None:
+        count = rest.convert("trunc", INT32)
+        mask = ramp(count, width) < count.splat(width)
+        return body(replace(point.moved(dim, end, width), mask=mask), list(carried))
+
+    return code.when(rest > 0, last, carried)
+
+
 def blocks(point: Point, loops: Loops, size: int, body: Callable[[Point, int], None]) -> None:
     """Call `body(first point, length)` over `loops`, for blocks of up to `size` of the last."""
-    nest(point, loops, size, lambda p, _: body(Point(p.frame, p.position), p.width), splits=False)
+    if not loops or not is_open(loops[-1][1]):
+        nest(
+            point, loops, size, lambda p, _: body(Point(p.frame, p.position), p.width), splits=False
+        )
+        return
+    code, (dim, extent) = point.frame.code, loops[-1]
+
+    def row(p: Point, _: list[Value]) -> None:
+        code.in_parts(
+            extent, size, lambda at, n: body(Point(p.frame, p.position).moved(dim, at), n)
+        )
+
+    nest(point, loops[:-1], 1, row)
 
 
 def emit_stage(point: Point, extents: Sequence[int], target: Target) -> None:
@@ -69,8 +109,6 @@ def emit_stage(point: Point, extents: Sequence[int], target: Target) -> None:
 def emit_elementwise(point: Point, ordered: Loops, loops: Loops, target: Target) -> None:
     stores = point.frame.stage.stores
     lanes = target.lanes(stores[0].dtype)
-    if not ordered and _transpose(point, loops, min(lanes, 8)):
-        return
     # Only independent dims may share a vector.
     outer, inner = [*ordered, *loops[:-1]], loops[-1:]
 
@@ -79,7 +117,11 @@ def emit_elementwise(point: Point, ordered: Loops, loops: Loops, target: Target)
             prefetch_rows(point, p, outer[-1], inner, target)
         nest(p, inner, lanes, lambda q, _: q.store_all(), stores)
 
-    nest(point, outer, 1, row, stores if not inner else ())
+    def plainly() -> None:
+        nest(point, outer, 1, row, stores if not inner else ())
+
+    if ordered or not _transpose(point, loops, min(lanes, 8), plainly):
+        plainly()
 
 
 def emit_scatter_shard(point: Point, shard: Value, shards: int, target: Target) -> None:
@@ -103,17 +145,19 @@ def emit_scatter_shard(point: Point, shard: Value, shards: int, target: Target) 
     nest(point, listed, 1, update)
 
 
-def _transpose(point: Point, loops: Loops, size: int) -> bool:
+def _transpose(point: Point, loops: Loops, size: int, plainly: Callable[[], None]) -> bool:
     """Emit a copy that transposes as shuffles of square blocks, if the stage is such a copy."""
     store, *others = point.frame.stage.stores
     load, *indirect = store.args
+    if isinstance(load, Apply) and load.function == "cast" and is_half(load.args[0].dtype):
+        [load] = load.args
     if (
         others
         or indirect
         or not isinstance(load, Load)
         or load.args
         or load.guards
-        or load.dtype.itemsize < 4
+        or store.dtype.itemsize < 4
     ):
         return False
     source, target = point.frame.addresses[load], point.frame.addresses[store]
@@ -128,19 +172,38 @@ def _transpose(point: Point, loops: Loops, size: int) -> bool:
         vectors = [
             code.load(
                 code.offset(start, load.dtype, row * source.step(down[0])), load.dtype, columns
-            ).padded(size)
+            )
             for row in range(rows)
         ]
+        vectors = [cast(vector, store.dtype).padded(size) for vector in vectors]
         vectors = _transposed(vectors + [vectors[0].like(0)] * (size - rows))
         for column, vector in enumerate(vectors[:columns]):
-            place = code.offset(end, load.dtype, column * target.step(across[0]))
+            place = code.offset(end, store.dtype, column * target.step(across[0]))
             code.store(place, vector if rows == size else vector.shuffle(range(rows)))
 
-    def strip(p: Point, _: list[Value]) -> None:
-        corner = Point(p.frame, p.position)
-        nest(corner, [across], size, lambda q, _: block(q, q.width, p.width))
+    def side(start: Point, loop: tuple[int, int], body: Callable[[Point, int], None]) -> None:
+        if not is_open(loop[1]):
+            return blocks(start, [loop], size, body)
+        # The last block overlaps the one before it.
+        last = code.integer(loop[1]) - size
+        code.loop(
+            0,
+            loop[1],
+            size,
+            lambda i, _: body(start.moved(loop[0], i.intrinsic("smin", last)), size),
+        )
+        return None
 
-    nest(point, [*(loop for loop in loops if loop not in (across, down)), down], size, strip)
+    def plane(corner: Point, _: list[Value]) -> None:
+        side(corner, down, lambda p, rows: side(p, across, lambda q, n: block(q, n, rows)))
+
+    def in_blocks() -> None:
+        nest(point, [loop for loop in loops if loop not in (across, down)], 1, plane)
+
+    if tests := [code.integer(n) > size - 1 for _, n in (across, down) if is_open(n)]:
+        code.branch(tests[0] & tests[-1], in_blocks, plainly)
+    else:
+        in_blocks()
     return True
 
 
@@ -161,3 +224,9 @@ def _transposed(rows: list[Value]) -> list[Value]:
 
 def size_of(loops: Loops) -> int:
     return math.prod(extent for _, extent in loops)
+
+
+def cut_of(loops: Loops, most: int) -> int:
+    """The outermost loop within which there is a fixed number of steps, up to `most`."""
+    sizes = (size_of(loops[n + 1 :]) for n in range(len(loops)))
+    return next(n for n, size in enumerate(sizes) if not is_open(size) and size <= most)

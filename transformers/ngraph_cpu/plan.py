@@ -5,11 +5,13 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ngraph.ir import polynomials
 from ngraph.ir.fingerprint import Fingerprint
-from ngraph.util.alignment import aligned
+from ngraph.ir.lengths import Length, value_of
 from ngraph.util.dtypes import DType, dtype_named
 from ngraph_cpu.runtime import FIRST_BUFFER_SLOT
 
@@ -30,21 +32,31 @@ class Tensor(NamedTuple):
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    def at(self, lengths: Sequence[int]) -> Tensor:
+        """With the shape and the strides that it has in one call."""
+        shape, strides = (
+            tuple(value_of(n, lengths) for n in x) for x in (self.shape, self.strides)
+        )
+        return Tensor(self.slot, shape, strides, self.dtype)
+
 
 @dataclass(frozen=True)
 class Plan:
     arguments: list[Tensor]
     state: list[Tensor]
     results: list[Tensor]
-    # Each with its offset in the arena.
-    temporaries: list[tuple[Tensor, int]]
+    temporaries: list[Tensor]
+    # When each of those comes and goes, for `placed`.
+    events: list[int]
     # Each with a position among the program's bound primitives, or with its bytes in hex.
     constants: list[tuple[Tensor, int | str]]
     # The position of the primitive, its inputs and its outputs.
     host_steps: list[tuple[int, list[Tensor], list[Tensor]]]
     slot_count: int
+    # That of a typical call, where lengths are open.
     arena_bytes: int
-    scratch_pitch: int
+    # A worker needs the most of these.
+    scratch_sizes: list[int]
     threads: int
     code: bytes = b""
 
@@ -72,24 +84,28 @@ class Plan:
             list(map(tensor, schedule.arguments)),
             list(map(tensor, schedule.state)),
             list(map(tensor, schedule.results)),
-            [(tensor(x), schedule.offsets[x]) for x in slots if x in schedule.offsets],
+            list(map(tensor, schedule.offsets)),
+            list(schedule.events),
             [(tensor(x), values(x)) for x in slots if x.data is not None],
             host_steps,
             FIRST_BUFFER_SLOT + len(slots),
             schedule.arena_bytes,
-            aligned(generator.scratch_bytes),
+            sorted(generator.scratch_sizes, key=repr),
             threads if generator.is_parallel else 1,
         )
 
     @property
     def nbytes(self) -> int:
+        """All the memory that a call needs, apart from the arena."""
         external = sum(x.nbytes for x in (*self.arguments, *self.state, *self.results))
-        return self.arena_bytes + self.scratch_pitch * self.threads + external
+        return max(self.scratch_sizes, default=0) * self.threads + external
 
     def to_bytes(self) -> bytes:
         def plain(x: Any) -> Any:
             if isinstance(x, Tensor):
-                return x._replace(dtype=x.dtype.name)._asdict()  # type: ignore[arg-type]
+                return dict(zip(x._fields, plain([*x[:-1], x.dtype.name])))
+            if isinstance(x, Length):
+                return {"terms": x.terms}
             return list(map(plain, x)) if isinstance(x, list | tuple) else x
 
         fields = [getattr(self, field.name) for field in dataclasses.fields(self)[:-1]]
@@ -97,7 +113,9 @@ class Plan:
 
     @staticmethod
     def from_bytes(data: bytes) -> Plan:
-        def tensor(x: dict[str, Any]) -> Tensor:
+        def tensor(x: dict[str, Any]) -> Tensor | Length:
+            if "terms" in x:
+                return Length(polynomials.from_lists(x["terms"]))
             return Tensor(
                 x["slot"], tuple(x["shape"]), tuple(x["strides"]), dtype_named(x["dtype"])
             )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ngraph.ir.affine import Affine
+from ngraph.ir.lengths import is_open
 from ngraph.schedule import ir
 from ngraph.schedule.geometry import Geometry
 from ngraph.schedule.ir import INDIRECT, Buffer, Expr, Guards, Stage, subexpressions
@@ -21,6 +23,11 @@ _BYTE = np.dtype(np.uint8)
 
 def _in_memory(dtype: DType) -> DType:
     return _BYTE if dtype == BOOL else dtype
+
+
+def ramp(like: Value, width: int, step: int = 1) -> Value:
+    lanes = ", ".join(f"{like.type} {lane * step}" for lane in range(width))
+    return Value(like.code, f"<{lanes}>", like.dtype, width)
 
 
 class Frame(Geometry):
@@ -40,6 +47,8 @@ class Point:
     along: int | None = None
     width: int = 1
     known: dict[Expr, Value] = field(default_factory=dict)
+    # At the end of an open length, the lanes that are within it. The first always is.
+    mask: Value | None = None
 
     def moved(self, dim: int, distance: Value | int, width: int = 1) -> Point:
         """Further along `dim`. What is known so far must not vary in it."""
@@ -107,13 +116,15 @@ class Point:
         first = first.opaque() if is_opaque else first
         if not step:
             return first
-        ramp = ", ".join(f"{first.type} {lane * step}" for lane in range(self.width))
-        return first.splat(self.width) + Value(first.code, f"<{ramp}>", dtype, self.width)
+        if is_open(step):
+            return first.splat(self.width) + ramp(first, self.width) * step
+        return first.splat(self.width) + ramp(first, self.width, step)
 
     def _inside(self, guards: Guards) -> Value:
         tests = []
         for coordinate, length in guards:
-            reach = max(map(abs, (length, *coordinate.bounds(self.frame.stage.extents))))
+            ends = (length, *coordinate.bounds(self.frame.stage.extents))
+            reach = math.inf if is_open(*ends) else max(map(abs, ends))
             # Given a constant mask, LLVM may turn part of a masked load into a plain one.
             value = self._coordinates(coordinate, INT32 if reach < 2**30 else INT64, is_opaque=True)
             # Read as unsigned, a negative coordinate is too large.
@@ -146,23 +157,16 @@ class Point:
         code, dtype = self.frame.code, _in_memory(load.dtype)
         mask = self._inside(load.guards) if load.guards else None
         step = self._lane_step(self.frame.addresses[load])
+        if self.mask is not None and (step or (indirect is not None and indirect.width > 1)):
+            mask = self.mask if mask is None else self.mask & mask.splat(self.width)
         if abs(step) == 1 and (indirect is None or indirect.width == 1):
             lanes = range(self.width)[::step]
             pointer = code.offset(
                 self.pointer(load, indirect), dtype, min(step, 0) * (self.width - 1)
             )
-            if mask is None:
-                vector = code.load(pointer, dtype, self.width)
-            else:
-                mask, zeros = mask.splat(self.width), code.constant(0, dtype, self.width)
-                arguments: list[Value | str] = [
-                    f"ptr {pointer}",
-                    "i32 1",
-                    mask if step > 0 else mask.shuffle(lanes),
-                    zeros,
-                ]
-                name = code.call(zeros.type, f"llvm.masked.load.{zeros.overload}.p0", arguments)
-                vector = replace(zeros, name=name)
+            if mask is not None:
+                mask = mask.splat(self.width) if step > 0 else mask.splat(self.width).shuffle(lanes)
+            vector = code.load(pointer, dtype, self.width, mask)
             return vector if step > 0 else vector.shuffle(lanes)
         pointers = self._lane_pointers(load, indirect)
         if mask is not None:
@@ -186,13 +190,18 @@ class Point:
         value = value.splat(self.width)
         step = self._lane_step(self.frame.addresses[store])
         if step == 1 and (indirect is None or indirect.width == 1):
-            pieces = [(self.pointer(store, indirect), value)]
+            pieces, mask = [(self.pointer(store, indirect), value)], self.mask
         else:
-            pointers = self._lane_pointers(store, indirect)
+            pointers, mask = self._lane_pointers(store, indirect), None
+            if self.mask is not None:
+                nowhere = code.allocate("nowhere", INT64, 1)
+                pointers = [
+                    code.assign(f"select {self.mask.lane(lane)}, ptr {pointer}, ptr {nowhere}")
+                    for lane, pointer in enumerate(pointers)
+                ]
             pieces = [(pointer, value.lane(lane)) for lane, pointer in enumerate(pointers)]
         for pointer, piece in pieces:
             piece = cast(piece, _in_memory(store.dtype))
-            code.store(
-                pointer,
-                code.load(pointer, piece.dtype, piece.width) + piece if store.adds else piece,
-            )
+            if store.adds:
+                piece = code.load(pointer, piece.dtype, piece.width, mask) + piece
+            code.store(pointer, piece, mask)

@@ -6,6 +6,7 @@ A burst of prefetches would stall as loads do. So each step of a tile takes one 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ngraph.ir.lengths import typical
 from ngraph.schedule.ir import Buffer
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import INT64
@@ -18,13 +19,17 @@ CACHE_LINE = 64
 _ROWS_AHEAD, _MOST_LINES = 16, 4
 
 
-@dataclass(frozen=True)
+@dataclass
 class Runs:
     """`count` runs of `nbytes` each. `start` gives the address of one, by its number."""
 
     start: Callable[[Value], str]
     count: int
     nbytes: int
+
+    def __post_init__(self) -> None:
+        # Fetching too little or too much is harmless.
+        self.count, self.nbytes = typical(self.count), typical(self.nbytes)
 
     @property
     def lines(self) -> int:
@@ -65,7 +70,7 @@ def prefetch_rows(
             # Another task's row must stay in that one's cache.
             number = number * cast(is_own(number), number.dtype)
         start = later.pointer(access, number)
-        reach = (
+        reach = typical(
             sum(frame.addresses[access].step(d) * (n - 1) for d, n in row) * access.dtype.itemsize
         )
         for offset in {
@@ -77,6 +82,7 @@ def prefetch_rows(
 
 def share_of(runs: Runs, part: Value, parts: int) -> Runs:
     """One of `parts` equal shares. The last may reach beyond the end, which is harmless."""
+    parts = typical(parts)
     if runs.count >= parts:
         count = -(-runs.count // parts)
         return Runs(lambda n: runs.start(part * count + n), count, runs.nbytes)

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from ngraph.ir.lengths import is_open
 from ngraph.ir.scalar_functions import neutral_element
 from ngraph.schedule.ir import Load, Reduced, Reduction, subexpressions
 from ngraph.schedule.layout import operation_count
@@ -11,8 +12,8 @@ from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float
 from ngraph_cpu import scalar
 from ngraph_cpu.casts import cast
-from ngraph_cpu.code import Value
-from ngraph_cpu.nests import Loops, blocks, nest, size_of
+from ngraph_cpu.code import Value, bound_of
+from ngraph_cpu.nests import Loops, blocks, cut_of, nest, size_of
 from ngraph_cpu.point import Point
 
 # Terms in a run: the rows that the hardware can prefetch side by side, or, where a tile reuses what
@@ -42,7 +43,7 @@ class _Loops:
         self.neutral = neutral_element(self.core.function, self.wide)
         # Like any contraction, it sums runs of terms in its own dtype.
         self.is_fused = widens and self.core.is_dot and bool(self.terms)
-        if not self.is_across and size_of(self.terms) > 4 * target.reduction_block:
+        if not self.is_across and bound_of(size_of(self.terms)) > 4 * target.reduction_block:
             self.is_fused = False
         self.dtype = self.core.dtype if self.is_fused else self.wide
 
@@ -54,7 +55,8 @@ class _Loops:
         if not self.is_across:
             if self.is_fused:
                 width, inner = 4 * lanes, self.terms
-            self._in_registers(point, inner, min(width, 2 ** math.ceil(math.log2(inner[-1][1]))))
+            longest = min(bound_of(inner[-1][1]), width)
+            self._in_registers(point, inner, 2 ** math.ceil(math.log2(longest)))
             return
         if operations < 8:
             width = lanes * self.target.registers // 4
@@ -69,7 +71,10 @@ class _Loops:
 
     def _accumulate(self, p: Point, totals: Sequence[Value]) -> list[Value]:
         def widened(x: Value, like: Value) -> Value:
-            return cast(x, self.dtype).splat(p.width).padded(like.width, self.neutral)
+            x = cast(x, self.dtype).splat(p.width)
+            if p.mask is not None and not self.is_across:
+                x = x.like(self.neutral).where(p.mask, x)
+            return x.padded(like.width, self.neutral)
 
         if self.is_fused:
             a, b = (widened(x, totals[0]) for x in p.evaluate(self.core.args[0].args))
@@ -120,7 +125,7 @@ class _Loops:
     def _in_memory(self, point: Point, width: int) -> None:
         """Runs of terms go through a block of results, so that whole rows are read in order."""
         *outer, vector = self.outer or [(self.frame.stage.order[-1], 1)]
-        reusing = self._reusing_dims()
+        reusing = set(self._reusing_dims()) - {dim for dim, n in outer if is_open(n)}
         tile: list[tuple[int, int]] = []
         for dim, extent in reversed(outer):
             if dim in reusing and size_of(tile) * extent <= _TILE:
@@ -143,10 +148,12 @@ class _Loops:
         self, corner: Point, tile: Loops, vector: tuple[int, int], width: int, run: int
     ) -> None:
         code, terms, count = self.code, self.terms, len(self.core.args)
-        (dim, length), is_one_run = vector, size_of(terms) <= run
-        held = (
-            self.dtype if is_one_run or size_of(terms) <= self.target.reduction_block else self.wide
-        )
+        (dim, length), most = vector, bound_of(size_of(terms))
+        is_one_run = most <= run
+        held = self.dtype if is_one_run or most <= self.target.reduction_block else self.wide
+        if is_open(length):
+            # The last vector is then a whole one.
+            length = -(-int(bound_of(length)) // width) * width
         size = -(-count * size_of(tile) * length // width) * width
         memory = code.allocate("totals", held, size)
 
@@ -167,7 +174,7 @@ class _Loops:
                 totals = [code.constant(0, self.dtype, p.width)] * len(pointers)
             else:
                 totals = [code.load(x, held, p.width) for x in pointers]
-            if is_one_run and size_of(loops) <= _UNROLLED:
+            if is_one_run and not is_open(size_of(loops)) and size_of(loops) <= _UNROLLED:
                 for own in _positions(p, loops):
                     totals = step(own, totals)
             else:
@@ -179,7 +186,7 @@ class _Loops:
 
         if not (self.is_fused and is_one_run):
             code.fill(memory, code.constant(self.neutral, held, width), size)
-        cut = next(n for n in range(len(terms)) if size_of(terms[n + 1 :]) <= run)
+        cut = cut_of(terms, run)
 
         def one_run(p: Point, extent: int) -> None:
             loops = [(terms[cut][0], extent), *terms[cut + 1 :]]
@@ -191,7 +198,7 @@ class _Loops:
             position = code.integer(0)
             for own, extent in tile:
                 position = position * extent + (p.position[own] - corner.position.get(own, 0))
-            self._finish(p, [code.load(x, held, p.width) for x in places(p, position)])
+            self._finish(p, [code.load(x, held, p.width, p.mask) for x in places(p, position)])
 
         nest(corner, [*tile, vector], self.target.lanes(FLOAT32), store, self.frame.stage.stores)
 

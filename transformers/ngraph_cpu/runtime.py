@@ -14,7 +14,7 @@ from ngraph_cpu.machine import LLVM_LOCK, Library, Machine, cached_code
 # The first slots of a computation's table, as runtime.ll uses them. Slot 3 meters a loop's work.
 SCRATCH_SLOT, SCRATCH_PITCH_SLOT, HOST_SLOT = 0, 1, 2
 _EXCEPTION_SLOTS = slice(4, 7)
-COUNTERS_SLOT, LAUNCHES_SLOT, COLLECTIVES_SLOT, FIRST_BUFFER_SLOT = 7, 8, 9, 10
+COUNTERS_SLOT, LENGTHS_SLOT, COLLECTIVES_SLOT, FIRST_BUFFER_SLOT = 7, 8, 9, 10
 
 RAISED = 1
 MOST_THREADS = 1024

@@ -9,7 +9,7 @@ from ngraph.schedule.target import Target
 from ngraph.util.alignment import aligned
 from ngraph.util.dtypes import INT64, computed_in
 from ngraph_cpu.casts import cast
-from ngraph_cpu.code import Code, Value
+from ngraph_cpu.code import Code, Value, bound_of
 from ngraph_cpu.nests import nest
 from ngraph_cpu.point import Point
 
@@ -60,8 +60,8 @@ def _insertion_sort(keys: _Array, length: int, order: _Array, count: int) -> Non
         best[gap[0] + 1], order[gap[0]] = keys[i], i
 
     code.loop(0, count, 1, lambda i, _: insert(i))
-    if count < length:
-        code.loop(
+    if count != length:
+        code.loop_if_any(
             count, length, 1, lambda i, _: code.branch(keys[i] < best[count], lambda: insert(i))
         )
 
@@ -112,12 +112,13 @@ def emit_sort(point: Point, extents: Sequence[int], scratch: str, target: Target
     core, length = stage.core, extents[-1]
     assert isinstance(core, Ordering)
     dtype = np.dtype(f"u{max(core.args[0].dtype.itemsize, 4)}")
-    keys, is_short = _Array(code, scratch, dtype), core.count <= _MOST_INSERTED
+    keys, is_short = _Array(code, scratch, dtype), bound_of(core.count) <= _MOST_INSERTED
     key_bytes = aligned((1 if is_short else 2) * length * dtype.itemsize)
 
     def make_keys(p: Point, _: list[Value]) -> None:
         [x] = p.evaluate(core.args)
-        keys[p.position[stage.rank]] = _key(x.splat(p.width), core.is_falling)
+        place = code.offset(scratch, dtype, p.position[stage.rank])
+        code.store(place, _key(x.splat(p.width), core.is_falling), p.mask)
 
     def row(p: Point, _: list[Value]) -> None:
         nest(p, [(stage.rank, length)], target.lanes(dtype), make_keys, core.args)

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ngraph.ir.lengths import is_open, typical
 from ngraph.schedule import costs
 from ngraph.schedule.ir import Load, Reduced
 from ngraph.schedule.target import Target
@@ -16,7 +17,7 @@ from ngraph.schedule.winograd import TAPS, Convolution
 from ngraph.util.alignment import aligned
 from ngraph.util.dtypes import FLOAT32
 from ngraph_cpu.blocking import ceil_div, even_part, unrolling
-from ngraph_cpu.code import Value, digits
+from ngraph_cpu.code import Value, bound_of, digits
 from ngraph_cpu.microkernel import Microkernel, Term, register_tile
 from ngraph_cpu.nests import nest
 from ngraph_cpu.point import Frame, Point
@@ -65,7 +66,8 @@ class Winograd:
         self.counts += [ceil_div(self.extents[dim], own.side) for dim in own.space]
         self.patches = math.prod(self.counts)
         self.groups = [self.extents[dim] for dim in own.groups]
-        self.parallel = math.prod(self.extents) >= costs.Costs(target).parallel_work
+        points = math.prod(self.extents)
+        self.parallel = is_open(points) or points >= costs.Costs(target).parallel_work
         self.least_tasks = ceil_div(target.threads if self.parallel else 1, math.prod(self.groups))
         self.row_blocks = self.block = 1
         self._plan()
@@ -283,9 +285,10 @@ class _Images(Winograd):
         self.block = self._block_of(self.columns, max(fitting, 4 * self.lanes))
         rows = max(cache // (size * (self.channels + self.block)), costs.WINOGRAD_PATCHES)
         rows = min(rows, costs.Costs(self.target).tile_rows)
-        if self.patches <= 4 * rows:
-            rows = even_part(self.patches, rows + rows // 2)
-        while ceil_div(self.patches, rows) * ceil_div(self.columns, self.block) < self.least_tasks:
+        patches = typical(self.patches)
+        if patches <= 4 * rows:
+            rows = even_part(patches, rows + rows // 2)
+        while ceil_div(patches, rows) * ceil_div(self.columns, self.block) < self.least_tasks:
             if self.block > 2 * self.lanes:
                 self.block = self._block_of(self.columns, self.block - self.lanes)
             elif rows > 1:
@@ -334,7 +337,9 @@ class _FilterGradient(Winograd):
     """Rows are channels, and the sum is over patches."""
 
     def _plan(self) -> None:
-        self.depth = even_part(self.patches, min(costs.WINOGRAD_TERMS, self.target.reduction_block))
+        self.depth = min(costs.WINOGRAD_TERMS, self.target.reduction_block)
+        if not is_open(self.patches):
+            self.depth = even_part(self.patches, self.depth)
         side = math.isqrt(costs.WINOGRAD_SUM_CACHES * self.target.cache_bytes // (4 * self.pixels))
         self.block, rows = (self._block_of(n, side) for n in (self.columns, self.channels))
         while ceil_div(self.channels, rows) * ceil_div(self.columns, self.block) < self.least_tasks:
@@ -360,6 +365,7 @@ class _FilterGradient(Winograd):
 
     def _sum(self, origin: Point, channels: int, width: int) -> None:
         code, own = self.code, self.own
+        adds = self.depth < bound_of(self.patches)
         is_ragged = self.patches % self.depth or any(self.extents[d] % own.side for d in own.space)
 
         def transform(number: Value, row: Value) -> None:
@@ -381,12 +387,12 @@ class _FilterGradient(Winograd):
 
         def some_patches(first: Value, _: list[Value]) -> None:
             code.loop(0, self.depth, 1, lambda row, _: transform(first + row, row))
-            self._multiply(channels, width, (1, self.a.pitch), adds=self.depth < self.patches)
+            self._multiply(channels, width, (1, self.a.pitch), adds)
 
         def store(row: Value, _: list[Value]) -> None:
             self._store(origin.moved(own.channel, row), row, width, own.taps, [code.integer(0)] * 2)
 
-        if self.depth < self.patches:
+        if adds:
             code.fill(self.sums.start, code.constant(0, FLOAT32, self.lanes), self._sizes[2] // 4)
         code.loop(0, self.patches, self.depth, some_patches)
         code.loop(0, channels, 1, store)

@@ -2,6 +2,7 @@
 
 import os
 from typing import Self
+from weakref import WeakSet
 
 from ngraph.ir import Program
 from ngraph.schedule.listing import Listing
@@ -14,6 +15,7 @@ from ngraph_cuda.executable import GPUExecutable
 from ngraph_cuda.generate import Generator
 from ngraph_cuda.runner import Options
 from ngraph_cuda.schedule import TARGET, form_launches
+from ngraph_cuda.workspace import Workspace
 
 __all__ = ["GPUTransformer"]
 
@@ -27,6 +29,7 @@ class GPUTransformer(Transformer):
     """
 
     transformer_name = "gpu"
+    takes_open_lengths = True
     target = TARGET
 
     def __init__(
@@ -51,17 +54,23 @@ class GPUTransformer(Transformer):
         nvrtc.require_support(self._driver.capability)
         # For testing the compiler: each temporary is then an allocation of its own.
         self.guard_pages = False
+        # It goes with the last computation that uses it.
+        self._workspaces: WeakSet[Workspace] = WeakSet()
 
     def compile(self, program: Program) -> GPUExecutable:
         options = Options(self.tf32, self.nccl)
-        return GPUExecutable(program, self._driver, self.target, options, self.guard_pages)
+        workspace = next(iter(self._workspaces), None) or Workspace(self._driver, self._lock)
+        self._workspaces.add(workspace)
+        return GPUExecutable(
+            program, self._driver, self.target, options, workspace, self.guard_pages
+        )
 
     def describe(self, program: Program) -> list[tuple[str, str]]:
         schedule = make_schedule(program, self.target, form_launches)
         return [
             *after_each(passes_for(self.target), program)[0],
             *Listing(schedule).sections(),
-            ("CUDA C++", Generator(schedule).source),
+            ("CUDA C++", Generator(schedule, program.symbols).source),
         ]
 
     @classmethod

@@ -1,39 +1,76 @@
 """The device memory of a compiled step, and the passage of arguments and results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
 
+from ngraph.ir.lengths import value_of
 from ngraph.schedule import ir
 from ngraph.schedule.ir import Buffer, Schedule
+from ngraph.schedule.memory import offsets_in_call
 from ngraph.transformers import Cell
+from ngraph.transformers.memory import require_memory
 from ngraph.util.dtypes import Array
 from ngraph_cuda.arrays import DeviceArray
 from ngraph_cuda.drivers import Driver
 from ngraph_cuda.foreign import Foreign
+from ngraph_cuda.workspace import Workspace
 
 STATUS_BYTES = 16
 _ALIGNMENT = 256
 
 
+def resident(
+    driver: Driver, schedule: Schedule, state: Sequence[Cell]
+) -> dict[Buffer, DeviceArray]:
+    """The state and the constants, on the device."""
+    arrays = {}
+    for buffer, cell in zip(schedule.state, state):
+        if isinstance(cell.array, np.ndarray):
+            cell.array = cast(Any, DeviceArray(driver, cell.array))
+        arrays[buffer] = cast(DeviceArray, cell.array)
+    for buffer in {x.memory for step in ir.all_steps(schedule.steps) for x, _ in ir.uses(step)}:
+        if buffer.data is not None and buffer not in arrays:
+            arrays[buffer] = DeviceArray(driver, buffer.data)
+    return arrays
+
+
 class Binding:
     """Arguments, the status and results lie in a row, so one copy each way moves them.
 
-    With `separately`, each temporary is allocated by itself, for tools that watch for overruns.
+    It holds until the workspace moves. With `separately`, each temporary is allocated by itself,
+    for tools that watch for overruns.
     """
 
     def __init__(
-        self, driver: Driver, schedule: Schedule, state: Sequence[Cell], separately: bool
+        self,
+        driver: Driver,
+        schedule: Schedule,
+        arrays: Mapping[Buffer, DeviceArray],
+        workspace: Workspace,
+        lengths: Sequence[int],
+        separately: bool,
     ) -> None:
-        self._driver = driver
-        self.addresses: dict[Buffer, int] = {}
-        self._held: list[object] = []
-        inward, outward = ([x.nbytes for x in xs] for xs in (schedule.arguments, schedule.results))
+        self._driver, self.lengths = driver, lengths
+        self.addresses = {buffer: array.address for buffer, array in arrays.items()}
+        self._held: list[object] = [arrays]
+        inward, outward = (
+            [value_of(x.nbytes, lengths) for x in xs]
+            for xs in (schedule.arguments, schedule.results)
+        )
         sizes = [*inward, STATUS_BYTES, *outward]
         *starts, end = np.cumsum([0, *(-(-n // _ALIGNMENT) * _ALIGNMENT for n in sizes)]).tolist()
-        self._start, host = self._allocate(end), driver.pinned(end)
-        self._held.append(host)
+        offsets, arena_bytes = offsets_in_call(schedule, lengths)
+        if lengths:
+            needed = end + arena_bytes + sum(x.nbytes for x in schedule.state)
+            require_memory(needed, list, (driver.name, driver.total_bytes))
+        workspace.reserve(end + arena_bytes * (not separately), end)
+        self.moves, self._start, host = (
+            workspace.moves,
+            workspace.device.address,
+            workspace.host[:end],
+        )
         pieces = [(self._start + at, host[at : at + n]) for at, n in zip(starts, sizes)]
         count = len(schedule.arguments)
         self._incoming, self._outgoing = host[: starts[count] + STATUS_BYTES], host[starts[count] :]
@@ -41,28 +78,15 @@ class Binding:
         self._arguments = list(map(self._staged, schedule.arguments, pieces))
         self._results = list(map(self._staged, schedule.results, pieces[count + 1 :]))
         self._argument_pieces = pieces[:count]
-        for buffer, cell in zip(schedule.state, state):
-            if isinstance(cell.array, np.ndarray):
-                cell.array = cast(Any, DeviceArray(driver, cell.array))
-            self._hold(buffer, cast(DeviceArray, cell.array))
-        arena = 0 if separately else self._allocate(schedule.arena_bytes)
-        for buffer, offset in schedule.offsets.items():
-            self.addresses[buffer] = self._allocate(buffer.nbytes) if separately else arena + offset
-        for buffer in {x.memory for step in ir.all_steps(schedule.steps) for x, _ in ir.uses(step)}:
-            if buffer.data is not None and buffer not in self.addresses:
-                self._hold(buffer, DeviceArray(driver, buffer.data))
-
-    def _allocate(self, nbytes: int) -> int:
-        self._held.append(memory := self._driver.allocate(nbytes))
-        return memory.address
-
-    def _hold(self, buffer: Buffer, array: DeviceArray) -> None:
-        self._held.append(array)
-        self.addresses[buffer] = array.address
+        for buffer, offset in offsets.items():
+            self.addresses[buffer] = self._start + end + offset
+            if separately:
+                self._held.append(memory := driver.allocate(value_of(buffer.nbytes, lengths)))
+                self.addresses[buffer] = memory.address
 
     def _staged(self, buffer: Buffer, piece: tuple[int, Array]) -> Array:
         self.addresses[buffer], staged = piece
-        return staged.view(buffer.dtype).reshape(buffer.shape)
+        return staged.view(buffer.dtype).reshape([value_of(n, self.lengths) for n in buffer.shape])
 
     def send(self, arguments: Sequence[Array | Foreign]) -> None:
         driver = self._driver

@@ -105,7 +105,7 @@ def on_device(value: Any, parameter: Parameter, driver: Driver) -> Foreign | Non
         x = _from_interface(value, interface, driver)
     else:
         return None
-    if x.dtype is None or (x.shape, x.dtype) != (parameter.shape, parameter.dtype):
+    if x.dtype is None or (x.shape, x.dtype) != (parameter.shape_for(x.shape), parameter.dtype):
         problem = f"is {x.dtype or 'an unsupported array'}{list(x.shape)}"
     elif not _is_row_major(x, x.dtype.itemsize):
         problem = "is not contiguous"

@@ -1,11 +1,15 @@
 """Recognising the products that cuBLAS can do: plain or batched, over strided matrices."""
 
 import dataclasses
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ngraph.ir.affine import Affine
+from ngraph.ir.lengths import at_most, value_of
 from ngraph.schedule import ir
 from ngraph.schedule.geometry import Geometry
+
+_LARGEST_BATCH = 2**16 - 1
 
 
 class Matrix(NamedTuple):
@@ -16,6 +20,12 @@ class Matrix(NamedTuple):
     is_transposed: bool
     pitch: int
     batch_stride: int
+
+    def at(self, lengths: Sequence[int], first: int) -> "Matrix":
+        offset, pitch, stride = (
+            value_of(n, lengths) for n in (self.offset, self.pitch, self.batch_stride)
+        )
+        return Matrix(self.buffer, offset + first * stride, self.is_transposed, pitch, stride)
 
 
 class Gemm(NamedTuple):
@@ -28,6 +38,15 @@ class Gemm(NamedTuple):
     n: int
     k: int
     count: int  # type: ignore[assignment]
+
+    def calls(self, lengths: Sequence[int]) -> Iterator["Gemm"]:
+        """With the sizes of one call. An open batch may be more than cuBLAS takes at a time."""
+        m, n, k, count = (value_of(x, lengths) for x in (self.m, self.n, self.k, self.count))
+        for first in range(0, count, _LARGEST_BATCH):
+            left, right, result = (
+                x.at(lengths, first) for x in (self.left, self.right, self.result)
+            )
+            yield Gemm(left, right, result, m, n, k, min(count - first, _LARGEST_BATCH))
 
 
 def _roles(stage: ir.Stage) -> tuple[ir.Load, ir.Load, list[list[int]]]:
@@ -51,7 +70,12 @@ def _matrix(
     batch_stride = 0 if batch is None else address.step(batch)
     for is_transposed, (inner, outer) in enumerate([(down, across), (across, down)]):
         pitch = address.step(outer[0])
-        if address.step(inner[0]) == 1 and inner[1] <= pitch < 2**31 and batch_stride >= 0:
+        if (
+            address.step(inner[0]) == 1
+            and at_most(inner[1], pitch)
+            and pitch < 2**31
+            and batch_stride >= 0
+        ):
             return Matrix(x.buffer, address.offset, bool(is_transposed), pitch, batch_stride)
     return None
 
@@ -71,7 +95,7 @@ def as_gemm(stage: ir.Stage) -> Gemm | None:
         left, right, result = (
             _matrix(*given, which) for given in [(x, m, terms), (y, terms, n), (store, m, n)]
         )
-        if left and right and result and not result.is_transposed and count < 2**16:
+        if left and right and result and not result.is_transposed and count <= _LARGEST_BATCH:
             return Gemm(left, right, result, m[1], n[1], terms[1], count)
     return None
 

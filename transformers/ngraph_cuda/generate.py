@@ -1,12 +1,15 @@
-"""The CUDA C++ of a schedule. Its kernels take nothing but addresses.
+"""The CUDA C++ of a schedule. Its kernels take addresses, and then any open lengths.
 
 The first is that of the step's status. Once that shows a failed index check, they do nothing.
 """
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ngraph.ir.lengths import is_open, value_of
+from ngraph.ir.polynomials import Symbol
 from ngraph.schedule import ir
 from ngraph.schedule.geometry import Geometry
 from ngraph.schedule.ir import Buffer, Kernel, Schedule
@@ -27,8 +30,8 @@ class Launch(NamedTuple):
     buffers: list[Buffer]
 
 
-def _reach(stage: ir.Stage) -> int:
-    """A bound on the positions and addresses that a stage computes."""
+def _reach(stage: ir.Stage) -> list[int]:
+    """Bounds on the positions and addresses that a stage computes."""
     extents, geometry = stage.extents, Geometry(stage)
     counts = [math.prod(extents[: stage.rank]), math.prod(extents[stage.rank :])]
     sizes = [math.prod(x.buffer.shape) for x in stage.accesses]
@@ -37,11 +40,17 @@ def _reach(stage: ir.Stage) -> int:
         for x in geometry.affines
     ]
     lengths = [length for x in stage.expressions for _, length in getattr(x, "guards", ())]
-    return max(counts + sizes + sums + lengths)
+    return counts + sizes + sums + lengths
 
 
 class Generator:
-    def __init__(self, schedule: Schedule) -> None:
+    """Positions that are open have 32 bits, unless it `is_wide`."""
+
+    def __init__(
+        self, schedule: Schedule, symbols: Sequence[Symbol] = (), is_wide: bool = False
+    ) -> None:
+        self.symbols, self._is_wide = symbols, is_wide
+        self._open_reach: set[int] = set()
         self._names: dict[tuple[str, str], str] = {}
         self.launches: dict[ir.Step, Launch] = {}
         self.checks: list[ir.Check] = []
@@ -61,10 +70,17 @@ class Generator:
         ]
         return "\n".join([_PRELUDE, *kernels])
 
-    def _begin(self, step: ir.Step, buffers: list[Buffer], is_narrow: bool) -> Body:
+    def suits(self, lengths: Sequence[int]) -> bool:
+        return self._is_wide or all(abs(value_of(x, lengths)) < _NARROW for x in self._open_reach)
+
+    def _begin(self, buffers: list[Buffer], reach: list[int]) -> Body:
+        self._open_reach.update(filter(is_open, reach))
+        is_narrow = all(not self._is_wide if is_open(x) else x < _NARROW for x in reach)
         body = Body()
         body.arrays = {buffer: f"x{n}" for n, buffer in enumerate(buffers)}
         body.add("using I = i32; using U = u32;" if is_narrow else "using I = i64; using U = u64;")
+        for symbol in self.symbols:
+            body.add(f"const I L{symbol.position} = I(length{symbol.position});")
         body.add("const I thread = threadIdx.x;")
         body.add("if (status[0]) return;")
         return body
@@ -75,6 +91,7 @@ class Generator:
         # With `__restrict__`, a read of what another thread wrote could move past a barrier.
         forms = {True: "{}* {}", False: "const {}* __restrict__ {}"}
         given = [forms[x in written].format(type_name(x.dtype), body.arrays[x]) for x in buffers]
+        given += [f"u64 length{symbol.position}" for symbol in self.symbols]
         key = ", ".join(["u64* status", *given]), "\n".join(body.declarations + body.lines)
         self.launches[step] = Launch(
             self._names.setdefault(key, f"kernel{len(self._names)}"), blocks, buffers
@@ -83,9 +100,9 @@ class Generator:
     def _check(self, step: ir.Check) -> None:
         memory, check = step.indices.memory, step.primitive
         count = math.prod(memory.shape)
-        blocks = min(-(-count // THREADS), BUSY_BLOCKS)
+        blocks = BUSY_BLOCKS if is_open(count) else min(-(-count // THREADS), BUSY_BLOCKS)
         self.checks.append(step)
-        body = self._begin(step, [memory], count < _NARROW)
+        body = self._begin([memory], [count, *filter(is_open, [check.length])])
         with body.loop(f"blockIdx.x * {THREADS} + thread", count, blocks * THREADS) as n:
             index = body.let("f64", f"cast<f64>(x0[{n}])")
             least = -check.length * check.wraps - 1
@@ -97,7 +114,7 @@ class Generator:
     def _kernel(self, kernel: Kernel) -> None:
         used = dict.fromkeys(x.memory for x, _ in ir.uses(kernel))
         buffers = [x for x in used if x.tile is None]
-        body = self._begin(kernel, buffers, max(map(_reach, kernel.stages)) < _NARROW)
+        body = self._begin(buffers, [x for stage in kernel.stages for x in _reach(stage)])
         body.arrays |= {x: body.shared(x.dtype, math.prod(x.stored_shape)) for x in used if x.tile}
         blocks = 0
         for part in kernel.parts if isinstance(kernel, Bundle) else [kernel]:
@@ -106,7 +123,7 @@ class Generator:
                 count = _emit(body, part, body.let("I", f"blockIdx.x - {blocks}"))
             blocks += count
             if isinstance(kernel, Bundle):
-                body.lines[head] = f"  {'else ' * (blocks > count)}if (blockIdx.x < {blocks}) {{"
+                body.lines[head] = f"  {'else ' * (blocks != count)}if (blockIdx.x < {blocks}) {{"
         self._define(kernel, body, buffers, blocks)
 
 

@@ -1,10 +1,11 @@
 """The steps that the host carries out: call-outs, and exchanges with other ranks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ngraph.ir import Collective
+from ngraph.ir.lengths import value_of
 from ngraph.schedule.ir import Buffer, HostCall
 from ngraph.util.dtypes import Array
 from ngraph_cuda import nccl
@@ -16,21 +17,28 @@ class HostStep:
     """Values travel through pinned memory. `settle` waits for the device and raises its errors."""
 
     def __init__(
-        self, driver: Driver, call: HostCall, addresses: Mapping[Buffer, int], settle: Work
+        self,
+        driver: Driver,
+        call: HostCall,
+        addresses: Mapping[Buffer, int],
+        settle: Work,
+        lengths: Sequence[int] = (),
     ) -> None:
+        self._lengths = lengths
         self._driver, self._call, self._addresses, self._settle = driver, call, addresses, settle
         self._staged: dict[Buffer, Array] = {}
 
     def _bytes(self, x: Buffer) -> Array:
         if x not in self._staged:
-            self._staged[x] = self._driver.pinned(x.nbytes)
+            self._staged[x] = self._driver.pinned(value_of(x.nbytes, self._lengths))
         return self._staged[x]
 
     def _array(self, x: Buffer) -> Array:
+        shape = [value_of(n, self._lengths) for n in x.shape]
         if not x.nbytes:
-            return np.empty(x.shape, x.dtype)
-        strides = [n * x.dtype.itemsize for n in x.strides]
-        return np.ndarray(x.shape, x.dtype, self._bytes(x), strides=strides)
+            return np.empty(shape, x.dtype)
+        strides = [value_of(n, self._lengths) * x.dtype.itemsize for n in x.strides]
+        return np.ndarray(shape, x.dtype, self._bytes(x), strides=strides)
 
     def __call__(self) -> None:
         call = self._call

@@ -175,3 +175,9 @@ DEVICE T reduce_in_block(T x, F combine, bool is_first, T* shared) {
   __syncthreads();
   return x;
 }
+
+// For open lengths.
+template <typename A, typename B> __device__ inline A floordiv(A a, B b) {
+  const A quotient = a / A(b);
+  return quotient - (a % A(b) != 0 && (a < 0) != (b < 0));
+}

@@ -7,6 +7,7 @@ the next slabs into registers while it multiplies these.
 import itertools
 from typing import NamedTuple
 
+from ngraph.ir.lengths import is_open
 from ngraph.schedule.ir import Load, Product
 from ngraph_cuda.point import Point
 from ngraph_cuda.source import THREADS, Loops, size_of, type_name
@@ -91,7 +92,7 @@ class ProductCode:
 
     def _sum(self) -> None:
         body, (a, b) = self._body, self._factors
-        is_long = size_of(self._terms) > 2 * _RUN
+        is_long = is_open(terms := size_of(self._terms)) or terms > 2 * _RUN
         running = body.fresh() if is_long else self._sums
         for name in dict.fromkeys([self._sums, running]):
             body.add(f"{self._type} {name}[{a.per_thread}][{b.per_thread}] = {{}};")

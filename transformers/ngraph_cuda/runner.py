@@ -4,14 +4,16 @@ A run of steps that needs nothing from the host is a segment. It is launched ker
 first time, which also lets cuBLAS set itself up, and is a CUDA graph from then on.
 """
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ngraph.ir import Collective
+from ngraph.ir.lengths import value_of
 from ngraph.schedule import ir
 from ngraph.schedule.ir import Buffer, Kernel, Step
 from ngraph.util.dtypes import BOOL, Array
@@ -21,7 +23,6 @@ from ngraph_cuda.drivers import Driver
 from ngraph_cuda.drivers.base import Work
 from ngraph_cuda.generate import Generator
 from ngraph_cuda.host import Allreduce, HostStep
-from ngraph_cuda.nvrtc import cached_cubin
 from ngraph_cuda.schedule import LibraryCall
 from ngraph_cuda.source import THREADS
 
@@ -36,10 +37,12 @@ class Options(NamedTuple):
     nccl: bool | None
 
 
-def _launch_count(step: Step) -> float:
+def _launch_count(step: Step, lengths: Sequence[int]) -> float:
     """Infinite if the host has to take part."""
     if isinstance(step, ir.Repeat):
-        return step.count * sum(map(_launch_count, step.bodies[0]))
+        return value_of(step.count, lengths) * sum(
+            _launch_count(x, lengths) for x in step.bodies[0]
+        )
     return 1 if isinstance(step, Kernel | ir.Check) else np.inf
 
 
@@ -70,6 +73,7 @@ class Runner:
         driver: Driver,
         steps: list[Step],
         generator: Generator,
+        find: Callable[[str], Any],
         binding: Binding,
         options: Options,
         watch: Callable[[Kernel, Work], Work] | None = None,
@@ -77,8 +81,7 @@ class Runner:
         self._driver, self._generator, self._binding = driver, generator, binding
         self._addresses, self._options, self._watch = binding.addresses, options, watch
         self._staged_flag = driver.pinned(1)
-        if generator.launches:
-            self._find = driver.load(cached_cubin(generator.source, driver.capability))
+        self._find, self._lengths, self.moves = find, binding.lengths, binding.moves
         self._run = self._sequence(steps, may_capture=watch is None)
 
     def __call__(self, *arguments: Array) -> list[Array]:
@@ -98,13 +101,16 @@ class Runner:
         status = self._binding.status
         if status[:8].any():
             check = self._generator.checks[int(status[:8].view(np.uint64)[0]) - 1]
-            check.primitive.enforce(status[8:].view(check.indices.dtype)[:1].copy())
+            length = value_of(check.primitive.length, self._lengths)
+            dataclasses.replace(check.primitive, length=length).enforce(
+                status[8:].view(check.indices.dtype)[:1].copy()
+            )
             raise AssertionError("an index check failed on the device, but not on the host")
 
     def _sequence(self, steps: Sequence[Step], may_capture: bool) -> Work:
         works: list[Work] = []
         for is_static, run in itertools.groupby(
-            steps, lambda x: _launch_count(x) <= _MOST_CAPTURED
+            steps, lambda x: _launch_count(x, self._lengths) <= _MOST_CAPTURED
         ):
             own = [self._step(step, may_capture) for step in run]
             works += [_Segment(self._driver, _in_turn(own))] if is_static and may_capture else own
@@ -126,7 +132,7 @@ class Runner:
                 reduce.may_have_failed = bool(self._generator.checks)
                 return reduce
             case ir.HostCall():
-                return HostStep(self._driver, step, self._addresses, self._settle)
+                return HostStep(self._driver, step, self._addresses, self._settle, self._lengths)
             case ir.Repeat([body]):
                 # Its addresses change with every step, so the body is no graph of its own.
                 return functools.partial(self._repeat, step, self._sequence(body, False))
@@ -143,20 +149,27 @@ class Runner:
         driver, addresses = self._driver, self._addresses
         if isinstance(step, LibraryCall):
             multiply = _cublas(driver).multiply
-            return functools.partial(multiply, step.gemm, addresses, self._options.tf32)
+            tf32, calls = self._options.tf32, step.gemm.calls(self._lengths)
+            return _in_turn([functools.partial(multiply, gemm, addresses, tf32) for gemm in calls])
         name, blocks, buffers = self._generator.launches[step]
         kernel, status = self._find(name), self._binding.status_address
+        blocks = value_of(blocks, self._lengths)
+        lengths = [self._lengths[symbol.position] for symbol in self._generator.symbols]
         return lambda: driver.launch(
-            kernel, blocks, THREADS, [status, *(addresses[x] for x in buffers)]
+            kernel, blocks, THREADS, [status, *(addresses[x] for x in buffers), *lengths]
         )
 
     def _repeat(self, loop: ir.Repeat, body: Work) -> None:
         steps = [
-            (x, self._addresses[whole.memory], whole.strides[0] * x.dtype.itemsize)
+            (
+                x,
+                self._addresses[whole.memory],
+                value_of(whole.strides[0], self._lengths) * x.dtype.itemsize,
+            )
             for x in loop.slices
             if (whole := x.step_of)
         ]
-        for position in range(loop.count)[:: -1 if loop.reverse else 1]:
+        for position in range(value_of(loop.count, self._lengths))[:: -1 if loop.reverse else 1]:
             for part, start, stride in steps:
                 self._addresses[part] = start + position * stride
             body()

@@ -9,6 +9,7 @@ from collections.abc import Set
 from dataclasses import dataclass, field
 
 from ngraph import ir as tensors
+from ngraph.ir.lengths import is_open, typical
 from ngraph.schedule.ir import Buffer, Kernel, Nested, Product, Stage, Step, TileLoop, uses
 from ngraph.schedule.layout import as_reduction, operation_count
 from ngraph.schedule.target import Target
@@ -50,7 +51,8 @@ class Bundle(Kernel):
 
 
 def _points(stage: Stage) -> int:
-    return math.prod(stage.extents)
+    points: int = typical(math.prod(stage.extents))
+    return points
 
 
 def _buffers(steps: list[Kernel]) -> set[Buffer]:
@@ -63,7 +65,7 @@ def _tile_multiple(tiling: Tiling) -> int:
 
 
 def _most_tiles(tiling: Tiling) -> int:
-    return -(-tiling.length // _tile_multiple(tiling))
+    return -(-int(typical(tiling.length)) // _tile_multiple(tiling))
 
 
 def _crossing(tilings: list[Tiling]) -> list[Tiling]:
@@ -96,7 +98,7 @@ class _Launches:
             if (
                 isinstance(step, Stage)
                 and isinstance(step.core, Product)
-                and _points(step) > self._tiny
+                and not self._is_tiny(step)
             ):
                 step = self._product(step, pending)
             elif isinstance(step, Stage):
@@ -130,7 +132,7 @@ class _Launches:
         return LibraryCall([bare], gemm=gemm) if gemm else Kernel([bare])
 
     def _is_tiny(self, stage: Stage) -> bool:
-        return _points(stage) <= self._tiny
+        return _points(stage) <= self._tiny and not stage.is_open
 
     def _region_from(self, first: Stage, pending: list[Step]) -> Kernel:
         stages, tilings = [first], self._tilings_with([Tiling()], first)
@@ -161,7 +163,10 @@ class _Launches:
         is_scatter = not stage.core and stage.rank < len(stage.extents)
         if is_scatter or (isinstance(stage.core, Product) and not self._is_tiny(stage)):
             return []
-        longer = [own for tiling in tilings for own in tiling.extensions(stage)][:_MOST_TILINGS]
+        longer = [own for tiling in tilings for own in tiling.extensions(stage)]
+        # An open length is cut into single positions, so that it leaves no rest.
+        longer = [x for x in longer if not is_open(x.length) or _tile_multiple(x) == 1]
+        del longer[_MOST_TILINGS:]
         if not longer:
             return []
         stages, blocks = longer[0].stages, math.prod(map(_most_tiles, _crossing(longer)))
@@ -178,8 +183,11 @@ class _Launches:
         tiles: list[tuple[Tiling, int]] = []
         points = max(map(_points, tilings[0].stages)) if tilings else 0
         wanted = min(max(points // BUSY_BLOCKS, THREADS), self._tiny)
-        for tiling in _crossing(tilings):
-            if points > wanted:
+        for tiling in sorted(_crossing(tilings), key=lambda own: not is_open(own.length)):
+            if is_open(tiling.length):
+                points //= typical(tiling.length)
+                tiles.append((tiling, 1))
+            elif points > wanted:
                 tile_multiple, points = _tile_multiple(tiling), points // tiling.length
                 tiles.append(
                     (
@@ -195,7 +203,7 @@ class _Launches:
         room = self._target.cache_bytes
         for buffer, lengths in self._uses.tiles(tiles).items():
             buffer.tile = lengths
-            if buffer.nbytes + 16 <= room:
+            if not is_open(buffer.nbytes) and buffer.nbytes + 16 <= room:
                 room -= buffer.nbytes + 16
             else:
                 buffer.tile = None

@@ -94,6 +94,8 @@ class Body:
         for n, base in enumerate(bases):
             below = math.prod(bases[n + 1 :])
             digits.append(
-                self.let("I", f"U({number})" + f" / {below}" * (below > 1) + f" % {base}" * (n > 0))
+                self.let(
+                    "I", f"U({number})" + f" / {below}" * (below != 1) + f" % {base}" * (n > 0)
+                )
             )
         return digits

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ngraph.ir.lengths import typical
 from ngraph.ir.scalar_functions import neutral_element
 from ngraph.schedule.ir import Reduction
 from ngraph.util.dtypes import FLOAT64, is_float
@@ -73,7 +74,7 @@ class StageCode:
         """Each row has one warp that owns it and makes its updates in order, with no atomics."""
         body, origin, updates = self._body, self._origin, size_of(self._ordered)
         per_block = THREADS // WARP
-        self.blocks = min(-(-updates // (4 * per_block)), BUSY_BLOCKS // 2)
+        self.blocks = min(-(-typical(updates) // (4 * per_block)), BUSY_BLOCKS // 2)
         warp = body.let("I", f"{self._block} * {per_block} + thread / {WARP}")
         lane = body.let("I", f"thread % {WARP}")
         with body.loop(0, updates, WARP) as first:
@@ -91,7 +92,7 @@ class StageCode:
 
     def _team_size(self, terms: int, is_along_terms: bool) -> int:
         """How many threads work on one result."""
-        results = size_of(self._independent)
+        results, terms = typical(size_of(self._independent)), typical(terms)
         wanted = THREADS * (BUSY_BLOCKS if self._block else 1)
         if is_along_terms:
             is_long = terms >= 2 * THREADS and results * WARP < wanted

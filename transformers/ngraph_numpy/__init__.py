@@ -6,7 +6,9 @@ import numpy as np
 
 from ngraph.ir import Program
 from ngraph.transformers import Cell, Transformer
+from ngraph.transformers.executable import Executable
 from ngraph.transformers.memory import require_memory
+from ngraph.transformers.per_length import PerLength
 from ngraph.util.dtypes import Array
 from ngraph_numpy.interpreter import Interpreter
 
@@ -39,11 +41,12 @@ class NumPyTransformer(Transformer):
     """With `passes=False`, the IR runs as it was lowered."""
 
     transformer_name = "numpy"
+    takes_open_lengths = True
 
     def __init__(self, passes: bool = True, check_finite: bool = False) -> None:
         super().__init__(check_finite)
         if not passes:
             self.passes = ()
 
-    def compile(self, program: Program) -> NumPyExecutable:
-        return NumPyExecutable(program)
+    def compile(self, program: Program) -> Executable:
+        return PerLength(program, NumPyExecutable) if program.symbols else NumPyExecutable(program)

@@ -8,6 +8,7 @@ from ngraph import ir
 from ngraph.ir import Function, Node, build
 from ngraph.ir.affine import Affine, compose
 from ngraph.ir.build import uniform_value
+from ngraph.ir.lengths import is_open
 from ngraph.ir.passes.rewrite import Rules, transform
 from ngraph.ir.scalar_functions import evaluate
 from ngraph.util.dtypes import BOOL, FLOAT64, INT32, is_float
@@ -215,6 +216,8 @@ def _parts(x: Node) -> tuple[int, list[tuple[range, Node]]] | None:
     """If `x` is zeros but for some ranges of one dim: that dim, and what those ranges hold."""
     if isinstance(x.primitive, ir.Concatenate):
         dim = x.primitive.dim
+        if is_open(*(part.shape[dim] for part in x.inputs)):
+            return None
         ends = list(accumulate((part.shape[dim] for part in x.inputs), initial=0))
         spans = zip(map(range, ends, ends[1:]), x.inputs)
         return dim, [(span, part) for span, part in spans if not _is_plus_zero(part)]
@@ -226,6 +229,8 @@ def _parts(x: Node) -> tuple[int, list[tuple[range, Node]]] | None:
         return None
     [(coordinate, length)] = outside
     [dim], start = coordinate.dims, -coordinate.offset
+    if is_open(start, length, x.shape[dim]):
+        return None
     span = range(max(start, 0), min(start + length, x.shape[dim]))
     return dim, [(span, build.narrow(x, dim, span))] if span else []
 

@@ -29,7 +29,7 @@ def _map_is_valid(node: Node, function: str) -> bool:
 
 
 def _lies_inside(index: Index, whole: Node, part: Node) -> bool:
-    return all(i.stays_within(length, part.shape) for i, length in zip(index, whole.shape))
+    return all(i.typically_within(length, part.shape) for i, length in zip(index, whole.shape))
 
 
 def _indexes(dims: tuple[int | None, ...], x: Node, indices: Node) -> bool:

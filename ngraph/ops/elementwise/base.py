@@ -15,7 +15,9 @@ from ngraph.graph.op import LAST, NONE, Kind, Op
 from ngraph.graph.positions import PositionalAxis, has_named, has_positional
 from ngraph.graph.rules import filled, pass_cotangent, pass_tangent, spread
 from ngraph.graph.storage import as_array, as_dtype, as_op, is_number, operand, positional_constant
+from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ir import Node, build
+from ngraph.ir.lengths import Length
 from ngraph.ops import promotion
 from ngraph.ops.rules import multilinear, tangent_dtype, total
 from ngraph.ops.views import regroup
@@ -40,9 +42,13 @@ def pointwise(name: str, formula: str | Callable[..., Node], **rules: Any) -> Ki
     return Kind(name, lower, **rules)
 
 
+def _stands_for_op(x: Any) -> bool:
+    return hasattr(type(x), "_rows") or isinstance(x, OpenNumber)
+
+
 def operands_of(verb: str, *given: Any) -> list[Any]:
     """Each operand as an op. Numbers stay Python numbers until a dtype is known."""
-    given = tuple([x.to_dense() if hasattr(type(x), "_rows") else x for x in given])
+    given = tuple([as_op(x) if _stands_for_op(x) else x for x in given])
     ops = [x for x in given if isinstance(x, Op)]
     numpy_rules = promotion.is_positional(ops) or (
         building.trace is not None and not any(x.axes for x in ops)
@@ -95,12 +101,9 @@ def refuse_mixing(verb: str, ops: Sequence[Op]) -> None:
 def stretched(verb: str, ops: Sequence[Op]) -> list[Op]:
     """Positional operands without those axes of length 1 that another operand has longer."""
     refuse_mixing(verb, ops)
-    lengths: dict[str, set[int | None]] = {}
-    for x in ops:
-        for axis in x.axes:
-            if isinstance(axis, PositionalAxis) and axis.length != 1:
-                lengths.setdefault(axis.name, set()).add(axis.length)
-    if any(len(found) > 1 for found in lengths.values()):
+    long = [a for x in ops for a in x.axes if isinstance(a, PositionalAxis) and a.length != 1]
+    lengths = {axis.name: axis.length for axis in long}
+    if any(axis.length != lengths[axis.name] for axis in long):
         shapes = " and ".join(str(x.axes.lengths) for x in ops)
         raise axes_error(
             f"cannot {verb}: the shapes {shapes} do not broadcast",
@@ -115,7 +118,8 @@ def combine(kind: Kind, ops: Sequence[Op], dtype: DType) -> Op:
     """An op of an elementwise kind. Its axes are the last operand's that cover all before."""
     positional = any(x.is_positional and x.axes for x in ops)
     # Terms of a derivative have equal axes, which may be of both kinds on the way through a slice.
-    if positional and len({(x.axes.names, x.axes.lengths) for x in ops}) > 1:
+    first = ops[0].axes
+    if positional and any(x.axes != first or x.axes.lengths != first.lengths for x in ops[1:]):
         ops = stretched(kind.name, ops)
     axes = ops[0].axes
     for x in ops[1:]:
@@ -233,7 +237,7 @@ def chain(cotangent: Op, slope: Any) -> Op:
 
 
 def _uniform(value: int, axes: Any, dtype: DTypeLike | None) -> Op:
-    shape = [axes] if isinstance(axes, int) else axes
+    shape = [axes] if isinstance(axes, int | Length) else axes
     if isinstance(shape, tuple | list) and shape and all(hasattr(n, "__index__") for n in shape):
         axes = positions.positional_axes(shape)
     return filled(value, make_axes(axes), as_dtype(dtype))

@@ -12,6 +12,7 @@ from ngraph.graph.positions import InternalAxis, has_named, positional_axes
 from ngraph.graph.rules import FILLED, filled, shape_of, spread
 from ngraph.graph.storage import as_dtype, operand
 from ngraph.ir import Node, build
+from ngraph.ir.lengths import is_open
 from ngraph.ops.alignment import aligned, as_operands, one_axis, positional_operand
 from ngraph.ops.elementwise.base import operands_of, refuse_mixing, typed
 from ngraph.ops.elementwise.logic import equal, where
@@ -43,7 +44,8 @@ def _lower_checked(op: Op, indices: Node) -> Node:
     axis, wraps = op.params["axis"], op.params["wraps"]
     [length] = shape_of(op, Axes(axis))
     _require_exact(op.inputs[0], axis)
-    shown = axis if has_named(Axes(axis)) else f"of length {length}"
+    text = ir.OPEN_LENGTH if is_open(length) else length
+    shown = f"{axis.name}={text}" if has_named(Axes(axis)) else f"of length {text}"
     culprit = f"the axis {shown} of {op.params['user']}\n  {op.source.quoted()}"
     check = ir.CheckIndices(length, wraps, culprit)
     valid = build.cast(build.node(check, [indices], indices.shape, indices.dtype), op.dtype)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from ngraph import ir
-from ngraph.graph.axes import Axes, Axis
+from ngraph.graph.axes import Axes, Axis, length_of
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.rules import IDENTITY, filled, shape_of
 from ngraph.ir import build
+from ngraph.ir.lengths import same
 from ngraph.ops.elementwise.arithmetic import ADD
 from ngraph.ops.elementwise.base import CAST, NEEDING, cast, widened
 from ngraph.ops.elementwise.logic import equal
@@ -123,11 +124,13 @@ def summands(x: Op) -> list[Op]:
 
 def _renaming(term: Op) -> tuple[Axes, Axes] | None:
     """The old axes and the new, if all that `term` does is relabel."""
-    if term.kind is REGROUP and term.params["old"].lengths == term.params["new"].lengths:
+    if term.kind is REGROUP and same(term.params["old"].lengths, term.params["new"].lengths):
         return term.params["old"], term.params["new"]
     if term.kind is EMBED and None not in term.axes.lengths:
         cuts = term.params["cuts"]
-        if all(c.part is not None and c.positions() == range(len(c.whole)) for c in cuts):
+        if all(
+            c.part is not None and same(c.positions(), (0, length_of(c.whole), 1)) for c in cuts
+        ):
             return Axes(c.part for c in cuts), Axes(c.whole for c in cuts)
     return None
 

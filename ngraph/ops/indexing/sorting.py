@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ngraph.graph.axes import Axes, Axis, DerivedAxis
+from ngraph.graph.axes import Axes, Axis, DerivedAxis, length_of
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.positions import InternalAxis
@@ -67,7 +67,7 @@ def top_k(x: Any, k: int, over: Any = None, *, axis: Any = None) -> tuple[Op, Op
     own = one_axis("top_k", x, over, axis, -1)
 
     def count() -> int:
-        if not (hasattr(k, "__index__") and 0 <= k <= len(own)):
+        if not (hasattr(k, "__index__") and 0 <= k <= length_of(own)):
             raise axes_error(f"cannot take the top {k!r} of {own}", [x], "give a smaller whole k")
         return int(k)
 

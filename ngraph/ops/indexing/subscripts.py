@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.graph.axes import Axes, Axis
+from ngraph.graph.axes import Axes, Axis, length_of
 from ngraph.graph.errors import axes_error, explain
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.storage import operand
+from ngraph.ir.lengths import Length
 from ngraph.ops.alignment import aligned, common_axes, positional_operand
 from ngraph.ops.indexing.gather import checked, gathered, take
 from ngraph.ops.slicing import cut, take_cuts, tensor_slice
@@ -44,10 +45,13 @@ def _normalized(x: Op, item: Any) -> list[tuple[Any, int | None]]:
     """Items that each use at most one axis, with the length that a mask requires of it."""
     if isinstance(item, slice):
         if any(isinstance(part, Op) for part in (item.start, item.stop, item.step)):
-            fix = "index with `start + ng.arange(length)`, or make the bound a static argument"
+            fix = (
+                "index with `start + ng.arange(length)`, or name the bound's argument in the "
+                "`dynamic` or `static_argnames` of ng.jit"
+            )
             raise axes_error("the bounds of a slice must be known when it is traced", [x], fix)
         return [(item, None)]
-    if item is None or item is ... or (type(item) is int or isinstance(item, np.integer)):
+    if item is None or item is ... or (type(item) is int or isinstance(item, np.integer | Length)):
         return [(item, None)]
     if not isinstance(item, Op):
         item = np.asarray(item, None if np.size(item) else np.int64)
@@ -84,7 +88,7 @@ def _like_numpy(x: Op, given: list[Any]) -> Op:
     new = common_axes("index", list(arrays.values()))
     result = _looked_up(result, arrays, new)
     # The axes of the index arrays take their place if these are adjacent, and else come first.
-    picks = [n for n, (i, _) in enumerate(pairs) if isinstance(i, Op | int | np.integer)]
+    picks = [n for n, (i, _) in enumerate(pairs) if isinstance(i, Op | int | np.integer | Length)]
     place = parts.index(()) if picks[-1] - picks[0] < len(picks) else 0
     before = sum(isinstance(item, slice) for item in items[:place])
     result = broadcast(result, kept[:before] + new + kept[before:])
@@ -100,5 +104,5 @@ def _looked_up(x: Op, arrays: dict[Axis, Op], new: Axes) -> Op:
         axis = InternalAxis(Axes(list(arrays)).size)
         x = regroup(x, list(arrays), axis)
     for other, indices in others:
-        position = position * len(other) + indices
+        position = position * length_of(other) + indices
     return gathered(x, axis, position)

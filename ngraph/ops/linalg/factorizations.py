@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.graph.axes import Axes, Axis
-from ngraph.graph.errors import agreed, axes_error, explain
+from ngraph.graph.axes import Axes, Axis, length_of
+from ngraph.graph.errors import agreed, axes_error, explain, lengths_differ
 from ngraph.graph.op import Kind, Op, Tangents
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.rules import arranged, pass_cotangent, shape_of, spread
@@ -85,7 +85,7 @@ def _cholesky_jvp(tangent: Op, factor: Op, a: Op) -> Op:
 
 
 def _require_square(r: Op, matrix: Axes) -> None:
-    if len(set(matrix.lengths) - {None}) > 1:
+    if lengths_differ(matrix[:1], matrix[1:]):
         problem = "qr has no derivative for a matrix with more columns than rows"
         raise MissingDerivative(explain(problem, {"triangle": r}, "factorize the transpose"))
 
@@ -123,13 +123,13 @@ _solve = _finite_only(np.linalg.solve)
 def _lower_solve(op: Op, left: Node, right: Node) -> Node:
     (a, b), rows, columns = op.inputs, op.params["rows"], op.params["columns"]
     agreed("solve", op.axes, op.inputs)
-    if len(rows) != len(columns):
+    if length_of(rows) != length_of(columns):
         raise axes_error("cannot solve", {"a": a, "b": b}, "give a square matrix")
     batch = a.axes - [rows, columns]
     sides = op.axes - batch - columns
     axes = batch + rows + sides
     right = build.broadcast(right, shape_of(op, axes), [axes.index(axis) for axis in b.axes])
-    right = build.reshape(right, (*batch.lengths, len(rows), sides.size))
+    right = build.reshape(right, (*batch.lengths, length_of(rows), sides.size))
     inputs = [build.cast(x, FLOAT64) for x in (arranged(left, a, batch + rows + columns), right)]
     [x] = build.call_out("solve", _solve, inputs, [(right.shape, FLOAT64)])
     return spread(build.reshape(build.cast(x, op.dtype), axes.lengths), batch + columns + sides, op)

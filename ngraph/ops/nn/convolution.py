@@ -217,11 +217,13 @@ def conv_transpose(x: Op, w: Op, geometry: Geometry, groups: int = 1) -> Op:
     lengths = geometry.input_lengths(x)
     settings = zip(lengths, geometry.size, geometry.stride, geometry.dilation)
     windows = [Window(InternalAxis(n), size, stride, 0, gap) for n, size, stride, gap in settings]
-    batch, group, channel, out = map(InternalAxis, (len(x), groups, len(w) // groups, w.shape[1]))
+    batch, group, channel, out = map(
+        InternalAxis, (x.shape[0], groups, len(w) // groups, w.shape[1])
+    )
     x = regroup(x, x.axes, [batch, group, channel, *(window.out for window in windows)])
     w = regroup(w, w.axes, [group, channel, out, *(window.tap for window in windows)])
     axes = Axes([batch, group, out, *(window.source for window in windows)])
     dtype = promotion.promote([x, w], "never")
     y = _related({"filter": cast(w, dtype), "output": cast(x, dtype)}, axes, windows)
-    y = reshaped(y, (len(batch), groups * len(out), *lengths))
+    y = reshaped(y, (x.shape[0], groups * len(out), *lengths))
     return padded(y, [(-before, -after) for before, after in geometry.padding])

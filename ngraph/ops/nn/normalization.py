@@ -146,7 +146,7 @@ def rms_norm(x: Any, over: Any = None, eps: float = 1e-5, *, axis: Any = None) -
 
 def group_norm(x: Op, groups: int, eps: float = 1e-5) -> Op:
     """`layer_norm` of each of `groups` runs of the channels of `(batch, channels, *space)`."""
-    grouped = x.reshape(len(x), groups, x.shape[1] // groups, *x.shape[2:])
+    grouped = x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
     return layer_norm(grouped, eps=eps, axis=tuple(range(2, grouped.ndim))).reshape(x.shape)
 
 

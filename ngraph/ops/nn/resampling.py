@@ -104,7 +104,7 @@ def grid_sample(
         _grid_taps(grid[..., n], length, mode, padding_mode, align_corners)
         for n, length in enumerate(x.shape[2:])
     ]
-    batch, pixels = along_axis(arange(len(x), INT64), 0, grid.ndim - 1), moveaxis(x, 1, -1)
+    batch, pixels = along_axis(arange(x.shape[0], INT64), 0, grid.ndim - 1), moveaxis(x, 1, -1)
     terms = []
     for corner in itertools.product(*taps):
         positions, weights = zip(*corner)

@@ -8,13 +8,14 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ngraph.graph.axes import Axes, Axis
+from ngraph.graph.axes import Axes, Axis, length_of
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.rules import shape_of
 from ngraph.ir import Node, build
 from ngraph.ir.affine import Affine
+from ngraph.ir.lengths import Positions
 
 
 def _whole(role: str, value: Any, least: int) -> int:
@@ -73,11 +74,11 @@ class Window:
 
     @property
     def margins(self) -> tuple[int, int]:
-        return self._margins(len(self.source), len(self.tap))
+        return self._margins(length_of(self.source), len(self.tap))
 
     def require_room(self) -> None:
-        span, room = self._span(len(self.tap)), len(self.source) + sum(self.margins)
-        if len(self.source) and span > room:
+        span, room = self._span(len(self.tap)), length_of(self.source) + sum(self.margins)
+        if length_of(self.source) and span > room:
             problem = (
                 f"a window that spans {span} does not fit the axis {self._along}, padded to {room}"
             )
@@ -134,7 +135,7 @@ class Phase(NamedTuple):
     period: int
     lanes: range
     turns: int
-    steps: range
+    steps: Positions
 
     @property
     def lane(self) -> Hashable:
@@ -156,10 +157,10 @@ def _phases(w: Window) -> list[Phase]:
         if lanes and count:
             before, lag = w.margins[0], period * w.dilation // w.stride
             first = max(-((lanes[-1] * w.dilation - before) // w.stride), 0)
-            last = (len(w.source) - 1 + before - lanes[0] * w.dilation) // w.stride
-            steps = range(first, min(last + 1, len(w.out) + (count - 1) * lag))
+            last = (length_of(w.source) - 1 + before - lanes[0] * w.dilation) // w.stride
+            steps = Positions.between(first, min(last + 1, length_of(w.out) + (count - 1) * lag))
             phases.append(Phase(w, period, lanes, count, steps))
-    return [phase for phase in phases if phase.steps]
+    return [phase for phase in phases if phase.steps.length]
 
 
 def in_phases(x: Labelled, phases: Sequence[Phase]) -> Labelled:
@@ -170,7 +171,7 @@ def in_phases(x: Labelled, phases: Sequence[Phase]) -> Labelled:
         w = p.window
         if w.out.name in x.labels:
             lag = p.period * w.dilation // w.stride
-            lengths |= {w.source.name: len(p.steps), p.turn: p.turns}
+            lengths |= {w.source.name: p.steps.length, p.turn: p.turns}
             rules[w.out.name] = {w.source.name: 1, p.turn: -lag}, p.steps.start
         if w.tap.name in x.labels:
             lengths |= {p.lane: len(p.lanes), p.turn: p.turns}
@@ -188,14 +189,14 @@ def folded_back(
     starts, whole = [0] * len(shape), list(shape)
     for p in itertools.chain(*choices):
         dim = names.index(p.window.source.name)
-        starts[dim] = min(starts[dim], p.position(p.steps[0], p.lanes[0]))
-        whole[dim] = max(whole[dim], p.position(p.steps[-1], p.lanes[-1]) + 1)
+        starts[dim] = min(starts[dim], p.position(p.steps.start, p.lanes[0]))
+        whole[dim] = max(whole[dim], p.position(p.steps.last, p.lanes[-1]) + 1)
     result = build.full(0, tuple(end - start for start, end in zip(starts, whole)), op.dtype)
     for phases in itertools.product(*choices):
         place = [Affine.of(dim) for dim in range(len(shape))]
         for lane, p in enumerate(phases, len(shape)):
             dim = names.index(p.window.source.name)
-            offset = p.position(p.steps[0], p.lanes[0]) - starts[dim]
+            offset = p.position(p.steps.start, p.lanes[0]) - starts[dim]
             place[dim] = Affine(((dim, p.window.stride), (lane, p.window.dilation)), offset)
         part = summed(phases, [*names, *(p.lane for p in phases)])
         result = build.update_slice(result, part, place)

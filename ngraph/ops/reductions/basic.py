@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -192,7 +193,7 @@ def first_extreme(function: str, x: Node, dims: list[int]) -> Node:
     """The row-major position in `dims` of the first extreme, or of the first NaN."""
     kept = [dim for dim in range(len(x.shape)) if dim not in dims]
     lengths = tuple(x.shape[dim] for dim in dims)
-    count = int(np.prod(lengths))
+    count = math.prod(lengths)
     flat = build.iota((count,), 0, INT32 if count < 2**31 else INT64)
     position = build.broadcast(build.reshape(flat, lengths), x.shape, dims)
     hit = build.apply("eq", x, build.broadcast(build.reduce(function, x, dims), x.shape, kept))

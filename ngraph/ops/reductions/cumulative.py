@@ -8,6 +8,7 @@ from ngraph.graph.op import Kind, Op
 from ngraph.graph.rules import dims_of
 from ngraph.graph.storage import operand
 from ngraph.ir import Node, build
+from ngraph.ir.lengths import Positions
 from ngraph.ops.alignment import chosen_axes, one_axis
 from ngraph.ops.elementwise.base import cast
 from ngraph.ops.reductions.basic import SUM, result_dtype
@@ -19,7 +20,7 @@ __all__ = ["cumsum", "flip"]
 
 def _lower_flip(op: Op, x: Node) -> Node:
     for dim in dims_of(op, op.params["over"]):
-        x = build.narrow(x, dim, range(x.shape[dim])[::-1])
+        x = build.narrow(x, dim, Positions(x.shape[dim] - 1, x.shape[dim], -1))
     return x
 
 

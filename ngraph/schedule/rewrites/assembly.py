@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ngraph import ir
 from ngraph.ir import Function, Node, Shape, build
 from ngraph.ir.affine import Affine, Index, compose, identity_index
+from ngraph.ir.lengths import at_most, is_open
 from ngraph.ir.passes.rewrite import transform
 from ngraph.schedule import costs
 
@@ -47,13 +48,16 @@ def _shifted(starts: Sequence[int]) -> list[Affine]:
 def padded(x: Node, ends: Sequence[tuple[int, int]], fill: Node) -> Node:
     """The positions of `x` from the first to the last of `ends`, with `fill` for those outside."""
     shape = tuple(high - low + 1 for low, high in ends)
-    inside = [range(max(low, 0), min(high + 1, n)) for (low, high), n in zip(ends, x.shape)]
-    if not all(inside):
+    beyond = [(-low, high + 1 - n) for (low, high), n in zip(ends, x.shape)]
+    lengths = tuple(
+        n + min(before, 0) + min(after, 0) for (before, after), n in zip(beyond, x.shape)
+    )
+    # With open lengths, a margin could be there in some calls only.
+    if any(is_open(*pair) for pair in beyond) or not all(at_most(1, n) for n in lengths):
         return build.view(x, shape, _shifted([low for low, _ in ends]), fill)
-    lengths = tuple(map(len, inside))
-    starts = [own.start - low for own, (low, _) in zip(inside, ends)]
+    starts = [max(before, 0) for before, _ in beyond]
     parts: list[Part] = [
-        (build.view(x, lengths, _shifted([r.start for r in inside])), _shifted(starts))
+        (build.view(x, lengths, _shifted([max(low, 0) for low, _ in ends])), _shifted(starts))
     ]
     for dim, (before, length) in enumerate(zip(starts, lengths)):
         after = shape[dim] - before - length
@@ -73,8 +77,9 @@ def _are_apart(first: Part, second: Part) -> bool:
     """Whether in some dim their ranges do not meet, or they take turns."""
     for a, b in zip(first[1], second[1]):
         (low, high), (start, end) = a.bounds(first[0].shape), b.bounds(second[0].shape)
-        period = math.gcd(*(step for _, step in a.terms + b.terms))
-        if high < start or end < low or (period and (a.offset - b.offset) % period):
+        steps, distance = [step for _, step in a.terms + b.terms], a.offset - b.offset
+        period = 0 if is_open(distance, *steps) else math.gcd(*steps)
+        if at_most(high + 1, start) or at_most(end + 1, low) or (period and distance % period):
             return True
     return False
 

@@ -12,6 +12,7 @@ from ngraph import ir
 from ngraph.ir import Function, Node
 from ngraph.ir.affine import Affine
 from ngraph.ir.build import uniform_value
+from ngraph.ir.lengths import at_most, is_open
 from ngraph.ir.scalar_functions import evaluate, neutral_element
 from ngraph.util.dtypes import Array, extremes, precision
 
@@ -21,6 +22,8 @@ Band = tuple[int, int]
 
 def _holds_exactly(node: Node, value: Affine) -> bool:
     low, high = value.bounds(node.shape)
+    if is_open(low, high):
+        return node.dtype.kind == "i" and node.dtype.itemsize >= 4
     if node.dtype.kind in "iu":
         return bool(extremes(node.dtype)[0] <= low and high <= extremes(node.dtype)[1])
     return node.dtype.kind == "f" and max(-low, high) <= 2 ** precision(node.dtype)
@@ -37,6 +40,8 @@ def _positions(node: Node, arguments: Mapping[Node, Node], depth: int = 8) -> Af
     match node.primitive:
         case ir.Iota():
             value = Affine.of(0)
+        case ir.LengthOf(length):
+            value = Affine((), length)
         case ir.View(index) if len(inputs) == len(found) == 1:
             value = inputs[0].at(index)
         case ir.Map(function) if function in signs and len(inputs) == len(found):
@@ -111,5 +116,5 @@ def band_of(body: Function, arguments: Sequence[Node], shape: ir.Shape, ties: Se
                 else:
                     high = min(high, needed.offset)
     # A query without any key has a softmax of NaN, which must not be skipped.
-    has_keys = low <= high and high >= 0 and low + queries <= keys
+    has_keys = at_most(low, high) and at_most(0, high) and at_most(low + queries, keys)
     return (low, high) if has_keys else (-queries, keys)

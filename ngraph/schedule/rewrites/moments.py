@@ -12,9 +12,13 @@ from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT32, FLOAT64
 
 
+def _is_one_number(x: Node) -> bool:
+    return not (x.inputs[0] if is_plain_view(x) else x).shape
+
+
 def _is_scaled_sum(mean: Node, x: Node, primitive: ir.Reduce) -> bool:
     while is_plain_view(mean) or (
-        mean.primitive == ir.Map("div") and build.uniform_value(mean.inputs[1]) is not None
+        mean.primitive == ir.Map("div") and _is_one_number(mean.inputs[1])
     ):
         mean = mean.inputs[0]
     return mean.primitive == primitive and mean.inputs == (x,)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from ngraph import ir
 from ngraph.ir import Function, Node
+from ngraph.ir.lengths import is_open
 from ngraph.schedule import costs
 from ngraph.schedule.rewrites.assembly import is_permutation, is_plain_view
 from ngraph.schedule.target import Target
@@ -142,6 +143,10 @@ def _completed(family: Family, seed: Node, users: Mapping[Node, list[Node]]) -> 
     return all(_is_sink(node, family) for node in family.sinks)
 
 
+def _open_dims(node: Node) -> int:
+    return sum(map(is_open, node.shape))
+
+
 def families(function: Function, target: Target) -> Iterator[Family]:
     """No two share a node."""
     limits = costs.Costs(target)
@@ -160,7 +165,9 @@ def families(function: Function, target: Target) -> Iterator[Family]:
                 if label >= len(node.shape)
             )
             growth = limits.pairwise_growth * max(terms / costs.PAIRWISE_TERMS, 1)
-            if node.size >= max(growth * factors, limits.uncached_elements // 32):
+            # With more open lengths than either factor, it can outgrow them without bound.
+            is_quadratic = _open_dims(node) > max(map(_open_dims, node.inputs))
+            if is_quadratic or node.size >= max(growth * factors, limits.uncached_elements // 32):
                 wide.add(node)
                 seeds.append(node)
         elif not wide.isdisjoint(node.inputs) and (

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ngraph import ir
 from ngraph.ir import Function, Node, build
 from ngraph.ir.affine import Affine, identity_index
+from ngraph.ir.lengths import is_open, typical
 from ngraph.ir.passes.rewrite import transform
 from ngraph.ir.scalar_functions import neutral_element
 from ngraph.schedule import costs
@@ -62,7 +63,11 @@ class Parts(NamedTuple):
 
 
 def _part_count(node: Node, target: Target) -> int:
+    assert isinstance(node.primitive, ir.Reduce)
     terms, limits = node.inputs[0].size, costs.Costs(target)
+    if is_open(terms):
+        is_shared = not is_open(node.size) and node.size <= costs.FEW_COLUMNS
+        return costs.OPEN_PARTS if is_shared else 1
     is_down_columns = _is_down_columns(node)
     if node.size > costs.FEW_SUMS and not is_down_columns:
         return 1
@@ -83,13 +88,17 @@ def in_parts(node: Node, target: Target) -> Parts | None:
         x = build.cast(x, FLOAT64)
     # Outer dims are kept whole, so that a part lies within one tile of the stage before.
     kept = []
-    while dims[1:] and parts > 1 and parts >= x.shape[dims[0]]:
-        parts = -(-parts // x.shape[dims[0]])
+    while dims[1:] and parts > 1 and (is_open(n := x.shape[dims[0]]) or parts >= n):
+        parts = 1 if is_open(n) else -(-parts // n)
         kept.append(dims.pop(0))
     if parts > 1:
         length = x.shape[dims[0]]
-        parts = min(parts, length)
-        parts = next((n for n in range(parts, 4 * parts) if length % n == 0), parts)
+        if is_open(length):
+            # A part then has a typical length above 1, as any open dim has.
+            parts = min(parts, typical(length) // 2)
+        else:
+            parts = min(parts, length)
+            parts = next((n for n in range(parts, 4 * parts) if length % n == 0), parts)
         fill = build.full(neutral_element(function, x.dtype), (), x.dtype)
         x = _cut(x, dims[0], parts, -(-length // parts), fill)
         kept, dims = [0, *(d + 1 for d in kept)], [d + 1 for d in dims]
@@ -107,11 +116,27 @@ def _is_vector_times_rows(node: Node, primitive: ir.Contract) -> bool:
     return False
 
 
+def _split_by_example(
+    node: Node, primitive: ir.Contract, lengths: dict[int, int], target: Target
+) -> Node:
+    """Each position of the first open dim of the sum is a part, if that leaves enough terms."""
+    label = next((label for label, n in lengths.items() if is_open(n)), None)
+    if label is None or is_open(node.size) or node.size > costs.FEW_PRODUCTS:
+        return node
+    terms = typical(math.prod(n for own, n in lengths.items() if own != label))
+    if terms < max(costs.Costs(target).part_terms, 2):
+        return node
+    (x, y), kept = node.inputs, [label, *range(len(node.shape))]
+    return build.reduce("add", build.contract(x, primitive.left, y, primitive.right, kept), [0])
+
+
 def _split_contract(node: Node, primitive: ir.Contract, target: Target) -> Node:
     x, y = node.inputs
     left, right, rank = primitive.left, primitive.right, len(node.shape)
     lengths = {label: n for label, n in zip(left, x.shape) if label >= rank}
     terms = math.prod(lengths.values())
+    if is_open(node.size, terms):
+        return _split_by_example(node, primitive, lengths, target)
     parts, limits = terms // costs.LONGEST_PRODUCT, costs.Costs(target)
     if node.size <= costs.FEW_PRODUCTS:
         most = min(limits.product_parts, costs.PARTIAL_SUMS // max(node.size, 1))

@@ -12,12 +12,14 @@ from ngraph import ir
 from ngraph.graph.bodies import PARAMETER, Marked
 from ngraph.graph.computation import ComputationOp
 from ngraph.graph.context import overriding
+from ngraph.graph.guards import Guards
 from ngraph.graph.keys import keys
 from ngraph.graph.lowering import lower
 from ngraph.graph.op import Op, next_serial
 from ngraph.graph.positions import has_named
 from ngraph.ir import Function, Node, Program, build
 from ngraph.ir.passes.rewrite import transform
+from ngraph.ir.passes.substitute import at_lengths
 from ngraph.transformers.finite.errors import NotFiniteError
 from ngraph.transformers.finite.trail import Compile, Place, Tracker, Visit, exchanges_in
 from ngraph.transformers.plugins import transformer_class
@@ -106,6 +108,11 @@ class Finder:
     # What to call each result and each piece of new state.
     outputs: Sequence[str]
 
+    def at(self, lengths: Any) -> "Finder":
+        marked = at_lengths(self.marked, lengths)
+        new = dict(zip(self.marked.function.inputs, marked.function.inputs))
+        return Finder(marked, {new[x]: op for x, op in self.inputs.items()}, self.outputs)
+
     def error(self, inputs: Sequence[Array], compilers: Sequence[Compile]) -> NotFiniteError:
         function = _silent(self.marked.function)
         is_shared = any(True for _ in exchanges_in(function))
@@ -164,17 +171,22 @@ class CheckedExecutable:
         def checked(*arguments: Array) -> Sequence[Array]:
             *results, is_finite = run(*arguments)
             if not is_finite:
+                finder = self._finder
+                if finder.marked.symbols:
+                    finder, arguments = finder.at(arguments[-1]), arguments[:-1]
                 inputs = [np.array(x, order="C") for x in (*arguments, *(x.array for x in state))]
-                keys.take_back(len(inputs) - len(self._finder.inputs))
-                raise self._finder.error(inputs, self._compilers)
+                keys.take_back(len(inputs) - len(finder.inputs))
+                raise finder.error(inputs, self._compilers)
             return tuple(results)
 
         return checked
 
 
-def checked(executable: Any, computation: ComputationOp, transformer: Any) -> CheckedExecutable:
+def checked(
+    executable: Any, computation: ComputationOp, transformer: Any, guards: Guards | None
+) -> CheckedExecutable:
     with overriding(marks=True):
-        lowered = lower(computation)
+        lowered = lower(computation, guards)
     program = lowered.program
     inputs = dict(zip(program.arguments, computation.parameters))
     inputs |= zip(program.state, lowered.state)
