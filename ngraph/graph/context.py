@@ -41,6 +41,8 @@ class _Building(threading.local):
     trace: Any = None
     # The lengths that open axes have while a computation is lowered. See `lengths_bound`.
     open_axes: Any = None
+    # Inside `sharing_scalars`, the scalar ops that have been made, by what they were made from.
+    scalars: dict[Any, Any] | None = None
     # Whether lowering puts a `Marked` node after each op.
     marks: bool = False
     # The mode that `dropout` follows. None is inference that no module's own mode overrides.

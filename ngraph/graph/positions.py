@@ -49,4 +49,5 @@ def has_positional(axes: Axes) -> bool:
 
 def in_positional_order(axes: Axes) -> Axes:
     last = sorted((a for a in axes if isinstance(a, PositionalAxis)), key=lambda a: a.position)
-    return Axes([*(axis for axis in axes if not isinstance(axis, PositionalAxis)), *last])
+    ordered = [*(axis for axis in axes if not isinstance(axis, PositionalAxis)), *last]
+    return axes if all(map(operator.is_, axes, ordered)) else Axes(ordered)

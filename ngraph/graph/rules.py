@@ -38,6 +38,8 @@ def shape_of(op: Op, axes: Axes | None = None) -> Shape:
 
 def require_as_built(op: Op, node: Node) -> None:
     """Refuse an op whose axes were renamed or resized in a way that its operands contradict."""
+    if not op.axes:
+        return
     names = op.axes.names
     if len(set(names)) < len(names):
         raise axes_error(
@@ -70,7 +72,9 @@ def dims_of(op: Op, axes: Iterable[Axis]) -> list[int]:
 
 def spread(node: Node, axes: Axes, op: Op) -> Node:
     """`node`, whose dims are `axes`, broadcast by name to the axes of `op`."""
-    return build.broadcast(node, shape_of(op), dims_of(op, axes))
+    if axes is op.axes:
+        return node
+    return build.broadcast(node, shape_of(op), dims_of(op, axes) if axes else ())
 
 
 def arranged(node: Node, owner: Op, axes: Iterable[Axis]) -> Node:

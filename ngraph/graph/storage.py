@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 from collections.abc import Iterable
 from typing import Any
@@ -26,6 +27,10 @@ __all__ = ["AssignableTensorOp", "as_op", "as_ops", "constant", "value_of"]
 def as_dtype(dtype: DTypeLike | None) -> DType:
     if dtype is None:
         return FLOAT32
+    return _checked_dtype(dtype) if isinstance(dtype, np.dtype) else _parsed_dtype(dtype)
+
+
+def _parsed_dtype(dtype: DTypeLike) -> DType:
     try:
         given = dtype_named(dtype) if isinstance(dtype, str) else np.dtype(dtype)
         result = given.newbyteorder("=")
@@ -34,6 +39,9 @@ def as_dtype(dtype: DTypeLike | None) -> DType:
     if not is_supported(result):
         raise value_error(f"dtype {result} is not supported", [], "use a float, an integer or bool")
     return np.dtype(result.name)
+
+
+_checked_dtype = functools.lru_cache(64)(_parsed_dtype)
 
 
 def as_array(value: Any, role: str) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -30,8 +31,8 @@ class Affine(NamedTuple):
 
     def at(self, index: Sequence[Affine]) -> Affine:
         """This expression with `index[dim]` in place of each dim."""
-        if self.plain_dim is not None:
-            return index[self.plain_dim]
+        if (dim := self.plain_dim) is not None:
+            return index[dim]
         return Affine.combine(((index[dim], step) for dim, step in self.terms), self.offset)
 
     def step(self, dim: int) -> int:
@@ -42,7 +43,7 @@ class Affine(NamedTuple):
 
     @property
     def dims(self) -> tuple[int, ...]:
-        return tuple(dim for dim, _ in self.terms)
+        return tuple([dim for dim, _ in self.terms])
 
     @property
     def plain_dim(self) -> int | None:
@@ -81,11 +82,16 @@ Index = tuple[Affine, ...]
 
 def identity_index(shape: Sequence[int]) -> Index:
     """Each dim itself. A dim of length 1 is written as 0, so that equal indices compare equal."""
-    return tuple(Affine() if length == 1 else Affine.of(dim) for dim, length in enumerate(shape))
+    return _identity_index(tuple([length == 1 for length in shape]))
+
+
+@functools.cache
+def _identity_index(units: tuple[bool, ...]) -> Index:
+    return tuple(Affine() if is_unit else Affine.of(dim) for dim, is_unit in enumerate(units))
 
 
 def compose(index: Index, inner: Sequence[Affine]) -> Index:
-    return tuple(coordinate.at(inner) for coordinate in index)
+    return tuple([coordinate.at(inner) for coordinate in index])
 
 
 def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:

@@ -116,7 +116,10 @@ def symbol(position: int, least: int, typical: int) -> Any:
 
 
 def is_open(*numbers: Any) -> bool:
-    return any(isinstance(x, Length) for x in numbers)
+    for x in numbers:  # noqa: SIM110  (a generator would take longer, and this is called often)
+        if isinstance(x, Length):
+            return True
+    return False
 
 
 def typical(x: Any) -> Any:

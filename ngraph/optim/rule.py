@@ -7,7 +7,7 @@ import ngraph.core as ng
 from ngraph.core import Axes, Op
 from ngraph.graph.errors import value_error
 from ngraph.graph.rules import filled
-from ngraph.ops.elementwise.base import widened
+from ngraph.ops.elementwise.base import sharing_scalars, widened
 from ngraph.ops.indexing.rows import Rows
 from ngraph.ops.reductions.statistics import count
 from ngraph.optim.fields import Flag, NonNegative, OptionalPositive
@@ -134,6 +134,10 @@ class Rule(Optimizer):
             raise ValueError(f"{name} cannot be overridden, as this optimizer keeps no momentum")
 
     def _step(self, call: Call) -> Outcome:
+        with sharing_scalars():
+            return self._step_each(call)
+
+    def _step_each(self, call: Call) -> Outcome:
         hyper, exempt = call.hyper, set()
         if hyper["no_decay"] is not None:
             exempt = selected(

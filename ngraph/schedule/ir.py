@@ -224,15 +224,19 @@ class Stage:
     sources: set[Source] = field(default_factory=set)
     # In a `Blockwise` node: that primitive, and this stage's dim for each of its dims, if any.
     blockwise: tuple[Any, tuple[int | None, ...]] | None = None
-    _walked: tuple[Sequence[Expr], list[Expr]] = field(default_factory=lambda: ((), []))
+    _walked: tuple[Sequence[Expr], list[Expr], list[Access]] = ((), [], [])
 
     @property
     def expressions(self) -> list[Expr]:
+        return self._walk()[1]
+
+    def _walk(self) -> tuple[Sequence[Expr], list[Expr], list[Access]]:
         # Passes ask often, and change only the core and the list of stores.
         roots = [self.core, *self.stores] if self.core else list(self.stores)
         if roots != self._walked[0]:
-            self._walked = roots, subexpressions(roots)
-        return self._walked[1]
+            found = subexpressions(roots)
+            self._walked = roots, found, [x for x in found if isinstance(x, Access)]
+        return self._walked
 
     @property
     def points(self) -> int:
@@ -245,7 +249,7 @@ class Stage:
 
     @property
     def accesses(self) -> list[Access]:
-        return [expr for expr in self.expressions if isinstance(expr, Access)]
+        return self._walk()[2]
 
 
 @dataclass(eq=False)

@@ -34,6 +34,8 @@ def span_of(access: Access, stage: Stage, dim: int) -> Span | None:
     """Where each position of the stage's `dim` keeps to its own run of the buffer."""
     if access.buffer.shape == access.buffer.memory.shape:
         for own, coordinate in enumerate(access.index):
+            if coordinate.plain_dim == dim:
+                return Span(own, stage.extents[dim])
             if (step := coordinate.step(dim)) > 0:
                 length = step * stage.extents[dim]
                 if coordinate.stays_within(length, stage.extents):

@@ -23,6 +23,7 @@ from ngraph.tracing.values import as_traced, is_graph_op, is_tensor, raw, standi
 from ngraph.transformers import Computation, Transformer
 from ngraph.transformers.default import default_transformer, require_current
 from ngraph.util import trees
+from ngraph.util.collector import collector_paused
 
 
 def entering(x: Any) -> Any:
@@ -40,6 +41,7 @@ def _refuse_hidden_ops(leaf: Any) -> None:
 class Recording:
     """What a function did with its arguments, of which those at `inputs` may vary."""
 
+    @collector_paused()
     def __init__(
         self,
         function: Callable[..., Any],

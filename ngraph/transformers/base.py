@@ -31,6 +31,7 @@ from ngraph.transformers.explanation import Explanation, after_each
 from ngraph.transformers.open_axes import OpenAxes, OpenComputation
 from ngraph.transformers.per_length import PerLength
 from ngraph.util import checks, forks
+from ngraph.util.collector import collector_paused
 from ngraph.util.dtypes import Array
 
 
@@ -124,6 +125,7 @@ class Transformer:
         """`compile`, for a back end that keeps layouts. A variant is one for some open lengths."""
         return self.compile(program)
 
+    @collector_paused()
     def _compiled(
         self, computation: ComputationOp, is_checked: bool, guards: Guards | None = None
     ) -> Computation:

@@ -55,6 +55,8 @@ class Contraction(Blocking):
         super().__init__(origin.frame, extents, target)
         self.code, self.origin = origin.frame.code, origin
         self.later = later
+        # Whether an open sum is one block in this call. All tiles then share one place for sums.
+        self._is_short: Value | None = None
         prefetches = self.listed or self.lists_a or self.lists_b or later
         sizes = [
             self.depth * self.block * self.packs_b,
@@ -112,9 +114,12 @@ class Contraction(Blocking):
         if not self.adds:
             self._sum_block(point, self.terms, width, is_last=True)
             return
-        zeros = code.constant(0, self.dtype, self.lanes)
-        code.fill(self.sums, zeros, self.tiles_per_task * self.height * self.block)
         (dim, extent), inner = self.terms[self.cut], self.terms[self.cut + 1 :]
+        if is_open(extent) and self.cut == 0 and self.ragged is None:
+            self._is_short = code.integer(extent) < self.cut_length + 1
+            code.branch(self._is_short ^ True, lambda: self._clear_sums(self.tiles_per_task))
+        else:
+            self._clear_sums(self.tiles_per_task)
 
         def block(p: Point, length: int) -> None:
             self._sum_block(p, [(dim, length), *inner], width)
@@ -146,6 +151,10 @@ class Contraction(Blocking):
             blocks(point, self.terms[: self.cut + 1], self.cut_length, block)
         self._each_tile(point, lambda tile: self._store_tile(tile, width))
 
+    def _clear_sums(self, tiles: int) -> None:
+        zeros = self.code.constant(0, self.dtype, self.lanes)
+        self.code.fill(self.sums, zeros, tiles * self.height * self.block)
+
     def _tile_at(self, point: Point, number: Value) -> _Tile:
         dim, extent = self.rows
         *outer, along = digits(
@@ -158,8 +167,9 @@ class Contraction(Blocking):
         for (outer_dim, _), position in zip(self.row_loops, outer):
             point = point.moved(outer_dim, position)
         within = number - self.first_tile
+        place = within if self._is_short is None else within.where(self._is_short, 0)
         sums = self.code.offset(
-            self.sums, self.dtype, within * (self.height * self.block) if self.adds else 0
+            self.sums, self.dtype, place * (self.height * self.block) if self.adds else 0
         )
         stop = (
             (self.row_end - shifted).intrinsic("smin", self.height)
@@ -263,6 +273,11 @@ class Contraction(Blocking):
         if not self.packs_a:
             return _Rows(source, self.dtype, self.height, step, [address.step(d) for d, _ in terms])
         loops, place = self._term_loops(self.a, terms, self.height), self.packed_rows
+        if self.a.dtype != self.dtype and address.step(terms[-1][0]) == 1:
+            # It is copied only to be widened, so its rows stay rows.
+            loops = self._term_loops(self.a, terms, 1)
+            self._copy(self.a, source, place, [Term(self.height, step, self.depth), *loops])
+            return _Rows(place, self.dtype, self.height, self.depth, [x.b_stride for x in loops])
         if self.strip > 1:
             within = tile.number.binary("urem", self.strip)
             code.branch(within.compare("eq", 0), lambda: self._pack_strip(point, tile, terms))
@@ -337,6 +352,8 @@ class Contraction(Blocking):
             code.loop(tile.skip, tile.stop, 1, row)
 
         def sum_tile(tile: _Tile) -> None:
+            if is_last and self._is_short is not None:
+                code.branch(self._is_short, lambda: self._clear_sums(1))
             if is_open(self.rows[1]):
                 is_short = code.integer(self.rows[1]) < self.height
                 code.branch(is_short, lambda: row_by_row(tile), lambda: whole(tile))

@@ -5,7 +5,7 @@ The code holds no addresses. Each buffer has a slot in a table that `step` is gi
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from ngraph.ir.lengths import is_open, typical
 from ngraph.schedule import costs, ir
 from ngraph.schedule.ir import Buffer, Kernel, Schedule, Step
 from ngraph.schedule.layout import exact_work_of
+from ngraph.schedule.signature import signature
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT64, INT32, INT64
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Code, Module, Value, bound_of
 from ngraph_cpu.collectives import CollectiveCode
-from ngraph_cpu.kernel import KernelFunction, launch_counter, step_position
+from ngraph_cpu.kernel import KernelFunction, buffers_of, launch_counter, step_position
 from ngraph_cpu.runtime import (
     COLLECTIVES_SLOT,
     COUNTERS_SLOT,
@@ -43,6 +44,7 @@ class Generator:
         self._counters = {kernel: 2 * n for n, kernel in enumerate(schedule.kernels) if is_timed}
         self._module = Module(has_fma)
         self._code = Code(self._module)
+        self._functions: dict[Hashable, KernelFunction] = {}
         self.slots: dict[Buffer, int] = {}
         # The steps that `step` may ask the host to carry out, by number.
         self.host_steps: list[ir.Check | ir.HostCall] = []
@@ -186,10 +188,14 @@ class Generator:
             code.store(place, code.load(place, INT64) + amount)
 
     def _launch(self, kernel: Kernel, loop: ir.Repeat | None) -> None:
-        function = KernelFunction(self._module, kernel, self._target, loop)
+        key = kernel if loop else signature(kernel)
+        if (function := self._functions.get(key)) is None:
+            function = KernelFunction(self._module, kernel, self._target, loop)
+            self._functions[key] = function
+        buffers = buffers_of(kernel, loop)
         self.scratch_sizes.update(function.scratch_sizes)
-        listed = ", ".join(f"i32 {self._slot(buffer)}" for buffer in function.buffers)
-        slots = f"ptr {self._module.constant(f'[{len(function.buffers)} x i32] [{listed}]')}"
+        listed = ", ".join(f"i32 {self._slot(buffer)}" for buffer in buffers)
+        slots = f"ptr {self._module.constant(f'[{len(buffers)} x i32] [{listed}]')}"
         threads = self._target.threads if function.parallel else 1
         threads = threads if is_open(function.tasks) else min(threads, function.tasks)
         self.is_parallel |= threads > 1

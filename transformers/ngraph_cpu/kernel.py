@@ -42,6 +42,13 @@ def launch_counter(code: Code) -> str:
     return code.offset(scratch, INT64, 1)
 
 
+def buffers_of(kernel: Kernel, loop: ir.Repeat | None) -> list[Buffer]:
+    """The memory whose addresses a kernel is given. With `loop`, that of all the steps."""
+    wholes = {x: x.step_of for x in (loop.slices if loop else ()) if x.step_of}
+    used = (buffer.memory for buffer, _ in ir.uses(kernel))
+    return list(dict.fromkeys(wholes.get(x, x).memory for x in used if x.tile is None))
+
+
 class _Extent(NamedTuple):
     """The parts of a loop that one tile covers."""
 
@@ -51,7 +58,7 @@ class _Extent(NamedTuple):
 
 
 class KernelFunction:
-    """`%slots` says where `%table` has the address of each of `buffers`.
+    """`%slots` says where `%table` has the address of each of `buffers_of` the kernel.
 
     With `loop`, a task makes all the steps of that.
     """
@@ -66,11 +73,8 @@ class KernelFunction:
         self._wholes = {
             x: x.step_of for x in (loop.slices if loop else ()) if x in used and x.step_of
         }
-        self.buffers = list(
-            dict.fromkeys(self._wholes.get(x, x).memory for x in used if x.tile is None)
-        )
         self._pointers: dict[Buffer, str] = {}
-        for number, buffer in enumerate(self.buffers):
+        for number, buffer in enumerate(buffers_of(kernel, loop)):
             slot = cast(code.load(code.offset("%slots", INT32, number), INT32), INT64)
             self._pointers[buffer] = code.assign(
                 f"load ptr, ptr {code.offset('%table', INT64, slot)}"

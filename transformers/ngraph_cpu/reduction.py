@@ -9,12 +9,13 @@ from ngraph.ir.scalar_functions import neutral_element
 from ngraph.schedule.ir import Load, Reduced, Reduction, subexpressions
 from ngraph.schedule.layout import operation_count
 from ngraph.schedule.target import Target
-from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float
+from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float, is_half
 from ngraph_cpu import scalar
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Value, bound_of
 from ngraph_cpu.nests import Loops, blocks, cut_of, nest, size_of
 from ngraph_cpu.point import Point
+from ngraph_cpu.prefetch import CACHE_LINE, is_far
 
 # Terms in a run: the rows that the hardware can prefetch side by side, or, where a tile reuses what
 # it loads, as many as float32 sums well.
@@ -144,6 +145,15 @@ class _Loops:
         else:
             blocks(point, outer, 1, lambda p, _: with_tile(p, tile))
 
+    def _prefetch_next_run(self, p: Point, run: int) -> None:
+        """16-bit rows go by faster than the hardware finds them. For wider ones it does better."""
+        for load, address in self.frame.addresses.items():
+            is_streamed = p.along is not None and address.step(p.along) == 1 and not load.args
+            if is_streamed and is_half(load.dtype) and is_far(load.buffer.memory, self.target):
+                ahead = run * address.step(self.terms[-1][0])
+                for start in range(0, p.width, CACHE_LINE // load.dtype.itemsize):
+                    self.code.prefetch(self.code.offset(p.pointer(load), load.dtype, ahead + start))
+
     def _block(
         self, corner: Point, tile: Loops, vector: tuple[int, int], width: int, run: int
     ) -> None:
@@ -163,6 +173,8 @@ class _Loops:
             return [code.offset(first, held, n * length) for n in range(count)]
 
         def step(p: Point, totals: list[Value]) -> list[Value]:
+            if self.is_fused and not tile:
+                self._prefetch_next_run(p, run)
             result: list[Value] = []
             for own in _positions(p, tile):
                 result += self._accumulate(own, totals[len(result) : len(result) + count])

@@ -25,7 +25,8 @@ def transform(
             current = build.node(primitive, current.inputs, node.shape, node.dtype)
         replaced[node] = visit(current)
     build.origin.source = outer
-    return Function(function.inputs, tuple(replaced[x] for x in function.outputs))
+    outputs = tuple(replaced[x] for x in function.outputs)
+    return function if outputs == function.outputs else Function(function.inputs, outputs)
 
 
 class Rules:

@@ -2,19 +2,28 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, ParamSpec
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ngraph.graph import positions
 from ngraph.graph.axes import Axes, AxesLike, make_axes
-from ngraph.graph.context import building
+from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import agreed, axes_error, value_error
 from ngraph.graph.op import LAST, NONE, Kind, Op
 from ngraph.graph.positions import PositionalAxis, has_named, has_positional
 from ngraph.graph.rules import filled, pass_cotangent, pass_tangent, spread
-from ngraph.graph.storage import as_array, as_dtype, as_op, is_number, operand, positional_constant
+from ngraph.graph.storage import (
+    STORAGE,
+    as_array,
+    as_dtype,
+    as_op,
+    is_number,
+    operand,
+    positional_constant,
+)
 from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ir import Node, build
 from ngraph.ir.lengths import Length
@@ -25,6 +34,8 @@ from ngraph.util.dtypes import BOOL, DType, computed_in, extremes, is_float, is_
 
 __all__ = ["cast", "ones", "ones_like", "stop_gradient", "zeros", "zeros_like"]
 
+P = ParamSpec("P")
+
 # The functions that NumPy defines from truth values to truth values. Others give int8.
 _KEEPING_BOOL = {"absolute", "add", "ceil", "floor", "maximum", "minimum", "multiply"}
 
@@ -33,13 +44,42 @@ def pointwise(name: str, formula: str | Callable[..., Node], **rules: Any) -> Ki
     """An elementwise kind. `formula` is a scalar function's name, or combines several."""
 
     def lower(op: Op, *nodes: Node) -> Node:
-        agreed(name, op.axes, op.inputs)
-        nodes = tuple(spread(node, x.axes, op) for node, x in zip(nodes, op.inputs))
+        if any(x.axes is not op.axes and x.axes for x in op.inputs):
+            agreed(name, op.axes, op.inputs)
+        nodes = tuple([spread(node, x.axes, op) for node, x in zip(nodes, op.inputs)])
         if isinstance(formula, str):
             return build.cast(build.apply(formula, *nodes), op.dtype)
         return build.cast(formula(*(build.cast(x, computed_in(x.dtype)) for x in nodes)), op.dtype)
 
     return Kind(name, lower, **rules)
+
+
+def sharing_scalars() -> AbstractContextManager[None]:
+    """Inside, equal arithmetic on scalars gives one op, as for each parameter of an optimizer."""
+    return overriding(scalars={})
+
+
+def _shared(make: Callable[P, Op]) -> Callable[P, Op]:
+    @functools.wraps(make)
+    def shared(*args: Any, **kwargs: Any) -> Op:
+        if (made := building.scalars) is None or not all(map(_is_shareable, args)):
+            return make(*args, **kwargs)
+        names = [id(x) if isinstance(x, Op | Kind) else repr(x) for x in args]
+        key = make, building.trace, *names, *kwargs.items()
+        if key not in made:
+            # The arguments are kept, so that nothing else takes their ids.
+            made[key] = make(*args, **kwargs), args
+        op: Op = made[key][0]
+        return op
+
+    return shared
+
+
+def _is_shareable(x: Any) -> bool:
+    """Each mention of storage is a read of its own."""
+    if isinstance(x, Op):
+        return not x.axes and x.kind is not STORAGE
+    return isinstance(x, int | float | str | Kind | np.dtype)
 
 
 def _stands_for_op(x: Any) -> bool:
@@ -118,8 +158,10 @@ def combine(kind: Kind, ops: Sequence[Op], dtype: DType) -> Op:
     """An op of an elementwise kind. Its axes are the last operand's that cover all before."""
     positional = any(x.is_positional and x.axes for x in ops)
     # Terms of a derivative have equal axes, which may be of both kinds on the way through a slice.
-    first = ops[0].axes
-    if positional and any(x.axes != first or x.axes.lengths != first.lengths for x in ops[1:]):
+    first = next((x.axes for x in ops if x.axes), ops[0].axes)
+    if all(x.axes is first or not x.axes for x in ops):
+        return Op(kind, ops, positions.in_positional_order(first) if positional else first, dtype)
+    if positional and any(x.axes != first or x.axes.lengths != first.lengths for x in ops):
         ops = stretched(kind.name, ops)
     axes = ops[0].axes
     for x in ops[1:]:
@@ -130,6 +172,7 @@ def combine(kind: Kind, ops: Sequence[Op], dtype: DType) -> Op:
     return Op(kind, ops, axes, dtype)
 
 
+@_shared
 def apply(kind: Kind, integers: str, *given: Any, dtype: DTypeLike | None = None) -> Op:
     """Apply `kind` to what a user gave, promoted to one dtype. See `promotion.promote`."""
     operands = operands_of(kind.name, *given)
@@ -165,6 +208,7 @@ STOP_GRADIENT = Kind("stop_gradient", _lower_cast, through=NONE)
 NEEDING = Kind("needing", lambda op, *nodes: nodes[-1], pass_tangent, pass_cotangent, through=LAST)
 
 
+@_shared
 def cast(x: Any, dtype: DTypeLike) -> Op:
     """`x` in another dtype. Floats become integers by truncation, saturating, with NaN as 0."""
     dtype = as_dtype(dtype)
