@@ -100,7 +100,7 @@ class Costs:
         self.parallel_work, self.heavy_work = 2 * work, 16 * work
         # Work that still repays a task where threads would be idle: about a microsecond.
         self.least_task = max(work // 16, 1)
-        # Work in one step of a loop that repays a thread's waiting for the others after each.
+        # Work in a region, or a step of a loop, that repays threads' waiting after it.
         self.step_work = 8 * work
         # Work that one tile, loop or part of a sum may take, as Ctrl-C cannot act meanwhile.
         self.longest_tile, self.longest_loop, self.longest_part = work << 12, work << 11, work << 7

@@ -126,8 +126,8 @@ class _Regions:
             return []
         longer = [own for tiling in tilings for own in tiling.extensions(stage)]
         stages = [*tilings[0].stages, stage]
-        if longer and self._is_large(stages):
-            # No number of threads may undo a region, so it must keep tiles for many.
+        if longer and sum(map(self.work, stages)) >= self.costs.step_work:
+            # No number of threads may undo a region, so a large one must keep tiles for many.
             parts = [tilings, list(Tiling().extensions(stage))]
             wanted = max(min(self._capacity(x), self._tasks_worth(x)) for x in parts if x)
             if self._capacity(longer) < min(wanted, costs.MOST_THREADS_PLANNED):

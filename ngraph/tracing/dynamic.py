@@ -10,7 +10,7 @@ from ngraph.graph.axes import Axes, Axis, name_of
 from ngraph.graph.errors import explain
 from ngraph.graph.guards import Guards
 from ngraph.graph.positions import has_positional, positional_axes
-from ngraph.graph.traced_lengths import known, traced
+from ngraph.graph.traced_lengths import TracedLength, known, traced
 from ngraph.ops.views import axes_or_names
 from ngraph.tracing.values import is_python_number, is_tensor, type_of
 
@@ -61,7 +61,10 @@ class OpenArguments:
         for x, owner, given, group in zip(leaves, owners, given_axes, groups):
             own = [traced(self.guards.start(n), self.guards) for n in group]
             if not group or is_python_number(x):
-                self.stand_ins += own or [None]
+                # Even 0 and 1 stay lengths, as a plain integer would be traced as a tensor.
+                self.stand_ins += [
+                    TracedLength(self.guards.start(n), self.guards) for n in group
+                ] or [None]
                 self.labels += [f"argument '{owner}'"] * len(own)
                 continue
             axes = type_of(x)[0]

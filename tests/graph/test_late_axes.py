@@ -48,9 +48,12 @@ def test_ops_see_a_late_rename(run):
 
 
 def test_a_missing_length_is_named_when_compiling(backend):
-    x = ng.placeholder([ng.make_axis(name="late")])
+    late = ng.make_axis(name="late")
+    x, w = ng.placeholder([late]), ng.variable([late])
     with pytest.raises(ValueError, match="'late' has no length"):
-        backend.computation(x + 1, x)
+        backend.computation(x + w, x)
+    with pytest.raises(ValueError, match="'late' has no length"):
+        backend.computation(ng.ones([late]))
 
 
 @pytest.mark.parametrize("combine", [ng.add, ng.dot, ng.assign])

@@ -39,7 +39,7 @@ class Runner:
 
     def mechanisms(self):
         """The kinds of stage and kernel that it runs, as a profile names them."""
-        schedule = getattr(self._computation.executable, "schedule", None)
+        schedule = getattr(getattr(self._computation, "executable", None), "schedule", None)
         titles = map(summary.title, schedule.kernels if schedule else ())
         return {kind for title in titles for kind in title.partition(" ")[0].split("+")}
 

@@ -26,7 +26,7 @@ from tests.random_graphs.unrolled import check_unrolled
 # These declare, wrap or annotate, and compute nothing.
 NOT_OPS = {
     *("as_op", "as_ops", "computation", "make_axes", "metadata", "seed", "with_op_metadata"),
-    *("PrintOp", "persistent_tensor", "placeholder", "temporary"),
+    *("PrintOp", "persistent_tensor", "placeholder", "temporary", "clear_caches"),
     *("__getattr__", "default_transformer", "name_scope", "slice_axis", "to_networkx"),
 }
 

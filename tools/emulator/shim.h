@@ -54,16 +54,16 @@ static inline unsigned __ballot_sync(unsigned mask, bool vote) {
 
 template <int... N> struct EmulatedNumbers {};
 
-template <class... Pointees, int... N>
-static void emulated_call(void (*kernel)(Pointees*...), void** given, EmulatedNumbers<N...>) {
-  kernel((Pointees*)given[N]...);
+template <class... Words, int... N>
+static void emulated_call(void (*kernel)(Words...), void** given, EmulatedNumbers<N...>) {
+  kernel((Words)given[N]...);
 }
 
-// Kernels take only addresses. This gives their number, and calls the kernel if they are `given`.
-template <class... Pointees> static int emulated_entry(void (*kernel)(Pointees*...), void** given) {
-  using Numbers = EmulatedNumbers<__integer_pack(int(sizeof...(Pointees)))...>;
+// Kernels take 64-bit words. This gives their number, and calls the kernel if they are `given`.
+template <class... Words> static int emulated_entry(void (*kernel)(Words...), void** given) {
+  using Numbers = EmulatedNumbers<__integer_pack(int(sizeof...(Words)))...>;
   if (given) emulated_call(kernel, given, Numbers{});
-  return sizeof...(Pointees);
+  return sizeof...(Words);
 }
 
 #define EMULATE(name) \

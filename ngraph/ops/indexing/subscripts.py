@@ -46,8 +46,8 @@ def _normalized(x: Op, item: Any) -> list[tuple[Any, int | None]]:
     if isinstance(item, slice):
         if any(isinstance(part, Op) for part in (item.start, item.stop, item.step)):
             fix = (
-                "index with `start + ng.arange(length)`, or name the bound's argument in the "
-                "`dynamic` or `static_argnames` of ng.jit"
+                "index with `start + ng.arange(length)`, make the bound a static argument, or "
+                "name its argument in the `dynamic` of ng.jit"
             )
             raise axes_error("the bounds of a slice must be known when it is traced", [x], fix)
         return [(item, None)]

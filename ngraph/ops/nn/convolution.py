@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from ngraph.graph.axes import Axes, AxesLike, Axis, DerivedAxis, make_axes
+from ngraph.graph.axes import Axes, AxesLike, Axis, DerivedAxis, length_of, make_axes
 from ngraph.graph.errors import agreed, axes_error, lengths_differ, value_error
 from ngraph.graph.op import Kind, Op
 from ngraph.graph.positions import InternalAxis
@@ -225,5 +225,5 @@ def conv_transpose(x: Op, w: Op, geometry: Geometry, groups: int = 1) -> Op:
     axes = Axes([batch, group, out, *(window.source for window in windows)])
     dtype = promotion.promote([x, w], "never")
     y = _related({"filter": cast(w, dtype), "output": cast(x, dtype)}, axes, windows)
-    y = reshaped(y, (x.shape[0], groups * len(out), *lengths))
+    y = reshaped(y, (length_of(batch), groups * len(out), *lengths))
     return padded(y, [(-before, -after) for before, after in geometry.padding])

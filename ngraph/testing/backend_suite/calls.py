@@ -22,6 +22,15 @@ class Calls(Base):
         np.testing.assert_equal(self._transformer.computation([])(), ())
         require_equal(self._transformer.computation(x + 1, unused, x)(0, 1), np.float32(2))
 
+    def test_each_call_gives_an_open_axis_its_length(self) -> None:
+        x = ng.placeholder([ng.make_axis(name="N"), ng.make_axis(3, "B")])
+        compute = self._transformer.computation([ng.sum(x, over="N"), x * ng.batch_size(x)], x)
+        for length in (5, 2, 37, 1, 0):
+            given = np.arange(3 * length, dtype=np.float32).reshape(length, 3)
+            total, scaled = compute(given)
+            require_equal(total, given.sum(axis=0))
+            require_equal(scaled, given * length)
+
     def test_results_share_no_memory(self) -> None:
         x, w, table = ng.placeholder(_AXES), ng.variable(_AXES), sample((2, 3))
         compute = self._transformer.computation([x, x, w, ng.constant(1, x.axes), x + 1], x)
