@@ -449,12 +449,13 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned blocks, unsigned blocks_y, u
   REQUIRE(blocks && blocks < 1u << 31 && threads && threads <= 1024, INVALID_VALUE);
   REQUIRE(blocks_y * blocks_z * threads_y * threads_z == 1 && threads % 32 == 0 && !shared,
           NOT_SUPPORTED);
-  std::vector<void*> addresses(kernel->entry(nullptr));
+  const size_t counts = kernel->entry(nullptr);
+  std::vector<void*> addresses(counts & 0xffff);
   REQUIRE(each || (packed && *(size_t*)packed[3] == addresses.size() * sizeof(void*)),
           INVALID_VALUE);
   for (size_t n = 0; n < addresses.size(); ++n) {
     addresses[n] = each ? *(void**)each[n] : ((void**)packed[1])[n];
-    REQUIRE(is_on_device(CUdeviceptr(addresses[n]), 0), INVALID_VALUE);
+    REQUIRE(n >= counts >> 16 || is_on_device(CUdeviceptr(addresses[n]), 0), INVALID_VALUE);
   }
   count("kernel launches");
   return enqueue(stream, [=] { run_kernel(*kernel, blocks, threads, addresses); });

@@ -59,11 +59,15 @@ static void emulated_call(void (*kernel)(Words...), void** given, EmulatedNumber
   kernel((Words)given[N]...);
 }
 
-// Kernels take 64-bit words. This gives their number, and calls the kernel if they are `given`.
+template <class Word> constexpr int emulated_is_address = 0;
+template <class Pointee> constexpr int emulated_is_address<Pointee*> = 1;
+
+// Kernels take addresses, and then 64-bit lengths. This calls the kernel if they are `given`. It
+// gives their number in the low 16 bits, and that of the addresses above those.
 template <class... Words> static int emulated_entry(void (*kernel)(Words...), void** given) {
   using Numbers = EmulatedNumbers<__integer_pack(int(sizeof...(Words)))...>;
   if (given) emulated_call(kernel, given, Numbers{});
-  return sizeof...(Words);
+  return sizeof...(Words) + ((emulated_is_address<Words> + ...) << 16);
 }
 
 #define EMULATE(name) \
