@@ -254,7 +254,7 @@ class _Scheduler:
                     self.write(buffer, x, place)
                     self.placing += [step for step in self.steps[count:] if isinstance(step, Stage)]
             case ir.UpdateSlice(place):
-                if inputs[1].size < node.size:
+                if inputs[1].size != node.size:
                     self.write(buffer, inputs[0])
                 self.write(buffer, inputs[1], place)
             case ir.Scatter(dims, adds):
