@@ -24,7 +24,7 @@ class Model:
         self.outputs = ng.make_axis(len(coding.classes) if coding.classes else 1, "Y")
         names = [*recipe.sizes, "dtype"] if recipe.inputs == "text" else recipe.sizes
         self.network = recipe.build(self.outputs, **{name: settings[name] for name in names})
-        self._inference: dict[int, Any] = {}
+        self._inference: dict[int | None, Any] = {}
         # Layers make their weights when they are first called.
         self.graph(1, training=False)
 
@@ -36,10 +36,14 @@ class Model:
         names = "HWC" if shape[2] < shape[0] else "CHW"
         return [ng.make_axis(length, name) for length, name in zip(shape, names)]
 
-    def graph(self, size: int, *, training: bool) -> tuple[ng.Op, ng.Op]:
-        """A placeholder for `size` examples, and their logits in at least float32."""
+    def batch_length(self, size: int) -> int | None:
+        """The length of `N` in the graph that takes `size` examples. None leaves it open."""
+        return None if self.recipe.open_batch else size
+
+    def graph(self, length: int | None, *, training: bool) -> tuple[ng.Op, ng.Op]:
+        """A placeholder for a batch, and its logits in at least float32."""
         dtype = np.int32 if self.recipe.inputs == "text" else self.dtype
-        x = ng.placeholder([ng.make_axis(size, "N"), *self.example_axes()], dtype)
+        x = ng.placeholder([ng.make_axis(length, "N"), *self.example_axes()], dtype)
         return x, self.applied(x, training)
 
     def applied(self, x: ng.Op, training: bool) -> ng.Op:
@@ -61,14 +65,16 @@ class Model:
         """The logits of every example, a batch at a time, with the classes last."""
         if not (size := min(len(features), _INFERENCE_BATCH)):
             return
-        if size not in self._inference:
-            x, logits = self.graph(size, training=False)
+        if (length := self.batch_length(size)) not in self._inference:
+            x, logits = self.graph(length, training=False)
             logits = ng.axes_with_order(logits, [*self.label_axes(x), self.outputs])
-            self._inference[size] = ng.default_transformer().computation(logits, x)
+            self._inference[length] = ng.default_transformer().computation(logits, x)
         for start in range(0, len(features), size):
-            # Filling up the last batch saves compiling for its size.
-            batch = features[np.arange(start, start + size).clip(max=len(features) - 1)]
-            logits = self._inference[size](self.inputs(batch))[: len(features) - start]
+            batch = features[start : start + size]
+            if length is not None:
+                # Filling up the last batch saves compiling for its size.
+                batch = batch[np.arange(length).clip(max=len(batch) - 1)]
+            logits = self._inference[length](self.inputs(batch))[: len(features) - start]
             yield np.asarray(logits, np.float64)
 
 

@@ -32,3 +32,6 @@ class Recipe:
     # which are those on few examples, then get a strong decay.
     total_decay: float | None = None
     gradient_clip_norm: float | None = None
+    # Whether `N` may have no length, so that one compilation serves every size of batch. A model
+    # that reads that length, or keeps state for each example, needs it fixed.
+    open_batch: bool = False

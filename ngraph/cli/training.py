@@ -76,16 +76,17 @@ class Training:
         self.model = Model(recipe, settings, problem.coding)
         has_classes = problem.coding.classes is not None
         self.optimizer = make_optimizer(recipe, settings, self.steps, examples, has_classes)
-        # A short last batch gets a computation of its own, on the same variables.
         sizes = sorted({len(team.share(n)) for n in (min(size, examples), examples % size or size)})
         # Checkpoints leave this wrapper out, so that they suit any number of ranks.
         lookups = size * math.prod(problem.data.train.labels.shape[1:])
         self._joint = team.joint(self.optimizer, self.model.network, lookups)
-        self._computations = {size: self._computation(size) for size in sizes}
+        # Unless the batch is open, a short one gets a computation of its own.
+        lengths = dict.fromkeys(map(self.model.batch_length, sizes))
+        self._computations = {length: self._computation(length) for length in lengths}
 
-    def _computation(self, size: int) -> Any:
+    def _computation(self, length: int | None) -> Any:
         model = self.model
-        x, output = model.graph(size, training=True)
+        x, output = model.graph(length, training=True)
         if model.coding.classes is None:
             targets = ng.placeholder(model.label_axes(x), output.dtype)
             losses = ng.square(output - targets)
@@ -99,9 +100,10 @@ class Training:
 
     def first_step(self) -> tuple[ComputationOp, tuple[Array, Array]]:
         """The graph of a step on a whole batch, and arguments for it."""
-        size, data = max(self._computations), self.problem.data.train
+        data = self.problem.data.train
+        size = len(self._team.share(min(self.settings["batch_size"], len(data))))
         batch = self.model.inputs(data.features[:size]), data.labels[:size]
-        return self._computations[size].computation_op, batch
+        return self._computations[self.model.batch_length(size)].computation_op, batch
 
     def run(self) -> Iterator[float]:
         """Make the steps that are left. At each loss that this yields, the state can be saved."""
@@ -126,7 +128,7 @@ class Training:
     def _step(self, features: Array, labels: Array) -> float:
         own = self._team.share(len(labels))
         given = self.model.inputs(features[own.start : own.stop]), labels[own.start : own.stop]
-        loss = float(self._computations[len(own)](*given)[0])
+        loss = float(self._computations[self.model.batch_length(len(own))](*given)[0])
         return self._team.total(loss * (len(own) / len(labels)) if own else 0.0)[0]
 
     def _end_epoch(self) -> None:

@@ -36,4 +36,5 @@ RECIPE = Recipe(
     fewest_steps=150,
     warmup=0.02,
     gradient_clip_norm=1.0,
+    open_batch=True,
 )

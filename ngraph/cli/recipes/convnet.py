@@ -34,4 +34,5 @@ RECIPE = Recipe(
     learning_rate=1.5e-3,
     warmup=0.1,
     weight_decay=0.05,
+    open_batch=True,
 )

@@ -44,4 +44,5 @@ RECIPE = Recipe(
     warmup=0.05,
     weight_decay=0.1,
     gradient_clip_norm=1.0,
+    open_batch=True,
 )

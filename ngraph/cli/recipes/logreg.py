@@ -10,5 +10,12 @@ def build(outputs: ng.Axis) -> ng.Module:
 
 
 RECIPE = Recipe(
-    "logreg", build, "vectors", epochs=20, batch_size=64, learning_rate=2e-2, fewest_steps=1000
+    "logreg",
+    build,
+    "vectors",
+    epochs=20,
+    batch_size=64,
+    learning_rate=2e-2,
+    fewest_steps=1000,
+    open_batch=True,
 )

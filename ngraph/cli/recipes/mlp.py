@@ -30,4 +30,5 @@ RECIPE = Recipe(
     optimizer="AdamW",
     learning_rate=2e-3,
     total_decay=2.0,
+    open_batch=True,
 )

@@ -40,4 +40,5 @@ RECIPE = Recipe(
     learning_rate=3e-3,
     warmup=0.1,
     weight_decay=0.05,
+    open_batch=True,
 )
