@@ -46,8 +46,8 @@ class Model:
         x = ng.placeholder([ng.make_axis(length, "N"), *self.example_axes()], dtype)
         return x, self.applied(x, training)
 
-    def applied(self, x: ng.Op, training: bool) -> ng.Op:
-        logits = self.network.train(training)(x)
+    def applied(self, x: ng.Op, training: bool, *more: Any) -> ng.Op:
+        logits = self.network.train(training)(x, *more)
         return ng.cast(logits, np.float64 if self.dtype == np.float64 else np.float32)
 
     def label_axes(self, x: ng.Op) -> list[ng.Axis]:

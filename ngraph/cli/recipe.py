@@ -35,3 +35,6 @@ class Recipe:
     # Whether `N` may have no length, so that one compilation serves every size of batch. A model
     # that reads that length, or keeps state for each example, needs it fixed.
     open_batch: bool = False
+    # Whether a model of text can be called as `model(characters, past)`, with a `Past`. If not,
+    # generation computes a whole window for each character.
+    takes_past: bool = False

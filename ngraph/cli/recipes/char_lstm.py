@@ -1,6 +1,7 @@
 """An LSTM that predicts the next character."""
 
 import ngraph as ng
+from ngraph.cli.past import Past
 from ngraph.cli.recipe import Recipe
 from ngraph.frontends.neon import LSTM, Affine, Embedding, GaussianInit, XavierInit
 
@@ -18,10 +19,10 @@ class CharLSTM(ng.Module):
         self.head = Affine(XavierInit(), axes=outputs)
         self.dropout, self.dtype = dropout, dtype
 
-    def __call__(self, characters: ng.Op) -> ng.Op:
+    def __call__(self, characters: ng.Op, past: Past | None = None) -> ng.Op:
         x = ng.cast(self.embedding(characters), self.dtype)
         for layer in self.layers:
-            x = ng.dropout(layer(x), self.dropout)
+            x = ng.dropout(past.continued(layer, x) if past else layer(x), self.dropout)
         return self.head(x)
 
 
@@ -37,4 +38,5 @@ RECIPE = Recipe(
     warmup=0.02,
     gradient_clip_norm=1.0,
     open_batch=True,
+    takes_past=True,
 )

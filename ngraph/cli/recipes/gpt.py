@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 import ngraph as ng
+from ngraph.cli.past import Past
 from ngraph.cli.recipe import Recipe
 from ngraph.frontends.neon import Affine, Embedding, GaussianInit, LayerNorm, TransformerBlock
 
@@ -23,11 +24,11 @@ class GPT(ng.Module):
         self.head = Affine(init, axes=outputs)
         self.dtype = dtype
 
-    def __call__(self, characters: ng.Op) -> ng.Op:
-        positions = ng.arange(characters.axes[1], np.int32)
+    def __call__(self, characters: ng.Op, past: Past | None = None) -> ng.Op:
+        positions = ng.arange(characters.axes[1], np.int32) + (past.length if past else 0)
         x = ng.cast(self.characters(characters) + self.positions(positions), self.dtype)
         for block in self.blocks:
-            x = block(x)
+            x = past.continued(block, x) if past else block(x)
         return self.head(self.norm(x))
 
 
@@ -45,4 +46,5 @@ RECIPE = Recipe(
     weight_decay=0.1,
     gradient_clip_norm=1.0,
     open_batch=True,
+    takes_past=True,
 )
