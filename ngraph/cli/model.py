@@ -20,7 +20,6 @@ class Model:
 
     def __init__(self, recipe: Recipe, settings: Mapping[str, Any], coding: Coding) -> None:
         self.recipe, self.coding = recipe, coding
-        self.open_batch = recipe.open_batch
         self.dtype = dtype_named(settings["dtype"])
         self.outputs = ng.make_axis(len(coding.classes) if coding.classes else 1, "Y")
         names = [*recipe.sizes, "dtype"] if recipe.inputs == "text" else recipe.sizes
@@ -39,7 +38,7 @@ class Model:
 
     def batch_length(self, size: int) -> int | None:
         """The length of `N` in the graph that takes `size` examples. None leaves it open."""
-        return None if self.open_batch else size
+        return None if self.recipe.open_batch else size
 
     def graph(self, length: int | None, *, training: bool) -> tuple[ng.Op, ng.Op]:
         """A placeholder for a batch, and its logits in at least float32."""

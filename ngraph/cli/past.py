@@ -33,14 +33,14 @@ class Past:
         return y
 
     def _with_storage(self, layer: LSTM | TransformerBlock, x: ng.Op) -> Any:
-        places = ng.make_axis(self._context + 1, "REC")
         if isinstance(layer, LSTM) and not layer.backward:
+            places = ng.make_axis(self._context + 1, "REC")
             axes = [places, ng.make_axis(1, "N"), *layer.b["i"].axes]
             stored: list[ng.Op] = [ng.persistent_tensor(axes, x.dtype, 0) for _ in "hc"]
             return partial(self._recurred, layer, stored)
         if isinstance(layer, TransformerBlock) and layer.attention.causal:
             heads, depth = map(len, layer.attention.b["key"].axes)
-            cache = ng.KeyValueCache((1, heads, len(places), depth), x.dtype)
+            cache = ng.KeyValueCache((1, heads, self._context, depth), x.dtype)
             block: Any = copy.copy(layer)
             block.attention = partial(self._attended, layer.attention, cache)
             return block
@@ -67,8 +67,7 @@ class Past:
             ng.positional(ng.axes_with_order(layer._mapped(role, x, heads), axes))
             for role in ("query", "key", "value")
         )
-        # The first place stays empty, as a write at 0 would get a compilation of its own.
-        k, v = (kept[:, :, 1:] for kept in cache.extended(k, v, self.length + 1))
+        k, v = cache.extended(k, v, self.length)
         is_earlier = ng.arange(k.shape[2]) <= self.length + ng.arange(q.shape[2])[:, None]
         attended = ng.cast_axes(ng.attention(q, k, v, mask=is_earlier), axes)
         return ng.axes_with_order(layer._mapped("output", attended, x.axes.feature_axes()), x.axes)

@@ -14,7 +14,7 @@ from ngraph.cli.model import Model, log_softmax
 from ngraph.cli.optimizers import make_optimizer, wrapped
 from ngraph.cli.problem import PADDING, Problem
 from ngraph.cli.recipe import Recipe
-from ngraph.cli.team import Ranks, Team
+from ngraph.cli.team import Team
 from ngraph.data import Examples
 from ngraph.graph.computation import ComputationOp
 from ngraph.util.dtypes import Array
@@ -74,9 +74,6 @@ class Training:
         np.random.seed(np.random.SeedSequence(settings["seed"]).generate_state(4))
         ng.seed(settings["seed"])
         self.model = Model(recipe, settings, problem.coding)
-        if isinstance(team, Ranks) and recipe.inputs == "text":
-            # DataParallel counts the rows that a step looks up, even if it is given `max_rows`.
-            self.model.open_batch = False
         has_classes = problem.coding.classes is not None
         self.optimizer = make_optimizer(recipe, settings, self.steps, examples, has_classes)
         sizes = sorted({len(team.share(n)) for n in (min(size, examples), examples % size or size)})

@@ -170,8 +170,13 @@ class DataParallel(Wrapper):
         ]
 
     def _room(self, path: str, rows: Rows) -> int:
+        if given := self._hyper["max_rows"]:
+            return int(given)
+        if rows.listed.length is None:
+            problem = f"DataParallel cannot tell how many rows of {path!r} a step looks up"
+            raise value_error(problem, [rows.indices], "give `max_rows`, as an axis is open")
         most = self._most_rows[path] = max(self._most_rows.get(path, 0), len(rows.listed))
-        return int(self._hyper["max_rows"] or _ROW_HEADROOM * world().size * most + _SPARE_ROWS)
+        return int(_ROW_HEADROOM * world().size * most + _SPARE_ROWS)
 
     def _step(self, call: Call) -> Outcome:
         gradients = {x.path: x.gradient for x in call.leaves if x.gradient is not None}

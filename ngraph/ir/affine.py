@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ngraph.ir.lengths import at_most
+from ngraph.ir.lengths import Length, at_most
 
 
 class Affine(NamedTuple):
@@ -48,7 +48,9 @@ class Affine(NamedTuple):
     @property
     def plain_dim(self) -> int | None:
         """The dim, if the expression is nothing more than that."""
-        if len(self.terms) == 1 and self.terms[0][1] == 1 and not self.offset:
+        # Asked whether it is 0, an open offset would leave a guard.
+        is_at_zero = not isinstance(self.offset, Length) and not self.offset
+        if len(self.terms) == 1 and self.terms[0][1] == 1 and is_at_zero:
             return self.terms[0][0]
         return None
 

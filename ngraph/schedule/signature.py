@@ -11,7 +11,7 @@ from ngraph.schedule.ir import Buffer, Expr, Kernel, Stage, TileLoop
 
 
 @functools.cache
-def _fields(kind: type) -> list[str]:
+def _fields(kind: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(kind) if field.name != "args"]
 
 
@@ -25,7 +25,7 @@ def signature(kernel: Kernel) -> Hashable:
             memory = x.memory
             number = memories.setdefault(memory, len(memories))
             wholes = [of_buffer(own) for own in (x.step_of, memory) if own and own is not x]
-            tile = x.tile and tuple(x.tile.items())
+            tile = None if x.tile is None else tuple(x.tile.items())
             buffers[x] = number, x.shape, x.strides, x.dtype, x.is_copy, tile, *wholes
         return buffers[x]
 
@@ -39,7 +39,8 @@ def signature(kernel: Kernel) -> Hashable:
         return stage.extents, stage.rank, stage.order, tuple(roots), *parts
 
     def of_fields(x: Any) -> Hashable:
-        return type(x), *[of_value(getattr(x, name)) for name in _fields(type(x))]
+        kind: Any = type(x)
+        return kind, *[of_value(getattr(x, name)) for name in _fields(kind)]
 
     def of_value(x: Any) -> Hashable:
         if isinstance(x, Buffer):
