@@ -12,43 +12,15 @@ import numpy as np
 import onnx
 
 import ngraph.core as ng
+from ngraph.frontends.onnx.importing.folding import ConstantFolder
 from ngraph.frontends.onnx.importing.graph import Graph, Node
 from ngraph.frontends.onnx.importing.parsing import Parser
-from ngraph.frontends.onnx.importing.registry import OPERATORS, Role
-from ngraph.graph.context import overriding
+from ngraph.frontends.onnx.importing.registry import KNOWN_ROLES, OPERATORS, Role
 from ngraph.graph.op import Op
 from ngraph.graph.storage import positional_constant
+from ngraph.graph.traced_lengths import settled
+from ngraph.ir.lengths import is_open
 from ngraph.util.dtypes import Array
-
-
-class DataDependent(NotImplementedError):
-    """A value that decides a shape is not known while tracing."""
-
-
-class ConstantFolder:
-    """Keeps track of the known ops."""
-
-    def __init__(self) -> None:
-        self._values: dict[Op, Array | None] = {}
-        self._host = ng.transformers.allocate_transformer("numpy", passes=False)
-
-    def add(self, op: Op) -> None:
-        self._values.setdefault(op, None)
-
-    def knows(self, op: Op) -> bool:
-        return op.is_constant or op in self._values
-
-    def value(self, op: Op, name: str = "a condition") -> Array:
-        if not self.knows(op):
-            raise DataDependent(
-                f"a shape depends on the data, through {name}\nFix: shapes must follow from "
-                "constants, other shapes, and small inputs that are given as plain arrays."
-            )
-        value = op.const if op.is_constant else self._values[op]
-        if value is None:
-            with overriding(trace=None):
-                value = self._values[op] = np.asarray(self._host.computation(op)())
-        return value
 
 
 class Interpreter:
@@ -99,10 +71,13 @@ class Interpreter:
                 self.folder.add(self._values[name])
 
     def _converted(self, x: Any, role: Role, name: str) -> Any:
-        if x is None or role not in (Role.KNOWN, Role.INTS):
+        if x is None or role not in KNOWN_ROLES:
             return x
-        array = self.folder.value(x, repr(name)) if isinstance(x, Op) else np.asarray(x)
-        return array if role is Role.KNOWN else [int(n) for n in array.flat]
+        value = self.folder.value if role is Role.KNOWN else self.folder.open_value
+        array = value(x, repr(name)) if isinstance(x, Op) else np.asarray(x)
+        if role is Role.INTS:
+            return [n if is_open(n) else int(n) for n in array.flat]
+        return array if role is Role.KNOWN else x
 
     def _expand(self, node: Node, inputs: Sequence[Op | None]) -> list[Any]:
         parser, function = Parser(), onnx.FunctionProto.FromString(_definition(node, inputs))
@@ -127,7 +102,12 @@ def _definition(node: Node, inputs: Sequence[Op | None]) -> bytes:
     if schema.has_function:
         return bytes(schema.get_function_with_opset_version(max(versions)))
     tensor, code = onnx.helper.make_tensor_type_proto, onnx.helper.np_dtype_to_tensor_dtype
-    types = [onnx.TypeProto() if x is None else tensor(code(x.dtype), x.shape) for x in inputs]
+    types = [
+        onnx.TypeProto()
+        if x is None
+        else tensor(code(x.dtype), [None if is_open(n) else n for n in map(settled, x.shape)])
+        for x in inputs
+    ]
     definition = schema.get_context_dependent_function_with_opset_version(
         max(versions), node.serialized, [x.SerializeToString() for x in types]
     )
@@ -147,3 +127,8 @@ class Call:
         """The value of `x`, if it is known."""
         folder = self.interpreter.folder
         return folder.value(x) if folder.knows(x) else None
+
+    def number(self, x: Op) -> Any:
+        """The one element of `x`, which may be an open length, or None if it is not known."""
+        folder = self.interpreter.folder
+        return folder.open_value(x).item() if folder.knows(x) else None

@@ -12,7 +12,8 @@ import onnx
 import ngraph.core as ng
 from ngraph.frontends.onnx.importing import operators  # noqa: F401  (this fills the table)
 from ngraph.frontends.onnx.importing.files import element_type, read_model
-from ngraph.frontends.onnx.importing.interpreter import ConstantFolder, Interpreter
+from ngraph.frontends.onnx.importing.folding import ConstantFolder
+from ngraph.frontends.onnx.importing.interpreter import Interpreter
 from ngraph.frontends.onnx.importing.parsing import Parser
 from ngraph.frontends.onnx.importing.weights import Uses, untied
 from ngraph.graph.op import Op
@@ -36,6 +37,10 @@ class _Input:
         return cls(
             value.name, element_type(tensor.elem_type), shape if tensor.HasField("shape") else None
         )
+
+    @property
+    def varies(self) -> bool:
+        return self.shape is None or any(isinstance(n, str) for n in self.shape)
 
     def accept(self, given: Any) -> Op | Array:
         """`given`, if it can stand for this input. An array is converted to the declared dtype."""
@@ -86,7 +91,8 @@ class ImportedModel(ng.Module):
                 known.append((spec.name, x.dtype, x.shape, x.tobytes()))
             else:
                 given[spec.name] = x
-        return _outputs(self, tuple(known), given)
+        varies = any(spec.varies for spec in self._inputs)
+        return (_open_outputs if varies else _outputs)(self, tuple(known), given)
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         names = self.input_names
@@ -103,6 +109,10 @@ class ImportedModel(ng.Module):
 
 def _build(model: ImportedModel, known: Sequence[Any], given: Mapping[str, Op]) -> Any:
     inputs = dict(given)
+    for spec in model._inputs:
+        # `jit` opens every dim, and this fixes those that the file declares.
+        if spec.name in given:
+            spec.accept(given[spec.name])
     for name, dtype, shape, data in known:
         inputs[name] = positional_constant(np.frombuffer(data, dtype).reshape(shape))
     tensors = {name: ng.positional(x) for name, x in model._tensors.items()}
@@ -113,6 +123,7 @@ def _build(model: ImportedModel, known: Sequence[Any], given: Mapping[str, Op]) 
 
 
 _outputs = ng.jit(_build, static_argnums=1)
+_open_outputs = ng.jit(_build, static_argnums=1, dynamic=["given"])
 
 
 def load(model: str | os.PathLike[str] | onnx.ModelProto) -> ImportedModel:

@@ -28,15 +28,19 @@ class Role(enum.Enum):
     STATISTIC = "a setting that is kept in storage"
     LIKE = "an op of which only the shape and the dtype count"
     KNOWN = "an array, which must be known while tracing"
-    INTS = "the same, as a list"
+    INTS = "the same, as a list, in which lengths stay open"
+    NUMBER = "an op whose one element must be known, for `Call.number`"
     TYPE = "an attribute that gives a dtype"
 
+
+KNOWN_ROLES = (Role.KNOWN, Role.INTS, Role.NUMBER)
 
 Setting: TypeAlias = Annotated[Op, Role.SETTING]
 Statistic: TypeAlias = Annotated[Op, Role.STATISTIC]
 Like: TypeAlias = Annotated[Op, Role.LIKE]
 Known: TypeAlias = Annotated[Array, Role.KNOWN]
 Ints: TypeAlias = Annotated[Sequence[int], Role.INTS]
+Number: TypeAlias = Annotated[Op, Role.NUMBER]
 Type: TypeAlias = Annotated[DType, Role.TYPE]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import ngraph.core as ng
 from ngraph.frontends.onnx.importing.graph import Graph
-from ngraph.frontends.onnx.importing.registry import OPERATORS, Role
+from ngraph.frontends.onnx.importing.registry import KNOWN_ROLES, OPERATORS, Role
 from ngraph.graph.op import Op
 from ngraph.graph.storage import positional_constant
 from ngraph.util.dtypes import Array, is_float
@@ -29,7 +29,7 @@ class Uses:
         for node in graph.all_nodes():
             operator = OPERATORS[node.operator]
             sources = [(name, operator.role(n)) for n, name in enumerate(node.inputs)]
-            needed += [name for name, role in sources if role in (Role.KNOWN, Role.INTS)]
+            needed += [name for name, role in sources if role in KNOWN_ROLES]
             self.statistics |= {name for name, role in sources if role is Role.STATISTIC}
             for body in node.subgraphs:
                 for inner, outer in zip(body.inputs[::-1], sources[::-1]):

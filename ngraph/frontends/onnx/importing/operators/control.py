@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import ngraph.core as ng
+from ngraph.frontends.onnx.importing.folding import DataDependent
 from ngraph.frontends.onnx.importing.graph import Graph
-from ngraph.frontends.onnx.importing.interpreter import Call, DataDependent
+from ngraph.frontends.onnx.importing.interpreter import Call
 from ngraph.frontends.onnx.importing.registry import Ints, operator
 from ngraph.graph.op import Op
 from ngraph.ops.numpy_style import array, full, moveaxis
@@ -52,15 +53,16 @@ class _Loop:
             return self._unrolled(starts)
         if any(start.shape != end.shape for start, end in zip(starts, ends)):
             return self._unrolled(starts)
-        known = None if self._limit is None else self._call.known(self._limit)
-        count = None if known is None else max(known.item(), 0)
+        known = None if self._limit is None else self._call.number(self._limit)
+        count = None if known is None else max(known, 0)
         if count is not None and self._is_true(self._first) and self._is_true(goes_on):
             numbers = ng.arange(count, INT64)
             ends, stacked = ng.scan(lambda state, n: self._step(n, state)[1:], starts, numbers)
             return [*ends, *stacked]
         if stacked:
             return self._unrolled(starts, stacked)
-        return self._repeated(starts, count if count and count <= _MOST_STORED_STEPS else None)
+        is_bounded = count is not None and 0 < count <= _MOST_STORED_STEPS
+        return self._repeated(starts, count if is_bounded else None)
 
     def _repeated(self, starts: list[Op], max_steps: int | None) -> list[Op]:
         def test(state: tuple[Op, Op, list[Op]]) -> Op:

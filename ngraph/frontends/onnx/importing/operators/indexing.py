@@ -17,8 +17,8 @@ _COMBINING = {"mul": ng.multiply, "max": ng.maximum, "min": ng.minimum}
 
 @operator("Gather")
 def gather(x: Op, indices: Op, *, axis: int = 0, call: Call) -> Op:
-    if not indices.ndim and (known := call.known(indices)) is not None:
-        return x[(*[slice(None)] * normalize_axis_index(axis, x.ndim), int(known))]
+    if not indices.ndim and (known := call.number(indices)) is not None:
+        return x[(*[slice(None)] * normalize_axis_index(axis, x.ndim), known)]
     return ng.take(x, axis, indices)
 
 
@@ -47,10 +47,10 @@ def _scatter(x: Op, places: Sequence[Op], updates: Op, reduction: str) -> Op:
     # Looking up the numbers of the rows checks each subscript against its own axis.
     rows = ng.arange(math.prod(indexed), INT64).reshape(indexed)[tuple(places)].ravel()
     table = x.reshape(math.prod(indexed), math.prod(rest))
-    updates = updates.reshape(len(rows), table.shape[1])
+    updates = updates.reshape(rows.size, table.shape[1])
 
     def sums(values: Op) -> Op:
-        total: Op = ng.IndexedSlices(values, rows, (len(table), values.shape[1])).to_dense()
+        total: Op = ng.IndexedSlices(values, rows, (table.shape[0], values.shape[1])).to_dense()
         return total
 
     def combine(table: Op, update: tuple[Op, Op]) -> tuple[Op, None]:
@@ -62,7 +62,7 @@ def _scatter(x: Op, places: Sequence[Op], updates: Op, reduction: str) -> Op:
     elif reduction == "add":
         table = table + sums(updates)
     elif reduction == "mean":
-        total, counts = table + sums(updates), 1 + sums(full((len(rows), 1), 1, INT64))
+        total, counts = table + sums(updates), 1 + sums(full((rows.size, 1), 1, INT64))
         table = ng.cast(total / counts if is_float(x.dtype) else total // counts, x.dtype)
     else:
         table, _ = ng.scan(combine, table, (rows, updates))

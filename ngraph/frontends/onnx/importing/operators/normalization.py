@@ -100,7 +100,7 @@ def group_norm(
     y = ng.cast(normalization.group_norm(_stashed(x, stash_type), num_groups, epsilon), x.dtype)
     # Opset 18 has a scale for each group, and later ones for each channel.
     shape = (num_groups, -1, *[1] * (x.ndim - 2))
-    y = y.reshape(len(x), num_groups, -1, *x.shape[2:])
+    y = y.reshape(x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:])
     return (y * scale.reshape(shape) + bias.reshape(shape)).reshape(x.shape)
 
 

@@ -74,7 +74,7 @@ def _recur(
         lasts, ys = ng.scan(
             functools.partial(step, side),
             [first[side] for first in firsts],
-            (inputs, ng.arange(len(x))),
+            (inputs, ng.arange(x.shape[0])),
             reverse=bool(side) or direction == "reverse",
         )
         if lengths is not None:

@@ -50,8 +50,14 @@ def _targets(
     if not sizes:
         if scales is None or scales.shape != (len(lengths),) or not (scales > 0).all():
             raise ValueError(f"it needs sizes, or {len(lengths)} scales above 0")
-        return [(int(np.float32(s) * np.float32(n)), float(s)) for n, s in zip(lengths, scales)]
-    ratios = [size / n for size, n in zip(sizes, lengths, strict=True)]
+        # An axis that keeps its length, as a batch does, stays open.
+        return [
+            (n if s == 1 else int(np.float32(s) * np.float32(n)), float(s))
+            for n, s in zip(lengths, scales)
+        ]
+    ratios = [
+        1.0 if size == n else int(size) / int(n) for size, n in zip(sizes, lengths, strict=True)
+    ]
     if policy == "stretch":
         return list(zip(sizes, ratios))
     scale = min(ratios) if policy == "not_larger" else max(ratios)
@@ -91,6 +97,7 @@ def resize(
         length, region = x.shape[axis], regions[n] if regions else [0, 1]
         if count == length and scale == 1 and region == [0, 1]:
             continue
+        length, count = int(length), int(count)
         # Runtimes work in float32, which decides the ties of rounding.
         precision = FLOAT32 if mode == "nearest" else FLOAT64
         sources = _sources(transformation, length, count, scale, region, precision)

@@ -14,24 +14,33 @@ from ngraph.frontends.onnx.importing.registry import (
     Ints,
     Known,
     Like,
+    Number,
     Setting,
     Type,
     choice,
     operator,
 )
 from ngraph.graph.op import Op
+from ngraph.graph.traced_lengths import settled
+from ngraph.ir.lengths import is_open
 from ngraph.ops.numpy_style import array, full, padded, tile
-from ngraph.util.dtypes import FLOAT32, INT64, Array, computed_in, is_float, is_half
+from ngraph.util.dtypes import FLOAT32, INT64, Array, computed_in, is_half
+
+
+def _integer(n: int) -> Op:
+    """An int64 scalar. `n` may be an open length."""
+    return array(0, INT64) + n if is_open(settled(n)) else array(settled(n), INT64)
 
 
 @operator("Shape")
 def shape_of(x: Like, *, start: int = 0, end: int | None = None) -> Op:
-    return array(x.shape[start:end], INT64)
+    lengths = [settled(n) for n in x.shape[start:end]]
+    return ng.stack(map(_integer, lengths)) if is_open(*lengths) else array(lengths, INT64)
 
 
 @operator("Size")
 def size_of(x: Like) -> Op:
-    return array(x.size, INT64)
+    return _integer(x.size)
 
 
 @operator("ConstantOfShape")
@@ -46,11 +55,17 @@ def eye_like(x: Like, *, dtype: Type | None = None, k: int = 0) -> Op:
 
 
 @operator("Range")
-def number_range(start: Known, limit: Known, delta: Known, *, stash_type: Type = FLOAT32) -> Op:
-    first, last, step = start.item(), limit.item(), delta.item()
+def number_range(
+    start: Number, limit: Number, delta: Number, *, stash_type: Type = FLOAT32, call: Call
+) -> Op:
+    first, last, step = map(call.number, (start, limit, delta))
     if not step:
         raise ValueError("its step is 0")
-    count = math.ceil((last - first) / step) if is_float(start.dtype) else -((first - last) // step)
+    if all(is_open(n) or float(n).is_integer() for n in (first, last, step)):
+        first, last, step = (n if is_open(n) else int(n) for n in (first, last, step))
+        count = -((first - last) // step)
+    else:
+        count = math.ceil((last - first) / step)
     working = computed_in(stash_type) if is_half(start.dtype) else start.dtype
     return ng.cast(first + step * ng.arange(max(count, 0), working), start.dtype)
 
@@ -83,7 +98,8 @@ def transpose(x: Op, *, perm: Ints | None = None) -> Op:
 
 @operator("Expand")
 def expand(x: Op, shape: Ints) -> Op:
-    return ng.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape)))
+    pairs = itertools.zip_longest(x.shape[::-1], shape[::-1], fillvalue=1)
+    return ng.broadcast_to(x, [own if n == 1 else n for own, n in pairs][::-1])
 
 
 @operator("Tile")
@@ -120,7 +136,8 @@ def sliced(
         # Unlike Python, ONNX starts a backward slice at 0 if its start lies before that.
         start = max(start, -x.shape[axis])
         # Runtimes take the greatest integer for an open end, even backwards.
-        items[axis] = slice(start, None if end in (2**31 - 1, 2**63 - 1) else end, step)
+        is_endless = not is_open(end) and end in (2**31 - 1, 2**63 - 1)
+        items[axis] = slice(start, None if is_endless else end, step)
     return x[tuple(items)]
 
 
