@@ -148,11 +148,9 @@ def test_loops_and_branches_take_any_length():
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: x[::2],
         lambda x: x[:6],
         lambda x: x[:100],
         lambda x: x[-4000:].sum(),
-        lambda x: x * x.shape[0] ** -0.5,
         lambda x: x + np.arange(x.shape[0]),
         lambda x: x + np.arange(8),
     ],

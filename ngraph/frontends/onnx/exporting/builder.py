@@ -10,6 +10,8 @@ from onnx import NodeProto, helper
 
 from ngraph.ir import Shape
 from ngraph.ir.affine import Affine
+from ngraph.ir.lengths import Length, at_most, is_open, symbol, typical
+from ngraph.ir.polynomials import Atom, Polynomial, Quotient, constant_of, of_atom
 from ngraph.util.dtypes import FLOAT32, INT32, INT64, Array, DType, is_float, is_integer
 
 
@@ -34,12 +36,16 @@ def element_type(dtype: DType) -> int:
 
 
 class Builder:
-    """Each constant is made anew, so that its name does not depend on any value."""
+    """Arithmetic on open lengths is written once, in `length_nodes`, which precede all others."""
 
     def __init__(self, taken: Iterable[str]) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: dict[str, Array] = {}
         self._taken, self._serials = set(taken), itertools.count()
+        self.length_nodes: list[NodeProto] = []
+        # The int64 scalar of each symbol, by its position.
+        self.symbols: list[str] = []
+        self._lengths: dict[Polynomial | tuple[Any, ...], str] = {}
 
     def nested(self) -> Self:
         """For a body. It shares the names and the constants."""
@@ -53,6 +59,71 @@ class Builder:
     def constant(self, value: Any, dtype: DType = INT64) -> str:
         self.constants[name := self.fresh("constant")] = np.asarray(value, dtype)
         return name
+
+    @property
+    def ahead(self) -> Self:
+        """For nodes that follow from the inputs' shapes alone."""
+        first = copy.copy(self)
+        first.nodes = self.length_nodes
+        return first
+
+    def polynomial(self, terms: Polynomial) -> str:
+        """Its value, as an int64 scalar."""
+        if (number := constant_of(terms)) is not None:
+            return self.constant(number)
+        if terms not in self._lengths:
+            b, (atoms, factor) = self.ahead, terms[-1]
+            if len(terms) > 1:
+                name = b("Add", self.polynomial(terms[:-1]), self.polynomial(terms[-1:]))
+            elif factor != 1:
+                name = b("Mul", self.polynomial(((atoms, 1),)), self.constant(factor))
+            elif len(atoms) > 1:
+                rest = self.polynomial(((atoms[:-1], 1),))
+                name = b("Mul", rest, self.polynomial(of_atom(atoms[-1])))
+            else:
+                name = self._atom(atoms[0])
+            self._lengths[terms] = name
+        return self._lengths[terms]
+
+    def _atom(self, atom: Atom) -> str:
+        if not isinstance(atom, Quotient):
+            return self.symbols[atom.position]
+        b, x, y = self.ahead, self.polynomial(atom.dividend), self.polynomial(atom.divisor)
+        if constant_of(atom.divisor) is None:
+            # A runtime may crash on a division by 0.
+            y = b("Where", b("Equal", y, b.constant(0)), b.constant(1), y)
+        # Div rounds towards 0, but Mod has the sign of the divisor.
+        return b("Div", b("Sub", x, b("Mod", x, y)), y)
+
+    def integer(self, n: int) -> str:
+        """An int64 scalar. `n` may be open."""
+        return self.polynomial(n.terms) if isinstance(n, Length) else self.constant(n)
+
+    def integers(self, numbers: Sequence[int]) -> str:
+        """An int64 vector. Any of `numbers` may be open."""
+        if not is_open(*numbers):
+            return self.constant(numbers)
+        if (key := tuple(numbers)) not in self._lengths:
+            b = self.ahead
+            self._lengths[key] = (
+                b("Concat", *(self.integers([n]) for n in key), axis=0)
+                if len(key) > 1
+                else b("Unsqueeze", self.integer(key[0]), self.constant([0]))
+            )
+        return self._lengths[key]
+
+    def read_lengths_after(self, zero: str) -> None:
+        """From here on, whatever uses a length waits for the node that gives `zero`."""
+        self.symbols[:] = [self.ahead("Add", name, zero) for name in self.symbols]
+        self._lengths.clear()
+
+    def at_least_zero(self, n: int) -> int:
+        """`max(n, 0)`. It is a new symbol if that depends on the lengths."""
+        if at_most(0, n) or at_most(n, 0):
+            return n if at_most(0, n) else 0
+        self.symbols.append(self.ahead("Max", self.integer(n), self.constant(0)))
+        result: int = symbol(len(self.symbols) - 1, 0, max(typical(n), 0))
+        return result
 
     def add_node(self, operator: str, count: int, *inputs: str, **attributes: Any) -> list[str]:
         names = [self.fresh(operator) for _ in range(count)]
@@ -76,10 +147,10 @@ class Builder:
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
         if x.shape == tuple(shape):
             return x
-        return Value(self("Reshape", x.name, self.constant(shape), allowzero=1), tuple(shape))
+        return Value(self("Reshape", x.name, self.integers(shape), allowzero=1), tuple(shape))
 
     def expand(self, x: Value, shape: Shape) -> Value:
-        return x if x.shape == shape else Value(self("Expand", x.name, self.constant(shape)), shape)
+        return x if x.shape == shape else Value(self("Expand", x.name, self.integers(shape)), shape)
 
     def arrange(self, x: Value, labels: Sequence[int], wanted: Sequence[int]) -> Value:
         order = [labels.index(label) for label in wanted]
@@ -89,11 +160,14 @@ class Builder:
         return Value(self("Transpose", x.name, perm=order), shape)
 
     def range(self, length: int, step: int = 1) -> str:
-        return self("Range", *map(self.constant, (0, length * step, step)))
+        if is_open(step):
+            # It may be 0, which Range refuses.
+            return self("Mul", self.range(length), self.integer(step))
+        return self("Range", *map(self.integer, (0, length * step, step)))
 
     def positions(self, coordinate: Affine, dims: Sequence[int], shape: Shape) -> Value:
         """The values of `coordinate`, with a dim for each of `dims` of `shape`."""
-        total = self.constant(coordinate.offset)
+        total = self.integer(coordinate.offset)
         for dim, step in coordinate.terms:
             line = Value(self.range(shape[dim], step), (shape[dim],))
             shaped = self.reshape(line, [shape[dim] if dim == other else 1 for other in dims])

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from ngraph.frontends.onnx.exporting.builder import Builder, Value
 from ngraph.ir import Shape
 from ngraph.ir.affine import Affine, Index, row_major_strides
+from ngraph.ir.lengths import is_open
 
 BEFORE_THE_START = -(2**63)
 
 
 def _padded(b: Builder, x: Value, shape: Shape, index: Index, fill: str) -> tuple[Value, Index]:
     ends = [coordinate.bounds(shape) for coordinate in index]
-    before = [max(-low, 0) for low, _ in ends]
-    after = [max(high + 1 - length, 0) for (_, high), length in zip(ends, x.shape)]
-    name = b("Pad", x.name, b.constant(before + after), fill)
+    before = [b.at_least_zero(-low) for low, _ in ends]
+    after = [b.at_least_zero(high + 1 - length) for (_, high), length in zip(ends, x.shape)]
+    name = b("Pad", x.name, b.integers(before + after), fill)
     moved = tuple(Affine(i.terms, i.offset + margin) for i, margin in zip(index, before))
     return Value(name, tuple(map(sum, zip(before, x.shape, after)))), moved
 
@@ -36,13 +37,16 @@ def view(b: Builder, x: Value, shape: Shape, index: Index, fill: str | None) -> 
         dims, step = [dim for dim, _ in terms], terms[-1][1] if terms else 1
         lengths, start = [shape[dim] for dim in dims], coordinate.offset
         count, name = math.prod(lengths), x.name
-        if [factor for _, factor in terms] != [step * n for n in row_major_strides(lengths)]:
+        is_even = [factor for _, factor in terms] == [step * n for n in row_major_strides(lengths)]
+        # Slice takes no step of 0, and counts an end of -1 from the back.
+        is_unsure = is_open(step) or (step < 0 and is_open(start, count))
+        if is_unsure or not is_even:
             name = b("Gather", name, b.positions(coordinate, dims, shape).name, axis=axis)
         else:
             lengths, end = [count], start + step * count
             if (start, step, count) != (0, 1, x.shape[axis]):
-                limits = start, BEFORE_THE_START if end < 0 else end, axis, step
-                name = b("Slice", name, *(b.constant([n]) for n in limits))
+                limits = start, BEFORE_THE_START if step < 0 and end < 0 else end, axis, step
+                name = b("Slice", name, *(b.integers([n]) for n in limits))
         x, labels = Value(name, (*x.shape[:axis], *lengths, *x.shape[axis + 1 :])), dims + labels
     if labels != sorted(labels):
         x = b.arrange(b.reshape(x, [shape[dim] for dim in labels]), labels, sorted(labels))
@@ -53,9 +57,9 @@ def _flat_positions(
     b: Builder, dims: Sequence[int | None], whole: Shape, indices: Value, shape: Shape
 ) -> Value:
     rest = address([Affine() if dim is None else Affine.of(dim) for dim in dims], whole)
-    rows = b("Mul", indices.name, b.constant(row_major_strides(whole)[dims.index(None)]))
+    rows = b("Mul", indices.name, b.integer(row_major_strides(whole)[dims.index(None)]))
     total = b("Add", rows, b.positions(rest, range(len(shape)), shape).name)
-    return Value(b("Expand", total, b.constant(shape)), shape)
+    return Value(b("Expand", total, b.integers(shape)), shape)
 
 
 def gather(b: Builder, x: Value, dims: Sequence[int | None], indices: Value, shape: Shape) -> Value:

@@ -1,8 +1,9 @@
 """`export`."""
 
 import inspect
+import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,10 +14,18 @@ from onnx import helper, numpy_helper
 import ngraph.core as ng
 from ngraph.core import Axis, Op
 from ngraph.frontends.onnx.exporting.builder import Builder, element_type
-from ngraph.frontends.onnx.exporting.lengths import for_any_lengths
-from ngraph.frontends.onnx.exporting.specialization import Variant, given_name, specialize
+from ngraph.frontends.onnx.exporting.computation import (
+    LoweredModel,
+    given_name,
+    lower_model,
+    write_model,
+)
+from ngraph.frontends.onnx.exporting.lengths import ExportGuards, SingledOut
+from ngraph.graph.axes import lengths_bound
 from ngraph.graph.errors import value_error
 from ngraph.graph.storage import as_array
+from ngraph.graph.traced_lengths import traced
+from ngraph.ir.lengths import Length
 from ngraph.transformers import Transformer
 from ngraph.transformers.default import require_current
 from ngraph.util.atomic import replacing
@@ -25,6 +34,8 @@ from ngraph.util.source import warn
 
 _OPSET, _IR_VERSION = 18, 8
 _LARGEST_FILE = 2**31 - 2**20
+# Where to look for example lengths. A window may need a long axis, and a table a short one.
+_EXAMPLE_STARTS = (11, 503, 2, 37)
 
 
 def _by_name(stem: str, given: Any, names: Sequence[str | None] = ()) -> dict[str, Any]:
@@ -72,12 +83,15 @@ def _placeholders(given: Mapping[str, Any]) -> dict[str, Op]:
 
 
 @contextmanager
-def _resized(axes: Sequence[Axis], lengths: Mapping[str, int]) -> Iterator[None]:
+def _resized(axes: Sequence[Axis], lengths: Mapping[Any, Any]) -> Iterator[None]:
     before = [(axis, axis.length) for axis in axes if axis.name in lengths]
     try:
         for axis, _ in before:
-            axis.length = lengths[axis.name]
-        yield
+            axis.length = None
+        # An input's length is its own, even if its axis was derived from another.
+        derived: dict[Any, Any] = {id(axis): (lengths[axis.name], axis) for axis, _ in before}
+        with lengths_bound({**lengths, **derived}):
+            yield
     finally:
         for axis, length in before:
             axis.length = length
@@ -103,7 +117,9 @@ def assembled(
     floats = [name for name, x in b.constants.items() if is_float(x.dtype)]
     nodes = [helper.make_node("Constant", [], [name], value=tensors.pop(name)) for name in floats]
     return helper.make_model(
-        helper.make_graph(nodes + b.nodes, "model", inputs, outputs, list(tensors.values())),
+        helper.make_graph(
+            nodes + b.length_nodes + b.nodes, "model", inputs, outputs, list(tensors.values())
+        ),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="ngraph",
@@ -111,15 +127,46 @@ def assembled(
     )
 
 
-def _output_dims(
-    name: str, position: int, variants: Mapping[tuple[int, ...], Variant], free: Sequence[str]
-) -> list[int | str]:
-    known = dict(zip(zip(*variants), free))
-    columns = enumerate(zip(*(each.shapes[position] for each in variants.values())))
+def _output_dims(name: str, shape: Sequence[int], lowered: LoweredModel) -> list[int | str]:
+    names = {
+        length: axis.name
+        for x, node in zip(lowered.inputs.values(), lowered.function.inputs)
+        for axis, length in zip(x.axes, node.shape)
+    }
     return [
-        lengths[0] if len(set(lengths)) == 1 else known.get(lengths, f"{name}_dim{dim}")
-        for dim, lengths in columns
+        names.get(n, f"{name}_dim{dim}") if isinstance(n, Length) else n
+        for dim, n in enumerate(shape)
     ]
+
+
+def _primes(least: int, count: int, taken: set[int]) -> list[int]:
+    """Such lengths meet no other by chance."""
+    primes = (n for n in itertools.count(least) if all(n % k for k in range(2, n)))
+    return list(itertools.islice((n for n in primes if n not in taken), count))
+
+
+def _opened(
+    make: Callable[..., LoweredModel], free: Sequence[str], given: list[int], taken: set[int]
+) -> LoweredModel:
+    """The model with open lengths, from the first example that leaves them open."""
+    examples = [_primes(least, len(free), taken) for least in _EXAMPLE_STARTS]
+    # A model may take only multiples of some length, as that of the given example is.
+    examples[1:1] = [given] if min(given) > 1 else []
+    errors: list[Exception] = []
+    for example in examples:
+        guards = ExportGuards(free, example)
+        try:
+            lowered = make([traced(guards.start(n), guards) for n in range(len(free))], guards)
+            warnings = guards.review(make)
+        except (ValueError, IndexError, AssertionError) as error:
+            errors.append(error)
+            continue
+        for message in warnings:
+            warn(message)
+        return lowered
+    cause = next((x for x in errors if isinstance(x, SingledOut)), errors[0])
+    problem = f"the model cannot take any length of {' and '.join(free)}: {cause}"
+    raise SingledOut(problem) from cause
 
 
 def export(
@@ -141,19 +188,15 @@ def export(
     given = _named_inputs(model, inputs)
     placeholders = _placeholders(given)
     axes = [axis for x in placeholders.values() for axis in x.axes]
-    places = {
-        axis.name: (name, dim)
-        for name, x in placeholders.items()
-        for dim, axis in enumerate(x.axes)
-    }
+    places = list(dict.fromkeys(axis.name for axis in axes))
     unknown = {axis.name for axis in axes if axis.length is None}
     chosen = [dynamic] if isinstance(dynamic, str | Axis) else dynamic
     named = {"N"} & set(places) if chosen is None else {str(getattr(x, "name", x)) for x in chosen}
     if absent := named - set(places):
-        raise ValueError(f"no input has the axis {min(absent)!r}; they have {list(places)}")
+        raise ValueError(f"no input has the axis {min(absent)!r}; they have {places}")
     free = sorted(named | unknown)
 
-    def make(lengths: Sequence[int]) -> Variant:
+    def make(lengths: Sequence[int], guards: ExportGuards | None = None) -> LoweredModel:
         with _resized(axes, dict(zip(free, lengths))):
             results = model
             if callable(model) and not isinstance(model, Op):
@@ -168,39 +211,39 @@ def export(
                     fix = "give tensor ops, with names that no input has"
                     raise value_error(f"cannot export {x!r} as {name!r}", [], fix)
             stored = model.vars() if isinstance(model, ng.Module) else {}
-            return specialize(outputs, placeholders, {x: path for path, x in stored.items()})
+            paths: dict[Op, str] = {x: path for path, x in stored.items()}
+            return lower_model(outputs, placeholders, paths, guards)
 
     # At the given lengths first, so that an error there is not put down to another length.
     lengths = {axis.name: axis.length or 97 for axis in axes}
-    fixed = make([lengths[name] for name in free] if unknown else ())
-    variants: dict[tuple[int, ...], Variant] = {(): fixed}
+    example = [lengths[name] for name in free]
+    lowered = make(example if unknown else ())
     try:
         if free:
-            variants = for_any_lengths(make, [places[name] for name in free], fixed.lengths)
-    except (ValueError, IndexError) as error:
-        problem = f"the model cannot take any length of {' and '.join(free)}: {error}"
+            taken = {length for x in lowered.function.nodes for length in x.shape}
+            lowered = _opened(make, free, example, taken)
+    except SingledOut as error:
         if chosen is not None or unknown:
-            raise ValueError(
-                f"{problem}\nFix: give it a length, and leave it out of `dynamic`."
-            ) from error
-        warn(f"{problem}\nIt is exported for {lengths['N']} alone; `dynamic=()` asks for that.")
+            fix = "give it a length, and leave it out of `dynamic`"
+            raise ValueError(f"{error}\nFix: {fix}.") from error.__cause__
+        warn(f"{error}\nIt is exported for {lengths['N']} alone; `dynamic=()` asks for that.")
         free = []
-    first = next(iter(variants.values()))
+    b = write_model(lowered)
     if transformer is None:
-        require_current(transformer := ng.default_transformer(), first.weights.values())
-    values = {name: np.asarray(transformer.get(x)) for name, x in first.weights.items()}
+        require_current(transformer := ng.default_transformer(), lowered.weights.values())
+    values = {name: np.asarray(transformer.get(x)) for name, x in lowered.weights.items()}
     # Statistics and frozen weights stay so for whoever imports the file.
-    for name in [name for name, x in first.weights.items() if not x.is_trainable]:
-        first.builder.constants[name] = values.pop(name)
+    for name in [name for name, x in lowered.weights.items() if not x.is_trainable]:
+        b.constants[name] = values.pop(name)
     proto = assembled(
-        first.builder,
+        b,
         [
             _described(name, x.dtype, [a.name if a.name in free else len(a) for a in x.axes], x)
             for name, x in placeholders.items()
         ],
         [
-            _described(name, x.dtype, _output_dims(name, n, variants, free), x)
-            for n, (name, x) in enumerate(first.outputs.items())
+            _described(name, x.dtype, _output_dims(name, node.shape, lowered), x)
+            for (name, x), node in zip(lowered.outputs.items(), lowered.function.outputs)
         ],
         values,
     )

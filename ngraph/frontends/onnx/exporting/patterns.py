@@ -9,6 +9,7 @@ from ngraph import ir
 from ngraph.frontends.onnx.exporting.builder import Builder, Value
 from ngraph.ir import Node, build
 from ngraph.ir.affine import Affine
+from ngraph.ir.lengths import Positions, at_most, is_open
 from ngraph.util.dtypes import FLOAT32
 
 Expand = Callable[[Node], Value]
@@ -23,8 +24,31 @@ class _Window(NamedTuple):
     stride: int
     # Negative if the taps run backwards.
     dilation: int
-    covered: range
+    covered: Positions
     pads: tuple[int, int]
+
+
+def _covered(
+    coordinate: Affine, shape: ir.Shape, length: int, out: int
+) -> tuple[Positions, tuple[int, int]] | None:
+    """What windows read of a dim of `length`, and their pads, unless those vary by call."""
+    low, high = coordinate.bounds(shape)
+    stride, start = coordinate.step(out), max(low, 0)
+    reach = high - low - stride * (shape[out] - 1)
+    if is_open(low, reach, stride):
+        return None
+    if at_most(high + 1, length):
+        stop, after = high + 1, 0
+    elif not is_open(high + 1 - length):
+        stop, after = length, high + 1 - length
+    else:
+        # Whether the last window reaches the padding depends on a remainder.
+        pads = range(reach + stride)
+        fitting = [n for n in pads if (length + n - low - reach - 1) // stride + 1 == shape[out]]
+        if not fitting:
+            return None
+        stop, after = length, fitting[0]
+    return (Positions(start, stop - start), (start - low, after)) if stop > start else None
 
 
 def _windows(x: Node, free: Collection[int], reduced: Sequence[int], fill: float) -> list[_Window]:
@@ -39,14 +63,13 @@ def _windows(x: Node, free: Collection[int], reduced: Sequence[int], fill: float
     for along, coordinate in enumerate(index):
         outs = [term for term in coordinate.terms if term[0] in free and term[1] > 0]
         taps = [term for term in coordinate.terms if term[0] in reduced]
-        low, high = coordinate.bounds(x.shape)
-        covered = range(max(low, 0), min(high + 1, x.inputs[0].shape[along]))
         is_simple = len(outs) == 1 and len(taps) <= 1 and len(outs + taps) == len(coordinate.terms)
-        if is_simple and covered and all(uses[dim] == 1 for dim in coordinate.dims):
+        if is_simple and all(uses[dim] == 1 for dim in coordinate.dims):
             [(out, stride)], [(tap, dilation)] = outs, taps or [(-1, 1)]
-            pads = covered.start - low, high + 1 - covered.stop
-            window = _Window(along, out, tap, stride, dilation, covered, pads)
-            (sliding if taps else plain).append(window)
+            found = _covered(coordinate, x.shape, x.inputs[0].shape[along], out)
+            if found and not (taps and is_open(x.shape[tap], dilation)):
+                window = _Window(along, out, tap, stride, dilation, *found)
+                (sliding if taps else plain).append(window)
     # A window of one tap leaves no trace in the index, but its dim is still there.
     units = [dim for dim in reduced if x.shape[dim] == 1][: max(2 - len(sliding), 0)]
     sliding += [window._replace(tap=tap) for window, tap in zip(plain[:0:-1], units)]
@@ -60,7 +83,7 @@ def _image(x: Node, leading: Sequence[int], windows: Sequence[_Window]) -> Node:
     index = [coordinate.at(new) for coordinate in x.primitive.index]
     for dim, window in enumerate(windows, len(leading)):
         index[window.along] = Affine.of(dim, 1, window.covered.start)
-    shape = (*(x.shape[dim] for dim in leading), *(len(window.covered) for window in windows))
+    shape = (*(x.shape[dim] for dim in leading), *(window.covered.length for window in windows))
     return build.view(x.inputs[0], shape, index, *x.inputs[1:])
 
 

@@ -1,14 +1,15 @@
 """A function of the tensor IR as ONNX nodes."""
 
 from collections.abc import Collection, Sequence
+from itertools import zip_longest
 
-import numpy as np
 from onnx import GraphProto, ValueInfoProto, helper
 
 from ngraph import ir
 from ngraph.frontends.onnx.exporting import data_movement, patterns, scalars
 from ngraph.frontends.onnx.exporting.builder import Builder, Value, compute_dtype, element_type
 from ngraph.ir import Function, Node, build
+from ngraph.ir.lengths import is_open
 from ngraph.ir.passes.rewrite import transform
 from ngraph.ir.passes.simplify import simplify
 from ngraph.util.dtypes import BOOL, INT32, INT64, DType
@@ -27,6 +28,11 @@ def cast_before_views(function: Function) -> Function:
         return build.node(view.primitive, inputs, node.shape, node.dtype)
 
     return simplify(transform(function, visit, cast_before_views))
+
+
+def _broadcast(shapes: Sequence[ir.Shape]) -> ir.Shape:
+    columns = zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
+    return tuple(next((n for n in column if n != 1), 1) for column in columns)[::-1]
 
 
 def _value_info(name: str, dtype: DType, shape: ir.Shape | None) -> ValueInfoProto:
@@ -87,6 +93,8 @@ class Writer:
                 return Value(b.constant(node.array, dtype), node.shape)
             case ir.Undefined():
                 return Value(b.constant(0, dtype), ())
+            case ir.LengthOf(length):
+                return Value(b.integer(length), ())
             case ir.Iota():
                 return Value(scalars.cast(b, b.range(node.size), INT64, node.dtype), node.shape)
             case ir.Map(function):
@@ -94,7 +102,7 @@ class Writer:
                 if function == "cast":
                     return Value(scalars.cast(b, names[0], inputs[0].dtype, node.dtype), shapes[0])
                 name = scalars.apply(b, function, compute_dtype(inputs[-1].dtype), *names)
-                return Value(b.narrowed(name, node.dtype), np.broadcast_shapes(*shapes))
+                return Value(b.narrowed(name, node.dtype), _broadcast(shapes))
             case ir.View(()) | ir.After():
                 return self._unexpanded(inputs[0])
             case ir.View(index):
@@ -120,7 +128,7 @@ class Writer:
                 # Gather refuses what lies outside, but for it a negative index is always inside.
                 name, shape = self._indices(inputs[0])
                 if not wraps:
-                    name = b("Where", b("Less", name, b.constant(0)), b.constant(length), name)
+                    name = b("Where", b("Less", name, b.constant(0)), b.integer(length), name)
                 return Value(b.cast(b("Gather", b.range(length), name), INT64, dtype), shape)
             case ir.Gather(dims):
                 indices = self._indices(inputs[1])
@@ -160,7 +168,7 @@ class Writer:
                 return given[:1]
             case ir.Sort(types=[(shape, _)], is_falling=is_falling):
                 keys = b.cast(given[0], BOOL, INT32) if node.inputs[0].dtype == BOOL else given[0]
-                k = b.constant(shape[-1:])
+                k = b.integers(shape[-1:])
                 return b.add_node("TopK", 2, keys, k, largest=int(is_falling))[1:]
         assert isinstance(primitive, ir.CallOut)
         raise ValueError(
@@ -178,15 +186,21 @@ class Writer:
         rest = given[count:]
         if scan:
             step = (
-                inner("Sub", b.constant(scan.length - 1), iteration) if scan.reverse else iteration
+                inner("Sub", b.integer(scan.length - 1), iteration) if scan.reverse else iteration
             )
             rest[: scan.xs_count] = [inner("Gather", x, step) for x in rest[: scan.xs_count]]
         outputs = Writer(inner, body, carries + rest, self._weights).outputs
         graph = _graph(
             inner, [*zip(names, types)], [(condition, BOOL) if scan else outputs[0], *outputs]
         )
-        limits = (b.constant(scan.length), b.constant(True, BOOL)) if scan else ("", given[0])
+        limits = (b.integer(scan.length), b.constant(True, BOOL)) if scan else ("", given[0])
         results = b.add_node("Loop", len(outputs), *limits, *given[:count], body=graph)
+        if scan and is_open(scan.length):
+            # After no steps, a runtime cannot tell the shape of what it would have stacked.
+            results[count:] = [
+                b("Reshape", y, b.integers(shape), allowzero=1)
+                for y, (shape, _) in zip(results[count:], scan.types[count:])
+            ]
         if scan and scan.reverse:
             backwards = [b.constant([n]) for n in (-1, data_movement.BEFORE_THE_START, 0, -1)]
             results[count:] = [b("Slice", y, *backwards) for y in results[count:]]

@@ -104,7 +104,8 @@ def _moved(node: ir.Node, inputs: Sequence[Array], data: int) -> Array:
     places = [np.arange(n, n + x.size).reshape(x.shape) for n, x in zip(starts, inputs[:data])]
     indices = [concrete(x, own.dtype) for x, own in zip(inputs[data:], node.inputs[data:])]
     found = _evaluated(ir.Node(node.primitive, (), node.shape, INT64, None), *places, *indices)
-    return elements[found.ravel()].reshape(found.shape)
+    result: Array = elements[found.ravel()].reshape(found.shape)
+    return result
 
 
 def _kept_open(node: ir.Node, inputs: Sequence[Array]) -> Array | None:
