@@ -11,6 +11,7 @@ from ngraph.graph.errors import agreed, axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis, has_named, positional_axes
 from ngraph.graph.storage import as_array, is_number, operand, positional_constant
+from ngraph.ir.lengths import is_open
 from ngraph.ops.assignment import assign
 from ngraph.ops.indexing.gather import checked
 from ngraph.ops.indexing.rows import Rows
@@ -44,7 +45,9 @@ class IndexedSlices(trees.Branching):
             self.indices = self.indices.astype(np.int64)
         is_named = dense_shape is not None and any(isinstance(a, Axis) for a in dense_shape)
         self._axes = make_axes(dense_shape) if is_named else None
-        self._shape = None if dense_shape is None or is_named else tuple(map(int, dense_shape))
+        self._shape = None
+        if dense_shape is not None and not is_named:
+            self._shape = tuple(n if is_open(n) else int(n) for n in dense_shape)
         self.axis = self._axes.index(axis) if self._axes and isinstance(axis, Axis) else axis
 
     @property

@@ -169,7 +169,10 @@ def rename(x: Any, names: Mapping[Any, Any]) -> Op:
     """`x` with axes relabelled by `{old: new}`; each is an axis or a name."""
     x = operand(x)
     old = find_axes("rename", x, list(names))
-    return relabel(x, old, [Axis(name=a) if isinstance(a, str) else a for a in names.values()])
+    new = [
+        DerivedAxis(a, [own]) if isinstance(a, str) else a for own, a in zip(old, names.values())
+    ]
+    return relabel(x, old, new)
 
 
 def positional(x: Any) -> Op:

@@ -85,6 +85,9 @@ PROGRAMS = {
     "cumsum": lambda x: ng.cumsum(x @ W, axis=1),
     "sorted": lambda x: ng.sort(x @ W, axis=1) + ng.sort(x, axis=2),
     "lookup": lambda x: x * ng.tanh(TABLE)[(abs(x[..., 0]) * 9).astype("int32")],
+    "segments": lambda x: ng.IndexedSlices(
+        x[0], ng.arange(x.shape[1]) // 2, x.shape[1:]
+    ).to_dense(),
     "cross entropy": lambda x: ng.softmax_cross_entropy(x @ WIDE, ng.argmax(x, axis=-1)),
     "convolution": lambda x: ng.conv(x[:, None] @ W, FILTER, padding=1),
     "strided": lambda x: ng.conv((x @ W).swapaxes(1, 2), LINE, stride=2, padding=1),

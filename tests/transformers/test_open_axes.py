@@ -67,6 +67,13 @@ def test_a_length_that_an_index_or_a_window_does_not_fit_is_named_before_any_wri
     assert backend.get(count) == 2
 
 
+def test_open_axes_can_exchange_names(backend):
+    x = ng.placeholder({"A": None, "B": None})
+    compute = backend.computation(ng.sum(ng.rename(x, {"A": "B", "B": "A"}), over="A"), x)
+
+    assert_array_equal(compute(np.ones((2, 3))), [3, 3])
+
+
 def test_fixed_axes_beside_open_ones_are_still_checked(backend, N):
     x = ng.placeholder([N, ng.make_axis(3, "F")])
     compute = backend.computation(x + 1, x)

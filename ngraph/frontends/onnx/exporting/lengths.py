@@ -125,8 +125,8 @@ class ExportGuards(Guards):
                 asked = [x for x in self.requirements.values() if x.guard.test is operator.eq]
                 *_, last = (x for x in asked if position in self._given_in(x.guard.terms))
                 raise SingledOut(
-                    f"this line needs one length of {name}, as `len(x)` does but `x.shape[0]` "
-                    f"does not\n  {last.source.quoted()}"
+                    f"this line needs one length of {name}, as `int` and NumPy's functions "
+                    f"do\n  {last.source.quoted()}"
                 )
         warnings = []
         for guard, source, is_own in self.requirements.values():

@@ -1,11 +1,13 @@
 """`export`."""
 
+import builtins
 import inspect
 import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -25,7 +27,7 @@ from ngraph.graph.axes import lengths_bound
 from ngraph.graph.errors import value_error
 from ngraph.graph.storage import as_array
 from ngraph.graph.traced_lengths import traced
-from ngraph.ir.lengths import Length
+from ngraph.ir.lengths import Length, is_open
 from ngraph.transformers import Transformer
 from ngraph.transformers.default import require_current
 from ngraph.util.atomic import replacing
@@ -53,6 +55,12 @@ def _named_inputs(model: Any, inputs: Any) -> dict[str, Any]:
     items = _by_name("input", inputs).values()
     names = [given_name(x) if isinstance(x, Op) else None for x in items]
     return _by_name("input", inputs, getattr(model, "input_names", names))
+
+
+def _open_len(x: Any, plain: Callable[[Any], int] = len) -> int:
+    """Python's own `len` has to give a number, which would fix the batch of the whole file."""
+    first = x.axes.lengths[:1] if isinstance(x, Op) else ()
+    return first[0] if is_open(*first) else plain(x)
 
 
 def _called(model: Any, inputs: Any, ops: dict[str, Op]) -> Any:
@@ -204,7 +212,8 @@ def export(
                     name: x if isinstance(given[name], Op) else ng.positional(x)
                     for name, x in placeholders.items()
                 }
-                results = _called(model, inputs, ops)
+                with mock.patch.object(builtins, "len", _open_len):
+                    results = _called(model, inputs, ops)
             outputs = _by_name("output", results, getattr(model, "output_names", ()))
             for name, x in outputs.items():
                 if not (isinstance(x, Op) and x.has_value) or name in placeholders:
