@@ -1,19 +1,23 @@
 """The command line."""
 
 import argparse
-import compileall
 import dataclasses
 import json
 import os
 import platform
+import sys
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from tools.bench import catalog, distributed, report, workloads
 from tools.bench.contest import Settings, hold
 from tools.bench.contestants import CONTESTANTS, OURS
 from tools.bench.networks import NETWORKS, Sizes, jitted_step
 from tools.bench.operations import OPERATIONS
-from tools.bench.process import ROOT
+from tools.bench.process import ROOT, Dropout, write_bytecode
+from tools.bench.studies import compilation, generation, lengths, switching
+from tools.bench.studies.trials import Plan
 
 DESCRIPTION = """\
 Times a training step in ngraph and its peers. "times as fast" is the fastest peer's median step
@@ -21,6 +25,13 @@ over the contestant's own, so higher is better. "cold" and "warm" run from build
 its first loss, with an empty and a filled cache. "peak" is the growth of the resident memory after
 the imports and one trivial compilation; the summary divides ours by eager PyTorch's.
 The exit status is 1 if ngraph failed or any losses disagree."""
+
+STUDIES = {
+    "lengths": (lengths, "train a GPT on many shapes, with and without `dynamic`"),
+    "switching": (switching, "time a call that follows one of another shape"),
+    "generation": (generation, "generate text with a cache of keys and values"),
+    "compilation": (compilation, "time the compilation of a deep transformer's step"),
+}
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -44,11 +55,14 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--odd", action="store_true", help="use sizes that no vector width divides")
     add("--batch-scale", type=int, default=1, help="multiply the batch by this")
     add("--steps-only", action="store_true", help="do not time the first result")
-    add("--rounds", type=int, default=usual.rounds, help="turns for each contestant (%(default)s)")
+    add("--rounds", type=int, help=f"turns for each contestant ({usual.rounds} in a contest)")
     add("--seconds", type=float, default=usual.round_seconds, help="the longest turn (%(default)s)")
     add("--profile", metavar="NETWORK", help="instead, show where ngraph's step spends its time")
     add("--scaling", action="store_true", help="instead, show how ngraph's own costs grow")
     add("--distributed", action="store_true", help="instead, time convnet on one and two ranks")
+    for name, (study, purpose) in STUDIES.items():
+        add(f"--{name}", action="store_true", help=f"instead, {purpose} ({study.ROUNDS} rounds)")
+    add("--beside", type=Path, metavar="DIR", help="another checkout, for --compilation")
     add("--json", action="store_true", help="print one JSON object instead of tables")
     options = parser.parse_args(arguments)
     chosen = [
@@ -56,6 +70,18 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         *list(NETWORKS) * options.networks,
         *list(OPERATIONS) * options.operations,
     ]
+    options.studies = [name for name in STUDIES if getattr(options, name)]
+    others = chosen, options.odd, options.profile, options.scaling, options.distributed
+    if options.studies and (any(others) or options.batch_scale != 1):
+        parser.error(
+            f"--{options.studies[0]} has its own model and sizes, and runs instead of others"
+        )
+    if options.beside and not options.compilation:
+        parser.error("--beside goes with --compilation")
+    if options.beside and not (options.beside / "ngraph" / "__init__.py").is_file():
+        parser.error(f"{options.beside} is not a checkout: it has no package ngraph")
+    if options.rounds is None and not options.studies:
+        options.rounds = usual.rounds
     options.workloads = list(dict.fromkeys(chosen)) or workloads.names()
     profiled = [] if options.profile is None else [options.profile]
     for given, choices in (
@@ -65,7 +91,8 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     ):
         if unknown := [name for name in given if name not in choices]:
             parser.error(f"there is no {unknown[0]!r}; choose from {', '.join(choices)}")
-    if min(options.rounds, options.batch_scale) < 1 or not 0 < options.seconds < float("inf"):
+    counts = [n for n in (options.rounds, options.batch_scale) if n is not None]
+    if min(counts) < 1 or not 0 < options.seconds < float("inf"):
         parser.error("--rounds, --seconds and --batch-scale must be above 0")
     if profiled and options.json:
         parser.error("--profile prints tables, so it cannot go with --json")
@@ -81,6 +108,31 @@ def _print_profile(options: argparse.Namespace) -> None:
     print(profile, profile.by_kind(), sep="\n\n")
 
 
+def _machine() -> dict[str, Any]:
+    return {"system": platform.platform(), "cores": os.cpu_count(), "load": os.getloadavg()[0]}
+
+
+def _print_studies(options: argparse.Namespace) -> int:
+    machine, results, failures = _machine(), {}, {}
+    for name in options.studies:
+        study, _ = STUDIES[name]
+        rounds, with_torch = options.rounds or study.ROUNDS, "torch" in options.contestants
+        try:
+            ratios = study.measure(
+                Plan(rounds, options.backend, with_torch, options.beside), study.USUAL
+            )
+        except Dropout as dropout:
+            failures[name] = f"{dropout.status}: {dropout}"
+            print(f"{name}, {failures[name]}", file=sys.stderr)
+            continue
+        results[name] = [ratio.fields() for ratio in ratios]
+        if not options.json:
+            print(f"{name} (ngraph on {options.backend})", *ratios, "", sep="\n", flush=True)
+    if options.json:
+        print(json.dumps({"machine": machine, "results": results, "failures": failures}))
+    return 1 if failures else 0
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(arguments)
     if options.profile:
@@ -92,12 +144,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         found = scaling.measure()
         print(
-            json.dumps([x._asdict() for x in found]) if options.json else "\n".join(map(str, found))
+            json.dumps([x.fields() for x in found]) if options.json else "\n".join(map(str, found))
         )
         return 0
-    # The peers' bytecode was written when they were installed. That of a checkout may not be there.
-    for folder in ("ngraph", "transformers"):
-        compileall.compile_dir(ROOT / folder, quiet=2)
+    write_bytecode(ROOT)
+    if options.studies:
+        return _print_studies(options)
     settings = Settings(
         options.backend,
         options.odd,
@@ -111,8 +163,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         steps = distributed.measure(libraries, settings)
         print(json.dumps(steps) if options.json else distributed.table(steps))
         return 0
-    machine = {"system": platform.platform(), "cores": os.cpu_count(), "load": os.getloadavg()[0]}
-    results, sound = {}, True
+    machine, results, sound = _machine(), {}, True
     for workload in options.workloads:
         entries = hold(workload, options.contestants, settings)
         results[workload] = entries

@@ -109,7 +109,7 @@ def _time(running: Sequence[tuple[Entry, Worker]], steps: int, settings: Setting
             if entry.status == "ok":
                 with _turn(entry, settings):
                     answer = worker.run(steps)
-                    if not np.isfinite(answer["losses"]).all():
+                    if not np.isfinite(answer["results"]).all():
                         raise Dropout("failed", "the loss stopped being finite")
                     seconds[entry.name] += answer["seconds"]
                     entry.round_medians.append(statistics.median(answer["seconds"]))
@@ -127,7 +127,7 @@ def hold(workload: str, names: Sequence[str], settings: Settings) -> list[Entry]
             with _turn(entry, settings):
                 worker, batches = _start(entry, workload, settings, stack)
                 answer = worker.run(CHECKED_EPOCHS * batches)
-                entry.losses += answer["losses"]
+                entry.losses += answer["results"]
                 slowest = max(slowest, statistics.median(answer["seconds"]))
                 running.append((entry, worker))
         outvoted = dissenters({entry.name: entry.losses for entry, _ in running})

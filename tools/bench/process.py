@@ -1,5 +1,6 @@
 """The parent's end of a contestant's process."""
 
+import compileall
 import contextlib
 import json
 import select
@@ -14,8 +15,14 @@ ROOT = Path(__file__).resolve().parents[2]
 PATIENCE_SECONDS = 900
 
 
+def write_bytecode(checkout: Path) -> None:
+    """The peers' bytecode was written when they were installed. A checkout may have none."""
+    for folder in ("ngraph", "transformers"):
+        compileall.compile_dir(checkout / folder, quiet=2)
+
+
 class Dropout(Exception):
-    """A contestant cannot go on. `status` is "missing", "unwritten" or "failed"."""
+    """A contestant cannot go on. `status` is "missing", "unwritten", "failed" or "disagrees"."""
 
     def __init__(self, status: str, reason: str) -> None:
         super().__init__(reason)
@@ -23,12 +30,17 @@ class Dropout(Exception):
 
 
 class Worker:
-    """`arguments` are those of `worker.serve`."""
+    """`arguments` are those of `serve` in `module`."""
 
-    def __init__(self, arguments: Sequence[object], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        arguments: Sequence[object],
+        environment: Mapping[str, str],
+        module: str = "tools.bench.worker",
+    ) -> None:
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-m", "tools.bench.worker", json.dumps(arguments)],
+            [sys.executable, "-m", module, json.dumps(arguments)],
             cwd=ROOT,
             env=environment,
             stdin=subprocess.PIPE,

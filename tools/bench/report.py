@@ -3,6 +3,7 @@
 import statistics
 import textwrap
 from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from tools.bench.contest import Entry
 from tools.bench.contestants import OURS
@@ -17,6 +18,22 @@ HEADINGS = (
     "warm s",
     "peak MB",
 )
+
+
+class Ratio(NamedTuple):
+    title: str
+    # Seconds and gigabytes are shown in thousandths, and anything else as it is.
+    amount: float
+    base: float
+    shown_unit: str = "ms"
+
+    def __str__(self) -> str:
+        scale = 1e3 if self.shown_unit in ("ms", "MB") else 1
+        parts = " / ".join(f"{x * scale:.5g} {self.shown_unit}" for x in (self.amount, self.base))
+        return f"{self.amount / self.base:5.2f}  {self.title}  ({parts})"
+
+    def fields(self) -> dict[str, Any]:
+        return {**self._asdict(), "ratio": self.amount / self.base}
 
 
 def _figure(value: float | None, form: str, scale: float = 1) -> str:

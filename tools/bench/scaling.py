@@ -9,13 +9,14 @@ import time
 import timeit
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import ngraph as ng
 from ngraph.optim import Adam
 from tools.bench import workloads
+from tools.bench.report import Ratio
 from tools.bench.worker import memory_bytes, reset_peak_memory
 from tools.bench.workloads import embedding, lazy_adam
 
@@ -23,26 +24,14 @@ NETWORKS = ("mlp", "convnet", "lstm", "attention")
 ATTENTION_TOKENS = (2048, 4096, 8192, 16_384)
 
 
-class Growth(NamedTuple):
-    title: str
-    # In seconds or gigabytes, which are shown in thousandths.
-    amount: float
-    base: float
-    shown_unit: str = "ms"
-
-    def __str__(self) -> str:
-        parts = " / ".join(f"{x * 1e3:.4g} {self.shown_unit}" for x in (self.amount, self.base))
-        return f"{self.amount / self.base:5.2f}  {self.title}  ({parts})"
-
-
-def _compared(title: str, work: Callable[[], Any], base: Callable[[], Any], rounds: int) -> Growth:
+def _compared(title: str, work: Callable[[], Any], base: Callable[[], Any], rounds: int) -> Ratio:
     seconds: list[list[float]] = [[], []]
     for _ in range(rounds):
         for own, function in zip(seconds, (work, base)):
             start = time.perf_counter()
             function()
             own.append(time.perf_counter() - start)
-    return Growth(title, *map(statistics.median, seconds))
+    return Ratio(title, *map(statistics.median, seconds))
 
 
 def _differentiate_and_compile(cost: ng.Op) -> None:
@@ -87,7 +76,7 @@ def _dense_adam(size: int) -> tuple[Callable[[], Any], Callable[[], Any]]:
     return update, one_pass
 
 
-def _beside_a_busy_process(name: str) -> Growth:
+def _beside_a_busy_process(name: str) -> Ratio:
     workload = workloads.load(name)
     problem = workload.problem(False)
     step = workload.with_ngraph(problem)
@@ -104,10 +93,10 @@ def _beside_a_busy_process(name: str) -> Growth:
                 busy.kill()
         pairs.append((beside, seconds()))
     title = f"40 steps of {name} beside a busy process, over alone"
-    return Growth(title, *map(statistics.median, zip(*pairs)))
+    return Ratio(title, *map(statistics.median, zip(*pairs)))
 
 
-def _memory_over(name: str, steps: int) -> Growth:
+def _memory_over(name: str, steps: int) -> Ratio:
     workload = workloads.load(name)
     problem = workload.problem(False)
     step, sizes = workload.with_ngraph(problem), []
@@ -115,7 +104,7 @@ def _memory_over(name: str, steps: int) -> Growth:
         for batch in itertools.islice(itertools.cycle(problem.batches), count):
             step(*batch)
         sizes.append(memory_bytes("VmRSS") / 1e9)
-    return Growth(f"memory after {steps:,} steps of {name}, over before", sizes[1], sizes[0], "MB")
+    return Ratio(f"memory after {steps:,} steps of {name}, over before", sizes[1], sizes[0], "MB")
 
 
 def _attention_peak(tokens: int) -> float:
@@ -134,26 +123,26 @@ def _attention_peak(tokens: int) -> float:
     return (memory_bytes("VmHWM") - before) / 1e9
 
 
-def attention_memory(lengths: Sequence[int]) -> list[Growth]:
+def attention_memory(lengths: Sequence[int]) -> list[Ratio]:
     """Each length runs in a new process, as a heap that has been larger would hide its peak."""
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         base, *peaks = pool.map(_attention_peak, lengths)
     title = "peak memory of causal attention and its gradients: {:,} tokens over {:,}"
     return [
-        Growth(title.format(n, lengths[0]), peak, base, "MB") for n, peak in zip(lengths[1:], peaks)
+        Ratio(title.format(n, lengths[0]), peak, base, "MB") for n, peak in zip(lengths[1:], peaks)
     ]
 
 
-def _idle() -> Growth:
+def _idle() -> Ratio:
     start = time.process_time()
     time.sleep(1)
-    return Growth(
+    return Ratio(
         "processor time while idle, over the time that passed", time.process_time() - start, 1
     )
 
 
-def measure() -> list[Growth]:
+def measure() -> list[Ratio]:
     _recurrence(5)
     return [
         # These come first, as a heap that has been larger could hide a leak.

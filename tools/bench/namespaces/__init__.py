@@ -2,6 +2,7 @@
 
 Each module here has a class `Namespace` with the same functions, and imports only its own library.
 Its `training_step(model)` and `inference(model)` make a `Model` run in that library.
+Those of ngraph and PyTorch also have `greedy_step(model)`, whose namespace adds `cached_attention`.
 
 A namespace holds the model's `weights` and its running `statistics`. Images pass through `images`
 first, which gives them the library's own layout, with the channels at `channel_axis`.
@@ -35,3 +36,5 @@ class Model(Problem):
     function: Callable[..., Tensor]
     # Whether PyTorch needs values in Python midway, so that it cannot compile a single graph.
     is_data_dependent: bool = False
+    # For each cache of keys and values: batch, heads, most tokens, features.
+    cache_shapes: tuple[tuple[int, ...], ...] = ()

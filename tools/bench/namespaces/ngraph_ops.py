@@ -89,26 +89,54 @@ class Namespace:
         return ng.vmap(lambda state: ng.while_loop(test, body, state))(start)
 
 
-def jitted_step(model: Model) -> Any:
+class _GeneratingNamespace(Namespace):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._caches = [ng.KeyValueCache(shape) for shape in model.cache_shapes]
+
+    def embedding(self, table: Tensor, ids: Tensor) -> Tensor:
+        # Weights may be stored in 16 bits, but activations stay in float32.
+        return table[ids].astype("float32")
+
+    def cached_attention(self, cache: int, start: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        """`causal_attention` for tokens from `start` on. The earlier ones are in the cache."""
+        q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
+        k, v = self._caches[cache].extended(k, v, start)
+        new = q.shape[2]
+        mask = ng.arange(k.shape[2]) <= start + ng.arange(new)[:, None] if new > 1 else None
+        return ng.attention(q, k, v, mask=mask).swapaxes(1, 2)
+
+
+def jitted_step(model: Model, **jit_options: Any) -> Any:
     xp, adam = Namespace(model), Adam(RATE)
 
     def loss(*batch: Tensor) -> Tensor:
         return model.function(xp, *batch)
 
-    @ng.jit
     def step(*batch: Tensor) -> Tensor:
         gradients, value = ng.grad(loss, xp.weights, return_value=True)(*batch)
         adam.update(xp.weights, gradients)
         return value
 
-    return step
+    return ng.jit(step, **jit_options)
 
 
-def training_step(model: Model) -> Step:
-    step = jitted_step(model)
+def training_step(model: Model, **jit_options: Any) -> Step:
+    step = jitted_step(model, **jit_options)
     return lambda *batch: float(step(*batch))
 
 
-def inference(model: Model) -> Callable[..., Array]:
+def inference(model: Model, **jit_options: Any) -> Callable[..., Array]:
     xp = Namespace(model)
-    return ng.jit(lambda *batch: model.function(xp, *batch))
+    return ng.jit(lambda *batch: model.function(xp, *batch), **jit_options)
+
+
+def greedy_step(model: Model) -> Callable[[Array, int], tuple[Array, Array]]:
+    """From tokens and the position of the first, each row's likeliest next token and its logit."""
+    xp = _GeneratingNamespace(model)
+
+    def step(ids: Tensor, position: int) -> tuple[Tensor, Tensor]:
+        logits = model.function(xp, ids, position)
+        return ng.argmax(logits, axis=-1), logits.max(axis=-1)
+
+    return ng.jit(step, dynamic=["position"])

@@ -105,6 +105,31 @@ class Namespace:
         return state
 
 
+class _GeneratingNamespace(Namespace):
+    def __init__(self, model: Model, outputs_first: bool) -> None:
+        super().__init__(model)
+        self._caches = [
+            [torch.zeros(shape, device=peers.TORCH_DEVICE) for _ in "kv"]
+            for shape in model.cache_shapes
+        ]
+        self._outputs_first = outputs_first
+        self._matrices: dict[int, Tensor] = {}
+
+    def linear(self, x: Tensor, w: Tensor, bias: Tensor = None) -> Tensor:
+        # The weights never change, so each is laid out once.
+        if (address := w.data_ptr()) not in self._matrices:
+            self._matrices[address] = w.T.contiguous() if self._outputs_first else w.contiguous().T
+        return functional.linear(x, self._matrices[address], bias)
+
+    def cached_attention(self, cache: int, start: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        (keys, values), end = self._caches[cache], start + q.shape[1]
+        keys[:, :, start:end], values[:, :, start:end] = k.transpose(1, 2), v.transpose(1, 2)
+        mask = q.new_ones(end - start, end).tril(start).bool() if end - start > 1 else None
+        return functional.scaled_dot_product_attention(
+            q.transpose(1, 2), keys[:, :, :end], values[:, :, :end], mask
+        ).transpose(1, 2)
+
+
 def training_step(model: Model, compiled: bool) -> Step:
     xp = Namespace(model)
     parameters = [p for w in xp.weights for p in (w if isinstance(w, list) else [w])]
@@ -127,3 +152,16 @@ def inference(model: Model, compiled: bool) -> Callable[..., Array]:
         return forward(*map(peers.torch_tensor, batch)).cpu().numpy()
 
     return run
+
+
+def greedy_step(model: Model, outputs_first: bool) -> Callable[[Array, int], tuple[Array, Array]]:
+    """With `outputs_first`, matrices lie as in `nn.Linear`. Otherwise they lie as in GPT-2."""
+    with torch.inference_mode():
+        xp = _GeneratingNamespace(model, outputs_first)
+
+    @torch.inference_mode()
+    def step(ids: Array, position: int) -> tuple[Array, Array]:
+        logits, tokens = model.function(xp, peers.torch_tensor(ids), position).max(-1)
+        return tokens.cpu().numpy(), logits.cpu().numpy()
+
+    return step
