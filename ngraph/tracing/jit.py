@@ -19,7 +19,7 @@ from ngraph.ops.views import axes_or_names, broadcast, cast_axes
 from ngraph.tracing.dynamic import OpenArguments, dynamic_names, lengths_of
 from ngraph.tracing.module import Modes, Module, watch
 from ngraph.tracing.retracing import History, argument_names, facts_of
-from ngraph.tracing.running import Recording, run
+from ngraph.tracing.running import GraphFreed, Recording, run
 from ngraph.tracing.signatures import (
     leaf_facts,
     leaf_key,
@@ -35,6 +35,9 @@ from ngraph.util.caches import caches
 
 # Kinds of arguments that a function keeps traces for, and traces of a kind: by mode, or by guard.
 _MOST_SIGNATURES, _MOST_MODES, _MOST_GUARDED = 256, 8, 128
+# The latest traces keep their graphs, which take ten times the memory of their code. An older one
+# is made again to be explained, or to be compiled for another transformer.
+_MOST_GRAPHS = 4
 
 
 def _named(x: Any, given: Any) -> Any:
@@ -99,6 +102,7 @@ class Jitted(Transformed):
         # For each structure of the arguments, the name of the one that each leaf belongs to.
         self._owners: dict[Hashable, list[str]] = {}
         self._cache: dict[Hashable, list[_Entry]] = {}
+        self._with_graphs: list[weakref.ref[Recording]] = []
         self._history = History(function)
         caches.add(self)
 
@@ -112,7 +116,10 @@ class Jitted(Transformed):
             key: Hashable = (building.training, *[(x.shape, x.dtype) for x in args])
             for entry in self._cache.get(key, ()):
                 if entry.holds():
-                    return entry.recording.on_arrays(args)
+                    try:
+                        return entry.recording.on_arrays(args)
+                    except GraphFreed:
+                        break
         else:
             key = None
         return self._call(args, kwargs, key)
@@ -170,7 +177,10 @@ class Jitted(Transformed):
             opened = entry.recording.opened
             lengths = opened.guards.admit(given) if opened else None
             if (lengths is not None or not opened) and entry.holds():
-                return finish(entry.recording, leaves, lengths)
+                try:
+                    return finish(entry.recording, leaves, lengths)
+                except GraphFreed:
+                    self._cache[key] = [x for x in self._cache[key] if x is not entry]
         stale = [list(entry.changes(given)) for entry in self._cache.get(key, ())]
         facts = facts_of(self._function, traced, fixed, leaf_facts, static_facts)
         self._history.explain(facts, stale)
@@ -228,6 +238,9 @@ class Jitted(Transformed):
             self._cache.pop(next(iter(self._cache)), None)
         most = _MOST_GUARDED if self._dynamic else _MOST_MODES
         self._cache[key] = [*self._cache.get(key, [])[1 - most :], _Entry(recording)]
+        self._with_graphs.append(weakref.ref(recording))
+        if len(self._with_graphs) > _MOST_GRAPHS and (oldest := self._with_graphs.pop(0)()):
+            oldest.free_graph()
         for owner in map(owner_of, arguments):
             if owner is not None:
                 weakref.finalize(owner, _forget, weakref.ref(self), key)

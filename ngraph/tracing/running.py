@@ -38,6 +38,10 @@ def _refuse_hidden_ops(leaf: Any) -> None:
         raise ValueError(explain(problem, ops[:1], "return a dict, a list or a named tuple"))
 
 
+class GraphFreed(Exception):
+    """What was asked of a recording needs a new trace."""
+
+
 class Recording:
     """What a function did with its arguments, of which those at `inputs` may vary."""
 
@@ -78,6 +82,15 @@ class Recording:
         # Called before it compiles for any transformer but its first.
         self.on_new_transformer: Callable[[Transformer], None] = lambda transformer: None
         self._was_compiled = False
+        self._has_graph = True
+
+    def free_graph(self) -> None:
+        """Keep only what it takes to call the code that has been compiled."""
+        self._has_graph = False
+        self._leaves = [None if isinstance(x, Op) else x for x in self._leaves]
+        del self._ops, self._writes, self._parameters
+        for computation in self._computations.values():
+            computation._keep_only_the_call()
 
     def needs_placeholders(self) -> bool:
         return any(op.is_placeholder for op in ancestors([*self._ops, *self._writes]))
@@ -109,12 +122,14 @@ class Recording:
         problem = "this writes storage but gives no op, so no computation could run it"
         raise ValueError(explain(problem, [], "return a value, or call it inside ng.jit"))
 
-    def _computation(self) -> Computation:
+    def _computation(self, needs_graph: bool = False) -> Computation:
         transformer = default_transformer()
         computation = self._computations.get(transformer)
         if self._checked != (state := transformer._context()):
             require_current(transformer, self._reads)
             self._checked = state
+        if not self._has_graph and (computation is None or needs_graph):
+            raise GraphFreed
         if computation is None:
             if self._was_compiled:
                 self.on_new_transformer(transformer)
@@ -131,12 +146,17 @@ class Recording:
         """`lengths` are what the guards admit for these arguments, if any lengths are open."""
         if lengths is None:
             return self._tree(self._computation()(*[raw(arguments[n]) for n in self._inputs]))
-        computation, given = self._call(arguments, lengths)
+        computation, given = self._call(arguments, lengths, needs_graph=False)
         return self._tree(computation(*given), lengths)
 
-    def _call(self, arguments: Sequence[Any], lengths: Any) -> tuple[Computation, list[Any]]:
-        computation, given = self._computation(), [raw(arguments[n]) for n in self._inputs]
-        return computation, [*given, lengths] if computation.program.symbols else given
+    def _call(
+        self, arguments: Sequence[Any], lengths: Any, needs_graph: bool = True
+    ) -> tuple[Computation, list[Any]]:
+        computation, given = (
+            self._computation(needs_graph),
+            [raw(arguments[n]) for n in self._inputs],
+        )
+        return computation, [*given, lengths] if computation._is_open else given
 
     def explain(self, arguments: Sequence[Any], lengths: Any, html: Any) -> Any:
         computation, given = self._call(arguments, lengths)

@@ -21,6 +21,7 @@ from ngraph.transformers.explanation import Explanation
 from ngraph.transformers.profile import Profile
 from ngraph.util import checks
 from ngraph.util.dtypes import Array, is_float
+from ngraph.util.forks import cached_property
 
 
 def _runs_on_anything(function: Function) -> bool:
@@ -52,10 +53,21 @@ class Computation:
         self._coerce = getattr(executable, "coerce", Parameter.coerce)
         self._key_count = program.argument_count - len(self._parameters)
         # With open lengths, their values come last.
-        self._count = len(self._parameters) + bool(program.symbols)
+        self._is_open = bool(program.symbols)
+        self._count = len(self._parameters) + self._is_open
         self._call = self._generate_call(executable.bind(cells), self._key_count, lock)
         if before_first_call:
             self._call = partial(self._first_call, self._call, before_first_call)
+
+    @cached_property
+    def _early_culprits(self) -> set[str]:
+        checks: list[Any] = [node.primitive for node in self.program.early_checks()]
+        return {check.culprit for check in checks}
+
+    def _keep_only_the_call(self) -> None:
+        """Free the graph and the IR. After this it can only be called, with all its arguments."""
+        self._early_culprits = set(self._early_culprits)
+        del self.computation_op, self.program, self.executable, self._explained
 
     def _first_call(
         self, call: Callable[..., Any], before: Sequence[Callable[[], None]], *args: Any
@@ -72,7 +84,7 @@ class Computation:
         """Straight-line Python, since a small step takes less time than a loop over arguments."""
         scope: dict[str, Any] = {"ndarray": ndarray, "run": run, "lock": lock, "draw": keys.draw}
         names = [f"x{n}" for n in range(len(self._parameters))]
-        last = ["lengths"] * bool(self.program.symbols)
+        last = ["lengths"] * self._is_open
         lines = [f"def call({', '.join(names + last)}):"]
         for x, parameter in zip(names, self._parameters):
             scope |= {
@@ -109,8 +121,7 @@ class Computation:
             results = self._call(*args)
         except IndexOutsideAxis as error:
             message = str(error)
-            early: list[Any] = [node.primitive for node in self.program.early_checks()]
-            if not any(error.check.culprit == check.culprit for check in early):
+            if error.check.culprit not in self._early_culprits:
                 message += "\nThis was found while the step ran, so its writes may be partial."
             raise IndexError(message) from None
         if (note := self._note_writes) is not None:

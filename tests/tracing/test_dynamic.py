@@ -1,8 +1,10 @@
 """`jit(dynamic=...)`: what stays open, what is guarded, and what is kept."""
 
+import gc
 import itertools
 import logging
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -264,6 +266,28 @@ def test_caches_can_be_cleared_and_storage_stays(default):
         clear()
 
     assert (len(traces), total.value) == (3, 12)
+
+
+def test_old_traces_keep_only_their_code_and_are_made_again_when_the_graph_is_needed(default):
+    results = []
+
+    def pick(x):
+        results.append(weakref.ref(y := x[x[0].astype("int32")]))
+        return y
+
+    f = ng.jit(pick)
+    for t in range(2, 10):
+        f(ramp(t))
+    gc.collect()
+
+    assert [result() is not None for result in results] == [False] * 4 + [True] * 4
+    assert (f(ramp(2) + 1), len(results)) == (2, 8)
+    with pytest.raises(IndexError, match="index 5 is outside") as error:
+        f(ramp(2) + 5)
+    assert "partial" not in str(error.value)
+    assert "Gather" in str(f.explain(ramp(2)))
+    with ngt.allocate_transformer("numpy").as_default():
+        assert (f(ramp(3) + 1), len(results)) == (2, 10)
 
 
 def test_the_traces_that_guards_force_are_bounded(default, monkeypatch):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
+import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -104,25 +105,30 @@ class CPUExecutable:
         if any(isinstance(x.primitive, Contract) for x in self._program.function.nested_nodes()):
             layouts.claim(state, self._plan.state)
 
+    def _adapted_to(self, state: Sequence[Cell]) -> Call | None:
+        """Compile once more, rather than convert large state that another has laid out."""
+        orders = tuple(self._layouts())
+        if not any(
+            x.slot is not None
+            and x.nbytes >= _CONVERTED_BYTES
+            and not has_layout(cell.array, x)
+            and order == order_of(cell.array.strides) != given
+            for cell, x, order, given in zip(state, self._plan.state, orders, self._program.layouts)
+        ):
+            return None
+        program = dataclasses.replace(self._program, layouts=orders)
+        settings = self._machine, self._target, self._guard_pages, self._workspace
+        return CPUExecutable(program, *settings).bind(state)
+
     def bind(self, state: Sequence[Cell]) -> Call:
-        replacement: list[Call] = []
+        # The call alone must not keep the program alive, which is far larger than its code.
+        adapt, replacement = weakref.WeakMethod(self._adapted_to), None
 
         def adapted() -> Call | None:
-            """Compile once more, rather than convert large state that another has laid out."""
-            orders = tuple(self._layouts())
-            if not replacement and any(
-                x.slot is not None
-                and x.nbytes >= _CONVERTED_BYTES
-                and not has_layout(cell.array, x)
-                and order == order_of(cell.array.strides) != given
-                for cell, x, order, given in zip(
-                    state, self._plan.state, orders, self._program.layouts
-                )
-            ):
-                program = dataclasses.replace(self._program, layouts=orders)
-                settings = self._machine, self._target, self._guard_pages, self._workspace
-                replacement.append(CPUExecutable(program, *settings).bind(state))
-            return replacement[0] if replacement else None
+            nonlocal replacement
+            if replacement is None and (method := adapt()):
+                replacement = method(state)
+            return replacement
 
         bound, symbols = self._fingerprint.bound, self._program.symbols
         return Binding(
