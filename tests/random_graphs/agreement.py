@@ -21,27 +21,28 @@ class Disagreement(AssertionError):
         self.culprits = list(culprits)
 
 
-class Runner:
+def mechanisms_of(computation):
+    """The kinds of stage and kernel that it runs, as a profile names them."""
+    schedule = getattr(getattr(computation, "executable", None), "schedule", None)
+    titles = map(summary.title, schedule.kernels if schedule else ())
+    return {kind for title in titles for kind in title.partition(" ")[0].split("+")}
+
+
+class Calls:
     """Calls a computation from its initial state, and lists all that can be seen of it."""
 
-    def __init__(self, transformer, results, results_only=False):
+    def __init__(self, transformer, computation, placeholders, state, initial, results_only=False):
+        self._transformer, self._computation = transformer, computation
+        self._placeholders, self._state, self._initial = placeholders, state, initial
         self._results_only = results_only
-        self._transformer = transformer
-        self._placeholders, self._state = placeholders_of(results), state_of(results)
-        self._computation = transformer.computation(results, *self._placeholders)
-        self._initial = [transformer.get(storage) for storage in self._state]
-        self._arguments = [[argument(x, n) for x in self._placeholders] for n in range(CALLS)]
-        names = [f"result {n}" for n, op in enumerate(results) if op.has_value]
-        if not results_only:
+        self._arguments = [[argument(x, n) for x in placeholders] for n in range(CALLS)]
+
+    def _labels(self, results):
+        names = [f"result {n}" for n, x in enumerate(results) if x is not None]
+        if not self._results_only:
             names += [f"the variable {storage.signature}" for storage in self._state]
             names += [f"the caller's array for {x.signature}" for x in self._placeholders]
-        self.labels = [f"{name} after call {n + 1}" for n in range(CALLS) for name in names]
-
-    def mechanisms(self):
-        """The kinds of stage and kernel that it runs, as a profile names them."""
-        schedule = getattr(getattr(self._computation, "executable", None), "schedule", None)
-        titles = map(summary.title, schedule.kernels if schedule else ())
-        return {kind for title in titles for kind in title.partition(" ")[0].split("+")}
+        return [f"{name} after call {n + 1}" for n in range(CALLS) for name in names]
 
     def __call__(self, leader=None):
         """With a `leader`, each call starts from the state that it had then."""
@@ -53,10 +54,25 @@ class Runner:
                     self._transformer.set(storage, value)
             self.starts.append(list(map(self._transformer.get, self._state)))
             arguments = [x.copy() for x in originals]
-            seen += [x for x in self._computation(*arguments) if x is not None]
+            results = self._computation(*arguments)
+            seen += [x for x in results if x is not None]
             if not self._results_only:
                 seen += [*map(self._transformer.get, self._state), *arguments]
+        self.labels = self._labels(results)
         return seen
+
+
+class Runner(Calls):
+    """The calls of a graph, given by its results."""
+
+    def __init__(self, transformer, results, results_only=False):
+        placeholders, state = placeholders_of(results), state_of(results)
+        computation = transformer.computation(results, *placeholders)
+        initial = [transformer.get(storage) for storage in state]
+        super().__init__(transformer, computation, placeholders, state, initial, results_only)
+
+    def mechanisms(self):
+        return mechanisms_of(self._computation)
 
 
 def _first_excess(labels, actual, expected, tolerances):
@@ -87,6 +103,29 @@ def _bits(x):
         return (np.where(x == x, x, x.dtype.type(np.nan)) if is_float(x.dtype) else x).tobytes()
 
 
+def require_same_bits(labels, one, other, *names):
+    for label, a, b in zip(labels, one, other, strict=True):
+        if _bits(a) != _bits(b):
+            raise Disagreement(f"the bits of {label} differ", *names)
+
+
+def require_twins_alike(labels, seen):
+    """`seen` is by back end. Those that differ only in their threads must give the same bits."""
+    twins = [name for name in seen if name in backends.BIT_IDENTICAL]
+    for one, other in itertools.pairwise(twins):
+        require_same_bits(labels, seen[one], seen[other], one, other)
+
+
+def require_agreement(reference, spread, calls, seen, mechanisms, name):
+    """`spread` is that of `reference`, and `seen` is what `calls` gave."""
+    try:
+        require_within(spread, reference.labels, seen, name)
+    except Disagreement:
+        # Allowed differences in the state can add up in a way that no noisy run has met.
+        following = Spread(functools.partial(reference, calls), "winograd" in mechanisms)
+        require_within(following, reference.labels, seen, name)
+
+
 def check_agreement(results, names):
     """Raise unless the back ends `names` agree with the reference on `results`."""
     reference = Runner(backends.reference(), results)
@@ -99,16 +138,5 @@ def check_agreement(results, names):
         except Exception as error:
             error.culprits = [name]
             raise
-        try:
-            require_within(spread, reference.labels, seen[name], name)
-        except Disagreement:
-            # Allowed differences in the state can add up in a way that no noisy run has met.
-            following = Spread(
-                functools.partial(reference, runner), "winograd" in runner.mechanisms()
-            )
-            require_within(following, reference.labels, seen[name], name)
-    twins = [name for name in names if name in backends.BIT_IDENTICAL]
-    for one, other in itertools.pairwise(twins):
-        for label, a, b in zip(reference.labels, seen[one], seen[other]):
-            if _bits(a) != _bits(b):
-                raise Disagreement(f"the bits of {label} differ", one, other)
+        require_agreement(reference, spread, runner, seen[name], runner.mechanisms(), name)
+    require_twins_alike(reference.labels, seen)

@@ -47,6 +47,8 @@ class Value:
 
     name: str
     op: ng.Op
+    # In place of the op's own, where some of them vary.
+    lengths: tuple | None = None
     uses: int = 0
 
     def __repr__(self):
@@ -55,7 +57,11 @@ class Value:
     @property
     def axes(self):
         """Lengths by name. As text, this is an `axes` argument."""
-        return dict(zip(self.op.axes.names, self.op.axes.lengths))
+        return dict(zip(self.op.axes.names, self.lengths or self.op.axes.lengths))
+
+    @property
+    def count(self):
+        return math.prod(self.axes.values())
 
     @property
     def dtype(self):
@@ -68,7 +74,7 @@ class Value:
 
 def size(axes):
     """The number of elements, as it would be without the empty axes."""
-    return math.prod(max(length, 1) for length in axes.values())
+    return math.prod(max(int(length), 1) for length in axes.values())
 
 
 def require(condition):
@@ -106,6 +112,14 @@ class Builder:
 
     def one_of(self, *options):
         return self.rng.choice(options)
+
+    def length(self, *options):
+        """A length of a recipe's own, for which any other would do."""
+        return self.one_of(*options)
+
+    def is_small(self, x, most):
+        """For a recipe whose work grows much faster than its operand and its result do."""
+        return size(x.axes) <= most
 
     def shuffled(self, axes):
         return dict(self.rng.sample(list(axes.items()), len(axes)))
@@ -168,11 +182,16 @@ class Builder:
         self.execute(Statement(name, source))
         if isinstance(self._namespace[name], ng.IndexedSlices):
             return self.let(f"({expression}).to_dense()", prefix)
-        value, stand_in = Value(name, self._namespace[name]), None
-        if prefix == "v" and value.op.has_value:
-            stand_in = f"{name} = {self._input_source('fed', value.axes, value.dtype)}"
+        value = self._value(name)
+        stand_in = self._stand_in(value) if prefix == "v" and value.op.has_value else None
         self.statements.append(Statement(name, source, stand_in))
         return value
+
+    def _value(self, name):
+        return Value(name, self._namespace[name])
+
+    def _stand_in(self, value):
+        return f"{value} = {self._input_source('fed', value.axes, value.dtype)}"
 
     def hidden_input(self, axes, dtype, maker):
         return self.let(self._input_source(maker, axes, dtype or self.dtype()), "x")
@@ -226,16 +245,19 @@ class Builder:
         source = self.chance(0.6) and self.existing(lambda value: value.op.axes.size > 3)
         if not source:
             return self.input(axes, self.dtype(whole=0.05))
-        count, have = math.prod(axes.values()), source.op.axes.size
+        count, have = math.prod(axes.values()), source.count
         flat = f"ng.reshape(ng.positional({source}), -1)"
-        part = f"[:{count}]" if count <= have else f"[np.arange({count}) % {have}]"
+        if type(count) is type(have) is int:
+            part = f"[:{count}]" if count <= have else f"[np.arange({count}) % {have}]"
+        else:
+            part = f"[ng.arange({count}) % {have}]"
         return self.let(f"ng.cast_axes(ng.reshape({flat}{part}, {tuple(axes.values())}), {axes})")
 
     def named(self, expression):
         """Source for a positional op under names, which are the graph's own where lengths fit."""
         p, axes = self.let(expression, "p"), {}
         require(0 < p.op.ndim <= MOST_AXES)
-        for length in p.op.shape:
+        for length in p.axes.values():
             fitting = [name for name, n in self.lengths.items() if n == length and name not in axes]
             axes[fitting[0] if fitting else self.unused_name(axes)] = length
         return f"ng.cast_axes({p}, {axes})"

@@ -12,6 +12,7 @@ import ngraph as ng
 from tests.random_graphs.agreement import check_agreement
 from tests.random_graphs.differences import check_derivatives
 from tests.random_graphs.inputs import constant, fed, parted, variable
+from tests.random_graphs.open_lengths import as_graph, check_open_lengths, through_jit
 from tests.random_graphs.unrolled import check_unrolled
 """
 
@@ -123,6 +124,45 @@ class Program:
                 yield replace(self, results=tuple(r for r in self.results if r != name))
         for statements in _with_one_simpler(live):
             yield replace(self, statements=statements)
+
+
+@dataclass(frozen=True)
+class OpenProgram(Program):
+    """Its lengths have names, and `calls` gives their values in each call."""
+
+    form: str = "as_graph"
+    calls: tuple[dict, ...] = ()
+
+    def _made_by(self, maker):
+        return [s for s in self.live if s.source.startswith(f"{s.name} = {maker}(")]
+
+    @property
+    def source(self):
+        def function(head, statements, results):
+            lines = [*(s.source for s in statements), f"return [{', '.join(results)}]"]
+            return f"def {head}:\n" + textwrap.indent("\n".join(lines), "    ")
+
+        fed, variables = self._made_by("fed"), self._made_by("variable")
+        others = [s for s in self.live if s not in fed + variables]
+        inputs, lengths = [s.name for s in fed], list(self.calls[0])
+        state = f"[{', '.join(s.name for s in variables)}]"
+        settings = f"{self.form}, inputs, build, {state}, calls, {list(self.backends)}"
+        lines = [
+            *(s.source for s in variables),
+            function(f"inputs({', '.join(['fed', *lengths])})", fed, inputs),
+            function(f"build({', '.join(['ng', *inputs, *lengths])})", others, self.results),
+            f"calls = {list(self.calls)}",
+        ]
+        return "\n".join([HEADER, *lines, f"outcome = check_open_lengths({settings})\n"])
+
+    def simpler(self):
+        """Fewer calls come first, as they make each later attempt cheaper."""
+        if len(self.calls) > 1:
+            for call in self.calls:
+                yield replace(self, calls=(call,))
+            for call in self.calls:
+                yield replace(self, calls=tuple(c for c in self.calls if c != call))
+        yield from super().simpler()
 
 
 def shortened(program, error, path, attempts=150):

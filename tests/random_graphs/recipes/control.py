@@ -26,7 +26,7 @@ def sequences(g):
     if short and g.chance(0.7):
         name, length = g.one_of(*short)
     else:
-        name, length = g.unused_name(x.axes), g.one_of(0, 1, 2, 2, 3, 3, 4)
+        name, length = g.unused_name(x.axes), g.length(0, 1, 2, 2, 3, 3, 4)
         x = g.real(g.shaped(g.shuffled(g.some(x.axes) | {name: length})))
     others = [g.exactly(g.some(x.axes) | {name: length}) for _ in range(g.one_of(0, 0, 1))]
     return name, length, [x, *others]

@@ -1,7 +1,7 @@
 """Derivatives of ops."""
 
 import ngraph as ng
-from tests.random_graphs.builder import require, size
+from tests.random_graphs.builder import require
 from tests.random_graphs.recipes.table import recipe
 
 
@@ -83,6 +83,6 @@ def fisher(g):
         ("bernoulli", f"ng.sigmoid(ng.tanh({y}))"),
         *((kind, y) for kind in ("logits", "gaussian", "energy")),
     )
-    if size(y.axes) <= 24:
+    if g.is_small(y, 24):
         return _each(g, f"ng.fisher_diag({held}, {xs}, {kind!r}, {name!r})", xs)
     return _each(g, f"ng.fvp({held}, {xs}, {_like(g, xs)}, {kind!r}, {name!r})", xs)

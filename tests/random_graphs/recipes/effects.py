@@ -99,7 +99,7 @@ def read_after_writes(g):
 def scatter_add(g):
     w = _target(g, 1)
     place, (name, length) = g.one_of(*enumerate(w.axes.items()))
-    rows = {g.unused_name(w.axes): g.one_of(1, 3, 6)}
+    rows = {g.unused_name(w.axes): g.length(1, 3, 6)}
     values = g.shaped(g.shuffled({a: n for a, n in w.axes.items() if a != name} | rows))
     indices = g.indices(g.shaped(rows), length)
     return f"ng.scatter_add({w}, ng.IndexedSlices({values}, {indices}, axis={place}))"

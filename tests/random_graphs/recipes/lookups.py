@@ -31,7 +31,7 @@ def put(g):
 def lookuptable(g):
     table = g.existing(lambda value: len(value.axes) == 2) or g.input(g.extended({}, 2))
     require(len(table.axes) == 2)
-    name, count = g.one_of(*table.axes), g.one_of(1, 3, 9, 20)
+    name, count = g.one_of(*table.axes), g.length(1, 3, 9, 20)
     new = g.unused_name(table.axes)
     indices = g.indices(g.shaped({new: count}), table.axes[name])
     axes = dict((new, count) if own == name else (own, n) for own, n in table.axes.items())

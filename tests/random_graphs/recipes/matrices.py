@@ -6,7 +6,7 @@ from tests.random_graphs.recipes.table import recipe
 def _matrix(g, extra_rows=0):
     """By Gershgorin's theorem, the eigenvalues lie within 1 of 3, 6, 9 and so on."""
     side = g.one_of(1, 2, 3, 3, 5)
-    batch = {"A": g.one_of(1, 2, 3)} if g.chance(0.4) else {}
+    batch = {"A": g.length(1, 2, 3)} if g.chance(0.4) else {}
     x = g.real(g.shaped(batch | {"F": side + extra_rows, "G": side}))
     rows, columns = (f"ng.arange({x}.axes[{n}], {x.dtype!r})" for n in (-2, -1))
     diagonal = f"ng.where({rows} - {columns}, 0, 3 + 3 * {rows})"

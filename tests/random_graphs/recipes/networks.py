@@ -50,7 +50,7 @@ def conv(g):
     taps = dict(zip(windows, (name for name in "RSTUVWX" if name not in x.axes)))
     axes = shared | {taps[name]: w.taps for name, w in windows.items()}
     if g.chance(0.8):
-        axes[g.unused_name(x.axes)] = g.one_of(1, 2, 3, 8, 17)
+        axes[g.unused_name(x.axes)] = g.length(1, 2, 3, 8, 17)
     require(size(axes) <= MOST_ELEMENTS and size(x.axes | axes) <= 20 * MOST_ELEMENTS)
     settings = _settings(g, windows, "stride", "padding", "dilation")
     return f"ng.conv({x}, {g.shaped(g.shuffled(axes))}, over={over}, window={taps}, {settings})"
@@ -59,8 +59,8 @@ def conv(g):
 @recipe(0.6)
 def positional_conv(g):
     groups, channels, filters = g.one_of(1, 1, 2, 3), g.one_of(1, 2, 5), g.one_of(1, 2, 9)
-    windows = {2 + n: _window(g, g.one_of(3, 6, 11)) for n in range(g.one_of(1, 2))}
-    lengths = [g.one_of(1, 3), groups * channels, *(w.length for w in windows.values())]
+    windows = {2 + n: _window(g, g.length(3, 6, 11)) for n in range(g.one_of(1, 2))}
+    lengths = [g.length(1, 3), groups * channels, *(w.length for w in windows.values())]
     taps = [groups * filters, channels, *(w.taps for w in windows.values())]
     x, w = (f"ng.positional({g.shaped(dict(zip('EFGH', shape)))})" for shape in (lengths, taps))
     return g.named(f"ng.conv({x}, {w}, {_settings(g, windows, 'stride', 'padding', 'dilation')})")
@@ -79,7 +79,7 @@ def pool(g):
 def _legacy_windows(g, letters, pools=False):
     windows, parameters = [], {}
     for letter in letters:
-        w = _window(g, g.one_of(1, 2, 3) if letter in "cd" else g.one_of(2, 5, 8), pools)
+        w = _window(g, g.one_of(1, 2, 3) if letter in "cd" else g.length(2, 5, 8), pools)
         w = w._replace(padding=(max(w.padding),) * 2)
         windows.append(w)
         settings = {"str": w.stride, "pad": w.padding[0], "dil": w.dilation}
@@ -91,7 +91,7 @@ def _legacy_windows(g, letters, pools=False):
 def legacy_convolution(g):
     windows, parameters = _legacy_windows(g, "dhw")
     lengths, taps, *_ = zip(*windows)
-    channels, filters, batch = g.one_of(1, 2, 3), g.one_of(1, 2, 5), g.one_of(1, 2, 4)
+    channels, filters, batch = g.one_of(1, 2, 3), g.one_of(1, 2, 5), g.length(1, 2, 4)
     image = dict(zip("CDEFN", [channels, *lengths, batch]))
     maps = dict(zip("BDEFN", [filters, *(w.outputs for w in windows), batch]))
     w = g.shaped(dict(zip("CTRSB", [channels, *taps, filters])))
@@ -104,7 +104,7 @@ def legacy_convolution(g):
 def legacy_pooling(g):
     windows, parameters = _legacy_windows(g, "cdhw", pools=True)
     parameters |= dict(zip("JTRS", (w.taps for w in windows)), op=g.one_of("max", "avg"))
-    batch = g.one_of(1, 2, 4)
+    batch = g.length(1, 2, 4)
     x = g.shaped(dict(zip("CDEFN", [*(w.length for w in windows), batch])))
     axes = dict(zip("CDEFN", [*(w.outputs for w in windows), batch]))
     return f"ng.pooling({parameters}, {x}, {axes})"
@@ -114,7 +114,7 @@ def legacy_pooling(g):
 def attention(g):
     q = g.small(1000, 1)
     require(all(q.axes.values()))
-    feature, keys = g.one_of(*q.axes), {g.unused_name(q.axes): g.one_of(1, 3, 8, 17)}
+    feature, keys = g.one_of(*q.axes), {g.unused_name(q.axes): g.length(1, 3, 8, 17)}
     rest = {name: n for name, n in q.axes.items() if name != feature}
     k, v = (g.shaped(g.shuffled(g.some(rest) | keys | {feature: q.axes[feature]})) for _ in "kv")
     mask = f"{g.within(rest | keys)} > -0.3" if g.chance(0.5) else None
@@ -124,7 +124,7 @@ def attention(g):
 
 @recipe(0.25)
 def ctc(g):
-    steps, batch, classes = g.one_of(4, 6), g.one_of(1, 2, 3), g.one_of(2, 3, 5)
+    steps, batch, classes = g.one_of(4, 6), g.length(1, 2, 3), g.one_of(2, 3, 5)
     activations = g.shaped({"F": steps, "N": batch, "G": classes})
     labels = f"1 + {g.indices(g.input({'H': 2 * batch}), classes - 1)}"
     # Two labels fit into three steps, even if they are equal.
@@ -150,7 +150,7 @@ def _with_gradient(g, y, *operands):
 def three_by_three(g):
     """Long sums are cut along a batch or channels of 16, and so keep their windows."""
     channels, filters = g.one_of((16, 2), (3, 9), (2, 3))
-    x = _positional(g, 1 if channels == 16 else 16, channels, g.one_of(2, 4, 5), g.one_of(4, 7))
+    x = _positional(g, 1 if channels == 16 else 16, channels, g.length(2, 4, 5), g.length(4, 7))
     w = _positional(g, filters, channels, 3, 3)
     return _with_gradient(g, f"ng.conv({x}, {w}, padding=1)", x, w)
 
@@ -158,7 +158,7 @@ def three_by_three(g):
 @recipe(0.6)
 def depthwise_and_batch_norm(g):
     channels = g.one_of(2, 9, 33)
-    x, w = _positional(g, 3, channels, 5, g.one_of(3, 6)), _positional(g, channels, 1, 3, 3)
+    x, w = _positional(g, 3, channels, 5, g.length(3, 6)), _positional(g, channels, 1, 3, 3)
     y = g.let(f"ng.conv({x}, {w}, padding=1, stride={g.one_of(1, 2)})", "p")
     mean, variance = (f"{y}.{name}((0, 2, 3), keepdims=True)" for name in ("mean", "var"))
     return _with_gradient(g, f"({y} - {mean}) * ng.rsqrt({variance} + 1)", x, w)
@@ -168,7 +168,7 @@ def depthwise_and_batch_norm(g):
 def banded_attention(g):
     # A NaN behind a band may go unseen.
     require(not g._wild)
-    batch, queries, keys = g.one_of(1, 3), g.one_of(4, 9, 13), g.one_of(9, 17)
+    batch, queries, keys = g.length(1, 3), g.length(4, 9, 13), g.length(9, 17)
     q, k, v = (_positional(g, batch, n, 3) for n in (queries, keys, keys))
     distance = g.let(f"ng.arange({keys}) - ng.arange({queries})[:, None]", "p")
     mask = g.one_of(f"{distance} <= 0", f"{distance} > -5", f"({distance} < 3) & ({distance} > -6)")
@@ -178,7 +178,7 @@ def banded_attention(g):
 @recipe(0.6)
 def experts(g):
     require(not g._wild)
-    tokens, count, inputs, outputs = g.one_of(5, 14), g.one_of(2, 4), g.one_of(2, 7), g.one_of(3, 9)
+    tokens, count, inputs, outputs = g.length(5, 14), g.one_of(2, 4), g.one_of(2, 7), g.one_of(3, 9)
     x, w = _positional(g, tokens, inputs), _positional(g, count, inputs, outputs)
     chosen = f"ng.positional({g.indices(g.input({'E': tokens, 'F': 2}), count)})"
     return _with_gradient(g, f"ng.einsum('td,tkdh->tkh', {x}, {w}[{chosen}])", x, w)

@@ -83,7 +83,7 @@ def subscripted(g):
 def multiplied(g):
     x, shape = _operand(g)
     x = f"ng.cast({x}, {g.float_dtype()!r})"
-    columns, last = g.one_of(1, 3, 17), shape[-1]
+    columns, last = g.length(1, 3, 17), shape[-1]
     y = _with_shape(g, [*shape[g.rng.randint(0, len(shape)) : -2], last, columns])
     if g.chance(0.5):
         return g.named(f"ng.matmul({x}, {y})")

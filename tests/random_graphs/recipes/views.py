@@ -11,7 +11,7 @@ def subscript(g, axes):
         if length and g.chance(0.25):
             return str(g.rng.randrange(-length, length))
         start = g.rng.randint(0, length // 3)
-        stop = start if g.chance(0.02) else g.rng.randint(length - length // 3, length + 1)
+        stop = start if g.chance(0.02) else length + g.rng.randint(-(length // 3), 1)
         return f"{start}:{stop}{g.one_of('', '', ':2', ':3')}"
 
     return f"[{', '.join(map(item, axes.values()))}]"
@@ -81,7 +81,7 @@ def flatten(g):
     flat = g.one_of(f"ng.flatten({x})", f"ng.flatten_at({x}, {g.rng.randrange(1, len(x.axes))})")
     if g.chance(0.5):
         return f"ng.unflatten(ng.{g.one_of('negative', 'tanh', 'softmax')}({flat}))"
-    return f"ng.cast_axes(ng.flatten({x}), { ({g.unused_name(x.axes): x.op.axes.size}) })"
+    return f"ng.cast_axes(ng.flatten({x}), { ({g.unused_name(x.axes): x.count}) })"
 
 
 @recipe()
