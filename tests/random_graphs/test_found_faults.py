@@ -73,3 +73,17 @@ def test_a_second_call_is_judged_from_the_state_that_the_first_left():
 
     np.testing.assert_array_equal(reference.starts[1], leader.starts[1])
     check_agreement([squaring], ["threads2"])
+
+
+SWAPS = {
+    "rename": lambda x: ng.rename(x, {"A": "B", "B": "A"}),
+    "tensor": lambda x: ng.tensor(x, ["B", "A"]),
+}
+
+
+@pytest.mark.parametrize("name", SWAPS)
+def test_a_new_name_does_not_bring_the_length_of_an_open_axis(backend, name):
+    x = ng.placeholder([ng.make_axis(name="A"), ng.make_axis(name="B")])
+    row_sums = backend.computation(ng.sum(SWAPS[name](x), over="A"), x)
+
+    assert row_sums(np.ones((2, 3))).tolist() == [3, 3]
