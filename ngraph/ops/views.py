@@ -165,14 +165,20 @@ def map_roles(tensor: Any, axes_map: Mapping[Any, Any]) -> Op:
     return cast_axes(x, AxesMap(axes_map).map_axes(x.axes))
 
 
+def _named_after(old: Axes, new: Any) -> Axes:
+    """A bare name takes the length of the axis that it replaces, not that of an open namesake."""
+    axes = axes_or_names(new)
+    if len(axes) != len(old) or not isinstance(new, str | list | tuple):
+        return axes
+    items = [new] if isinstance(new, str) else new
+    return Axes([DerivedAxis(b, [a]) if isinstance(b, str) else b for a, b in zip(old, items)])
+
+
 def rename(x: Any, names: Mapping[Any, Any]) -> Op:
     """`x` with axes relabelled by `{old: new}`; each is an axis or a name."""
     x = operand(x)
     old = find_axes("rename", x, list(names))
-    new = [
-        DerivedAxis(a, [own]) if isinstance(a, str) else a for own, a in zip(old, names.values())
-    ]
-    return relabel(x, old, new)
+    return relabel(x, old, _named_after(old, list(names.values())))
 
 
 def positional(x: Any) -> Op:
@@ -196,7 +202,7 @@ def reshaped(x: Op, shape: Sequence[int]) -> Op:
 def tensor(array: Any, axes: AxesLike) -> Op:
     """A plain array with named axes, keeping its dtype. Missing lengths are the array's."""
     if isinstance(array, Op):
-        return cast_axes(array, axes_or_names(axes))
+        return cast_axes(array, _named_after(array.axes, axes))
     dtype = None if is_number(array) else getattr(array, "dtype", None)
     unnamed = constant(array, dtype=dtype)
     named = constant(unnamed.const, cast_axes(unnamed, axes_or_names(axes)).axes, dtype)
