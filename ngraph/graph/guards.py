@@ -6,6 +6,7 @@ example's answer, and leaves a *guard*. Other calls share the trace only if all 
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -171,14 +172,37 @@ class Guards:
         usual = [
             _USUAL_BATCH if n in batches - others else USUAL_LENGTH for n in range(len(starts))
         ]
-        for factor in (1, 1 / 2, 2, 1 / 4, 4, 1 / 8, 8, 1 / 16, 16, 1 / 32):
-            for extra in range(8):
-                wanted = [max(int(n * factor), LEAST_OPEN) + extra for n in usual]
-                free = [max(n, LEAST_OPEN) for n in self._values(wanted)]
-                values = self._values([value_at(terms, free) for terms in starts])
-                if not self._broken(values):
-                    return values
-        return self.example
+
+        def values_for(wanted: list[int]) -> list[int]:
+            free = [max(n, LEAST_OPEN) for n in self._values(wanted)]
+            return self._values([value_at(terms, free) for terms in starts])
+
+        def progress(wanted: list[int]) -> int:
+            broken = self._broken(values_for(wanted))
+            return len(guards) if broken is None else guards.index(broken)
+
+        guards = list(self._guards)
+        while (reached := progress(usual)) < len(guards):
+            asked = self._given_in(self.simplest(guards[reached].terms))
+            gap = value_at(guards[reached].terms, values_for(usual))
+            better = next((x for x in _nearby(usual, asked, gap) if progress(x) > reached), None)
+            if better is None:
+                return self.example
+            usual = better
+        return values_for(usual)
+
+
+def _nearby(lengths: list[int], positions: Sequence[int], gap: int) -> Iterator[list[int]]:
+    """With others at one of `positions`, or at all of them, from the nearest outwards."""
+    for position, change in itertools.product(positions, (gap, -gap)):
+        yield [length + change * (n == position) for n, length in enumerate(lengths)]
+    for power in sorted(range(-8, 25), key=abs):
+        for extra in range(8):
+            for chosen in [*([n] for n in positions), positions]:
+                yield [
+                    max(int(length * 2.0**power), LEAST_OPEN) + extra if n in chosen else length
+                    for n, length in enumerate(lengths)
+                ]
 
 
 def _without_factors(terms: Polynomial, example: Sequence[int]) -> Polynomial:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ngraph.graph.context import building
 from ngraph.graph.guards import LEAST_OPEN, Guards, value_at
 from ngraph.ir import Collective, Function, Node, build, polynomials
 from ngraph.ir.lengths import Length, is_open, length_from
@@ -36,8 +37,27 @@ class OpenNumber:
     # NumPy's scalars then leave arithmetic to this class, and so keep a length open.
     __array_priority__ = 1
 
+    example: Any
+
     def known(self) -> Any:
         raise NotImplementedError
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(t, int)` takes the branch that it would for a fixed length."""
+        return int if type(self) is TracedLength else float
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self.__class__, name):
+            raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+        return getattr(self.known(), name)
+
+    def __repr__(self) -> str:
+        # Traced code may act on the text, as on that of a shape. Afterwards it is only shown.
+        return repr(self.example if building.trace is None else self.known())
+
+    def __pos__(self) -> OpenNumber:
+        return self
 
     def _inexact(self, function: Callable[..., Any], *operands: Any) -> Any:
         if all(isinstance(x, OpenNumber) or type(x) in (int, float) for x in operands):
@@ -104,9 +124,6 @@ class Formula(OpenNumber):
     def __neg__(self) -> Any:
         return self * -1
 
-    def __repr__(self) -> str:
-        return repr(self.example)
-
 
 def _comparison(test: Callable[[Any, Any], Any]) -> Any:
     def method(self: TracedLength, other: Any) -> Any:
@@ -164,7 +181,6 @@ class TracedLength(OpenNumber, Length):
     )
     __and__, __or__, __xor__ = map(_on_value, (operator.and_, operator.or_, operator.xor))
     __lshift__, __rshift__ = map(_on_value, (operator.lshift, operator.rshift))
-    bit_length = _on_value(int.bit_length)
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
     def __rlshift__(self, other: int) -> int:
@@ -174,7 +190,8 @@ class TracedLength(OpenNumber, Length):
         return other >> self.known()
 
     def __pow__(self, other: Any) -> Any:
-        if type(other) is int and other >= 0:
+        # Higher powers soon leave int64, which a tensor would hold them in.
+        if type(other) is int and 0 <= other <= 2:
             return math.prod([self] * other)
         result = self._inexact(operator.pow, self, other)
         is_whole = isinstance(result, Formula) and type(result.example) is not float
@@ -183,18 +200,8 @@ class TracedLength(OpenNumber, Length):
     def __rpow__(self, other: Any) -> Any:
         return other ** self.known() if type(other) is int else self._inexact(pow, other, self)
 
-    def __pos__(self) -> TracedLength:
-        return self
-
     def __bool__(self) -> bool:
         return bool(self != 0)
-
-    def __repr__(self) -> str:
-        return repr(self.example)
-
-
-numbers.Integral.register(TracedLength)
-numbers.Real.register(Formula)
 
 
 def traced(terms: Polynomial, guards: Guards) -> Any:

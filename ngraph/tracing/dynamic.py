@@ -27,12 +27,18 @@ def dynamic_names(dynamic: Any) -> frozenset[str] | bool:
     return frozenset(map(name_of, items)) or False
 
 
+def is_integer_scalar(x: Any) -> bool:
+    return type(x) is int or isinstance(x, np.integer)
+
+
 def lengths_of(x: Any, is_named: bool) -> tuple[int, ...]:
     """The lengths that an argument gives. An integer that `dynamic` names is one itself."""
     if type(x) is np.ndarray:
         return tuple(x.shape)
+    if is_integer_scalar(x):
+        return (int(x),) if is_named else ()
     if is_python_number(x) or not is_tensor(x):
-        return (x,) if is_named and type(x) is int else ()
+        return ()
     lengths: tuple[int, ...] = type_of(x)[0].lengths
     return lengths
 
@@ -60,7 +66,7 @@ class OpenArguments:
         unknown = set(chosen - _parameter_names(function) - set(owners))
         for x, owner, given, group in zip(leaves, owners, given_axes, groups):
             own = [traced(self.guards.start(n), self.guards) for n in group]
-            if not group or is_python_number(x):
+            if not group or is_integer_scalar(x):
                 # Even 0 and 1 stay lengths, as a plain integer would be traced as a tensor.
                 self.stand_ins += [
                     TracedLength(self.guards.start(n), self.guards) for n in group

@@ -16,7 +16,7 @@ from ngraph.graph.context import building
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.ops.views import axes_or_names, broadcast, cast_axes
-from ngraph.tracing.dynamic import OpenArguments, dynamic_names, lengths_of
+from ngraph.tracing.dynamic import OpenArguments, dynamic_names, is_integer_scalar, lengths_of
 from ngraph.tracing.module import Modes, Module, watch
 from ngraph.tracing.retracing import History, argument_names, facts_of
 from ngraph.tracing.running import GraphFreed, Recording, run
@@ -153,12 +153,21 @@ class Jitted(Transformed):
         )
         leaves, structure = trees.flatten(traced)
 
+        owners = self._owners_of(traced, structure) if self._dynamic else []
+        chosen = () if isinstance(self._dynamic, bool) else self._dynamic
+        lengths_at = {
+            n
+            for n, (x, own) in enumerate(zip(leaves, owners))
+            if own in chosen and is_integer_scalar(x)
+        }
+
         def flat(*leaves: Any) -> Any:
             for x in leaves:
                 if isinstance(x, Module):
                     watch(x)
             given, keywords = structure.build(
-                as_traced(x) if is_python_number(x) else x for x in leaves
+                as_traced(x) if is_python_number(x) and n not in lengths_at else x
+                for n, x in enumerate(leaves)
             )
             given = self._with_names(given)
             return self._function(
@@ -166,12 +175,10 @@ class Jitted(Transformed):
             )
 
         if building.trace is not None or any(map(is_graph_op, leaves)):
-            return run(flat, *leaves)
+            return run(flat, *(int(x) if n in lengths_at else x for n, x in enumerate(leaves)))
         if key is None:
             keys = map(open_leaf_key if self._dynamic else leaf_key, leaves)
             key = building.training, structure, static_key(fixed), *keys
-        owners = self._owners_of(traced, structure) if self._dynamic else []
-        chosen = () if isinstance(self._dynamic, bool) else self._dynamic
         given = tuple([n for x, own in zip(leaves, owners) for n in lengths_of(x, own in chosen)])
         for entry in self._cache.get(key, ()):
             opened = entry.recording.opened

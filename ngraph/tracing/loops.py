@@ -13,6 +13,7 @@ from ngraph.graph.keys import fold_in
 from ngraph.graph.op import Op
 from ngraph.graph.rules import filled
 from ngraph.graph.trace import Trace
+from ngraph.ir.lengths import is_open
 from ngraph.ops.elementwise.base import cast
 from ngraph.ops.elementwise.logic import logical_and
 from ngraph.ops.sparse import densified
@@ -122,7 +123,7 @@ def _count(role: str, value: Any) -> int:
     if not hasattr(value, "__index__") or value < 0:
         fix = "give a Python integer from 0 up; under ng.jit, make it a static argument"
         raise value_error(f"{role} is {value!r}", [], fix)
-    return int(value)
+    return value if is_open(value) else int(value)
 
 
 def scan(

@@ -11,7 +11,9 @@ from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import explain, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.storage import AssignableTensorOp, is_state
+from ngraph.graph.traced_lengths import OpenNumber, known
 from ngraph.tracing.selectors import checked_selector, selected
+from ngraph.util import trees
 from ngraph.util.trees import join
 
 
@@ -82,6 +84,11 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = self.__dict__.get(name)
+        if building.trace is not None and isinstance(value, OpenNumber | tuple | list | dict):
+            # What outlives a trace cannot follow the lengths of later calls.
+            for leaf in trees.flatten(value)[0]:
+                known(leaf)
+            value = known(value)
         is_computed = isinstance(value, Op) and not isinstance(value, AssignableTensorOp)
         if is_state(old) and is_computed and (building.trace is not None or not value.has_value):
             problem = f"this would replace the storage in {name!r} by an op, not write to it"

@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.graph.axes import Axes
+from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.bodies import replay
 from ngraph.graph.computation import ComputationOp
 from ngraph.graph.context import building
 from ngraph.graph.effects import doall
 from ngraph.graph.errors import explain
+from ngraph.graph.guards import Guards
 from ngraph.graph.op import Op, ancestors
+from ngraph.graph.positions import PositionalAxis
 from ngraph.graph.storage import mention
 from ngraph.graph.trace import Trace
 from ngraph.graph.traced_lengths import OpenNumber, number_in_call
+from ngraph.ir.lengths import is_open
 from ngraph.ops.assignment import assign
 from ngraph.ops.elementwise.base import needing
 from ngraph.tracing.dynamic import OpenArguments
@@ -36,6 +39,20 @@ def _refuse_hidden_ops(leaf: Any) -> None:
     if ops := [x for x in fields.values() if isinstance(x, Op) and x.is_traced]:
         problem = f"a result is a {type(leaf).__name__}, whose tensors would stay ops"
         raise ValueError(explain(problem, ops[:1], "return a dict, a list or a named tuple"))
+
+
+def _in_call(x: Any, guards: Guards, lengths: Sequence[int]) -> Any:
+    """A result that is no tensor, with the lengths of one call."""
+    if isinstance(x, Axes):
+        return Axes(_in_call(axis, guards, lengths) for axis in x)
+    if isinstance(x, Axis) and is_open(x.length):
+        length = number_in_call(x.length, guards, lengths)
+        return (
+            PositionalAxis(length, x.position)
+            if isinstance(x, PositionalAxis)
+            else Axis(length, x.name)
+        )
+    return number_in_call(x, guards, lengths)
 
 
 class GraphFreed(Exception):
@@ -100,7 +117,7 @@ class Recording:
             return values[0]
         leaves = [x.copy() if isinstance(x, np.ndarray) else x for x in self._leaves]
         if lengths is not None and self.opened:
-            leaves = [number_in_call(x, self.opened.guards, lengths) for x in leaves]
+            leaves = [_in_call(x, self.opened.guards, lengths) for x in leaves]
         for place, value in zip(self._places, values):
             leaves[place] = value
         return self._structure.build(leaves)

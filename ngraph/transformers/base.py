@@ -118,7 +118,13 @@ class Transformer:
         if not axes.names:
             return compiled()
         for storage in filter(is_state, ancestors([*computation.inputs, *computation.parameters])):
-            shape_of(storage)
+            if lacking := [axis.name for axis in storage.axes if axis.length is None]:
+                raise axes_error(
+                    f"axis {lacking[0]!r} has no length, and storage cannot follow that of a call",
+                    [storage],
+                    "set its `length`, or keep nothing along it, as recurrent layers do not with "
+                    "`reset_cells=True`",
+                )
         return OpenComputation(computation, axes, compiled, self._lock)
 
     def _executable(self, program: Program, state: Sequence[Op], is_variant: bool) -> Executable:

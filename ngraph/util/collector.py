@@ -1,4 +1,4 @@
-"""Keeping the garbage collector out of compilation."""
+"""Keeping the garbage collector out of a stretch of code."""
 
 import gc
 from collections.abc import Iterator

@@ -10,7 +10,10 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
+import numpy as np
+
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NUMPY = os.path.dirname(np.__file__) + os.sep
 # Recipes are programs written against the library, so their lines count as a user's.
 _RECIPES = os.path.join(_PACKAGE, "cli") + os.sep
 
@@ -55,7 +58,7 @@ def listed(sources: Iterable[Source]) -> str:
 def _is_library(file: str) -> bool:
     if file.startswith(_PACKAGE):
         return not file.startswith(_RECIPES)
-    return file in (contextlib.__file__, functools.__file__)
+    return file in (contextlib.__file__, functools.__file__) or file.startswith(_NUMPY)
 
 
 def _user_frame() -> tuple[FrameType, int]:

@@ -90,12 +90,14 @@ class _Open:
 
     def __init__(self, name, make, fills_with_nan):
         self.transformer, self.compiled = backends.BACKENDS[name](), []
+        self.mechanisms = set()
         self._fills_with_nan, self._compile = fills_with_nan, self.transformer._compiled
         self.transformer._compiled = self._noted
         self._computation = make(self.transformer)
 
     def _noted(self, *args, **kwargs):
         self.compiled.append(self._compile(*args, **kwargs))
+        self.mechanisms |= mechanisms_of(self.compiled[-1])
         return self.compiled[-1]
 
     def __call__(self, *arguments):
@@ -131,7 +133,7 @@ class _Fixed:
                 return None
             raise Disagreement(f"only the fixed program raises: {self.error}", name)
         seen = calls()
-        mechanisms = {kind for x in opened.compiled for kind in mechanisms_of(x)}
+        mechanisms = opened.mechanisms
         require_agreement(self.reference, self.spread, calls, seen, mechanisms, name)
         return seen
 
@@ -156,7 +158,7 @@ def _run(name, make, cases, fills_with_nan=False):
         with _blaming(name, case.lengths):
             seen[case] = case.judge(opened, name)
         if min(case.lengths.values()) > 1:
-            has_symbols = any(x.program.symbols for x in opened.compiled)
+            has_symbols = any(x._is_open for x in opened.compiled)
             is_shared.append(not case.error and has_symbols and len(opened.compiled) == before)
     return seen, is_shared[1:]
 

@@ -36,6 +36,10 @@ def ramp(*shape):
         lambda t: min(t, 6),
         lambda t: sum(range(t)),
         lambda t: len(f"{t}"),
+        lambda t: len(str((t, 3))),
+        lambda t: t if isinstance(t, int) and isinstance(t / 2, float) else 0,
+        lambda t: t.real + t.bit_length() + (+(t / 2)).is_integer(),
+        lambda t: t**20 / 10**20,
         lambda t: math.sqrt(t),
         lambda t: int(t * 0.4),
         lambda t: float(np.log(t)),
@@ -69,6 +73,65 @@ def test_floats_made_of_lengths_stay_open_and_keep_the_dtype(default):
     assert len(traces) == 1
 
 
+def test_a_length_that_a_module_keeps_is_that_of_the_call_that_set_it(default):
+    class Scaled(ng.Module):
+        scale = None
+
+        def __call__(self, x):
+            self.scale = self.scale or x.shape[0] ** -0.5
+            return x * self.scale
+
+    f = ng.jit(Scaled(), dynamic=True)
+
+    assert [float(f(np.ones(t))[0]) for t in (4, 16, 1, 16)] == [0.5] * 4
+
+
+def test_a_length_does_not_wrap_in_a_narrow_dtype(default):
+    f = ng.jit(lambda x: x // x.shape[0], dynamic=True)
+
+    assert f(np.full(20, 100, np.uint8))[0] == 5
+    with pytest.raises(ValueError, match="300 does not fit in uint8"):
+        f(np.full(300, 100, np.uint8))
+
+
+def test_a_loop_may_take_as_many_steps_as_a_length(default):
+    def doubled(x):
+        return ng.scan(lambda total, _: (2 * total, None), x.max(), length=x.shape[0])[0]
+
+    f, traces = counted(doubled)
+
+    assert ([float(f(np.ones(t))) for t in (3, 5, 4)], len(traces)) == ([8, 32, 16], 1)
+
+
+def test_a_named_integer_is_a_length_however_it_arrives(default):
+    head = ng.jit(lambda x, count: x[:count].sum(), dynamic="count")
+
+    assert head(ramp(9), 3) == head(ramp(9), np.int64(3)) == 3
+    assert ng.jit(lambda x: head(x, np.int32(4)))(ramp(9)) == 6
+    assert_array_equal(ng.grad(lambda x: head(x, 2))(ramp(3)), [1, 1, 0])
+
+
+def test_returned_axes_have_the_lengths_of_the_call(default):
+    f = ng.jit(lambda x: (x + 1, x.axes), axes=["T"], dynamic=True)
+
+    assert [f(ramp(t))[1].lengths for t in (2, 3)] == [(2,), (3,)]
+
+
+@pytest.mark.parametrize("holds", [lambda n, t: n < t, lambda n, t: t > 5000 and n + t < 7000])
+def test_the_plan_does_not_depend_on_the_first_call(default, holds):
+    def f(x, y):
+        assert holds(x.shape[0], y.shape[0])
+        return x.sum() + y.sum()
+
+    plans = []
+    for n, t in [(3, 5001), (300, 6000)]:
+        opened = ng.jit(f, dynamic=True)
+        opened(ramp(n), ramp(t))
+        [[entry]] = opened._cache.values()
+        plans.append(entry.recording.opened.guards.typical_values())
+    assert plans[0] == plans[1]
+
+
 def test_a_returned_shape_is_that_of_the_call(default):
     f, traces = counted(lambda x: (x + 1, x.shape))
 
@@ -97,14 +160,14 @@ def test_halving_and_doubling_serves_all_even_lengths(default):
 def test_the_log_names_the_line_that_asked(default, caplog):
     @ng.jit(dynamic=True)
     def f(tokens):
-        return tokens.sum() / len(tokens)
+        return tokens.sum() / np.sqrt(np.prod(tokens.shape))
 
     with caplog.at_level(logging.INFO, "ngraph.jit"):
         f(ramp(4)), f(ramp(5))
 
     [message] = caplog.messages
     assert "dim 0 of argument 'tokens' is 5 (it was 4)" in message
-    assert message.endswith("return tokens.sum() / len(tokens)")
+    assert message.endswith("return tokens.sum() / np.sqrt(np.prod(tokens.shape))")
 
 
 def test_the_option_is_mentioned_once_and_only_for_lengths(default, caplog):

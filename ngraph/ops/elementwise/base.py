@@ -14,7 +14,7 @@ from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import agreed, axes_error, value_error
 from ngraph.graph.op import LAST, NONE, Kind, Op
 from ngraph.graph.positions import PositionalAxis, has_named, has_positional
-from ngraph.graph.rules import filled, pass_cotangent, pass_tangent, spread
+from ngraph.graph.rules import OPEN_NUMBER, filled, pass_cotangent, pass_tangent, spread
 from ngraph.graph.storage import (
     STORAGE,
     as_array,
@@ -26,11 +26,11 @@ from ngraph.graph.storage import (
 )
 from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ir import Node, build
-from ngraph.ir.lengths import Length
+from ngraph.ir.lengths import Length, is_open
 from ngraph.ops import promotion
 from ngraph.ops.rules import multilinear, tangent_dtype, total
 from ngraph.ops.views import regroup
-from ngraph.util.dtypes import BOOL, DType, computed_in, extremes, is_float, is_integer
+from ngraph.util.dtypes import BOOL, INT64, DType, computed_in, extremes, is_float, is_integer
 
 __all__ = ["cast", "ones", "ones_like", "stop_gradient", "zeros", "zeros_like"]
 
@@ -79,7 +79,7 @@ def _is_shareable(x: Any) -> bool:
     """Each mention of storage is a read of its own."""
     if isinstance(x, Op):
         return not x.axes and x.kind is not STORAGE
-    return isinstance(x, int | float | str | Kind | np.dtype)
+    return isinstance(x, int | float | str | Kind | np.dtype) and not isinstance(x, OpenNumber)
 
 
 def _stands_for_op(x: Any) -> bool:
@@ -120,10 +120,15 @@ def operands_of(verb: str, *given: Any) -> list[Any]:
 
 def typed(x: Any, dtype: DType) -> Op:
     """An op or a number, as an op of `dtype`."""
+    x = as_op(x) if isinstance(x, OpenNumber) else x
+    number = x if not isinstance(x, Op) else x.params["value"] if x.kind is OPEN_NUMBER else None
+    is_checked = (
+        number is not None and is_integer(dtype) and not (is_open(number) and dtype == INT64)
+    )
+    if is_checked and not extremes(dtype)[0] <= number <= extremes(dtype)[1]:
+        raise value_error(f"{number} does not fit in {dtype}", [], "cast to a wider dtype first")
     if isinstance(x, Op):
         return cast(x, dtype)
-    if is_integer(dtype) and not extremes(dtype)[0] <= x <= extremes(dtype)[1]:
-        raise value_error(f"{x} does not fit in {dtype}", [], "cast to a wider dtype first")
     with np.errstate(over="ignore"):
         return filled(np.asarray(float(x) if is_float(dtype) else x).astype(dtype), Axes(), dtype)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ngraph.graph.axes import Axes, Axis, length_of
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
-from ngraph.graph.positions import InternalAxis
+from ngraph.graph.positions import InternalAxis, has_named
 from ngraph.graph.rules import shape_of
 from ngraph.ir import Node, build
 from ngraph.ir.affine import Affine
@@ -79,9 +79,10 @@ class Window:
     def require_room(self) -> None:
         span, room = self._span(len(self.tap)), length_of(self.source) + sum(self.margins)
         if length_of(self.source) and span > room:
-            problem = (
-                f"a window that spans {span} does not fit the axis {self._along}, padded to {room}"
+            along = (
+                self._along if has_named(Axes(self._along)) else f"of length {self._along.length}"
             )
+            problem = f"a window that spans {span} does not fit the axis {along}, padded to {room}"
             raise axes_error(problem, [], "use a smaller window or more padding")
 
 

@@ -261,12 +261,14 @@ def tokens(*shape):
     return np.random.default_rng(shape).integers(20, size=shape)
 
 
+@pytest.mark.slow
 def test_a_transformer_from_pytorch_is_compiled_once(counts, transformer):
     assert_runs_alike(load(transformer), transformer, [tokens(*shape) for shape in SHAPES])
 
     assert counts == {"traces": 1, "compilations": 1}
 
 
+@pytest.mark.slow
 def test_an_imported_transformer_is_exported_with_open_lengths(transformer):
     again = export(load(transformer), tokens(2, 5), dynamic=["N", "x_dim1"])
 
@@ -279,6 +281,7 @@ def test_an_imported_transformer_is_exported_with_open_lengths(transformer):
         run(again, tokens(1, 33))
 
 
+@pytest.mark.slow
 def test_a_convnet_from_pytorch_is_compiled_once(counts):
     nn = pytest.importorskip("torch").nn
     layers = nn.Conv2d(3, 4, 3, 2, 1), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(4, 5, 3, padding=1)

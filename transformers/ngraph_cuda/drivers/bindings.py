@@ -1,13 +1,12 @@
 """The driver through NVIDIA's cuda-bindings."""
 
 import ctypes
-import gc
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ngraph.util.collector import collector_paused
 from ngraph.util.dtypes import Array
 from ngraph_cuda import errors
 from ngraph_cuda.drivers.base import Driver, Memory, Work
@@ -25,17 +24,6 @@ def _checked(outcome: tuple[Any, ...]) -> Any:
             raise errors.out_of_memory("the CUDA driver")
         raise errors.DeviceError(f"the CUDA driver reports {status.name}")
     return results[0] if len(results) == 1 else results
-
-
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class BindingsDriver(Driver):
@@ -136,7 +124,7 @@ class BindingsDriver(Driver):
     def capture(self, work: Work) -> Work:
         mode = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         # Collecting another library's array frees device memory, which a capture forbids.
-        with _without_collections():
+        with collector_paused():
             _checked(cuda.cuStreamBeginCapture(self._stream, mode))
             try:
                 work()

@@ -1,6 +1,7 @@
 """Convolution and deconvolution layers."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import ngraph.core as ng
@@ -14,6 +15,7 @@ from ngraph.frontends.neon.layers.dense import Activation, Bias, Transform
 from ngraph.frontends.neon.layers.geometry import SPACE, SpatialAxes, by_letter, margins
 from ngraph.frontends.neon.layers.normalization import batch_norm_for
 from ngraph.frontends.neon.layers.weights import new_weight
+from ngraph.graph.axes import DerivedAxis, length_of
 from ngraph.graph.errors import axes_error
 from ngraph.ops.nn.windows import Window
 from ngraph.util import checks
@@ -89,14 +91,17 @@ class DeconvBase(ConvBase):
             if padding == "same":
                 padding = Window(axis, size, stride, padding, dilation).margins
             params |= {f"str_{key}": stride, f"pad_{key}": padding, f"dil_{key}": dilation}
-            space += Axis(deconv_output_dim(len(axis), size, padding, stride, dilation), letter)
+            grown = partial(
+                deconv_output_dim, S=size, padding=padding, strides=stride, dilation=dilation
+            )
+            space += DerivedAxis(letter, [axis], grown)
         axes = Axis(self.filter_shape["K"], "C") + space + x.axes[4]
         y = ng.deconvolution(params, x, self._filter(x), axes)
         if self._out_shape is None:
             return y
         cuts = []
         for axis, wanted in zip(space, self._out_shape):
-            if (excess := len(axis) - wanted) < 0:
+            if (excess := length_of(axis) - wanted) < 0:
                 problem = f"cannot crop {space} to the deconv_out_shape {self._out_shape}"
                 raise axes_error(problem, [x], "ask for less, or use less padding")
             cuts.append(slice(excess // 2, excess // 2 + wanted))
