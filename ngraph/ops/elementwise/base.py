@@ -26,7 +26,7 @@ from ngraph.graph.storage import (
 )
 from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ir import Node, build
-from ngraph.ir.lengths import Length, is_open
+from ngraph.ir.lengths import Length
 from ngraph.ops import promotion
 from ngraph.ops.rules import multilinear, tangent_dtype, total
 from ngraph.ops.views import regroup
@@ -118,15 +118,18 @@ def operands_of(verb: str, *given: Any) -> list[Any]:
     return operands
 
 
+def _require_room(number: Any, dtype: DType) -> None:
+    if is_integer(dtype) and not extremes(dtype)[0] <= number <= extremes(dtype)[1]:
+        raise value_error(f"{number} does not fit in {dtype}", [], "cast to a wider dtype first")
+
+
 def typed(x: Any, dtype: DType) -> Op:
     """An op or a number, as an op of `dtype`."""
     x = as_op(x) if isinstance(x, OpenNumber) else x
-    number = x if not isinstance(x, Op) else x.params["value"] if x.kind is OPEN_NUMBER else None
-    is_checked = (
-        number is not None and is_integer(dtype) and not (is_open(number) and dtype == INT64)
-    )
-    if is_checked and not extremes(dtype)[0] <= number <= extremes(dtype)[1]:
-        raise value_error(f"{number} does not fit in {dtype}", [], "cast to a wider dtype first")
+    if not isinstance(x, Op):
+        _require_room(x, dtype)
+    elif x.kind is OPEN_NUMBER and dtype != INT64:
+        _require_room(x.params["value"], dtype)
     if isinstance(x, Op):
         return cast(x, dtype)
     with np.errstate(over="ignore"):
