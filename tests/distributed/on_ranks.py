@@ -143,8 +143,9 @@ def check_lazy_updates_inside_accumulation():
 
 
 def check_loss_scaling():
-    assert_matches_one_process(lambda joint: joint(optim.LossScale(optim.SGD(0.05))), poisoned=True)
-    assert_matches_one_process(lambda joint: optim.LossScale(joint(optim.SGD(0.05))), poisoned=True)
+    # At a rate of 0.05 plain descent diverges here, and magnifies rounding a hundred times.
+    assert_matches_one_process(lambda joint: joint(optim.LossScale(optim.SGD(0.01))), poisoned=True)
+    assert_matches_one_process(lambda joint: optim.LossScale(joint(optim.SGD(0.01))), poisoned=True)
 
 
 def check_modules_and_trees():
