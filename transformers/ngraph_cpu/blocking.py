@@ -112,6 +112,9 @@ class Blocking:
             self.target.cache_bytes // self.dtype.itemsize // min(columns, costs.BLOCK_COLUMNS)
         )
         most = min(self.target.reduction_block, max(fitting, costs.BLOCK_TERMS))
+        if bound_of(size_of(terms)) == math.inf:
+            # Blocks can then be wide, which is what counts where the sum is short.
+            most = min(most, costs.OPEN_TERMS)
         if self.streams:
             most = min(most, costs.STREAMED_TERMS)
         self.cut = cut_of(terms, most)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ngraph.ir.affine import Affine, row_major_strides
 from ngraph.ir.lengths import is_open, typical
+from ngraph.schedule import costs
 from ngraph.schedule.ir import Access, Apply, Buffer, Expr, Load, Reduced, Stage, Store
 from ngraph.schedule.target import Target
 from ngraph.util.alignment import aligned
@@ -335,7 +336,7 @@ class Contraction(Blocking):
 
         def whole(tile: _Tile) -> None:
             rows = self._rows_of(point, tile, terms)
-            depth, period = typical(size_of(terms)), 0
+            depth, period = self._listed_steps(terms), 0
             if wanted := self._ahead_of(point, tile, terms, width, is_last):
                 steps = depth * ceil_div(typical(width), self.panel)
                 most = 1 if depth % self.unroll else self.unroll
@@ -371,6 +372,11 @@ class Contraction(Blocking):
             pack()
         self._each_tile(point, sum_tile)
 
+    def _listed_steps(self, terms: Loops) -> int:
+        """The steps of a panel that its prefetches are spread over. An open block may end early."""
+        depth = size_of(terms)
+        return min(typical(depth), costs.OPEN_LISTED_STEPS) if is_open(depth) else depth
+
     def _multiply(
         self, point: Point, rows: _Rows, terms: Loops, width: int, sums: str, period: int
     ) -> None:
@@ -400,7 +406,7 @@ class Contraction(Blocking):
                 (rows.dtype, dtype if self.packs_b else self.b.dtype),
             )
             ahead = code.offset(
-                self.ahead, INT64, column.binary("udiv", self.panel) * typical(depth)
+                self.ahead, INT64, column.binary("udiv", self.panel) * self._listed_steps(terms)
             )
             kernel.call(code, rows.start, b, code.offset(sums, dtype, column), ahead, count)
 
