@@ -73,7 +73,7 @@ WIDENED_TILES = 4
 # Multiples of the typical rows of an open product that its blocks are to suit, and the most row
 # tiles in one of its tasks, so that Ctrl-C can act; estimated.
 OPEN_ROW_SCALES, OPEN_TASK_TILES = (1 / 16, 1 / 4, 1, 4), 256
-# Steps of the last block of an open sum that prefetch; and terms in a block; tuned on lone products.
+# Steps that prefetch in the last block of an open sum, and terms in a block; tuned on products.
 OPEN_LISTED_STEPS, OPEN_TERMS = 128, 256
 # Cycles to hand out a task, and the share of one that threads wait at the end; estimated.
 TASK_CYCLES, LAST_TASK_WAIT = 1000, 0.2
