@@ -183,7 +183,8 @@ class Guards:
 
         guards = list(self._guards)
         while (reached := progress(usual)) < len(guards):
-            asked = self._given_in(self.simplest(guards[reached].terms))
+            about = self._given_in(guards[reached].terms)
+            asked = sorted({own for n in about for own in self._given_in(starts[n])})
             gap = value_at(guards[reached].terms, values_for(usual))
             better = next((x for x in _nearby(usual, asked, gap) if progress(x) > reached), None)
             if better is None:
@@ -194,8 +195,9 @@ class Guards:
 
 def _nearby(lengths: list[int], positions: Sequence[int], gap: int) -> Iterator[list[int]]:
     """With others at one of `positions`, or at all of them, from the nearest outwards."""
-    for position, change in itertools.product(positions, (gap, -gap)):
-        yield [length + change * (n == position) for n, length in enumerate(lengths)]
+    # Where the guard is about a quotient, it takes a multiple of the gap to close it.
+    for times, position, change in itertools.product(range(1, 9), positions, (gap, -gap)):
+        yield [length + times * change * (n == position) for n, length in enumerate(lengths)]
     for power in sorted(range(-8, 25), key=abs):
         for extra in range(8):
             for chosen in [*([n] for n in positions), positions]:

@@ -205,7 +205,7 @@ class TracedLength(OpenNumber, Length):
 
 
 def traced(terms: Polynomial, guards: Guards) -> Any:
-    value = polynomials.constant_of(terms)
+    value = polynomials.constant_of(terms := guards.simplest(terms))
     return TracedLength(terms, guards) if value is None else value
 
 

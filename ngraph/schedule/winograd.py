@@ -53,6 +53,9 @@ def _roles(stage: Stage, image: Load, other: Load) -> Convolution | None:
     channels, batch = (rows, terms) if is_gradient else (terms, rows)
     if len(channels) != 1 or len(columns) != 1 or other.dims & set(kept):
         return None
+    # A factor that is broadcast gives a dim two roles.
+    if len({*columns, *rows, *terms}) < len(columns + rows + terms):
+        return None
     groups = tuple(dim for dim in rest if dim not in columns + rows + terms)
     return Convolution(
         image, other, is_gradient, space, taps, channels[0], columns[0], (*batch,), groups

@@ -88,3 +88,26 @@ def test_without_it_small_integers_convolve_exactly(monkeypatch):
     assert not kernels
     for got, exact in zip(results, directly(*arrays), strict=True):
         np.testing.assert_array_equal(got, exact)
+
+
+@pytest.mark.parametrize(
+    "image_shape, filter_shape",
+    [
+        ((1, 1, 4, 7), (2, 1, 1, 1)),
+        ((1, 16, 4, 7), (2, 1, 1, 1)),
+        ((1, 16, 4, 7), (1, 16, 3, 3)),
+        ((1, 1, 4, 7), (2, 16, 3, 3)),
+    ],
+)
+def test_a_factor_may_be_broadcast(image_shape, filter_shape):
+    x, w = (np.random.normal(size=s).astype(np.float32) for s in (image_shape, filter_shape))
+    whole = np.broadcast_to(x, (3, 16, 4, 7)), np.broadcast_to(w, (2, 16, 3, 3))
+
+    def convolved(x, w):
+        x, w = (ng.broadcast_to(own, like.shape) for own, like in zip((x, w), whole))
+        return ng.conv(x, w, padding=1)
+
+    with stressed(threads=5).as_default():
+        y = ng.jit(convolved)(x, w)
+
+    np.testing.assert_allclose(y, directly(*whole, np.zeros(y.shape))[0], atol=1e-3)

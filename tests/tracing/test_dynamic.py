@@ -382,3 +382,11 @@ def test_decoding_with_a_cache_equals_attending_to_all_at_once(default, dtype):
     assert len(traces) == 3
     with pytest.raises(ValueError, match="for 11 tokens has no room for those from 11 to 12"):
         attend(x[:, :, :1], 11)
+
+
+def test_a_quotient_that_was_found_to_be_one_stays_so(default):
+    def f(x, y):
+        third = ng.broadcast_to(y, [(x.shape[0] + 2) // 3]) + ng.ones([1])
+        return ng.cast_axes(y, ng.ones([(x.shape[0] + 2) // 3]).axes) * third
+
+    assert ng.jit(f, dynamic=True)(ramp(3), ramp(1) + 2) == 6
