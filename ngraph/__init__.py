@@ -3,12 +3,15 @@
 import importlib as _importlib
 import typing as _typing
 
+from ngraph import dispatch as _dispatch  # noqa: F401
 from ngraph.core import *  # noqa: F403
 from ngraph.core import __version__ as __version__
 from ngraph.debug import methods as _methods  # noqa: F401
 from ngraph.debug.export import to_networkx as to_networkx
 
-_PACKAGES = ("checkpoint", "data", "distributed", "optim", "solvers", "testing")
+_PACKAGES = ("checkpoint", "data", "distributed", "nn", "numpy", "optim", "solvers", "testing")
+# A star import leaves these out, as it must not hide more of Python's own names than it has.
+_FROM_NUMPY = ("abs", "all", "any", "roll", "segment_sum", "tile")
 
 if _typing.TYPE_CHECKING:
     from ngraph.checkpoint import Saver as Saver
@@ -22,4 +25,9 @@ else:
             return _importlib.import_module(f"ngraph.{name}")
         if name in ("Saver", "load", "save"):
             return getattr(_importlib.import_module("ngraph.checkpoint"), name)
-        raise AttributeError(f"module 'ngraph' has no attribute {name!r}")
+        problem = f"module 'ngraph' has no attribute {name!r}"
+        if name in _FROM_NUMPY:
+            return getattr(_importlib.import_module("ngraph.numpy"), name)
+        if not name.startswith("_") and hasattr(_importlib.import_module("ngraph.numpy"), name):
+            problem += f"\nFix: use ngraph.numpy.{name}."
+        raise AttributeError(problem)

@@ -6,6 +6,7 @@ The packages above it import this as `ng`, since `ngraph` itself imports them.
 # ruff: noqa: F403
 from ngraph import linalg as linalg
 from ngraph import transformers as transformers
+from ngraph import tree as tree
 from ngraph.autodiff.ctc import *
 from ngraph.autodiff.curvature import *
 from ngraph.autodiff.derivatives import *
@@ -28,6 +29,7 @@ from ngraph.graph.op import Op as Op
 from ngraph.graph.storage import *
 from ngraph.ops import methods as _methods  # noqa: F401
 from ngraph.ops.assignment import *
+from ngraph.ops.autocast import *
 from ngraph.ops.elementwise.activations import *
 from ngraph.ops.elementwise.arithmetic import *
 from ngraph.ops.elementwise.base import *
@@ -63,8 +65,10 @@ from ngraph.tracing.key_value_cache import KeyValueCache as KeyValueCache
 from ngraph.tracing.loops import scan as scan
 from ngraph.tracing.loops import while_loop as while_loop
 from ngraph.tracing.module import Module as Module
+from ngraph.tracing.unjitted import disable_jit as disable_jit
 from ngraph.tracing.vmap import vmap as vmap
 from ngraph.transformers import UnsupportedTransformerException as UnsupportedTransformerException
+from ngraph.transformers import looks as _looks  # noqa: F401
 from ngraph.transformers.default import default_transformer as default_transformer
 from ngraph.transformers.finite.errors import NotFiniteError as NotFiniteError
 from ngraph.transformers.variables import *

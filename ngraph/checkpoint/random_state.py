@@ -31,4 +31,4 @@ def check(saved: Any) -> None:
 
 def restore(saved: Any) -> None:
     np.random.set_state(saved["numpy"])
-    keys.state = None if saved["keys"] is None else int(saved["keys"])
+    keys.restart(None if saved["keys"] is None else int(saved["keys"]))

@@ -6,6 +6,7 @@ from typing import Any
 
 from ngraph.graph.computation import ComputationOp
 from ngraph.graph.op import Op
+from ngraph.graph.origins import is_eager
 from ngraph.transformers.explanation import Explanation
 from ngraph.transformers.profile import Profile
 from ngraph.util.atomic import replacing
@@ -14,7 +15,9 @@ from ngraph.util.extension import implements
 
 @implements(Op)
 class _Picture:
-    def _repr_svg_(self: Any) -> str:
+    def _repr_svg_(self: Any) -> str | None:
+        if is_eager(self):
+            return None  # so that Jupyter shows the value
         from ngraph.debug.picture import picture
 
         return picture(self)

@@ -47,6 +47,12 @@ class _Building(threading.local):
     marks: bool = False
     # The mode that `dropout` follows. None is inference that no module's own mode overrides.
     training: bool | None = True
+    # The serial number of the transformer of the innermost `as_default`.
+    transformer: int | None = None
+    # Inside `disable_jit`.
+    is_jit_disabled = False
+    # Inside `autocast`, the dtype that products round their factors to.
+    autocast: Any = None
 
 
 building = _Building()

@@ -64,6 +64,20 @@ class KeyStream:
         # Each process of a job draws other keys from the same state.
         self.rank = 0
         self._lock = threading.Lock()
+        # The state that `aside` last saw, and how many keys it has given for that one.
+        self._aside: tuple[int | None, int] = (None, 0)
+
+    def restart(self, state: int | None) -> None:
+        self.state, self._aside = state, (None, 0)
+
+    def aside(self) -> int | None:
+        """If seeded, a key for an op that may be looked at. Calls draw what they would anyway."""
+        with self._lock:
+            if self.state is None:
+                return None
+            count = self._aside[1] + 1 if self._aside[0] == self.state else 1
+            self._aside = self.state, count
+            return _scramble(derived_key(_scramble(~self.state), count) + self.rank)
 
     def draw(self) -> Array:
         with self._lock:
@@ -86,15 +100,16 @@ keys = KeyStream()
 
 def seed(n: int | None) -> None:
     """Fix all later draws, in compiled computations too. With None, keys come from `np.random`."""
-    keys.state = None if n is None else key_from(n)
+    keys.restart(None if n is None else key_from(n))
 
 
-# Lowering makes each of these a hidden argument, which `keys` fills on every call.
+# Lowering makes each of these a hidden argument, which `keys` fills on every call. A look takes
+# its `value`.
 FRESH_KEY = Kind("fresh_key", through=NONE)
 
 
 def untraced_key() -> Op:
-    return Op(FRESH_KEY, (), Axes(), KEY)
+    return Op(FRESH_KEY, (), Axes(), KEY, value=keys.aside())
 
 
 def derived_key(key: int, number: int) -> int:

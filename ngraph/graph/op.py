@@ -78,8 +78,11 @@ class Op(Operators["Op"], ScopedNameableValue):
     # For pictures: whether a derivative rule made this, and the scopes of the op it was made from.
     _is_derivative = False
     _inherited_scopes: tuple[Any, ...] = ()
+    # Whether this was made from a plain array outside a trace, and what `origins` found.
+    _is_from_array = False
+    _origins: int | None = None
     # The picture that Jupyter shows. `ngraph.debug.methods` implements it.
-    _repr_svg_: Callable[[], str]
+    _repr_svg_: Callable[[], str | None]
 
     def __init__(
         self,
@@ -198,7 +201,7 @@ class Op(Operators["Op"], ScopedNameableValue):
         """The dtype and axes, as error messages show them."""
         return f"{self.dtype}{self.axes}" if self.has_value else "no value"
 
-    def __repr__(self) -> str:
+    def _label(self) -> str:
         return f"<{self.name}: {self.signature}>"
 
 

@@ -1,21 +1,16 @@
 """Python's operators and NumPy's methods on ops.
 
-Those that build ops are only declared here, as ops are built on this class. `ngraph.ops.methods`
-implements them.
+Most are only declared here, as ops are built on this class. `ngraph.ops.methods` implements those
+that build ops, `ngraph.transformers.looks` those that give values, and `ngraph.dispatch` the rest.
 """
 
 from collections.abc import Callable
 from typing import Any, Generic, NoReturn, TypeVar
 
-from ngraph.graph.context import building
-
 OpT = TypeVar("OpT")
 
 
 class Operators(Generic[OpT]):
-    # Makes `array * op` defer to the op.
-    __array_ufunc__ = None
-
     __add__: Callable[..., OpT]
     __radd__: Callable[..., OpT]
     __sub__: Callable[..., OpT]
@@ -34,6 +29,12 @@ class Operators(Generic[OpT]):
     __rand__: Callable[..., OpT]
     __or__: Callable[..., OpT]
     __ror__: Callable[..., OpT]
+    __xor__: Callable[..., OpT]
+    __rxor__: Callable[..., OpT]
+    __lshift__: Callable[..., OpT]
+    __rlshift__: Callable[..., OpT]
+    __rshift__: Callable[..., OpT]
+    __rrshift__: Callable[..., OpT]
     __matmul__: Callable[..., OpT]
     __rmatmul__: Callable[..., OpT]
     __lt__: Callable[..., OpT]
@@ -68,6 +69,39 @@ class Operators(Generic[OpT]):
     var: Callable[..., OpT]
     T: OpT
 
+    __array__: Callable[..., Any]
+    __dlpack__: Callable[..., Any]
+    __dlpack_device__: Callable[..., Any]
+    __bool__: Callable[..., bool]
+    __float__: Callable[..., float]
+    __int__: Callable[..., int]
+    __complex__: Callable[..., complex]
+    __index__: Callable[..., int]
+    __str__: Callable[..., str]
+    __repr__: Callable[..., str]
+    __format__: Callable[..., str]
+    item: Callable[..., Any]
+    tolist: Callable[..., Any]
+
+    __array_namespace__: Callable[..., Any]
+    __array_ufunc__: Callable[..., Any]
+    __array_function__: Callable[..., Any]
+    all: Callable[..., OpT]
+    any: Callable[..., OpT]
+    argsort: Callable[..., OpT]
+    copy: Callable[..., OpT]
+    cumprod: Callable[..., OpT]
+    diagonal: Callable[..., OpT]
+    repeat: Callable[..., OpT]
+    round: Callable[..., OpT]
+    take: Callable[..., OpT]
+    to_device: Callable[..., OpT]
+    trace: Callable[..., OpT]
+    nonzero: Callable[..., tuple[OpT, ...]]
+    at: Any
+    device: str
+    mT: OpT
+
     def __len__(self: Any) -> int:
         if not self.axes:
             raise TypeError(f"{self!r} has no axis to give a length")
@@ -76,29 +110,5 @@ class Operators(Generic[OpT]):
     def __setitem__(self, item: Any, value: Any) -> NoReturn:
         raise TypeError(
             f"the items of {self!r} cannot be set\nFix: write a slice of storage with "
-            "ng.assign(x[item], value), or make a changed copy with ng.put or ng.where."
-        )
-
-    def __bool__(self) -> bool:
-        if building.trace is not None:
-            self._refuse_value("bool()")
-        return True
-
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        self._refuse_value("np.asarray()")
-
-    def __float__(self) -> NoReturn:
-        self._refuse_value("float()")
-
-    def __int__(self) -> NoReturn:
-        self._refuse_value("int()")
-
-    def _refuse_value(self, conversion: str) -> NoReturn:
-        fix = (
-            "branch with ng.cond or ng.where, or make the value a static argument of ng.jit"
-            if getattr(self, "is_traced", False) or building.trace
-            else "compile it with a transformer and call the computation"
-        )
-        raise TypeError(
-            f"{conversion} needs a value, but {self!r} has none until it runs\nFix: {fix}."
+            "ng.assign(x[item], value), or make a changed copy with `x.at[item].set(value)`."
         )

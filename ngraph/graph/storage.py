@@ -18,6 +18,7 @@ from ngraph.graph.positions import positional_axes
 from ngraph.graph.rules import identity, open_number, pass_cotangent, shape_of
 from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ir import Node, build
+from ngraph.util import trees
 from ngraph.util.alignment import aligned_zeros
 from ngraph.util.dtypes import FLOAT32, Array, DType, convert, dtype_named, is_supported
 
@@ -31,6 +32,8 @@ def as_dtype(dtype: DTypeLike | None) -> DType:
 
 
 def _parsed_dtype(dtype: DTypeLike) -> DType:
+    if type(dtype).__module__ == "torch":
+        dtype = str(dtype).removeprefix("torch.")
     try:
         given = dtype_named(dtype) if isinstance(dtype, str) else np.dtype(dtype)
         result = given.newbyteorder("=")
@@ -44,8 +47,18 @@ def _parsed_dtype(dtype: DTypeLike) -> DType:
 _checked_dtype = functools.lru_cache(64)(_parsed_dtype)
 
 
+def _from_pytorch(tensor: Any) -> Any:
+    """PyTorch gives NumPy neither a parameter nor bfloat16."""
+    tensor = tensor.detach()
+    if str(tensor.dtype) != "torch.bfloat16":
+        return tensor
+    return np.asarray(tensor.float()).astype(dtype_named("bfloat16"))
+
+
 def as_array(value: Any, role: str) -> Array:
     """`value` as an array of real numbers. `role` says what it is, for the error."""
+    if getattr(type(value), "requires_grad", None) is not None:
+        value = _from_pytorch(value)
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
     try:
@@ -101,8 +114,12 @@ class AssignableTensorOp(Op):
     # A constant from `ng.tensor`, which transforms treat as the array that it names.
     _is_array = False
 
+    # Why this can no longer be used, once a module holds other storage in its place.
+    _retired: str | None = None
+
     def __bool__(self) -> bool:
-        return True
+        is_array = self.kind is CONSTANT and self.is_positional
+        return super().__bool__() if is_array else True
 
     @property
     def _mode(self) -> bool:
@@ -169,10 +186,22 @@ def constant(
 
 def positional_constant(value: Any) -> Op:
     """A plain array as an op that keeps its dtype."""
+    _refuse_listed_ops(value)
     array = as_array(value, "an operand")
     op = constant(array, positional_axes(array.shape), array.dtype)
-    op.is_positional = True
+    op.is_positional, op._is_from_array = True, building.trace is None
     return op
+
+
+def _refuse_listed_ops(x: Any) -> None:
+    if not isinstance(x, list | tuple):
+        return
+    if ops := [item for item in trees.flatten(x)[0] if isinstance(item, Op)]:
+        raise value_error(
+            "a list of ops stands where one op belongs",
+            ops[:1],
+            "unpack the list, or join its ops with ng.stack, ng.doall or ng.sequential",
+        )
 
 
 def is_number(x: Any) -> bool:
@@ -188,12 +217,7 @@ def as_op(x: Any) -> Op:
         return open_number(x)
     if hasattr(x, "_rows"):
         return as_op(x.to_dense())  # IndexedSlices
-    if isinstance(x, list | tuple) and (ops := [item for item in x if isinstance(item, Op)]):
-        raise value_error(
-            "a list of ops stands where one op belongs",
-            ops[:1],
-            "unpack the list, or join its ops with ng.stack, ng.doall or ng.sequential",
-        )
+    _refuse_listed_ops(x)
     if building.trace is not None and not isinstance(x, int | float):
         return positional_constant(x)
     return constant(x)
@@ -204,15 +228,35 @@ def as_ops(xs: Iterable[Any]) -> tuple[Op, ...]:
     return tuple(map(as_op, xs))
 
 
+def op_or_array(x: Any) -> Op:
+    """`as_op`, but a plain array is positional outside a trace too."""
+    if isinstance(x, Op):
+        return x
+    is_array = not (isinstance(x, int | float | np.generic | OpenNumber) or hasattr(x, "_rows"))
+    return positional_constant(x) if is_array else as_op(x)
+
+
+def require_in_use(storage: Op) -> None:
+    if problem := getattr(storage, "_retired", None):
+        fix = "take the module's variables, and make optimizers and gradients, after the cast"
+        raise value_error(problem, [storage], fix)
+
+
+def read_of(storage: Op) -> Op:
+    require_in_use(storage)
+    axes, dtype = storage.axes, storage.dtype
+    return Op(READ, [storage], axes, dtype, implicit=True, transformer=building.transformer)
+
+
 def mention(x: Any) -> Op:
     """`x` as an input of another op: each mention of storage is a read of its own."""
-    op = as_op(x)
+    op = op_or_array(x)
     if op.kind is not STORAGE:
         return op
     if building.trace is not None:
         current: Op = building.trace.read(op)
         return current
-    return Op(READ, [op], op.axes, op.dtype, implicit=True)
+    return read_of(op)
 
 
 def operand(x: Any) -> Op:

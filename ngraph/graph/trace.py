@@ -13,7 +13,7 @@ from ngraph.graph.context import building
 from ngraph.graph.keys import fold_in, untraced_key
 from ngraph.graph.op import Op, next_serial
 from ngraph.graph.rules import identity
-from ngraph.graph.storage import READ
+from ngraph.graph.storage import read_of
 
 
 class Trace:
@@ -49,10 +49,7 @@ class Trace:
 
     def entry(self, storage: Op) -> Op:
         if storage not in self.entries:
-            if self.parent is None:
-                read = Op(READ, [storage], storage.axes, storage.dtype, implicit=True)
-            else:
-                read = identity(self.parent.read(storage))
+            read = read_of(storage) if self.parent is None else identity(self.parent.read(storage))
             read.storage = storage
             self.entries[storage] = self._from_the_start(read)
         return self.entries[storage]

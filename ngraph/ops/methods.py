@@ -7,7 +7,7 @@ from ngraph.graph.op import Op
 from ngraph.graph.operators import Operators
 from ngraph.graph.storage import mention
 from ngraph.ops import numpy_style
-from ngraph.ops.elementwise import arithmetic, base, logic
+from ngraph.ops.elementwise import arithmetic, base, bitwise, logic
 from ngraph.ops.indexing.subscripts import subscript
 from ngraph.ops.linalg import multiplication
 from ngraph.ops.reductions import basic, cumulative, statistics
@@ -45,6 +45,9 @@ class _Methods:
     __pow__, __rpow__ = _both_ways(arithmetic.power)
     __and__, __rand__ = _both_ways(logic.and_operator)
     __or__, __ror__ = _both_ways(logic.or_operator)
+    __xor__, __rxor__ = _both_ways(logic.xor_operator)
+    __lshift__, __rlshift__ = _both_ways(bitwise.left_shift)
+    __rshift__, __rrshift__ = _both_ways(bitwise.right_shift)
     __matmul__, __rmatmul__ = _both_ways(multiplication.matmul)
     __eq__, __ne__ = _comparison(equal=True), _comparison(equal=False)
     __lt__, __le__ = logic.less, logic.less_equal

@@ -13,12 +13,12 @@ from ngraph.graph.axes import Axes, Axis, length_of
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis, positional_axes
-from ngraph.graph.storage import operand, positional_constant
+from ngraph.graph.storage import as_dtype, operand, positional_constant
 from ngraph.graph.traced_lengths import known
 from ngraph.ir.lengths import is_open, typical
 from ngraph.ops.alignment import aligned, axes_at, one_axis, opened_at, positional_operand
 from ngraph.ops.elementwise.base import zeros_like
-from ngraph.ops.elementwise.logic import where
+from ngraph.ops.elementwise.logic import equal, where
 from ngraph.ops.indexing.gather import arange, take
 from ngraph.ops.slicing import concat_along_axis, pad, same_kind, stack_along
 from ngraph.ops.views import broadcast, cast_axes, expand_dims, positional, reshaped
@@ -26,6 +26,7 @@ from ngraph.ops.views import broadcast, cast_axes, expand_dims, positional, resh
 __all__ = [
     "broadcast_to",
     "concatenate",
+    "eye",
     "reshape",
     "split",
     "squeeze",
@@ -170,6 +171,12 @@ def triu(x: Any, k: int = 0) -> Op:
     """`x` with zeros below its `k`-th diagonal."""
     x, height = _diagonals("triu", x)
     return where(height >= k, x, zeros_like(x))
+
+
+def eye(rows: int, columns: int | None = None, k: int = 0, dtype: DTypeLike | None = None) -> Op:
+    """A positional matrix with ones on its `k`-th diagonal, by default float32."""
+    height = arange(rows if columns is None else columns) - arange(rows)[:, None]
+    return equal(height, k, dtype=as_dtype(dtype))
 
 
 def array(value: Any, dtype: DTypeLike | None = None) -> Op:

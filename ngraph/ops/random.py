@@ -10,8 +10,9 @@ from ngraph.graph.context import building
 from ngraph.graph.errors import value_error
 from ngraph.graph.keys import KEY, derived_key, fold_in, key_from, untraced_key
 from ngraph.graph.op import NONE, Kind, Op
+from ngraph.graph.origins import as_eager, is_eager
 from ngraph.graph.rules import shape_of, spread
-from ngraph.graph.storage import as_op, constant, operand
+from ngraph.graph.storage import constant, op_or_array, operand
 from ngraph.ir import Node, build
 from ngraph.ops.elementwise.arithmetic import minimum
 from ngraph.ops.elementwise.base import cast, zeros
@@ -118,13 +119,14 @@ def draw(kind: Kind, axes: Axes, dtype: DType, key: Any) -> Op:
 
 def _like(kind: Kind, x: Any, shift: Any, scale: Any, key: Any) -> Op:
     is_shape = isinstance(x, tuple) or (isinstance(x, list) and all(isinstance(a, Axis) for a in x))
-    x = zeros(x) if is_shape or isinstance(x, Axes | Axis) else as_op(x)
+    x = zeros(x) if is_shape or isinstance(x, Axes | Axis) else op_or_array(x)
     dtype = x.dtype if dtypes.is_float(x.dtype) else FLOAT32
     drawn = draw(kind, x.axes, dtypes.computed_in(dtype), key)
     if kind is UNIFORM and drawn.dtype != dtype:
         # Rounding to 16 bits must not reach 1.
         drawn = minimum(drawn, 1 - 2.0 ** -dtypes.precision(dtype))
-    return cast(drawn * scale + shift, dtype)
+    result = cast(drawn * scale + shift, dtype)
+    return as_eager(result) if building.trace is None and is_eager(x) else result
 
 
 def uniform(x: Any, low: Any = 0.0, high: Any = 1.0, *, key: Any = None) -> Op:

@@ -3,9 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ngraph.graph.axes import Axes, AxesLike, AxesMap, Axis, DerivedAxis, FlattenedAxis, make_axes
+from ngraph.graph.context import building
 from ngraph.graph.errors import agreed, axes_error, lengths_differ, require_axes, require_new_axes
 from ngraph.graph.op import Kind, Op
+from ngraph.graph.origins import STATE, is_eager, origins
 from ngraph.graph.positions import has_named, positional_axes
 from ngraph.graph.rules import arranged, pass_cotangent, shape_of, spread
 from ngraph.graph.storage import as_op, constant, is_number, operand
@@ -37,6 +41,11 @@ def find_axes(verb: str, x: Op, over: Any) -> Axes:
     return require_axes(verb, x, Axes([Axis(name=a) if isinstance(a, str) else a for a in over]))
 
 
+def _for_naming(x: Any) -> Op:
+    """An operand that is about to get named axes. Outside a trace, an array there is float32."""
+    return operand(as_op(x))
+
+
 def _lower_broadcast(op: Op, x: Node) -> Node:
     agreed("broadcast", op.axes, op.inputs)
     return spread(x, op.inputs[0].axes, op)
@@ -47,7 +56,7 @@ BROADCAST = Kind("broadcast", _lower_broadcast, linear, pass_cotangent)
 
 def broadcast(x: Any, axes: AxesLike) -> Op:
     """`x` repeated along those of `axes` that it lacks, in the order of `axes`."""
-    x = operand(x)
+    x = _for_naming(x)
     axes = agreed("broadcast", make_axes(axes), [x])
     if not axes.is_super_set(x.axes):
         raise axes_error(
@@ -70,7 +79,7 @@ def axes_with_order(x: Any, axes: AxesLike) -> Op:
 
 def expand_dims(x: Any, axis: Any, dim: int | None = None) -> Op:
     """`x` repeated along `axis` at position `dim`. On a positional op, NumPy's function."""
-    op = operand(x)
+    op = operand(x) if dim is None else _for_naming(x)
     if dim is None:
         if isinstance(axis, Axis):
             raise axes_error("expand_dims needs a position for the axis", [op], "give `dim`")
@@ -145,7 +154,7 @@ def relabel(x: Op, old: AxesLike, new: AxesLike) -> Op:
 
 def cast_axes(tensor: Any, axes: AxesLike) -> Op:
     """`tensor` with `axes` in place of its own, by position. The lengths must match."""
-    x = operand(tensor)
+    x = _for_naming(tensor)
     result = relabel(x, x.axes, axes)
     result.is_positional &= bool(result.axes)
     return result
@@ -153,7 +162,7 @@ def cast_axes(tensor: Any, axes: AxesLike) -> Op:
 
 def cast_role(tensor: Any, axes: AxesLike) -> Op:
     """`tensor` with the names of `axes`, by position, and its own lengths."""
-    x, axes = operand(tensor), make_axes(axes)
+    x, axes = _for_naming(tensor), make_axes(axes)
     if len(axes) != len(x.axes):
         raise axes_error(f"cannot take the names of {axes}", [x], "give one axis for each")
     return cast_axes(x, [DerivedAxis(name, [own]) for name, own in zip(axes, x.axes)])
@@ -201,6 +210,8 @@ def reshaped(x: Op, shape: Sequence[int]) -> Op:
 
 def tensor(array: Any, axes: AxesLike) -> Op:
     """A plain array with named axes, keeping its dtype. Missing lengths are the array's."""
+    if building.trace is None and is_eager(array) and not origins(array) & STATE:
+        array = np.asarray(array)
     if isinstance(array, Op):
         return cast_axes(array, _named_after(array.axes, axes))
     dtype = None if is_number(array) else getattr(array, "dtype", None)
@@ -261,8 +272,8 @@ def flatten(x: Any, axes: AxesLike = None) -> Op:
 
 def flatten_at(x: Any, idx: int) -> Op:
     """`x` with two axes, split at position `idx`; with one if `idx` is at an end."""
-    axes = as_op(x).axes
-    return flatten(x, [half.flatten() for half in (axes[:idx], axes[idx:]) if half])
+    x = _for_naming(x)
+    return flatten(x, [half.flatten() for half in (x.axes[:idx], x.axes[idx:]) if half])
 
 
 def unflatten(x: Any, axes: AxesLike = None) -> Op:

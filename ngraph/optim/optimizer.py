@@ -13,6 +13,7 @@ import ngraph.core as ng
 from ngraph.core import Axes, Op
 from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import value_error
+from ngraph.graph.origins import is_eager
 from ngraph.ops.indexing.rows import Rows, as_rows
 from ngraph.optim.leaves import Leaf, Slots, as_gradient, shown
 from ngraph.optim.state import OptimizerState, unique_paths
@@ -22,7 +23,7 @@ from ngraph.optim.variables import as_tree, by_path, objective_of, require_list,
 from ngraph.tracing.agreement import matched
 from ngraph.tracing.running import Recording, run
 from ngraph.tracing.selectors import checked_selector, selected
-from ngraph.tracing.values import as_traced, is_graph_op
+from ngraph.tracing.values import as_traced, is_graph_op, with_arrays
 from ngraph.util import trees
 from ngraph.util.dtypes import INT64
 from ngraph.util.forks import cached_property
@@ -143,11 +144,11 @@ class Optimizer(Stepper):
 
     def update(self, variables: Any, grads: Any) -> None:
         """Make one step now, from two trees. In a traced function, at that point of it."""
-        variables = as_tree(variables)
+        variables, (leaves, structure) = as_tree(variables), trees.flatten(grads)
         if building.trace is not None:
             self._update(variables, grads)
-        elif not any(map(is_graph_op, trees.flatten(grads)[0])):
-            self._compiled["update"](variables, grads)
+        elif all(map(is_eager, filter(is_graph_op, leaves))):
+            self._compiled["update"](variables, structure.build(with_arrays(leaves)))
         else:
             recording = Recording(lambda: self._update(variables, grads), [], [])
             if recording.needs_placeholders():
@@ -177,10 +178,11 @@ class Optimizer(Stepper):
         ]
         return stored._replace(slots=slots, inner=tuple(inner))
 
+    @overriding(autocast=None)
     def _stepped(
         self, tree: Any, state: OptimizerState, overrides: Mapping[str, Any]
     ) -> tuple[dict[str, Op], OptimizerState]:
-        """`_advance`, for the optimizer that the user has called."""
+        """`_advance`, for the optimizer that the user has called, and in full precision."""
         if (parallel := self._data_parallel) is not None:
             leaves, structure = trees.flatten(tree)
             tree = structure.build(parallel._weighted_leaves(leaves, state.step, overrides))

@@ -15,6 +15,7 @@ from ngraph.tracing.agreement import agreeing, as_flag
 from ngraph.tracing.grad import wrapping
 from ngraph.tracing.running import run
 from ngraph.tracing.transformed import transform
+from ngraph.tracing.unjitted import known_flag
 from ngraph.tracing.values import as_traced, without_effects
 from ngraph.util import trees
 
@@ -41,6 +42,9 @@ def cond(
 
     def traced(pred: Any, operands: Sequence[Any]) -> Any:
         flag = as_flag(pred, "the predicate of a cond")
+        if (holds := known_flag(flag)) is not None:
+            result = (if_true if holds else if_false)(*operands)
+            return trees.map_leaves(as_traced, without_effects(result))
         with Trace() as first:
             leaves, shape = trees.flatten(without_effects(if_true(*operands)))
             labels = trees.labelled("the result", shape)

@@ -12,9 +12,10 @@ from typing import Any
 from numpy import ndarray
 
 from ngraph.graph.axes import Axis, DerivedAxis
-from ngraph.graph.context import building
+from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
+from ngraph.graph.origins import STATE, is_eager, origins
 from ngraph.ops.views import axes_or_names, broadcast, cast_axes
 from ngraph.tracing.dynamic import OpenArguments, dynamic_names, is_integer_scalar, lengths_of
 from ngraph.tracing.module import Modes, Module, watch
@@ -29,7 +30,14 @@ from ngraph.tracing.signatures import (
     static_key,
 )
 from ngraph.tracing.transformed import Transformed
-from ngraph.tracing.values import as_traced, is_graph_op, is_python_number, is_tensor, type_of
+from ngraph.tracing.values import (
+    as_traced,
+    is_graph_op,
+    is_python_number,
+    is_tensor,
+    type_of,
+    with_arrays,
+)
 from ngraph.util import trees
 from ngraph.util.caches import caches
 
@@ -49,6 +57,11 @@ def _named(x: Any, given: Any) -> Any:
     if op.axes.is_equal_set(axes):
         return broadcast(op, [op.axes[op.axes.index(axis)] for axis in axes])
     return cast_axes(op, [DerivedAxis(axis.name, [own]) for axis, own in zip(axes, op.axes)])
+
+
+def _is_data(x: Any) -> bool:
+    """An op that reads storage stays in the graph, where derivatives can reach that."""
+    return not is_graph_op(x) or (is_eager(x) and not origins(x) & STATE)
 
 
 class _Entry:
@@ -111,23 +124,29 @@ class Jitted(Transformed):
         self._cache, self._owners = {}, {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        plain = not (kwargs or self._numbers or self._dynamic) and building.trace is None
-        if plain and all(type(x) is ndarray for x in args):
-            key: Hashable = (building.training, *[(x.shape, x.dtype) for x in args])
-            for entry in self._cache.get(key, ()):
-                if entry.holds():
-                    try:
-                        return entry.recording.on_arrays(args)
-                    except GraphFreed:
-                        break
-        else:
-            key = None
+        key = self._plain_key(args, kwargs)
+        for entry in self._cache.get(key, ()):
+            if entry.holds():
+                try:
+                    return entry.recording.on_arrays(args)
+                except GraphFreed:
+                    break
         return self._call(args, kwargs, key)
 
+    def _plain_key(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Hashable:
+        """A key that is quick to make, for a call with only arrays. Otherwise None."""
+        if kwargs or self._numbers or self._dynamic or building.is_jit_disabled:
+            return None
+        if building.trace is not None or not all(type(x) is ndarray for x in args):
+            return None
+        return building.training, building.autocast, *[(x.shape, x.dtype) for x in args]
+
+    @overriding(is_jit_disabled=False)
     def explain(self, /, *args: Any, html: Any = None, **kwargs: Any) -> Any:
         """`Computation.explain` for what these arrays would run. This changes no state."""
         return self._call(args, kwargs, None, functools.partial(Recording.explain, html=html))
 
+    @overriding(is_jit_disabled=False)
     def profile(self, /, *args: Any, repeats: int = 20, **kwargs: Any) -> Any:
         """`Computation.profile` of what these arrays would run. This changes no state."""
         return self._call(args, kwargs, None, functools.partial(Recording.profile, repeats=repeats))
@@ -152,6 +171,11 @@ class Jitted(Transformed):
             {name: x for name, x in kwargs.items() if name not in self._names},
         )
         leaves, structure = trees.flatten(traced)
+        is_graph = building.trace is not None or any(map(is_graph_op, leaves))
+        if is_graph and building.trace is None and all(map(_is_data, leaves)):
+            leaves, is_graph = with_arrays(leaves), False
+            traced = structure.build(leaves)
+            key = self._plain_key(traced[0], kwargs)
 
         owners = self._owners_of(traced, structure) if self._dynamic else []
         chosen = () if isinstance(self._dynamic, bool) else self._dynamic
@@ -174,11 +198,11 @@ class Jitted(Transformed):
                 *(fixed[0].get(n, x) for n, x in enumerate(given)), **keywords, **fixed[1]
             )
 
-        if building.trace is not None or any(map(is_graph_op, leaves)):
+        if is_graph or building.is_jit_disabled:
             return run(flat, *(int(x) if n in lengths_at else x for n, x in enumerate(leaves)))
         if key is None:
             keys = map(open_leaf_key if self._dynamic else leaf_key, leaves)
-            key = building.training, structure, static_key(fixed), *keys
+            key = building.training, building.autocast, structure, static_key(fixed), *keys
         given = tuple([n for x, own in zip(leaves, owners) for n in lengths_of(x, own in chosen)])
         for entry in self._cache.get(key, ()):
             opened = entry.recording.opened

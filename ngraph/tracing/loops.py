@@ -21,6 +21,7 @@ from ngraph.ops.views import broadcast
 from ngraph.tracing.agreement import agreeing, as_flag, holds_all_of, require_same_axes
 from ngraph.tracing.mapped import Mapped
 from ngraph.tracing.running import run
+from ngraph.tracing.unjitted import known_flag
 from ngraph.tracing.values import as_traced, without_effects
 from ngraph.util import trees
 from ngraph.util.dtypes import BOOL, INT64, is_float
@@ -126,6 +127,22 @@ def _count(role: str, value: Any) -> int:
     return value if is_open(value) else int(value)
 
 
+def _as_ops(tree: Any) -> Any:
+    return trees.map_leaves(as_traced, densified(without_effects(tree)))
+
+
+def _scan_in_python(
+    step: Callable[[Any, Sequence[Op]], tuple[Any, Any]], init: Any, mapped: Mapped, reverse: bool
+) -> tuple[Any, Any]:
+    carry, ys, direction = _as_ops(init), [], -1 if reverse else 1
+    for position in range(len(mapped.axis))[::direction]:
+        carry, y = _as_ops(step(carry, mapped.parts_at(position)))
+        leaves, structure = trees.flatten(y)
+        ys.append(leaves)
+    stacked = (mapped.stacked(own[::direction]) for own in zip(*ys))
+    return carry, structure.build(map(mapped.restored, stacked))
+
+
 def scan(
     body: Callable[[Any, Any], tuple[Any, Any]],
     init: Any,
@@ -153,13 +170,15 @@ def scan(
         count = length if steps is None else steps if length is None else Axis(length, steps.name)
         mapped = Mapped("scan", ops, [axis] * len(ops), count)
 
-        def one_step(carry: Any) -> tuple[Any, Any]:
-            pair = body(carry, structure.build(mapped.parts))
+        def one_step(carry: Any, parts: Sequence[Op] = mapped.parts) -> tuple[Any, Any]:
+            pair = body(carry, structure.build(parts))
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 problem = "the body of a scan must give a pair"
                 raise value_error(problem, [], "return (carry, y); either may be None")
             return pair[0], pair[1]
 
+        if building.is_jit_disabled and mapped.axis.length:
+            return _scan_in_python(one_step, init, mapped, reverse)
         step = _Step(one_step, init)
         closed, first, constants = step.closed({}, mapped.parts)
         inputs = [*first, *mapped.wholes, *constants]
@@ -185,6 +204,15 @@ def _again(trace: Trace, output: Op, replacements: Mapping[Op, Op]) -> Op:
     return output
 
 
+def _test_in_python(test: Callable[[Any], Any], carry: Any) -> bool | None:
+    """None, and no writes, if the test has no value to go by, as under `vmap`."""
+    with Trace() as trace:
+        goes_on = known_flag(as_flag(test(carry), "the test of a while_loop"))
+    for storage in trace.writes if goes_on is not None else ():
+        trace.parent.write(storage, trace.read(storage))
+    return goes_on
+
+
 def while_loop(
     test: Callable[[Any], Any],
     body: Callable[[Any], Any],
@@ -197,9 +225,16 @@ def while_loop(
 
     Returns the last carry. Reverse derivatives need `max_steps`, and store that many carries.
     """
-    limit = None if max_steps is None else _count("max_steps", max_steps)
+    most = None if max_steps is None else _count("max_steps", max_steps)
 
     def traced(init: Any) -> Any:
+        limit = most
+        while building.is_jit_disabled:
+            if (holds := _test_in_python(test, init := _as_ops(init))) is None:
+                break
+            if not holds or limit == 0:
+                return init
+            init, limit = body(init), limit and limit - 1
         step = _Step(lambda carry: (body(carry), None), init)
         with Trace() as testing:
             tested = [parameter(x) for x in step.starts]

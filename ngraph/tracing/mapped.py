@@ -1,5 +1,6 @@
 """The axis that `vmap` and `scan` run along: taking it off arguments, and adding it to results."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ngraph.autodiff.batching import leading
@@ -9,6 +10,7 @@ from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis, has_named, has_positional, positional_axes
 from ngraph.ops.alignment import axes_at
+from ngraph.ops.slicing import stack_along, tensor_slice
 from ngraph.ops.views import broadcast, cast_axes, find_axes, positional, relabel
 
 
@@ -49,6 +51,21 @@ class Mapped:
             )
         [axis] = axes_at(self._verb, x, [where])
         return axis
+
+    def parts_at(self, position: int) -> list[Op]:
+        """What `parts` stand for at one position."""
+        pieces = []
+        for whole, part in zip(self.wholes, self.parts):
+            pieces.append(tensor_slice(whole, [position, *[slice(None)] * part.ndim]))
+            pieces[-1].is_positional = part.is_positional
+        return pieces
+
+    def stacked(self, ys: Sequence[Op]) -> Op:
+        """One op for each position, along `axis`."""
+        axes = ys[0].axes
+        own = Axes(map(InternalAxis, axes))
+        whole = stack_along([relabel(y, axes, own) for y in ys], self.axis, 0)
+        return relabel(whole, own, axes)
 
     def restored(self, y: Op, where: Any = 0) -> Op:
         """A result as the user sees it, with the axis at the position `where`, or named so."""

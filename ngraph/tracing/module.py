@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import reprlib
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType
 from typing import Any, Self
 
+from numpy.typing import DTypeLike
+
 from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import explain, value_error
 from ngraph.graph.op import Op
-from ngraph.graph.storage import AssignableTensorOp, is_state
+from ngraph.graph.storage import AssignableTensorOp, as_dtype, is_state
 from ngraph.graph.traced_lengths import OpenNumber, known
+from ngraph.tracing import state_dicts
 from ngraph.tracing.selectors import checked_selector, selected
 from ngraph.util import trees
+from ngraph.util.dtypes import Array, DType, convert, is_float
 from ngraph.util.trees import join
 
 
@@ -38,7 +45,7 @@ def in_own_mode(method: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-def _members(path: str, value: Any, seen: dict[int, Any]) -> Iterator[tuple[str, Any]]:
+def members(path: str, value: Any, seen: dict[int, Any]) -> Iterator[tuple[str, Any]]:
     """The modules and the storage in `value`, each under the first path that leads to it."""
     is_member = isinstance(value, Module) or is_state(value)
     if id(value) in seen or not (is_member or isinstance(value, Mapping | list | tuple)):
@@ -51,13 +58,39 @@ def _members(path: str, value: Any, seen: dict[int, Any]) -> Iterator[tuple[str,
         value = value._attributes()
     if not isinstance(value, Op):
         for key, child in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _members(join(path, key), child, seen)
+            yield from members(join(path, key), child, seen)
+
+
+def _children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """The modules and the storage that containers in `value` hold, under dotted paths."""
+    if isinstance(value, Module) or is_state(value):
+        yield path, value
+    elif isinstance(value, Mapping | list | tuple):
+        for key, child in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _children(f"{path}.{key}" if path else str(key), child)
+
+
+def _saved(module: Module, within: tuple[Module, ...] = ()) -> dict[str, AssignableTensorOp]:
+    """Storage under each of its names. As in PyTorch, a module's own comes before its members'."""
+    children = [pair for pair in module._children() if pair[0] not in module._unsaved]
+    own = [(name, x) for name, x in children if isinstance(x, AssignableTensorOp)]
+    found = dict(sorted(own, key=lambda pair: not (pair[1].is_trainable or pair[1]._is_frozen)))
+    for name, child in children:
+        if isinstance(child, Module) and not any(child is x for x in (module, *within)):
+            found |= {f"{name}.{key}": x for key, x in _saved(child, (module, *within)).items()}
+    return found
+
+
+def _in_dtype(storage: AssignableTensorOp, dtype: DType) -> AssignableTensorOp:
+    new = copy.copy(storage)
+    new.initial_value, new.dtype = convert(new.initial_array(), dtype), dtype
+    return new
 
 
 def _note_replacement(module: Module, old: Any, new: Any) -> None:
     """Make stale the traces that have used `module`, or anything that it no longer holds."""
     before, after = (
-        {id(x): x for _, x in _members("", side, {id(module): 0})} for side in (old, new)
+        {id(x): x for _, x in members("", side, {id(module): 0})} for side in (old, new)
     )
     if list(before) != list(after):
         for x in [module, *(x for key, x in before.items() if key not in after)]:
@@ -72,6 +105,8 @@ class Module:
     """
 
     _training = True
+    # The attributes that `state_dict` leaves out.
+    _unsaved: frozenset[str] = frozenset()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -130,7 +165,7 @@ class Module:
         return self
 
     def _modules(self) -> list[Module]:
-        return [member for _, member in _members("", self, {}) if isinstance(member, Module)]
+        return [member for _, member in members("", self, {}) if isinstance(member, Module)]
 
     def eval(self) -> Self:
         """`train(False)`."""
@@ -139,7 +174,7 @@ class Module:
     def vars(self) -> dict[str, AssignableTensorOp]:
         """All storage by its path, such as `layers/0/w`. What is shared appears once."""
         found: dict[str, AssignableTensorOp] = {}
-        for path, member in list(_members("", self, {})):
+        for path, member in list(members("", self, {})):
             watch(member)
             if isinstance(member, Module):
                 member._require_storage(path)
@@ -166,3 +201,57 @@ class Module:
     def unfreeze(self, selector: Any = "*") -> Self:
         """Undo `freeze`."""
         return self._set_frozen("unfreeze", selector, False)
+
+    def _children(self) -> list[tuple[str, Any]]:
+        return list(_children("", self._attributes()))
+
+    def state_dict(self) -> dict[str, Array]:
+        """Copies of all values, by PyTorch's names, such as `layers.0.weight`.
+
+        What is shared appears under each of its names.
+        """
+        self.vars()
+        return {name: storage.value for name, storage in _saved(self).items()}
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True
+    ) -> state_dicts.IncompatibleKeys:
+        """Set all values from arrays or PyTorch's tensors, or raise and set none.
+
+        Shapes must match, and if `strict`, so must the names. Returns the names that do not.
+        """
+        self.vars()
+        return state_dicts.load(_saved(self), state_dict, strict)
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """Replace all float storage by storage of this float dtype. Returns this module."""
+        dtype = as_dtype(dtype)
+        if not is_float(dtype) or building.trace is not None:
+            problem = "in a trace" if is_float(dtype) else f"to {dtype}"
+            raise value_error(f"cannot cast a module {problem}", [], "cast it to floats beforehand")
+        old = [x for x in self.vars().values() if is_float(x.dtype) and x.dtype != dtype]
+        new: dict[Op, Op] = {x: _in_dtype(x, dtype) for x in old}
+        for module in self._modules():
+            for name, value in list(vars(module).items()):
+                leaves, structure = trees.flatten(value)
+                if any(isinstance(x, Op) and x in new for x in leaves):
+                    replaced = (new.get(x, x) if isinstance(x, Op) else x for x in leaves)
+                    setattr(module, name, structure.build(replaced))
+        if stuck := [path for path, x in self.vars().items() if x in new]:
+            raise value_error(f"cannot replace {stuck[0]!r}", [], "keep it in a dict or a list")
+        for storage in old:
+            storage._retired = f"{storage.name} was replaced when its module was cast to {dtype}"
+        return self
+
+    def _summary(self) -> str:
+        """What `repr` shows beside the members."""
+        own = [(name, x) for name, x in self._children() if isinstance(x, Op)]
+        return ", ".join(f"{name}: {x.signature}" for name, x in own)
+
+    @reprlib.recursive_repr()
+    def __repr__(self) -> str:
+        members = [f"({name}): {x!r}" for name, x in self._children() if isinstance(x, Module)]
+        if not members:
+            return f"{type(self).__name__}({self._summary()})"
+        lines = "\n".join(filter(None, [self._summary(), *members]))
+        return f"{type(self).__name__}(\n{textwrap.indent(lines, '  ')}\n)"

@@ -9,11 +9,12 @@ import numpy as np
 from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.bodies import replay
 from ngraph.graph.computation import ComputationOp
-from ngraph.graph.context import building
+from ngraph.graph.context import building, overriding
 from ngraph.graph.effects import doall
 from ngraph.graph.errors import explain
 from ngraph.graph.guards import Guards
 from ngraph.graph.op import Op, ancestors
+from ngraph.graph.origins import is_eager
 from ngraph.graph.positions import PositionalAxis
 from ngraph.graph.storage import mention
 from ngraph.graph.trace import Trace
@@ -22,7 +23,8 @@ from ngraph.ir.lengths import is_open
 from ngraph.ops.assignment import assign
 from ngraph.ops.elementwise.base import needing
 from ngraph.tracing.dynamic import OpenArguments
-from ngraph.tracing.values import as_traced, is_graph_op, is_tensor, raw, standing_for
+from ngraph.tracing.unjitted import give_value, interpret
+from ngraph.tracing.values import as_traced, is_graph_op, is_tensor, raw, standing_for, with_arrays
 from ngraph.transformers import Computation, Transformer
 from ngraph.transformers.default import default_transformer, require_current
 from ngraph.util import trees
@@ -69,14 +71,18 @@ class Recording:
         arguments: Sequence[Any],
         inputs: Sequence[int],
         opened: OpenArguments | None = None,
+        has_values: bool = False,
     ) -> None:
-        self.opened = opened
+        """If it `has_values`, the function may look at them, so it serves only these arguments."""
+        self.opened, self._has_values = opened, has_values
         stand_ins = opened.stand_ins if opened else [None] * len(arguments)
         # An integer that is a length reaches the function as that, and is no input.
         lengths = {n: x for n, x in enumerate(stand_ins) if not isinstance(x, Axes | None)}
         self._inputs = inputs = [n for n in inputs if n not in lengths]
-        with Trace() as trace:
+        with overriding(is_jit_disabled=has_values), Trace() as trace:
             self._parameters = [standing_for(arguments[n], stand_ins[n]) for n in inputs]
+            for n, parameter in zip(inputs, self._parameters) if has_values else ():
+                give_value(parameter, raw(arguments[n]))
             given = dict(zip(inputs, self._parameters)) | lengths
             result = function(
                 *(given[n] if n in given else entering(x) for n, x in enumerate(arguments))
@@ -111,6 +117,9 @@ class Recording:
 
     def needs_placeholders(self) -> bool:
         return any(op.is_placeholder for op in ancestors([*self._ops, *self._writes]))
+
+    def has_effects(self) -> bool:
+        return bool(self._writes)
 
     def _tree(self, values: Sequence[Any], lengths: Sequence[int] | None = None) -> Any:
         if self._structure is trees.LEAF and self._places:
@@ -162,7 +171,10 @@ class Recording:
     def on_arrays(self, arguments: Sequence[Any], lengths: Sequence[int] | None = None) -> Any:
         """`lengths` are what the guards admit for these arguments, if any lengths are open."""
         if lengths is None:
-            return self._tree(self._computation()(*[raw(arguments[n]) for n in self._inputs]))
+            given = [raw(arguments[n]) for n in self._inputs]
+            if self._has_values:
+                return self._tree(interpret([*self._ops, *self._writes], self._parameters, given))
+            return self._tree(self._computation()(*given))
         computation, given = self._call(arguments, lengths, needs_graph=False)
         return self._tree(computation(*given), lengths)
 
@@ -197,8 +209,12 @@ def run(function: Callable[..., Any], *arguments: Any) -> Any:
 
     if building.trace is not None:
         return flat(*map(entering, leaves))
-    if any(map(is_graph_op, leaves)):
+    ops = list(filter(is_graph_op, leaves))
+    if not all(map(is_eager, ops)):
         return Recording(flat, leaves, []).as_ops(leaves)
     inputs = [n for n, x in enumerate(leaves) if is_tensor(x) and not isinstance(x, int)]
-    recording = Recording(flat, leaves, inputs)
-    return (recording.as_ops if recording.needs_placeholders() else recording.on_arrays)(leaves)
+    recording = Recording(flat, leaves, inputs, has_values=building.is_jit_disabled)
+    # Effects on eager ops cannot wait, as nobody may ever look at the results.
+    if recording.needs_placeholders() or (ops and not recording.has_effects()):
+        return recording.as_ops(leaves)
+    return recording.on_arrays(with_arrays(leaves))

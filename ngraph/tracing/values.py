@@ -8,10 +8,12 @@ from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.bodies import PARAMETER
 from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
+from ngraph.graph.origins import is_eager
 from ngraph.graph.positions import positional_axes
 from ngraph.graph.rules import filled
 from ngraph.graph.storage import as_array, as_dtype, as_op, constant, operand
 from ngraph.graph.traced_lengths import OpenNumber
+from ngraph.transformers.evaluation import evaluate
 from ngraph.util import trees
 from ngraph.util.dtypes import BOOL, FLOAT64, INT64, DType
 from ngraph.util.walk import postorder
@@ -36,7 +38,13 @@ def is_graph_op(x: Any) -> bool:
 
 def raw(x: Any) -> Any:
     """What a computation is fed for `x`."""
-    return x.const if isinstance(x, Op) else x
+    return evaluate([x])[0] if isinstance(x, Op) else x
+
+
+def with_arrays(leaves: list[Any]) -> list[Any]:
+    """`leaves`, with arrays in place of eager ops. One pass works all of them out."""
+    values = iter(evaluate([x for x in leaves if is_eager(x)]))
+    return [next(values) if is_eager(x) else x for x in leaves]
 
 
 def type_of(x: Any) -> tuple[Axes, DType]:
@@ -53,7 +61,7 @@ def type_of(x: Any) -> tuple[Axes, DType]:
 
 
 def _with_rules_of(x: Any, op: Op) -> Op:
-    op.is_positional |= not op.axes and not isinstance(x, Op)
+    op.is_positional |= not op.axes and (not isinstance(x, Op) or x.is_positional)
     op.is_weak = is_python_number(x)
     return op
 

@@ -14,10 +14,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ngraph.graph.computation import ComputationOp
+from ngraph.graph.context import overriding
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.guards import Guards
 from ngraph.graph.lowering import Lowered, lower
-from ngraph.graph.op import Op, ancestors
+from ngraph.graph.op import Op, ancestors, next_serial
 from ngraph.graph.rules import shape_of
 from ngraph.graph.storage import AssignableTensorOp, is_state
 from ngraph.ir import Program
@@ -30,6 +31,7 @@ from ngraph.transformers.executable import Cell, Executable
 from ngraph.transformers.explanation import Explanation, after_each
 from ngraph.transformers.open_axes import OpenAxes, OpenComputation
 from ngraph.transformers.per_length import PerLength
+from ngraph.transformers.writes import stamp_for, writers
 from ngraph.util import checks, forks
 from ngraph.util.collector import collector_paused
 from ngraph.util.dtypes import Array
@@ -41,8 +43,6 @@ class _Chosen(threading.local):
 
 chosen = _Chosen()
 _serials = itertools.count()
-# For each storage that has been written, the serial numbers of the transformers that did so.
-writers: WeakKeyDictionary[Op, set[int]] = WeakKeyDictionary()
 
 
 class Transformer:
@@ -154,11 +154,12 @@ class Transformer:
             cells = [self._cell(storage) for storage in lowered.state]
             written = [lowered.state[n] for n in program.written]
             note = functools.partial(_note_writes, self._serial, written)
+            stamp = stamp_for(written)
             hooks = dict.fromkeys(filter(None, (x._before_first_use for x in written)))
             before = [functools.partial(hook, self, lowered.state) for hook in hooks]
             explained = functools.partial(settings._explained, lowered.program)
             return Computation(
-                computation, program, executable, cells, self._lock, note, before, explained
+                computation, program, executable, cells, self._lock, note, before, explained, stamp
             )
 
     def computation(self, results: Any, *parameters: Any) -> Computation:
@@ -202,6 +203,7 @@ class Transformer:
         with self._lock:
             cell = self._cell(storage)
             cell.array[...] = Parameter(storage).coerce(value)
+            stamp_for([storage]).serial = next_serial()
             _note_writes(self._serial, [storage])
 
     @contextmanager
@@ -209,7 +211,8 @@ class Transformer:
         """Inside, `.value` and traced functions of this thread use this transformer's storage."""
         outer, chosen.transformer = chosen.transformer, self
         try:
-            yield self
+            with overriding(transformer=self._serial):
+                yield self
         finally:
             chosen.transformer = outer
 

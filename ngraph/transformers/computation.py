@@ -13,12 +13,13 @@ from numpy import ndarray
 
 from ngraph.graph.computation import ComputationOp
 from ngraph.graph.keys import KEY, keys
-from ngraph.graph.op import Op
+from ngraph.graph.op import Op, next_serial
 from ngraph.ir import CallOut, Function, IndexOutsideAxis, Program, While
 from ngraph.transformers.arguments import Parameter
 from ngraph.transformers.executable import Cell, Executable
 from ngraph.transformers.explanation import Explanation
 from ngraph.transformers.profile import Profile
+from ngraph.transformers.writes import Stamp
 from ngraph.util import checks
 from ngraph.util.dtypes import Array, is_float
 from ngraph.util.forks import cached_property
@@ -42,8 +43,9 @@ class Computation:
         note_writes: Callable[[], None],
         before_first_call: Sequence[Callable[[], None]],
         explained: Callable[[], Explanation],
+        stamp: Stamp | None = None,
     ) -> None:
-        self._explained = explained
+        self._explained, self._stamp = explained, stamp or Stamp()
         self.computation_op = computation
         self.program = program
         self.executable = executable
@@ -117,6 +119,7 @@ class Computation:
     def __call__(self, *args: Any, feed_dict: Mapping[Op, Any] | None = None) -> Any:
         if feed_dict is not None or len(args) != self._count:
             args = self._in_order(args, feed_dict)
+        self._stamp.serial = next_serial()
         try:
             results = self._call(*args)
         except IndexOutsideAxis as error:
@@ -166,7 +169,7 @@ class Computation:
             explanation._write_page(html, self.computation_op.name, self.computation_op, profile)
         return explanation
 
-    def _repr_svg_(self) -> str:
+    def _repr_svg_(self) -> str | None:
         return self.computation_op._repr_svg_()
 
     def _in_order(

@@ -7,7 +7,8 @@ from typing import Any
 from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
 from ngraph.transformers import registry
-from ngraph.transformers.base import Transformer, chosen, writers
+from ngraph.transformers.base import Transformer, chosen
+from ngraph.transformers.writes import writers
 
 
 class _ProcessWide:

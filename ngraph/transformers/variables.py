@@ -11,12 +11,20 @@ from ngraph.graph.axes import Axes, AxesLike, make_axes
 from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import explain, value_error
 from ngraph.graph.op import Op
+from ngraph.graph.origins import is_concrete
 from ngraph.graph.positions import positional_axes
-from ngraph.graph.storage import STORAGE, AssignableTensorOp, as_array, as_dtype, value_of
+from ngraph.graph.storage import (
+    STORAGE,
+    AssignableTensorOp,
+    as_array,
+    as_dtype,
+    require_in_use,
+    value_of,
+)
 from ngraph.graph.traced_lengths import known
 from ngraph.ops.assignment import assign
-from ngraph.transformers.base import writers
 from ngraph.transformers.default import default_transformer, require_current
+from ngraph.transformers.writes import writers
 from ngraph.util.dtypes import Array, DType, convert
 
 __all__ = ["persistent_tensor", "placeholder", "temporary", "variable"]
@@ -41,6 +49,7 @@ class Storage(AssignableTensorOp):
         """An array from the default transformer. In a trace, a read; setting it is a write."""
         if building.trace is not None:
             return value_of(self)
+        require_in_use(self)
         transformer = default_transformer()
         require_current(transformer, [self])
         return transformer.get(self)
@@ -93,6 +102,8 @@ def _storage(
     axes = axes if axes is ... else make_axes(axes)
     if callable(initial_value):
         initial_value = initial_value(make_axes(axes))
+    if isinstance(initial_value, Op) and initial_value.is_positional and is_concrete(initial_value):
+        initial_value = np.asarray(initial_value)
     if isinstance(initial_value, Op):
         if not initial_value.is_constant:
             raise value_error(

@@ -13,6 +13,7 @@ from ngraph.graph.axes import Axes, AxesLike, make_axes
 from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import agreed, axes_error, value_error
 from ngraph.graph.op import LAST, NONE, Kind, Op
+from ngraph.graph.origins import as_eager, is_eager
 from ngraph.graph.positions import PositionalAxis, has_named, has_positional
 from ngraph.graph.rules import OPEN_NUMBER, filled, pass_cotangent, pass_tangent, spread
 from ngraph.graph.storage import (
@@ -21,6 +22,7 @@ from ngraph.graph.storage import (
     as_dtype,
     as_op,
     is_number,
+    op_or_array,
     operand,
     positional_constant,
 )
@@ -86,15 +88,19 @@ def _stands_for_op(x: Any) -> bool:
     return hasattr(type(x), "_rows") or isinstance(x, OpenNumber)
 
 
+def _has_arrays(given: Sequence[Any]) -> bool:
+    """Outside a trace, legacy programs compute with NumPy's scalars as with Python's."""
+    is_scalar = [isinstance(x, int | float | np.generic) for x in given]
+    return building.trace is not None or not all(is_scalar)
+
+
 def operands_of(verb: str, *given: Any) -> list[Any]:
     """Each operand as an op. Numbers stay Python numbers until a dtype is known."""
     given = tuple([as_op(x) if _stands_for_op(x) else x for x in given])
     ops = [x for x in given if isinstance(x, Op)]
-    numpy_rules = promotion.is_positional(ops) or (
-        building.trace is not None and not any(x.axes for x in ops)
-    )
-    # Beside a scalar that came from named axes, a NumPy number is a number, as outside a trace.
-    keeps_dtype = numpy_rules and (not ops or promotion.is_positional(ops))
+    numpy_rules = promotion.is_positional(ops) or not any(x.axes for x in ops)
+    # Beside a scalar that came from named axes, a NumPy number is a number.
+    keeps_dtype = numpy_rules and (promotion.is_positional(ops) if ops else _has_arrays(given))
     operands: list[Any] = []
     for x in given:
         if isinstance(x, Op):
@@ -106,7 +112,7 @@ def operands_of(verb: str, *given: Any) -> list[Any]:
         elif numpy_rules and not any(has_named(op.axes) for op in ops):
             operands.append(positional_constant(x))
         else:
-            array = operand(x)
+            array = operand(as_op(x))
             if array.axes and any(op.axes for op in ops):
                 raise axes_error(
                     f"cannot {verb}: a raw array of shape {array.axes.lengths} has no axis names",
@@ -297,10 +303,10 @@ def _uniform(value: int, axes: Any, dtype: DTypeLike | None) -> Op:
 
 def zeros_like(x: Any, dtype: DTypeLike | None = None) -> Op:
     """Zeros with the axes of `x`, and by default its dtype."""
-    x = as_op(x)
+    x = op_or_array(x)
     op = filled(0, x.axes, x.dtype if dtype is None else as_dtype(dtype))
     op.is_positional = x.is_positional
-    return op
+    return as_eager(op) if building.trace is None and is_eager(x) else op
 
 
 def ones_like(x: Any, dtype: DTypeLike | None = None) -> Op:

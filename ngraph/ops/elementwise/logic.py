@@ -8,9 +8,11 @@ from numpy.typing import DTypeLike
 from ngraph.graph.context import building, current_source, overriding
 from ngraph.graph.errors import value_error
 from ngraph.graph.op import NONE, Kind, Op, next_serial
+from ngraph.graph.origins import is_concrete
 from ngraph.graph.storage import STORAGE, mention, operand
 from ngraph.ir import build
 from ngraph.ops import promotion
+from ngraph.ops.elementwise import bitwise
 from ngraph.ops.elementwise.base import cast, combine, operands_of, pointwise, typed
 from ngraph.ops.rules import linear
 from ngraph.util.dtypes import BOOL, is_float, is_integer
@@ -77,23 +79,42 @@ def greater_equal(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
     return _compare(GREATER_EQUAL, x, y, dtype)
 
 
+def _read_at(serial: int, x: Any) -> Any:
+    """Storage as it was when a comparison was written down, so that a later change shows."""
+    if isinstance(x, Op) and x.kind is STORAGE:
+        x = mention(x)
+        x.serial = serial
+    return x
+
+
+def _compares_values(x: Any) -> bool:
+    """Whether `bool()` of a comparison with `x` may be about values."""
+    if isinstance(x, Op):
+        return x.kind is not STORAGE and x.is_positional and is_concrete(x)
+    return isinstance(x, int | float | np.generic | np.ndarray | list | tuple)
+
+
 class LazyComparison(Op):
-    """`x == y` or `x != y`. Its `bool()` tests identity; any other use builds the comparison."""
+    """`x == y` or `x != y`. Any use but `bool()` builds the comparison.
+
+    `bool()` tests identity, unless both sides are concrete and positional, and neither is storage.
+    """
 
     def __init__(self, x: Op, y: Any, equal: bool) -> None:
-        self._truth = (x is y) == equal
-        self._traced = building.trace is not None and (x.is_traced or x.kind is STORAGE)
-        self._by_value = self._traced and isinstance(y, int | float | np.generic | np.ndarray)
+        self._truth, self._sides = (x is y) == equal, (x, y)
+        is_traced = building.trace is not None and (x.is_traced or x.kind is STORAGE)
+        self._needs_value = is_traced and isinstance(y, int | float | np.generic | np.ndarray)
         if building.trace is not None:
             # In a trace a later write must not change what was compared.
             x, y = (mention(side) if isinstance(side, Op) else side for side in (x, y))
+        y = y.copy() if isinstance(y, np.ndarray) else y
         self._birth = building.trace, building.metadata, next_serial()
         self._join_scope()
         self._pending = (EQUAL if equal else NOT_EQUAL, x, y, current_source())
 
     def __bool__(self) -> bool:
-        if self._by_value:
-            self._refuse_value("bool()")
+        if self._needs_value or all(map(_compares_values, self._sides)):
+            return super().__bool__()
         return self._truth
 
     def __getattr__(self, name: str) -> Any:
@@ -102,7 +123,7 @@ class LazyComparison(Op):
         kind, x, y, source = self._pending
         (trace, metadata, serial), scopes = self._birth, self._scopes
         with overriding(source=source, trace=trace, metadata=metadata):
-            built = _compare(kind, x, y, None)
+            built = _compare(kind, _read_at(serial, x), _read_at(serial, y), None)
             del self._pending, self._birth
             super().__init__(built.kind, built.inputs, built.axes, built.dtype)
         self._scopes = scopes
@@ -133,23 +154,31 @@ def logical_not(x: Any) -> Op:
     return equal(x, 0)
 
 
-def _truth_values(symbol: str, *operands: Any) -> list[Any]:
+def _is_about_bits(symbol: str, *operands: Any) -> bool:
+    """Whether the operator works on the bits of positional integers, as NumPy's does."""
+    operands = tuple(operands_of(symbol, *operands))
     integers = [x for x in operands if isinstance(x, Op) and is_integer(x.dtype)]
-    if integers:
+    if integers and not promotion.is_positional(operands):
         raise value_error(f"`{symbol}` combines truth values, not bits", integers, "compare first")
-    return list(operands)
+    return bool(integers)
 
 
 def and_operator(x: Any, y: Any) -> Op:
-    return logical_and(*_truth_values("&", x, y))
+    return bitwise.bitwise_and(x, y) if _is_about_bits("&", x, y) else logical_and(x, y)
 
 
 def or_operator(x: Any, y: Any) -> Op:
-    return logical_or(*_truth_values("|", x, y))
+    return bitwise.bitwise_or(x, y) if _is_about_bits("|", x, y) else logical_or(x, y)
+
+
+def xor_operator(x: Any, y: Any) -> Op:
+    if _is_about_bits("^", x, y):
+        return bitwise.bitwise_xor(x, y)
+    return _logical(NOT_EQUAL, x, y)
 
 
 def invert_operator(x: Any) -> Op:
-    return logical_not(*_truth_values("~", x))
+    return bitwise.bitwise_not(x) if _is_about_bits("~", x) else logical_not(x)
 
 
 def isnan(x: Any) -> Op:

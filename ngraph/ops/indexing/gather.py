@@ -1,8 +1,8 @@
 """Ops that use the values of one tensor as positions in another."""
 
+import math
+import numbers
 from typing import Any
-
-from numpy.typing import DTypeLike
 
 from ngraph import ir
 from ngraph.graph.axes import Axes, Axis, make_axes
@@ -14,21 +14,51 @@ from ngraph.graph.storage import as_dtype, operand
 from ngraph.ir import Node, build
 from ngraph.ir.lengths import is_open
 from ngraph.ops.alignment import aligned, as_operands, one_axis, positional_operand
-from ngraph.ops.elementwise.base import operands_of, refuse_mixing, typed
+from ngraph.ops.elementwise.base import cast, operands_of, refuse_mixing, typed
 from ngraph.ops.elementwise.logic import equal, where
 from ngraph.ops.rules import linear, tangent_dtype
 from ngraph.ops.views import broadcast, positional, regroup, relabel
-from ngraph.util.dtypes import BOOL, FLOAT32, INT32, INT64, computed_in, is_float, precision
+from ngraph.util.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    computed_in,
+    is_float,
+    precision,
+)
 
 __all__ = ["arange", "one_hot", "put", "take", "take_along_axis"]
 
 ARANGE = Kind("arange", lambda op: build.iota(shape_of(op), 0, op.dtype), through=NONE)
 
 
-def arange(axis: Axis | int, dtype: DTypeLike = INT32) -> Op:
-    """0, 1, 2 and so on along `axis`. A length in its place gives a positional op."""
-    axes = make_axes(axis) if isinstance(axis, Axis) else positional_axes([axis])
-    return Op(ARANGE, (), axes, as_dtype(dtype))
+def arange(axis: Any, *rest: Any, dtype: Any = ...) -> Op:
+    """0, 1, 2 and so on along `axis`, as int32 by default. A length gives a positional op.
+
+    `arange(start, stop)` and `arange(start, stop, step)` count as NumPy's function does, in
+    int32 or float32. The dtype may also be the last argument by position.
+    """
+    if rest and not isinstance(rest[-1], numbers.Real | Op):
+        rest, dtype = rest[:-1], rest[-1]
+    if not rest and not isinstance(axis, float):
+        axes = make_axes(axis) if isinstance(axis, Axis) else positional_axes([axis])
+        return Op(ARANGE, (), axes, INT32 if dtype is ... else as_dtype(dtype))
+    start, stop, *step = (axis, *rest) if rest else (0, axis)
+    return _counted(start, stop, *step, dtype=dtype)
+
+
+def _counted(start: Any, stop: Any, step: Any = 1, *, dtype: Any) -> Op:
+    if not all(isinstance(x, numbers.Real) for x in (start, stop, step)) or step == 0:
+        problem = f"cannot count from {start!r} to {stop!r} in steps of {step!r}"
+        raise value_error(problem, [], "give Python numbers, and a step other than 0")
+    is_whole = all(isinstance(x, numbers.Integral) for x in (start, stop, step))
+    length = -((start - stop) // step) if is_whole else math.ceil((stop - start) / step)
+    values: Op = arange(length if length > 0 else 0, INT64 if is_whole else FLOAT64) * step + start
+    if dtype is ... and is_whole and not all(-(2**31) <= x < 2**31 for x in (start, stop)):
+        return values
+    return cast(values, (INT32 if is_whole else FLOAT32) if dtype is ... else dtype)
 
 
 def _require_exact(indices: Op, axis: Axis) -> None:

@@ -6,7 +6,7 @@ from ngraph.graph.axes import AxesLike, make_axes
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis
-from ngraph.graph.storage import operand
+from ngraph.graph.storage import as_op, operand
 from ngraph.ops.elementwise.base import cast, stop_gradient
 from ngraph.ops.elementwise.logic import equal, where
 from ngraph.ops.indexing.gather import checked, gathered
@@ -27,7 +27,7 @@ def lookuptable(
 
     Row `pad_idx` gets no gradient, and without `update` none does.
     """
-    lut, idx, axes = operand(lut), operand(idx), make_axes(axes)
+    lut, idx, axes = operand(as_op(lut)), operand(as_op(idx)), make_axes(axes)
     operands = {"lut": lut, "idx": idx}
     if (lut.ndim, idx.ndim, len(axes)) != (2, 1, 2):
         fix = "give a table with two axes, indices with one, and two axes for the result"

@@ -7,6 +7,7 @@ import numpy as np
 from ngraph.graph.axes import Axes, Axis, length_of
 from ngraph.graph.errors import axes_error, explain
 from ngraph.graph.op import Op
+from ngraph.graph.origins import is_concrete
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.storage import operand
 from ngraph.ir.lengths import Length
@@ -41,10 +42,16 @@ def _refuse(x: Op, problem: str, fix: str) -> IndexError:
     return IndexError(explain(problem, [x], fix))
 
 
+def _known_bound(part: Any) -> Any:
+    return int(part) if isinstance(part, Op) and hasattr(part, "__index__") else part
+
+
 def _normalized(x: Op, item: Any) -> list[tuple[Any, int | None]]:
     """Items that each use at most one axis, with the length that a mask requires of it."""
     if isinstance(item, slice):
-        if any(isinstance(part, Op) for part in (item.start, item.stop, item.step)):
+        parts = [_known_bound(part) for part in (item.start, item.stop, item.step)]
+        item = slice(*parts)
+        if any(isinstance(part, Op) for part in parts):
             fix = (
                 "index with `start + ng.arange(length)`, make the bound a static argument, or "
                 "name its argument in the `dynamic` of ng.jit"
@@ -53,12 +60,14 @@ def _normalized(x: Op, item: Any) -> list[tuple[Any, int | None]]:
         return [(item, None)]
     if item is None or item is ... or (type(item) is int or isinstance(item, np.integer | Length)):
         return [(item, None)]
+    if isinstance(item, Op) and item.dtype == bool and item.is_positional and is_concrete(item):
+        item = np.asarray(item)
     if not isinstance(item, Op):
         item = np.asarray(item, None if np.size(item) else np.int64)
         if item.dtype == bool and item.ndim:
             return [(positional_operand("index", i), n) for i, n in zip(item.nonzero(), item.shape)]
     if not is_integer(item.dtype):
-        fix = "give integers; to apply a mask that is an op, use ng.where"
+        fix = "give integers; to apply a mask that has no value yet, use ng.where"
         raise _refuse(x, f"cannot index with {item.dtype}", fix)
     return [(positional_operand("index", item), None)]
 

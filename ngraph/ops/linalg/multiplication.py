@@ -12,6 +12,7 @@ from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis, has_named
 from ngraph.ops import promotion
 from ngraph.ops.alignment import aligned, common_axes, positional_operand
+from ngraph.ops.autocast import factor_dtype
 from ngraph.ops.elementwise.base import cast, operands_of, refuse_mixing, typed
 from ngraph.ops.indexing.gather import arange, gathered
 from ngraph.ops.linalg.contraction import contract
@@ -40,7 +41,8 @@ def dot(x: Any, y: Any, over: Any = None) -> Op:
     summed_axes = (
         x.axes & y.axes if over is None else find_axes("dot", y, find_axes("dot", x, over))
     )
-    return contract(x, y, (x.axes | y.axes) - summed_axes)
+    axes = (x.axes | y.axes) - summed_axes
+    return contract(x, y, axes, factors=factor_dtype(axes))
 
 
 def _inner_axis(verb: str, x: Op, y: Op) -> InternalAxis:
@@ -68,7 +70,7 @@ def _product(factors: Sequence[Op], axes: Axes, given: Sequence[Op]) -> Op:
     pending = [reduce_over(SUM, x, x.axes - kept(n)) for n, x in enumerate(pending)]
     while len(pending) > 1:
         a, b = min(combinations(range(len(pending)), 2), key=lambda pair: kept(*pair).size)
-        pending[a] = contract(pending[a], pending[b], kept(a, b))
+        pending[a] = contract(pending[a], pending[b], kept(a, b), factors=factor_dtype(axes))
         del pending[b]
     return positional(cast(broadcast(pending[0], axes), dtype))
 

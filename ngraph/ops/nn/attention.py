@@ -1,20 +1,25 @@
 """Scaled dot-product attention."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ngraph.graph.axes import Axes, Axis
-from ngraph.graph.errors import axes_error
+from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis
+from ngraph.ir.lengths import is_open
 from ngraph.ops import promotion, sampling
 from ngraph.ops.alignment import aligned, as_operands, common_axes, one_axis
 from ngraph.ops.elementwise.base import cast, refuse_mixing, widened
 from ngraph.ops.elementwise.functions import rsqrt
-from ngraph.ops.elementwise.logic import where
+from ngraph.ops.elementwise.logic import less_equal, where
+from ngraph.ops.indexing.gather import arange
 from ngraph.ops.linalg.multiplication import dot
 from ngraph.ops.nn.normalization import normalized
 from ngraph.ops.reductions.statistics import count
-from ngraph.ops.views import broadcast, find_axes, positional
+from ngraph.ops.views import broadcast, find_axes, positional, regroup, reshaped
+from ngraph.util.dtypes import BOOL, INT32, is_float
 
 __all__ = ["attention"]
 
@@ -29,34 +34,29 @@ def attention(
     mask: Any = None,
     scale: Any = None,
     dropout: float = 0.0,
+    causal: Any = False,
+    bias: Any = None,
 ) -> Op:
-    """`softmax(scale * q . k)` along `key_axis`, applied to `v`. A true `mask` attends.
+    """`softmax(scale * q . k + bias)` along `key_axis`, applied to `v`. A true `mask` attends.
 
     `scale` defaults to the inverse root of the length of `feature_axis`. A query with no key to
     attend to gives zeros. Positional ops need no axes: each ends in positions, then features.
+
+    With `causal`, the last query sees all keys, and each one before it sees one key less. Over
+    names, it is the queries' axis, or True if they have just one that the keys lack. Keys and
+    values may have fewer heads, each serving a run of the queries' heads: before the positions,
+    or on an axis of the same name.
     """
-    q, k, v, *masks = as_operands("attend", q, k, v, *([] if mask is None else [mask]))
-    refuse_mixing("attend", [q, k, v, *masks])
+    extras = {role: x for role, x in (("mask", mask), ("bias", bias)) if x is not None}
+    q, k, v, *others = as_operands("attend", q, k, v, *extras.values())
+    refuse_mixing("attend", [q, k, v, *others])
     dtype = promotion.promote([q, k, v], "never")
+    attend = partial(_attended, roles=list(extras), scale=scale, rate=dropout)
     if q.is_positional:
-        if key_axis is not None or feature_axis is not None:
-            fix = "leave out key_axis and feature_axis, or name the axes with ng.cast_axes"
+        if key_axis is not None or feature_axis is not None or isinstance(causal, Axis | str):
+            fix = "leave out the axes, or give the operands names with ng.cast_axes"
             raise axes_error("cannot attend: the axes have no names", {"q": q, "k": k}, fix)
-        if (
-            min(q.ndim, k.ndim, v.ndim) < 2
-            or q.shape[-1] != k.shape[-1]
-            or k.shape[-2] != v.shape[-2]
-        ):
-            fix = "give (..., queries, features), (..., keys, features) and (..., keys, values)"
-            raise axes_error("cannot attend", {"q": q, "k": k, "v": v}, fix)
-        batch = common_axes("attend", [q, k, v, *masks], ignoring=2)
-        query, feature, key, value = map(InternalAxis, [*q.axes[-2:], *v.axes[-2:]])
-        ends = [(query, feature), (key, feature), (key, value), (query, key)]
-        q, k, v, *masks = (
-            aligned("attend", x, batch + own) for x, own in zip([q, k, v, *masks], ends)
-        )
-        result = _attended(q, k, v, masks, key, Axes(feature), scale, dropout)
-        return positional(broadcast(cast(result, dtype), batch + query + value))
+        return cast(_by_position(attend, [q, k, v, *others], bool(causal)), dtype)
     if key_axis is None or feature_axis is None:
         raise axes_error("cannot attend", {"q": q, "k": k}, "give key_axis and feature_axis")
     [keys] = find_axes("attend", v, one_axis("attend", k, key_axis, None))
@@ -66,17 +66,96 @@ def attention(
         )
         raise axes_error(f"the queries have the key axis, {keys.name!r}", {"q": q, "k": k}, fix)
     features = find_axes("attend", k, find_axes("attend", q, feature_axis))
-    result = cast(_attended(q, k, v, masks, keys, features, scale, dropout), dtype)
-    return broadcast(result, (q.axes & result.axes) | result.axes)
+    queries = _causal_axis(q, k, causal)
+    groups = {a: parts for a in (q.axes & k.axes) - features if (parts := _groups(a, k))}
+    ops = [q, k, v, *others]
+    for heads, parts in groups.items():
+        ops = [_in_groups(x, heads, parts) for x in ops]
+    result = attend(ops, keys, features, queries)
+    for heads, parts in groups.items():
+        result = regroup(result, parts, heads)
+    return broadcast(cast(result, dtype), (q.axes & result.axes) | result.axes)
+
+
+def _causal_axis(q: Op, k: Op, causal: Any) -> Axis | None:
+    if isinstance(causal, Axis | str):
+        return one_axis("attend", q, causal, None)
+    own = q.axes - k.axes
+    if causal and len(own) != 1:
+        fix = "give the axis of the queries' positions as `causal`"
+        raise axes_error(f"cannot tell which of {own} is causal", {"q": q, "k": k}, fix)
+    return own[0] if causal else None
+
+
+def _groups(heads: Axis, k: Op) -> Axes:
+    """If `k` has fewer heads, axes for those, and for the queries' heads that share one."""
+    many, few = heads.length, k.axes[k.axes.index(heads)].length
+    is_grouped = isinstance(many, int) and isinstance(few, int) and not is_open(many, few)
+    if not (is_grouped and few and many and few < many and many % few == 0):
+        return Axes()
+    return Axes([InternalAxis(few), InternalAxis(many // few)])
+
+
+def _in_groups(x: Op, heads: Axis, parts: Axes) -> Op:
+    if heads not in x.axes:
+        return x
+    is_shared = x.axes[x.axes.index(heads)].length == parts[0].length
+    return regroup(x, heads, parts[:1] if is_shared else parts)
+
+
+def _by_position(attend: Callable[..., Op], ops: list[Op], causal: bool) -> Op:
+    q, k, v = ops[:3]
+    if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
+        fix = "give (..., queries, features), (..., keys, features) and (..., keys, values)"
+        raise axes_error("cannot attend", {"q": q, "k": k, "v": v}, fix)
+    if min(q.ndim, k.ndim) > 2 and k.shape[-3] != 1 and (parts := _groups(q.axes[-3], k)):
+        y = _by_position(attend, [_with_group_dims(x, parts.lengths) for x in ops], causal)
+        return reshaped(y, (*y.shape[:-4], parts.size, *y.shape[-2:]))
+    batch = common_axes("attend", ops, ignoring=2)
+    query, feature, key, value = map(InternalAxis, [*q.axes[-2:], *v.axes[-2:]])
+    ends = [(query, feature), (key, feature), (key, value), (query, key), (query, key)]
+    ops = [aligned("attend", x, batch + own) for x, own in zip(ops, ends)]
+    result = attend(ops, key, Axes(feature), query if causal else None)
+    return positional(broadcast(result, batch + query + value))
+
+
+def _with_group_dims(x: Op, lengths: tuple[int, ...]) -> Op:
+    if x.ndim < 3:
+        return x
+    heads = lengths if x.shape[-3] == lengths[0] * lengths[1] else (x.shape[-3], 1)
+    return reshaped(x, (*x.shape[:-3], *heads, *x.shape[-2:]))
+
+
+def _sees(query: Axis, key: Axis) -> Op:
+    """Whether a query may see a key, when the last of each are at the same position."""
+    ahead = arange(key) - arange(query)
+    if query.length is not None and query.length == key.length:
+        return less_equal(ahead, 0, dtype=BOOL)
+    return less_equal(ahead, count(Axes(key), INT32) - count(Axes(query), INT32), dtype=BOOL)
 
 
 def _attended(
-    q: Op, k: Op, v: Op, masks: list[Op], key: Axis, features: Axes, scale: Any, rate: float
+    ops: list[Op],
+    key: Axis,
+    features: Axes,
+    causal: Axis | None,
+    *,
+    roles: list[str],
+    scale: Any,
+    rate: float,
 ) -> Op:
-    q, k, v = (widened(cast(x, promotion.promote([q, k, v], "never"))) for x in (q, k, v))
+    """`ops` are the queries, keys and values, and then an operand for each of `roles`."""
+    q, k, v = (widened(cast(x, promotion.promote(ops[:3], "never"))) for x in ops[:3])
+    extras = dict(zip(roles, ops[3:]))
     scores = dot(q, k, over=features)
     scores = scores * cast(rsqrt(count(features, q.dtype)) if scale is None else scale, q.dtype)
-    for mask in masks:
-        scores = where(mask, scores, float("-inf"))
-    weights = normalized(scores, Axes(key), may_be_empty=bool(masks))
+    if "bias" in extras:
+        if not is_float(extras["bias"].dtype):
+            raise value_error("a bias must be floats", [extras["bias"]], "give it as `mask`")
+        scores = scores + cast(extras["bias"], q.dtype)
+    if causal is not None:
+        scores = where(_sees(causal, key), scores, float("-inf"))
+    if "mask" in extras:
+        scores = where(extras["mask"], scores, float("-inf"))
+    weights = normalized(scores, Axes(key), may_be_empty=bool(extras) or causal is not None)
     return dot(sampling.dropout(weights, rate), v, over=key)

@@ -8,10 +8,11 @@ from ngraph.graph.errors import agreed, axes_error, lengths_differ, value_error
 from ngraph.graph.op import Kind, Op
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.rules import shape_of
-from ngraph.graph.storage import operand
+from ngraph.graph.storage import as_ops, operand
 from ngraph.ir import Node, build
 from ngraph.ops import promotion
 from ngraph.ops.alignment import as_operands, opened
+from ngraph.ops.autocast import factor_dtype, rounded
 from ngraph.ops.elementwise.base import cast, refuse_mixing
 from ngraph.ops.nn.geometry import Geometry, per_axis
 from ngraph.ops.nn.windows import Labelled, Phase, Window, folded_back, in_phases, unfolded
@@ -29,7 +30,7 @@ def _lower(op: Op, *nodes: Node) -> Node:
     windows = op.params["windows"]
     agreed("convolve", op.axes, op.inputs)
     shape_of(op)
-    a, b = (Labelled(node, x.axes.names) for node, x in zip(nodes, op.inputs))
+    a, b = (Labelled(node, x.axes.names) for node, x in zip(rounded(op, *nodes), op.inputs))
     if op.params["role"] != "input":
         a = unfolded(a, windows, op)
         return build.contract(a.node, a.labels, b.node, b.labels, op.axes.names)
@@ -45,13 +46,16 @@ def _related(known: Mapping[str, Op], axes: Axes, windows: Sequence[Window]) -> 
     [role] = (role for role in _ROLES if role not in known)
     inputs = [known[other] for other in _ROLES if other != role]
     axes = agreed("convolve", axes, inputs)
-    return Op(CONVOLUTION, inputs, axes, inputs[0].dtype, role=role, windows=tuple(windows))
+    settings = {"role": role, "windows": tuple(windows), "factors": factor_dtype(axes)}
+    return Op(CONVOLUTION, inputs, axes, inputs[0].dtype, **settings)
 
 
 def _transpose(op: Op, position: int, cotangent: Op) -> Op:
     other = [role for role in _ROLES if role != op.params["role"]][1 - position]
     known = {op.params["role"]: cotangent, other: op.inputs[1 - position]}
-    return _related(known, op.inputs[position].axes, op.params["windows"])
+    result = _related(known, op.inputs[position].axes, op.params["windows"])
+    result.params["factors"] = op.params["factors"]
+    return result
 
 
 CONVOLUTION = Kind("convolution", _lower, multilinear, _transpose)
@@ -166,7 +170,7 @@ def convolution(
     docstring: str | None = None,
 ) -> Op:
     """By position: `(C, D, H, W, N)` with filters `(C, T, R, S, K)` gives `(K, M, P, Q, N)`."""
-    x, w = _as_floats(operand(inputs), operand(filters))
+    x, w = _as_floats(*map(operand, as_ops([inputs, filters])))
     axes, operands = make_axes(axes), {"inputs": x, "filters": w}
     require_five_axes("convolve", operands, axes)
     if x.axes[0] != w.axes[0] or len({x.axes[0].length, w.axes[0].length} - {None}) > 1:
@@ -188,7 +192,7 @@ def deconvolution(
     docstring: str | None = None,
 ) -> Op:
     """The transpose of `convolution`, with filters `(K, T, R, S, C)`."""
-    y, w = _as_floats(operand(inputs), operand(filters))
+    y, w = _as_floats(*map(operand, as_ops([inputs, filters])))
     axes, operands = make_axes(axes), {"inputs": y, "filters": w}
     require_five_axes("deconvolve", operands, axes)
     settings = legacy_settings(conv_params, ["str_", "pad_", "dil_"], "dhw")

@@ -9,7 +9,7 @@ from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Kind, Op, Tangents
 from ngraph.graph.positions import PositionalAxis
 from ngraph.graph.rules import filled
-from ngraph.graph.storage import operand
+from ngraph.graph.storage import as_op, operand
 from ngraph.ir import Node, build
 from ngraph.ops.alignment import chosen_axes, numbered_like
 from ngraph.ops.elementwise.arithmetic import MAXIMUM, MINIMUM, maximum
@@ -185,7 +185,7 @@ def pooling(
     poolparams: Mapping[str, Any], inputs: Any, axes: AxesLike, docstring: str | None = None
 ) -> Op:
     """By position: windows of `J, T, R, S` over the first four axes of `(C, D, H, W, N)`."""
-    x, axes = to_float(inputs), make_axes(axes)
+    x, axes = to_float(as_op(inputs)), make_axes(axes)
     require_five_axes("pool", {"inputs": x}, axes)
     if (kind := poolparams.get("op")) not in ("max", "avg"):
         raise axes_error(f"cannot pool by {kind!r}", [x], "set `op` to 'max' or 'avg'")

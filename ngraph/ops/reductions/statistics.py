@@ -6,7 +6,7 @@ from ngraph.graph.axes import Axes, AxesLike
 from ngraph.graph.errors import agreed, axes_error, explain
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.rules import dims_of, shape_of, spread
-from ngraph.graph.storage import as_dtype, as_op, operand
+from ngraph.graph.storage import as_dtype, as_op, op_or_array, operand
 from ngraph.ir import Node, build
 from ngraph.ops.elementwise.arithmetic import absolute, maximum, square
 from ngraph.ops.elementwise.base import cast, chain, to_float, widened
@@ -47,7 +47,7 @@ def average(x: Op, over: Axes) -> Op:
 
 def tensor_size(x: Any, reduction_axes: Any = None, out_axes: AxesLike = None, **kw: Any) -> Op:
     """The number of elements reduced, by default over all axes but `N`."""
-    x = as_op(x)
+    x = op_or_array(x)
     reduction = Reduction.parse("count", x, reduction_axes, out_axes, kw, Axes.sample_axes)
     return count(reduction.over, FLOAT32)
 

@@ -1,0 +1,128 @@
+"""NumPy's functions, the array API and further methods on ops, all by way of `ngraph.numpy`.
+
+That namespace loads on first use, which keeps `import ngraph` quick.
+"""
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ngraph.graph.op import Op
+from ngraph.graph.operators import Operators
+from ngraph.graph.origins import is_concrete
+from ngraph.util import trees
+from ngraph.util.extension import implements
+
+_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+# NumPy turns `array * op` into a ufunc call, which must mean what the op's operator does.
+_REFLECTED = {
+    "add": "radd",
+    "subtract": "rsub",
+    "multiply": "rmul",
+    "divide": "rtruediv",
+    "floor_divide": "rfloordiv",
+    "remainder": "rmod",
+    "power": "rpow",
+    "matmul": "rmatmul",
+    "bitwise_and": "rand",
+    "bitwise_or": "ror",
+    "bitwise_xor": "rxor",
+    "equal": "eq",
+    "not_equal": "ne",
+    "less": "gt",
+    "greater": "lt",
+    "less_equal": "ge",
+    "greater_equal": "le",
+}
+
+
+def _namespace(name: str = "numpy") -> ModuleType:
+    return importlib.import_module(f"ngraph.{name}")
+
+
+def _ours(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Our function in place of NumPy's, if there is one that takes these arguments."""
+    home = getattr(function, "__module__", None) or "numpy"
+    if home not in ("numpy", "numpy.linalg"):
+        return None
+    found = getattr(_namespace(home), function.__name__, None)
+    try:
+        inspect.signature(found).bind(*args, **kwargs)  # type: ignore[arg-type]
+    except TypeError:
+        return None
+    return found
+
+
+def _on_values(name: str, function: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
+    """What has no op runs in NumPy, on values, and so gives arrays."""
+    leaves, structure = trees.flatten((args, dict(kwargs)))
+    if any(isinstance(x, Op) for x in trees.flatten(kwargs.get("out"))[0]):
+        raise TypeError(f"np.{name} cannot write to an op\nFix: use its result in place of `out`.")
+    if not all(is_concrete(x) for x in leaves if isinstance(x, Op)):
+        raise TypeError(
+            f"np.{name} was given an op that has no value yet, and ngraph.numpy lacks this "
+            "function, or one of these arguments\nFix: build it from those that it has."
+        )
+    args, kwargs = structure.build(np.asarray(x) if isinstance(x, Op) else x for x in leaves)
+    return function(*args, **kwargs)
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def method(self: Op, *args: Any, **kwargs: Any) -> Any:
+        return getattr(_namespace(), name)(self, *args, **kwargs)
+
+    method.__name__, method.__doc__ = name, f"`ngraph.numpy.{name}` of this op."
+    return method
+
+
+@implements(Operators)
+class _Dispatch:
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in _VERSIONS:
+            raise ValueError(f"the array API has the versions {_VERSIONS}, not {api_version!r}")
+        return _namespace()
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        name = ufunc.__name__
+        if method != "__call__":
+            return _on_values(f"{name}.{method}", getattr(ufunc, method), inputs, kwargs)
+        if name in _REFLECTED and not kwargs and not isinstance(inputs[0], Op):
+            return getattr(inputs[1], f"__{_REFLECTED[name]}__")(inputs[0])
+        if getattr(np, name, None) is ufunc and (ours := _ours(ufunc, inputs, kwargs)):
+            return ours(*inputs, **kwargs)
+        return _on_values(name, ufunc, inputs, kwargs)
+
+    def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        name = function.__name__
+        # NumPy's own code for these asks the op, which is what graphs over names rely on.
+        asks_op = name in Operators.__annotations__ or name in ("shape", "ndim", "size")
+        if self.is_positional or not asks_op:
+            if ours := _ours(function, args, kwargs):
+                return ours(*args, **kwargs)
+            if not asks_op or is_concrete(self):
+                return _on_values(name, function, args, kwargs)
+        return function._implementation(*args, **kwargs)
+
+    all, any, argsort, copy = map(_method, ("all", "any", "argsort", "copy"))
+    cumprod, diagonal, nonzero, repeat = map(_method, ("cumprod", "diagonal", "nonzero", "repeat"))
+    round, take, trace = map(_method, ("round", "take", "trace"))
+    mT = property(_method("matrix_transpose"), doc="This op with its last two axes exchanged.")
+
+    @property
+    def at(self) -> Any:
+        """`x.at[item].set(value)`, `.add(value)` and so on give a changed copy of `x`."""
+        return _namespace("numpy.updates").Indexer(self)
+
+    @property
+    def device(self) -> str:
+        """The array API's one device. A transformer decides where ops run."""
+        return _namespace("numpy.conversion").DEVICE  # type: ignore[no-any-return]
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> Any:
+        """This op, for the array API."""
+        _namespace("numpy.conversion").require_device(device)
+        return self

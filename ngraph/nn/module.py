@@ -1,0 +1,136 @@
+"""The base of all layers, with the part of PyTorch's interface that models are written against."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import ngraph.core as ng
+from ngraph.graph.context import building
+from ngraph.graph.storage import AssignableTensorOp, as_array, as_dtype
+from ngraph.tracing.module import members
+from ngraph.util.dtypes import FLOAT32, FLOAT64
+
+__all__ = ["Buffer", "Module", "Parameter"]
+
+
+def _first_value(data: Any) -> dict[str, Any]:
+    array = as_array(data, "a first value")
+    return {"initial_value": array, "dtype": FLOAT32 if array.dtype == FLOAT64 else array.dtype}
+
+
+def Parameter(data: Any, requires_grad: bool = True) -> AssignableTensorOp:
+    """A positional variable that starts as `data`, in its dtype, except float32 for float64."""
+    variable = ng.variable(**_first_value(data))
+    variable.is_trainable, variable._is_frozen = bool(requires_grad), not requires_grad
+    return variable
+
+
+def Buffer(data: Any) -> AssignableTensorOp:
+    """As `Parameter`, for storage that is saved but not trained."""
+    return ng.persistent_tensor(**_first_value(data))
+
+
+def is_training() -> bool:
+    """The mode of the module whose method is running. An export for inference overrides it."""
+    return bool(building.training)
+
+
+def refuse(layer: str, **unsupported: tuple[Any, Any]) -> None:
+    """Each keyword is an argument that was given, and the only value that it may have."""
+    for name, (given, allowed) in unsupported.items():
+        if given is not allowed and (allowed is None or given != allowed):
+            raise NotImplementedError(f"{layer} does not support {name}={given!r}")
+
+
+def weight_dtype(layer: str, device: Any, dtype: Any) -> np.dtype[Any]:
+    """What PyTorch's last two arguments ask for. A transformer decides where storage lives."""
+    refuse(layer, device=(None if str(device) == "cpu" else device, None))
+    return as_dtype(dtype)
+
+
+class Module(ng.Module):
+    """Subclass this and write `forward`. Calling the module calls that."""
+
+    forward: Callable[..., Any]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)
+
+    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+        """Keep a `Buffer` in the attribute `name`, and in `state_dict` if `persistent`."""
+        setattr(self, name, None if tensor is None else Buffer(tensor))
+        self._unsaved = self._unsaved - {name} if persistent else self._unsaved | {name}
+
+    def named_parameters(self) -> Iterator[tuple[str, AssignableTensorOp]]:
+        """The variables, frozen ones too, by their dotted names. What is shared appears once."""
+        for path, x in self.vars().items():
+            if x.is_trainable or x._is_frozen:
+                yield path.replace("/", "."), x
+
+    def parameters(self) -> list[AssignableTensorOp]:
+        """The variables, frozen ones too. To train, take `train_vars()`."""
+        return [x for _, x in self.named_parameters()]
+
+    def named_children(self) -> Iterator[tuple[str, ng.Module]]:
+        """The modules that this one holds itself, with their names."""
+        return ((name, x) for name, x in self._children() if isinstance(x, ng.Module))
+
+    def children(self) -> Iterator[ng.Module]:
+        """The modules that this one holds itself."""
+        return (x for _, x in self.named_children())
+
+    def named_modules(self) -> Iterator[tuple[str, ng.Module]]:
+        """This module and all within it, by their dotted names."""
+        found = members("", self, {})
+        return iter([(path.replace("/", "."), x) for path, x in found if isinstance(x, ng.Module)])
+
+    def modules(self) -> Iterator[ng.Module]:
+        """This module and all within it."""
+        return iter(self._modules())
+
+    def apply(self, fn: Callable[[Any], Any]) -> Self:
+        """Call `fn` on each module, after those within it. Returns this module."""
+        seen: set[int] = set()
+
+        def visit(module: ng.Module) -> None:
+            seen.add(id(module))
+            for _, child in module._children():
+                if isinstance(child, ng.Module) and id(child) not in seen:
+                    visit(child)
+            fn(module)
+
+        visit(self)
+        return self
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """`unfreeze()`, or with False `freeze()`."""
+        if not self.parameters():
+            return self
+        return self.unfreeze() if requires_grad else self.freeze()
+
+    def to(self, dtype: DTypeLike) -> Self:
+        """`astype`."""
+        return self.astype(dtype)
+
+    def extra_repr(self) -> str:
+        """What `repr` shows: by default, the settings that differ from their defaults."""
+        shown = []
+        for name, given in inspect.signature(type(self).__init__).parameters.items():
+            value = vars(self).get(name, given.default)
+            if isinstance(value, ng.Op | None) and isinstance(given.default, bool):
+                value = value is not None
+            is_plain = isinstance(value, int | float | str | tuple | None)
+            if is_plain and value != given.default and not _repeats(value, given.default):
+                shown.append(f"{name}={value!r}")
+        return ", ".join(shown)
+
+    def _summary(self) -> str:
+        is_layer = type(self).__module__.startswith(f"{__package__}.")
+        return self.extra_repr() or ("" if is_layer else super()._summary())
+
+
+def _repeats(value: Any, default: Any) -> bool:
+    return isinstance(value, tuple) and all(item == default for item in value)

@@ -1,0 +1,124 @@
+"""How Python and NumPy take the value of an op. Importing this gives ops those methods."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ngraph.graph.context import building
+from ngraph.graph.op import Op
+from ngraph.graph.operators import Operators
+from ngraph.graph.origins import EFFECT, is_concrete, is_eager, origins
+from ngraph.graph.storage import STORAGE, mention
+from ngraph.transformers.evaluation import StaleValue, evaluate
+from ngraph.util.dtypes import Array, is_integer
+from ngraph.util.extension import implements
+
+
+def _can_look(op: Op) -> bool:
+    if op.kind is STORAGE and building.trace is not None:
+        return building.is_jit_disabled and is_concrete(mention(op))
+    return is_concrete(op)
+
+
+def _refusal(op: Op, conversion: str) -> TypeError:
+    if building.trace is not None or (op.is_traced and not origins(op) & EFFECT):
+        fix = (
+            "branch with ng.cond or ng.where, or make the value a static argument of ng.jit. "
+            "To see it while debugging, run under ng.disable_jit()"
+        )
+    else:
+        fix = "compile it with a transformer and call the computation"
+        if op.is_positional and origins(op) & EFFECT:
+            fix += ". It writes storage; a jitted function does so at once if it is given arrays"
+    return TypeError(
+        f"{conversion} needs a value, but {op._label()} has none until it runs\nFix: {fix}."
+    )
+
+
+def value_for(op: Op, conversion: str) -> Array:
+    """The value of `op`, read-only. `conversion` is what needs it."""
+    if not _can_look(op):
+        raise _refusal(op, conversion)
+    return evaluate([op])[0]
+
+
+def _number_for(op: Op, conversion: str) -> Any:
+    if _can_look(op) and op.size != 1:
+        fix = "use `.any()` or `.all()`" if conversion == "bool()" else "reduce it, or index it"
+        problem = f"{conversion} needs one element, but {op._label()} has {op.size}"
+        raise (ValueError if conversion == "bool()" else TypeError)(f"{problem}\nFix: {fix}.")
+    return value_for(op, conversion).item()
+
+
+class _NoIndex(TypeError, AttributeError):
+    """`hasattr(op, "__index__")` is how the library tells positions and lengths from tensors."""
+
+
+def _index(op: Op) -> Callable[[], int]:
+    if op.axes or not is_integer(op.dtype):
+        raise _NoIndex(f"{op._label()} is not one integer, so it cannot serve as an index")
+    if op.kind is STORAGE or not op.is_positional or not _can_look(op):
+        raise _NoIndex(str(_refusal(op, "an index")))
+    return functools.partial(_number_for, op, "an index")
+
+
+@implements(Operators)
+class _Looks:
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(value_for(self, "np.asarray()"), dtype, copy=copy is not False)
+
+    def __dlpack__(self: Any, **options: Any) -> Any:
+        return np.array(value_for(self, "DLPack")).__dlpack__(**options)
+
+    def __dlpack_device__(self: Any) -> Any:
+        return np.empty(0).__dlpack_device__()
+
+    def __bool__(self: Any) -> bool:
+        # Legacy programs test graph ops for truth, to tell them from None.
+        is_graph = self.kind is STORAGE or not self.is_positional
+        if building.trace is None and (is_graph or not is_concrete(self)):
+            return True
+        return bool(_number_for(self, "bool()"))
+
+    def __float__(self: Any) -> float:
+        return float(_number_for(self, "float()"))
+
+    def __int__(self: Any) -> int:
+        return int(_number_for(self, "int()"))
+
+    def __complex__(self: Any) -> complex:
+        return complex(_number_for(self, "complex()"))
+
+    __index__ = property(_index)
+
+    def item(self: Any) -> Any:
+        """The one element of a concrete op, as a Python number."""
+        return _number_for(self, "item()")
+
+    def tolist(self: Any) -> Any:
+        """The value of a concrete op, as nested lists."""
+        return value_for(self, "tolist()").tolist()
+
+    def __str__(self: Any) -> str:
+        return str(value_for(self, "print")) if _is_shown(self) else self._label()
+
+    def __format__(self: Any, spec: str) -> str:
+        return format(_number_for(self, f"the format {spec!r}"), spec) if spec else str(self)
+
+    def __repr__(self: Any) -> str:
+        is_debugged = building.trace is not None and building.is_jit_disabled
+        if self.kind is STORAGE or not (_can_look(self) and (is_debugged or is_eager(self))):
+            return self._label()  # type: ignore[no-any-return]
+        try:
+            value = value_for(self, "repr()")
+        except StaleValue:
+            return f"{self._label()[:-1]}, out of date>"
+        kind = f"dtype={self.dtype}" if self.is_positional else self.signature
+        return f"Op({np.array2string(value, separator=', ', prefix='Op(')}, {kind})"
+
+
+def _is_shown(op: Op) -> bool:
+    is_computed_number = not op.axes and bool(op.inputs)
+    return _can_look(op) and (op.is_positional or is_computed_number or building.trace is not None)

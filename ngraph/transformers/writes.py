@@ -1,0 +1,36 @@
+"""Who has written each storage, and when."""
+
+from collections.abc import Iterable
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from ngraph.graph.op import Op
+
+
+class Stamp:
+    """When some storage was last written together, as a serial number of ops."""
+
+    __slots__ = ("__weakref__", "serial")
+
+    def __init__(self) -> None:
+        self.serial = -1
+
+
+# For each storage that has been written, the serial numbers of the transformers that did so.
+writers: WeakKeyDictionary[Op, set[int]] = WeakKeyDictionary()
+# A step writes hundreds of tensors, and has time to set only one stamp.
+_stamps: WeakValueDictionary[frozenset[int], Stamp] = WeakValueDictionary()
+_stamps_of: WeakKeyDictionary[Op, set[Stamp]] = WeakKeyDictionary()
+
+
+def stamp_for(storages: Iterable[Op]) -> Stamp:
+    """The stamp to set on writing these."""
+    storages = list(storages)
+    stamp = _stamps.setdefault(frozenset(x.serial for x in storages), Stamp())
+    for storage in storages:
+        _stamps_of.setdefault(storage, set()).add(stamp)
+    return stamp
+
+
+def last_write(storage: Op) -> int:
+    """An op with a lower serial number than this was made before `storage` last changed."""
+    return max([stamp.serial for stamp in list(_stamps_of.get(storage, ()))], default=-1)
