@@ -107,6 +107,8 @@ class AssignableTensorOp(Op):
     _initializer: Op | None = None
     # Called with the transformer and all the state of a computation that writes this.
     _before_first_use: Any = None
+    # Some transformer has taken `initial_value`, so changing that would no longer reach it.
+    _is_allocated = False
     # Training keeps this up to date, so a distributed job starts it from the first rank's value.
     _is_trained = False
     # A variable that `Module.freeze` has made untrainable.

@@ -1,7 +1,7 @@
 """The base of all layers, with the part of PyTorch's interface that models are written against."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ import ngraph.core as ng
 from ngraph.graph.context import building
 from ngraph.graph.storage import AssignableTensorOp, as_array, as_dtype
 from ngraph.tracing.module import members
-from ngraph.util.dtypes import FLOAT32, FLOAT64
+from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float
 
 __all__ = ["Buffer", "Module", "Parameter"]
 
@@ -33,6 +33,11 @@ def Buffer(data: Any) -> AssignableTensorOp:
     return ng.persistent_tensor(**_first_value(data))
 
 
+def new_weight(shape: Sequence[int], dtype: DTypeLike) -> AssignableTensorOp:
+    """A variable of zeros, for a function of `nn.init` to fill."""
+    return ng.variable(dtype=dtype, initial_value=np.zeros(shape, dtype))
+
+
 def is_training() -> bool:
     """The mode of the module whose method is running. An export for inference overrides it."""
     return bool(building.training)
@@ -48,7 +53,9 @@ def refuse(layer: str, **unsupported: tuple[Any, Any]) -> None:
 def weight_dtype(layer: str, device: Any, dtype: Any) -> np.dtype[Any]:
     """What PyTorch's last two arguments ask for. A transformer decides where storage lives."""
     refuse(layer, device=(None if str(device) == "cpu" else device, None))
-    return as_dtype(dtype)
+    if not is_float(dtype := as_dtype(dtype)):
+        raise ValueError(f"the weights of {layer} must be floats, not {dtype}")
+    return dtype
 
 
 class Module(ng.Module):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ngraph.graph.axes import Axes
 from ngraph.graph.context import building
 from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
@@ -24,16 +25,22 @@ def dropout(x: Any, rate: Any, training: bool | None = None, *, key: Any = None)
     It does nothing unless `training`. None follows the module whose method is running, if any.
     """
     x = to_float(x)
+    return dropout_over(x, x.axes, rate, training, key)
+
+
+def dropout_over(x: Op, over: Axes, rate: Any, training: Any, key: Any = None) -> Op:
+    """`dropout` of floats, with one draw for all elements that differ only along other axes."""
     if not isinstance(rate, Op) and not 0 <= rate <= 1:
         raise value_error(f"the dropout rate is {rate!r}", [], "give one from 0 to 1")
     if isinstance(training, Op):
-        return where(training, dropout(x, rate, True, key=key), x)
+        return where(training, dropout_over(x, over, rate, True, key), x)
     if not (building.training if training is None else training) or (is_number(rate) and not rate):
-        return to_float(x)
+        return x
     wide = widened(x)
     rate = operand(rate) if isinstance(rate, Op) else float(rate)
-    is_kept = draw(UNIFORM, x.axes, FLOAT32, key) >= rate
-    return cast(where(is_kept, wide * cast(1 / cast(1 - rate, wide.dtype), wide.dtype), 0), x.dtype)
+    is_kept = draw(UNIFORM, over, FLOAT32, key) >= rate
+    scaled = wide * cast(1 / cast(1 - rate, wide.dtype), wide.dtype)
+    return cast(where(is_kept, scaled, 0), x.dtype)
 
 
 def categorical(logits: Any, over: Any = None, *, axis: Any = None, key: Any = None) -> Op:

@@ -182,7 +182,7 @@ class Transformer:
                 if first is None
                 else self._compiled(ComputationOp(first), is_checked=False)()
             )
-            self._cells[storage] = Cell(array)
+            self._cells[storage], storage._is_allocated = Cell(array), True
         cell = self._cells[storage]
         if cell.array.shape != shape_of(storage):
             raise axes_error(

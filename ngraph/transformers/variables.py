@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from ngraph.graph.axes import Axes, AxesLike, make_axes
 from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import explain, value_error
-from ngraph.graph.op import Op
+from ngraph.graph.op import Op, next_serial
 from ngraph.graph.origins import is_concrete
 from ngraph.graph.positions import positional_axes
 from ngraph.graph.storage import (
@@ -24,7 +24,7 @@ from ngraph.graph.storage import (
 from ngraph.graph.traced_lengths import known
 from ngraph.ops.assignment import assign
 from ngraph.transformers.default import default_transformer, require_current
-from ngraph.transformers.writes import writers
+from ngraph.transformers.writes import stamp_for, writers
 from ngraph.util.dtypes import Array, DType, convert
 
 __all__ = ["persistent_tensor", "placeholder", "temporary", "variable"]
@@ -74,6 +74,19 @@ class Storage(AssignableTensorOp):
     __iadd__, __isub__, __imul__ = (_in_place(f, always=True) for f in (add, sub, mul))
     __itruediv__, __ifloordiv__, __imod__, __ipow__ = map(_in_place, (truediv, floordiv, mod, pow))
     __imatmul__, __iand__, __ior__ = map(_in_place, (matmul, and_, or_))
+
+
+def restart(storage: AssignableTensorOp, value: Array) -> AssignableTensorOp:
+    """Give `storage` a new first value, and that value now. This allocates nothing new."""
+    require_in_use(storage)
+    if building.trace is not None and storage.serial < building.trace.start:
+        problem = f"cannot initialise {storage.name} in a trace, which runs its Python only once"
+        raise value_error(problem, [storage], "do that beforehand, or set `.value`")
+    storage.initial_value, storage._initializer = convert(value, storage.dtype), None
+    stamp_for([storage]).serial = next_serial()
+    if storage._is_allocated:
+        storage.value = storage.initial_value
+    return storage
 
 
 _COPIED = {"metadata", "_is_frozen"} | {

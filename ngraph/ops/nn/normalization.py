@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from ngraph.graph.axes import Axes
+from ngraph.graph.axes import Axes, length_of
 from ngraph.graph.op import Kind, Op
+from ngraph.graph.positions import InternalAxis
 from ngraph.graph.rules import dims_of, spread
 from ngraph.ir import Node, build
-from ngraph.ops.alignment import chosen_axes
+from ngraph.ops.alignment import chosen_axes, opened
 from ngraph.ops.elementwise.arithmetic import square
 from ngraph.ops.elementwise.base import cast, chain, rounded_once, stop_gradient, to_float, widened
 from ngraph.ops.elementwise.functions import exp, log, log1p, rsqrt
@@ -16,7 +17,7 @@ from ngraph.ops.reductions.basic import MAX, SUM, Reduction, reduce_over
 from ngraph.ops.reductions.statistics import average, norm
 from ngraph.ops.rules import per_input
 from ngraph.ops.slicing import pad
-from ngraph.ops.views import broadcast
+from ngraph.ops.views import broadcast, regroup, relabel
 from ngraph.util.dtypes import computed_in
 
 __all__ = ["layer_norm", "log_softmax", "logsumexp", "rms_norm", "softmax"]
@@ -146,8 +147,11 @@ def rms_norm(x: Any, over: Any = None, eps: float = 1e-5, *, axis: Any = None) -
 
 def group_norm(x: Op, groups: int, eps: float = 1e-5) -> Op:
     """`layer_norm` of each of `groups` runs of the channels of `(batch, channels, *space)`."""
-    grouped = x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
-    return layer_norm(grouped, eps=eps, axis=tuple(range(2, grouped.ndim))).reshape(x.shape)
+    own = opened(x)
+    parts = Axes(map(InternalAxis, (groups, length_of(x.axes[1]) // groups)))
+    grouped = regroup(own, own.axes[1], parts)
+    y = regroup(layer_norm(grouped, grouped.axes[2:], eps), parts, own.axes[1])
+    return relabel(y, own.axes, x.axes)
 
 
 def batch_norm(x: Op, mean: Op, variance: Op, weight: Op, bias: Op, eps: float = 1e-5) -> Op:
