@@ -1,6 +1,6 @@
 """Scaled dot-product attention."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,6 @@ from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis
-from ngraph.ir.lengths import is_open
 from ngraph.ops import promotion, sampling
 from ngraph.ops.alignment import aligned, as_operands, common_axes, one_axis
 from ngraph.ops.elementwise.base import cast, refuse_mixing, widened
@@ -90,10 +89,10 @@ def _causal_axis(q: Op, k: Op, causal: Any) -> Axis | None:
 def _groups(heads: Axis, k: Op) -> Axes:
     """If `k` has fewer heads, axes for those, and for the queries' heads that share one."""
     many, few = heads.length, k.axes[k.axes.index(heads)].length
-    is_grouped = isinstance(many, int) and isinstance(few, int) and not is_open(many, few)
-    if not (is_grouped and few and many and few < many and many % few == 0):
+    if many is None or few is None or many == few or not few or many % few:
         return Axes()
-    return Axes([InternalAxis(few), InternalAxis(many // few)])
+    # This fixes the numbers of heads if they are open.
+    return Axes([InternalAxis(int(few)), InternalAxis(int(many) // int(few))])
 
 
 def _in_groups(x: Op, heads: Axis, parts: Axes) -> Op:
@@ -126,12 +125,34 @@ def _with_group_dims(x: Op, lengths: tuple[int, ...]) -> Op:
     return reshaped(x, (*x.shape[:-3], *heads, *x.shape[-2:]))
 
 
-def _sees(query: Axis, key: Axis) -> Op:
-    """Whether a query may see a key, when the last of each are at the same position."""
-    ahead = arange(key) - arange(query)
-    if query.length is not None and query.length == key.length:
-        return less_equal(ahead, 0, dtype=BOOL)
-    return less_equal(ahead, count(Axes(key), INT32) - count(Axes(query), INT32), dtype=BOOL)
+def is_not_ahead(query: Axis, key: Axis, lead: Any = None) -> Op:
+    """A causal mask, in the form that lets the compiler skip tiles. Query 0 is at key `lead`."""
+    position = arange(query) if lead is None else arange(query) + lead
+    return less_equal(arange(key), position, dtype=BOOL)
+
+
+def attention_weights(
+    q: Op,
+    k: Op,
+    key: Axis,
+    features: Axes,
+    masks: Sequence[Op] = (),
+    biases: Sequence[Op] = (),
+    scale: Any = None,
+    rate: float = 0.0,
+) -> Op:
+    """What to sum the values with, in 32 bits or more. If that is its only use, it is not stored."""
+    q, k = widened(q), widened(k)
+    scores = dot(q, k, over=features)
+    scores = scores * cast(rsqrt(count(features, q.dtype)) if scale is None else scale, q.dtype)
+    for bias in biases:
+        if not is_float(bias.dtype):
+            raise value_error("a bias must be floats", [bias], "give it as `mask`")
+        scores = scores + cast(bias, q.dtype)
+    for mask in masks:
+        scores = where(mask, scores, float("-inf"))
+    weights = normalized(scores, Axes(key), may_be_empty=bool(masks or biases))
+    return sampling.dropout(weights, rate)
 
 
 def _attended(
@@ -145,17 +166,10 @@ def _attended(
     rate: float,
 ) -> Op:
     """`ops` are the queries, keys and values, and then an operand for each of `roles`."""
-    q, k, v = (widened(cast(x, promotion.promote(ops[:3], "never"))) for x in ops[:3])
-    extras = dict(zip(roles, ops[3:]))
-    scores = dot(q, k, over=features)
-    scores = scores * cast(rsqrt(count(features, q.dtype)) if scale is None else scale, q.dtype)
-    if "bias" in extras:
-        if not is_float(extras["bias"].dtype):
-            raise value_error("a bias must be floats", [extras["bias"]], "give it as `mask`")
-        scores = scores + cast(extras["bias"], q.dtype)
+    q, k, v = (cast(x, promotion.promote(ops[:3], "never")) for x in ops[:3])
+    masks, biases = ([x for x, r in zip(ops[3:], roles) if r == role] for role in ("mask", "bias"))
     if causal is not None:
-        scores = where(_sees(causal, key), scores, float("-inf"))
-    if "mask" in extras:
-        scores = where(extras["mask"], scores, float("-inf"))
-    weights = normalized(scores, Axes(key), may_be_empty=bool(extras) or causal is not None)
-    return dot(sampling.dropout(weights, rate), v, over=key)
+        lead = count(Axes(key), INT32) - count(Axes(causal), INT32)
+        masks.append(is_not_ahead(causal, key, lead))
+    weights = attention_weights(q, k, key, features, masks, biases, scale, rate)
+    return dot(weights, widened(v), over=key)

@@ -10,6 +10,7 @@ from ngraph.frontends.neon.layers import weights
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.normalization import LayerNorm
 from ngraph.graph.errors import axes_error
+from ngraph.ops.nn.attention import is_not_ahead
 from ngraph.util import checks
 
 
@@ -92,8 +93,8 @@ class MultiHeadAttention(_Projecting):
                 raise axes_error(f"the mask has the unknown axes {extra}", [mask], fix)
         if not self.causal:
             return mask
-        queries, keys = (ng.arange(scores.find_by_name(name)[0]) for name in ("REC", "KEY"))
-        return keys <= queries if mask is None else ng.logical_and(mask, keys <= queries)
+        is_past = is_not_ahead(*(scores.find_by_name(name)[0] for name in ("REC", "KEY")))
+        return is_past if mask is None else ng.logical_and(mask, is_past)
 
 
 class TransformerBlock(_Projecting):

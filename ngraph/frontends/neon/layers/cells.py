@@ -12,6 +12,7 @@ from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.dense import Affine, Linear, Transform
 from ngraph.frontends.neon.layers.looping import States, as_sequence, fitted
 from ngraph.graph.errors import axes_error
+from ngraph.ops.nn.recurrent import rnn_step
 from ngraph.util import checks
 from ngraph.util.dtypes import DType, computed_in
 
@@ -73,7 +74,7 @@ class RNNCell(BaseRNNCell):
         if states is None:
             states = self.initialize_states(projected.axes.batch_axis())
         before = ng.cast(fitted(states["h"], projected.axes), projected.dtype)
-        h = self.activation(projected + self.h2h(before))
+        h = rnn_step(projected, self.h2h(before), self.activation)
         return h, {"h": h}
 
     @SubGraph.scope_op_creation

@@ -15,6 +15,7 @@ from ngraph.frontends.neon.layers.looping import States
 from ngraph.frontends.neon.layers.normalization import batch_norm_for
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.storage import is_state
+from ngraph.ops.nn.recurrent import gru_step, lstm_step, rnn_step
 from ngraph.util import checks
 from ngraph.util.dtypes import computed_in
 
@@ -74,7 +75,9 @@ class Recurrent(Layer):
         return _driven(x, self.W_input, self.b, self.batch_norm)
 
     def _step(self, inputs: Any, states: States) -> States:
-        return {"h": self.activation(inputs + weights.projected(self.W_recur, states["h"]))}
+        return {
+            "h": rnn_step(inputs, weights.projected(self.W_recur, states["h"]), self.activation)
+        }
 
     def _state_axis(self, state: Op) -> Axis:
         features = weights.named(state).axes.feature_axes()
@@ -197,9 +200,9 @@ class LSTM(_Gated):
 
     def _step(self, inputs: Any, states: States) -> States:
         sums = {k: inputs[k] + weights.projected(w, states["h"]) for k, w in self.W_recur.items()}
-        i, f, o = (self.gate_activation(sums[gate]) for gate in "ifo")
-        c = f * states["c"] + i * self.activation(sums["g"])
-        return {"h": o * self.activation(c), "c": c}
+        functions = self.gate_activation, self.activation, self.activation
+        h, c = lstm_step([sums[gate] for gate in "ifgo"], states["c"], *functions)
+        return {"h": h, "c": c}
 
     @SubGraph.scope_op_creation
     def __call__(
@@ -231,9 +234,11 @@ class GRU(_Gated):
     def _step(self, inputs: Any, states: States) -> States:
         h = states["h"]
         inner = {gate: weights.projected(w, h) for gate, w in self.W_recur.items()}
-        r, z = (self.gate_activation(inputs[gate] + inner[gate]) for gate in "rz")
-        n = self.activation(inputs["n"] + r * (weights.suited(self.b_recur, h) + inner["n"]))
-        return {"h": (1 - z) * n + z * h}
+        past = weights.suited(self.b_recur, h) + inner["n"]
+        shares = [inputs[gate] for gate in "rzn"], [inner[gate] for gate in "rz"]
+        return {
+            "h": gru_step(*shares, lambda r: r * past, h, self.gate_activation, self.activation)
+        }
 
 
 def _is_pair(x: Any) -> bool:

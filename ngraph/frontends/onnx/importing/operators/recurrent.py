@@ -9,9 +9,9 @@ import ngraph.core as ng
 from ngraph.frontends.onnx.importing.operators.unary import UNARY
 from ngraph.frontends.onnx.importing.registry import choice, operator
 from ngraph.graph.op import Op
+from ngraph.ops.nn.recurrent import Activation, gru_step, lstm_step, rnn_step, unless_ended
 from ngraph.ops.numpy_style import full
 
-Activation: TypeAlias = Callable[[Op], Op]
 # (direction, activations, the step's product with W and its bias, states) -> the next states
 Cell: TypeAlias = Callable[[int, Sequence[Activation], Op, list[Op]], list[Op]]
 
@@ -65,8 +65,7 @@ def _recur(
         new = cell(side, functions[side * len(defaults) :][: len(defaults)], given[0], states)
         if lengths is None:
             return new, new[0]
-        is_live = (given[1] < lengths)[:, None]
-        return [ng.where(is_live, *pair) for pair in zip(new, states)], ng.where(is_live, new[0], 0)
+        return unless_ended((given[1] < lengths)[:, None], new, states)
 
     results = []
     for side in range(len(w)):
@@ -88,8 +87,8 @@ def _both_biases(bias: Op | None) -> Op | None:
     return None if bias is None else ng.add(*ng.split(bias, 2, -1))
 
 
-def _clipped(x: Op, limit: float | None) -> Op:
-    return x if limit is None else ng.clip(x, -limit, limit)
+def _clipping(activation: Activation, limit: float | None) -> Activation:
+    return activation if limit is None else lambda x: activation(ng.clip(x, -limit, limit))
 
 
 @operator("RNN", passing_to=[_recur])
@@ -103,7 +102,7 @@ def rnn(
     **shared: Any,
 ) -> list[Op]:
     def cell(side: int, activations: Sequence[Activation], x: Op, states: list[Op]) -> list[Op]:
-        return [activations[0](_clipped(x + states[0] @ r[side].T, clip))]
+        return [rnn_step(x, states[0] @ r[side].T, _clipping(activations[0], clip))]
 
     bias = _both_biases(bias)
     return _recur(cell, ["Tanh"], x, w, bias, r.shape[2], *lengths_and_start, **shared)
@@ -127,10 +126,15 @@ def gru(
         def recurrent(h: Op, part: slice) -> Op:
             return h @ r[side, part].T + inner[side, part]
 
-        (f, g), [h], gates, rest = activations, states, slice(2 * width), slice(2 * width, None)
-        update, reset = ng.split(f(_clipped(x[:, gates] + recurrent(h, gates), clip)), 2, -1)
-        past = reset * recurrent(h, rest) if linear_before_reset else recurrent(reset * h, rest)
-        return [(1 - update) * g(_clipped(x[:, rest] + past, clip)) + update * h]
+        def recalled(reset: Op) -> Op:
+            return reset * recurrent(h, rest) if linear_before_reset else recurrent(reset * h, rest)
+
+        [h], gates, rest = states, slice(2 * width), slice(2 * width, None)
+        f, g = (_clipping(activation, clip) for activation in activations)
+        # ONNX has the update gate before the reset gate.
+        update, reset, new = ng.split(x, 3, -1)
+        past = ng.split(recurrent(h, gates), 2, -1)[::-1]
+        return [gru_step([reset, update, new], past, recalled, h, f, g)]
 
     return _recur(cell, ["Sigmoid", "Tanh"], x, w, outer, width, *lengths_and_start, **shared)
 
@@ -151,17 +155,13 @@ def lstm(
     **shared: Any,
 ) -> list[Op]:
     def cell(side: int, activations: Sequence[Activation], x: Op, states: list[Op]) -> list[Op]:
-        (f, g, output), (h, c) = activations, states
-        parts = ng.split(x + h @ r[side].T, 4, -1)
-
-        def gate(n: int, c: Op) -> Op:
-            seen = parts[n] if peepholes is None else parts[n] + ng.split(peepholes[side], 3)[n] * c
-            return f(_clipped(seen, clip))
-
-        input_gate = gate(0, c)
-        forget_gate = 1 - input_gate if input_forget else gate(2, c)
-        c = forget_gate * c + input_gate * g(_clipped(parts[3], clip))
-        return [gate(1, c) * output(c), c]
+        (gate, candidate, output), (h, c) = activations, states
+        i, o, f, g = ng.split(x + h @ r[side].T, 4, -1)
+        peeps = (
+            None if peepholes is None else [peepholes[side].reshape(3, -1)[n] for n in (0, 2, 1)]
+        )
+        functions = _clipping(gate, clip), _clipping(candidate, clip), output
+        return list(lstm_step([i, f, g, o], c, *functions, peeps, bool(input_forget)))
 
     defaults, starts = ["Sigmoid", "Tanh", "Tanh"], [start, start_cell]
     return _recur(cell, defaults, x, w, _both_biases(bias), r.shape[2], lengths, *starts, **shared)
