@@ -3,8 +3,13 @@
 # ruff: noqa: F403
 from ngraph.nn import functional as functional
 from ngraph.nn import init as init
+from ngraph.nn.attention import *
+from ngraph.nn.cells import *
 from ngraph.nn.containers import *
 from ngraph.nn.dropout import *
 from ngraph.nn.linear import *
+from ngraph.nn.lora import *
 from ngraph.nn.module import *
 from ngraph.nn.normalization import *
+from ngraph.nn.recurrent import *
+from ngraph.nn.transformer import *

@@ -141,7 +141,7 @@ def attention_weights(
     scale: Any = None,
     rate: float = 0.0,
 ) -> Op:
-    """What to sum the values with, in 32 bits or more. If that is its only use, it is not stored."""
+    """What to sum the values with, in 32 bits or more. With no other use, it is never stored."""
     q, k = widened(q), widened(k)
     scores = dot(q, k, over=features)
     scores = scores * cast(rsqrt(count(features, q.dtype)) if scale is None else scale, q.dtype)

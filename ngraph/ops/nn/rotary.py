@@ -34,8 +34,8 @@ def rotary(
 
     A pair is features `i` and `i + dim / 2`, or if `interleaved`, `2 * i` and `2 * i + 1`. Tokens
     are at `offset + positions`, which count from 0 by default and may be `(tokens,)` or
-    `(batch, tokens)`. `offset` may be `(batch,)`. The batch is the first axis, and time and features
-    default to the last two, or over names to `REC` and the last axis other than `N` and `REC`.
+    `(batch, tokens)`. `offset` may be `(batch,)`. The batch is the first axis, or `N`. Time and
+    features default to the last two axes, or to `REC` and the last other than `N` and `REC`.
     """
     given = to_float(x)
     time, features = _roles(given, time_axis, feature_axis)
