@@ -4,9 +4,12 @@
 from ngraph.nn import functional as functional
 from ngraph.nn import init as init
 from ngraph.nn.attention import *
+from ngraph.nn.batch_norm import *
 from ngraph.nn.cells import *
 from ngraph.nn.containers import *
+from ngraph.nn.convolution_layers import *
 from ngraph.nn.dropout import *
+from ngraph.nn.embedding import *
 from ngraph.nn.linear import *
 from ngraph.nn.lora import *
 from ngraph.nn.module import *

@@ -81,12 +81,14 @@ def group_norm(
 class Norm(Module):
     """The `eps`, `weight` and `bias` that all normalising layers have."""
 
+    eps: Any
+
     def _set_up(
         self, shape: Sequence[int], eps: Any, affine: bool, bias: bool, device: Any, dtype: Any
     ) -> None:
         layer = type(self).__name__
         dtype = weight_dtype(layer, device, dtype)
-        self.eps = checks.optional(checks.non_negative)(f"{layer}'s eps", eps)
+        self.eps = checks.non_negative(f"{layer}'s eps", eps)
         self.weight = init.ones_(new_weight(shape, dtype)) if affine else None
         self.bias = new_weight(shape, dtype) if affine and bias else None
 
@@ -130,7 +132,8 @@ class RMSNorm(Norm):
     ) -> None:
         self.normalized_shape = _shape("RMSNorm", normalized_shape)
         self.elementwise_affine = elementwise_affine
-        self._set_up(self.normalized_shape, eps, elementwise_affine, False, device, dtype)
+        self._set_up(self.normalized_shape, eps or 0, elementwise_affine, False, device, dtype)
+        self.eps = eps
 
     def forward(self, x: Any) -> Op:
         return rms_norm(x, self.normalized_shape, self.weight, self.eps)

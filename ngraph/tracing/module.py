@@ -107,6 +107,8 @@ class Module:
     _training = True
     # The attributes that `state_dict` leaves out.
     _unsaved: frozenset[str] = frozenset()
+    # The attributes that keep their value if `load_state_dict` has none for them.
+    _optional: frozenset[str] = frozenset()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -221,7 +223,8 @@ class Module:
         Shapes must match, and if `strict`, so must the names. Returns the names that do not.
         """
         self.vars()
-        return state_dicts.load(_saved(self), state_dict, strict)
+        optional = {getattr(x, name) for x in self._modules() for name in x._optional}
+        return state_dicts.load(_saved(self), state_dict, strict, optional)
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Replace all float storage by storage of this float dtype. Returns this module."""

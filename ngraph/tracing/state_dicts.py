@@ -1,6 +1,6 @@
 """Loading values into storage by PyTorch's dotted names."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +38,10 @@ def _checked(name: str, storage: AssignableTensorOp, value: Any) -> Array:
 
 
 def load(
-    storage: Mapping[str, AssignableTensorOp], given: Mapping[str, Any], strict: bool
+    storage: Mapping[str, AssignableTensorOp],
+    given: Mapping[str, Any],
+    strict: bool,
+    optional: Set[Any],
 ) -> IncompatibleKeys:
     """Nothing is written unless all is well. Tied weights need a value under one of their names."""
     if not isinstance(given, Mapping):
@@ -54,7 +57,7 @@ def load(
         first, other = values.setdefault(storage[name], (name, array))
         if other is not array and other.tobytes() != array.tobytes():
             problems.append(f"{first!r} and {name!r} are one tensor, but were given two values")
-    named = {x for name, x in storage.items() if name in given}
+    named = {x for name, x in storage.items() if name in given} | optional
     keys = IncompatibleKeys(
         [name for name, x in storage.items() if x not in named],
         [name for name in given if name not in storage],

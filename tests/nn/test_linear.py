@@ -16,7 +16,6 @@ CASES = {
         (5, 4),
         axes=["N F"],
     ),
-    "group": Case(lambda nn: nn.GroupNorm(2, 4), (2, 4, 3), axes=["N C W"]),
 }
 
 

@@ -1,4 +1,4 @@
-"""The lookup table of legacy programs."""
+"""Looking ids up in a table, of which one row may be padding."""
 
 from typing import Any
 
@@ -9,10 +9,17 @@ from ngraph.graph.positions import InternalAxis
 from ngraph.graph.storage import as_op, operand
 from ngraph.ops.elementwise.base import cast, stop_gradient
 from ngraph.ops.elementwise.logic import equal, where
-from ngraph.ops.indexing.gather import checked, gathered
-from ngraph.ops.views import cast_axes
+from ngraph.ops.indexing.gather import checked, gathered, take
+from ngraph.ops.views import broadcast, cast_axes
 
 __all__ = ["lookuptable"]
+
+
+def _fixed_padding(rows: Op, ids: Op, padding_id: int | None) -> Op:
+    if padding_id is None:
+        return rows
+    fixed = where(equal(ids, padding_id), stop_gradient(rows), rows)
+    return broadcast(cast(fixed, rows.dtype), rows.axes)
 
 
 def lookuptable(
@@ -43,8 +50,10 @@ def lookuptable(
         raise axes_error(problem, operands, "keep the order of the table's axes")
     indices = cast_axes(checked(idx, indexed, "lookuptable"), InternalAxis(idx.axes[0]))
     rows = gathered(lut, indexed, indices)
-    if not update:
-        rows = stop_gradient(rows)
-    elif pad_idx is not None:
-        rows = cast(where(equal(indices, pad_idx), stop_gradient(rows), rows), lut.dtype)
+    rows = _fixed_padding(rows, indices, pad_idx) if update else stop_gradient(rows)
     return cast_axes(rows, axes).annotated(docstring=docstring)
+
+
+def embedding(table: Op, ids: Op, padding_id: int | None = None) -> Op:
+    """The rows of `table`, which is not positional. The row `padding_id` gets no gradient."""
+    return _fixed_padding(take(table, table.axes[0], ids), ids, padding_id)

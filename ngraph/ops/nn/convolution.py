@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from ngraph.graph.axes import Axes, AxesLike, Axis, DerivedAxis, length_of, make_axes
+from ngraph.graph.axes import Axes, AxesLike, Axis, DerivedAxis, make_axes
 from ngraph.graph.errors import agreed, axes_error, lengths_differ, value_error
 from ngraph.graph.op import Kind, Op
 from ngraph.graph.positions import InternalAxis
@@ -11,14 +11,14 @@ from ngraph.graph.rules import shape_of
 from ngraph.graph.storage import as_ops, operand
 from ngraph.ir import Node, build
 from ngraph.ops import promotion
-from ngraph.ops.alignment import as_operands, opened
+from ngraph.ops.alignment import as_operands, numbered_like, opened
 from ngraph.ops.autocast import factor_dtype, rounded
 from ngraph.ops.elementwise.base import cast, refuse_mixing
 from ngraph.ops.nn.geometry import Geometry, per_axis
 from ngraph.ops.nn.windows import Labelled, Phase, Window, folded_back, in_phases, unfolded
-from ngraph.ops.numpy_style import padded
 from ngraph.ops.rules import multilinear
-from ngraph.ops.views import broadcast, cast_axes, find_axes, regroup, relabel, reshaped
+from ngraph.ops.slicing import pad
+from ngraph.ops.views import broadcast, cast_axes, find_axes, positional, regroup, relabel
 
 __all__ = ["conv", "convolution", "deconvolution"]
 
@@ -110,7 +110,11 @@ def conv(
         if over is not None or window is not None:
             fix = "leave out `over` and `window`, or name the axes with ng.cast_axes"
             raise axes_error("cannot convolve: the axes have no names", {"x": x, "w": w}, fix)
-        return _by_position(x, w, *settings(x.axes[2:]))
+        groups, rest = divmod(x.shape[1], w.shape[1] or 1) if x.ndim == w.ndim > 1 else (0, 0)
+        if not groups or not w.shape[1] or rest or w.shape[0] % groups:
+            fix = "give (batch, channels, *space) and (filters, channels of a group, *taps)"
+            raise axes_error("cannot convolve", {"x": x, "w": w}, fix)
+        return positional(grouped_conv(x, w, *settings(x.axes[2:])))
     if over is None or not isinstance(window, Mapping):
         fix = "give `over`, the channel axes, and `window`, a dict from axes of x to axes of w"
         raise axes_error("cannot convolve", {"x": x, "w": w}, fix)
@@ -123,18 +127,19 @@ def conv(
     return relabel(y, outs, [DerivedAxis(name, [out]) for name, out in zip(spatial, outs)])
 
 
-def _by_position(x: Op, w: Op, *settings: Sequence[Any]) -> Op:
-    groups, rest = divmod(x.shape[1], w.shape[1] or 1) if x.ndim == w.ndim > 1 else (0, 0)
-    if not groups or rest or w.shape[0] % groups:
-        fix = "give (batch, channels, *space) and (filters, channels of a group, *taps)"
-        raise axes_error("cannot convolve", {"x": x, "w": w}, fix)
-    group, channel, own = map(InternalAxis, (groups, w.shape[1], w.shape[0] // groups))
-    x, w = opened(x), opened(w)
-    spatial, taps = x.axes[2:], w.axes[2:]
-    x, w = regroup(x, x.axes[1], [group, channel]), regroup(w, w.axes[:2], [group, own, channel])
-    y = _convolved(x, w, Axes(channel), spatial, taps, *settings)
-    y = broadcast(y, y.axes[:2] + own + y.axes[2:-1])
-    return reshaped(y, (y.axes.lengths[0], groups * len(own), *y.axes.lengths[3:]))
+def grouped_conv(x: Op, w: Op, *settings: Sequence[Any]) -> Op:
+    """`x` is `(*batch, channels, *space)`, and `w` is `(filters, channels of a group, *taps)`.
+
+    Axes count by position and those of the result are internal, so they may have no length yet.
+    """
+    x, w, place = opened(x), opened(w), x.ndim - w.ndim + 1
+    filters, channel, spatial = w.axes[0], w.axes[1], x.axes[place + 1 :]
+    groups = len(x.axes[place]) // len(channel)
+    group, own = map(InternalAxis, (groups, len(filters) // groups))
+    x, w = regroup(x, x.axes[place], [group, channel]), regroup(w, filters, [group, own])
+    y = _convolved(x, w, Axes(channel), spatial, w.axes[3:], *settings)
+    y = broadcast(y, y.axes[: place + 1] + own + y.axes[place + 1 : -1])
+    return regroup(y, [group, own], filters)
 
 
 def legacy_settings(
@@ -210,24 +215,38 @@ def deconvolution(
     return with_given_axes("deconvolve", x, axes, operands).annotated(docstring=docstring)
 
 
-def conv_transpose(x: Op, w: Op, geometry: Geometry, groups: int = 1) -> Op:
-    """`x` is `(batch, channels, *space)`, and `w` is `(channels, filters of a group, *taps)`.
+def _cropped_window(along: Axis, size: int, stride: int, cuts: Sequence[int], gap: int) -> Window:
+    """The window that has an output for each position of `along`, with `cuts` as its padding."""
 
-    The padding is cut off the result, so a negative one is PyTorch's `output_padding`.
+    def length(outputs: int) -> int:
+        return (outputs - 1) * stride + (size - 1) * gap + 1 - sum(cuts)
+
+    if along.length is not None and length(along.length) < 1:
+        problem = f"a padding of {cuts} leaves nothing of a transposed convolution"
+        raise axes_error(problem, [], "use less padding or a larger input")
+    return Window(InternalAxis(along, rule=length), size, stride, cuts, gap)
+
+
+def conv_transpose(x: Op, w: Op, geometry: Geometry, groups: int = 1) -> Op:
+    """`x` is `(*batch, channels, *space)`, and `w` is `(channels, filters of a group, *taps)`.
+
+    The padding is cut off the result, so a negative one is PyTorch's `output_padding`. The result
+    is positional if `x` is, and else has internal axes.
     """
-    if x.shape[1] != len(w) or len(w) % groups or w.shape[2:] != tuple(geometry.size):
+    own, place = opened(x), x.ndim - w.ndim + 1
+    if x.axes[place].length != len(w) or len(w) % groups or w.shape[2:] != tuple(geometry.size):
         fix = f"give (channels, filters of each of {groups} groups, *{geometry.size}) as the filter"
         raise axes_error("cannot transpose a convolution", {"x": x, "w": w}, fix)
-    lengths = geometry.input_lengths(x)
-    settings = zip(lengths, geometry.size, geometry.stride, geometry.dilation)
-    windows = [Window(InternalAxis(n), size, stride, 0, gap) for n, size, stride, gap in settings]
-    batch, group, channel, out = map(
-        InternalAxis, (x.shape[0], groups, len(w) // groups, w.shape[1])
-    )
-    x = regroup(x, x.axes, [batch, group, channel, *(window.out for window in windows)])
+    batch, spatial = own.axes[:place], own.axes[place + 1 :]
+    cuts = [(max(before, 0), max(after, 0)) for before, after in geometry.padding]
+    settings = zip(spatial, geometry.size, geometry.stride, cuts, geometry.dilation, strict=True)
+    windows = [_cropped_window(*parts) for parts in settings]
+    group, channel, out = map(InternalAxis, (groups, len(w) // groups, w.shape[1]))
+    own = relabel(own, spatial, [window.out for window in windows])
+    own = regroup(own, own.axes[place], [group, channel])
     w = regroup(w, w.axes, [group, channel, out, *(window.tap for window in windows)])
-    axes = Axes([batch, group, out, *(window.source for window in windows)])
-    dtype = promotion.promote([x, w], "never")
-    y = _related({"filter": cast(w, dtype), "output": cast(x, dtype)}, axes, windows)
-    y = reshaped(y, (length_of(batch), groups * len(out), *lengths))
-    return padded(y, [(-before, -after) for before, after in geometry.padding])
+    axes = Axes([*batch, group, out, *(window.source for window in windows)])
+    y = _related(dict(zip(["filter", "output"], _as_floats(w, own))), axes, windows)
+    y = regroup(y, [group, out], InternalAxis(groups * len(out)))
+    added = [(max(-before, 0), max(-after, 0)) for before, after in geometry.padding]
+    return numbered_like(pad(y, [0] * (place + 1) + added) if any(map(any, added)) else y, x)

@@ -3,9 +3,10 @@
 from typing import Any
 
 from ngraph.graph.axes import Axes, length_of
-from ngraph.graph.op import Kind, Op
+from ngraph.graph.errors import axes_error
+from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.positions import InternalAxis
-from ngraph.graph.rules import dims_of, spread
+from ngraph.graph.rules import dims_of, shape_of, spread
 from ngraph.ir import Node, build
 from ngraph.ops.alignment import chosen_axes, opened
 from ngraph.ops.elementwise.arithmetic import square
@@ -18,7 +19,7 @@ from ngraph.ops.reductions.statistics import average, norm
 from ngraph.ops.rules import per_input
 from ngraph.ops.slicing import pad
 from ngraph.ops.views import broadcast, regroup, relabel
-from ngraph.util.dtypes import computed_in
+from ngraph.util.dtypes import DType, computed_in
 
 __all__ = ["layer_norm", "log_softmax", "logsumexp", "rms_norm", "softmax"]
 
@@ -154,9 +155,35 @@ def group_norm(x: Op, groups: int, eps: float = 1e-5) -> Op:
     return relabel(y, own.axes, x.axes)
 
 
-def batch_norm(x: Op, mean: Op, variance: Op, weight: Op, bias: Op, eps: float = 1e-5) -> Op:
+def batch_norm(
+    x: Op, mean: Op, variance: Op, weight: Op | None, bias: Op | None, eps: float = 1e-5
+) -> Op:
     """`(x - mean) / sqrt(variance + eps) * weight + bias`. The others broadcast to `x`."""
-    return cast((widened(x) - mean) * (weight * rsqrt(widened(variance) + eps)) + bias, x.dtype)
+    scale = rsqrt(widened(variance) + eps)
+    y = (widened(x) - mean) * (scale if weight is None else weight * scale)
+    return cast(y if bias is None else y + bias, x.dtype)
+
+
+def _require_spread(layer: str, over: Axes) -> None:
+    if None not in over.lengths and over.size < 2:
+        problem = f"{layer} needs more than 1 value per channel to train, but has {over.size}"
+        raise axes_error(problem, [], "give a larger input, or call `eval()`")
+
+
+def _lower_correction(op: Op) -> Node:
+    _require_spread(op.params["layer"], over := op.params["over"])
+    shape_of(op, over)
+    size = build.full(over.size, (), op.dtype)
+    return build.apply("div", size, build.apply("sub", size, 1))
+
+
+CORRECTION = Kind("bessel_correction", _lower_correction, through=NONE)
+
+
+def bessel_correction(layer: str, over: Axes, dtype: DType) -> Op:
+    """`n / (n - 1)`, which makes a variance unbiased. Compiling checks lengths that come later."""
+    _require_spread(layer, over)
+    return Op(CORRECTION, (), Axes(), dtype, over=over, layer=layer)
 
 
 def vector_norm(x: Op, p: float = 2, **axes: Any) -> Op:

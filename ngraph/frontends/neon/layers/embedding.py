@@ -10,6 +10,7 @@ from ngraph.frontends.neon.initializer import GaussianInit
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.weights import LABELS, named
 from ngraph.graph.errors import axes_error
+from ngraph.ops.indexing.lookup import embedding
 from ngraph.util import checks
 
 
@@ -25,11 +26,11 @@ class _Table(Layer):
         axes = [Axis(self.vocab_size, "V"), Axis(self.embed_dim, "F")]
         return ng.variable(axes, None, init, name=name, metadata={"label": LABELS["weight"]})
 
-    def _rows(self, ids: Op) -> Op:
+    def _rows(self, ids: Op, pad_idx: int | None = None) -> Op:
         if ids.axes.find_by_name("F"):
             problem = "the ids have an axis 'F', which is the name of the result's features"
             raise axes_error(problem, [ids], "give it another name with ng.rename")
-        return ng.take(self.W, "V", ids)
+        return embedding(self.W, ids, pad_idx)
 
 
 class LookupTable(_Table):
@@ -63,11 +64,7 @@ class LookupTable(_Table):
             if self.pad_idx is not None:
                 self.W.initial_value = self.W.initial_array()
                 self.W.initial_value[self.pad_idx] = 0
-        rows = self._rows(ids)
-        if not self.update:
-            rows = ng.stop_gradient(rows)
-        elif self.pad_idx is not None:
-            rows = ng.where(ng.equal(ids, self.pad_idx), ng.stop_gradient(rows), rows)
+        rows = self._rows(ids, self.pad_idx) if self.update else ng.stop_gradient(self._rows(ids))
         axes = self.W.axes[1:] + ids.axes.find_by_name("REC") + ids.axes.batch_axis()
         return ng.axes_with_order(rows, axes)
 

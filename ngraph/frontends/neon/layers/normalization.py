@@ -11,6 +11,7 @@ from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.weights import floats, new_weight, shifted, suited
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.ops.elementwise.base import widened
+from ngraph.ops.nn import normalization
 from ngraph.ops.random import UNIFORM, draw
 from ngraph.ops.reductions.statistics import count
 from ngraph.util import checks
@@ -70,8 +71,8 @@ class BatchNorm(Layer):
             self.rho = ng.persistent_tensor((), x.dtype, self.rho, name="rho")
 
         def normalized(mean: Op, variance: Op) -> Op:
-            scale = suited(self.gamma, x) * ng.rsqrt(variance + self.eps)
-            y = shifted(scale * (x - mean), self.beta)
+            gamma, beta = suited(self.gamma, x), suited(self.beta, x)
+            y = normalization.batch_norm(x, mean, variance, gamma, beta, self.eps)
             return ng.axes_with_order(ng.cast(y, given.dtype), kept + over)
 
         if self.inference_mode:

@@ -1,0 +1,237 @@
+"""Layers that normalise each channel, and may keep running statistics for evaluation."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+import ngraph.core as ng
+from ngraph.graph.axes import Axes
+from ngraph.graph.errors import axes_error, value_error
+from ngraph.graph.op import Op
+from ngraph.graph.storage import is_state
+from ngraph.nn import init
+from ngraph.nn.layout import BATCH, CHANNELS, Layout, channels_first, on_axes
+from ngraph.nn.module import Buffer, is_training, weight_dtype
+from ngraph.nn.normalization import Norm, in_dtype_of
+from ngraph.ops.elementwise.base import widened
+from ngraph.ops.nn import normalization
+from ngraph.ops.reductions.statistics import average, var
+from ngraph.tracing.updates import with_updates
+from ngraph.util import checks
+
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
+]
+
+
+def _normalized(
+    layer: str,
+    layout: Layout,
+    kept: Axes,
+    running: tuple[Any, Any],
+    weight: Any,
+    bias: Any,
+    use_input_stats: bool,
+    momentum: Any,
+    eps: float,
+) -> tuple[Op, dict[Op, Op]]:
+    """The result, and the new running statistics. The last of the `kept` axes is the channels."""
+    x = in_dtype_of(running[0] if weight is None else weight, layout.x)
+    wide, over = widened(x), x.axes - kept
+    given = zip(["running_mean", "running_var", "weight", "bias"], [*running, weight, bias])
+    mean, variance, weight, bias = (
+        None if value is None else ng.cast(on_axes(layer, name, value, kept[-1:]), wide.dtype)
+        for name, value in given
+    )
+    updates = {}
+    if use_input_stats:
+        olds, correction = (
+            (mean, variance),
+            normalization.bessel_correction(layer, over, wide.dtype),
+        )
+        mean, variance = average(wide, over), var(wide, over)
+        for storage, old, new in zip(running, olds, (mean, variance * correction)):
+            if old is None:
+                continue
+            if not is_state(storage):
+                problem = f"{layer} cannot update running statistics that are not storage"
+                raise value_error(problem, [], "make each with nn.Buffer")
+            new = average(new, kept[:-1]) if kept[:-1] else new
+            rate = ng.cast(momentum, old.dtype) if isinstance(momentum, Op) else momentum
+            updates[storage] = ng.cast(ng.positional((1 - rate) * old + rate * new), storage.dtype)
+    if mean is None or variance is None:
+        raise ValueError(f"outside training, {layer} needs running_mean and running_var")
+    return layout.restored(normalization.batch_norm(x, mean, variance, weight, bias, eps)), updates
+
+
+def _batch_layout(layer: str, input: Any) -> Layout:
+    layout = Layout(input, [BATCH, CHANNELS])
+    if layout.x.ndim < 2:
+        raise axes_error(f"{layer} needs a batch", {"input": layout.given}, "give (N, C, ...)")
+    return layout
+
+
+def batch_norm(
+    input: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Op:
+    """Normalise each channel of `(N, C, ...)`. Training updates the buffers that it is given."""
+    layout = _batch_layout("batch_norm", input)
+    settings = (running_mean, running_var), weight, bias, training, momentum, eps
+    return with_updates(*_normalized("batch_norm", layout, layout.x.axes[1:2], *settings))
+
+
+def instance_norm(
+    input: Any,
+    running_mean: Any = None,
+    running_var: Any = None,
+    weight: Any = None,
+    bias: Any = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Op:
+    """`batch_norm` with the statistics of each example alone."""
+    layout = _batch_layout("instance_norm", input)
+    settings = (running_mean, running_var), weight, bias, use_input_stats, momentum, eps
+    return with_updates(*_normalized("instance_norm", layout, layout.x.axes[:2], *settings))
+
+
+class _ChannelNorm(Norm):
+    _dims: ClassVar[int]
+    # Many published checkpoints lack this.
+    _optional = frozenset(["num_batches_tracked"])
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        layer = type(self).__name__
+        self.num_features = checks.count(f"{layer}'s num_features", num_features)
+        self.momentum = checks.optional(checks.fraction)(f"{layer}'s momentum", momentum)
+        self.affine, self.track_running_stats = affine, track_running_stats
+        self._set_up([self.num_features], eps, affine, bias, device, dtype)
+        self.running_mean = self.running_var = self.num_batches_tracked = None
+        if track_running_stats:
+            dtype = weight_dtype(layer, device, dtype)
+            self.running_mean, self.running_var = (
+                ng.persistent_tensor(dtype=dtype, initial_value=np.full(self.num_features, value))
+                for value in (0, 1)
+            )
+            self.num_batches_tracked = Buffer(np.int64(0))
+            for buffer in (self.running_mean, self.running_var, self.num_batches_tracked):
+                buffer._is_trained = True
+
+    def reset_running_stats(self) -> None:
+        """Forget all batches."""
+        if self.running_mean is not None:
+            init.zeros_(self.running_mean)
+            init.ones_(self.running_var)
+            init.zeros_(self.num_batches_tracked)
+
+    def reset_parameters(self) -> None:
+        """Forget all batches, and set `weight` to ones and `bias` to zeros."""
+        self.reset_running_stats()
+        super().reset_parameters()
+
+    def _applied(self, layout: Layout, kept: Axes, momentum: Any) -> tuple[Op, dict[Op, Op]]:
+        layer = type(self).__name__
+        layout.require(layer, layout.x.axes.index(kept[-1]), self.num_features, "num_features")
+        is_frozen = is_training() and not self.track_running_stats
+        running = (None, None) if is_frozen else (self.running_mean, self.running_var)
+        use_input_stats = is_training() or self.running_mean is None
+        settings = running, self.weight, self.bias, use_input_stats, momentum, self.eps
+        return _normalized(layer, layout, kept, *settings)
+
+
+class _BatchNorm(_ChannelNorm):
+    def forward(self, input: Any) -> Op:
+        layer = type(self).__name__
+        layout, ranks = _batch_layout(layer, input), [2, 3] if self._dims == 1 else [self._dims + 2]
+        if layout.x.ndim not in ranks:
+            problem = f"{layer} takes {' or '.join(map(str, ranks))} axes, not {layout.x.ndim}"
+            raise axes_error(problem, {"input": layout.given}, "give (N, C, *space)")
+        momentum, counter = self.momentum, {}
+        if is_training() and self.track_running_stats and self.num_batches_tracked is not None:
+            counter[self.num_batches_tracked] = batches = self.num_batches_tracked + 1
+            momentum = 1 / batches if momentum is None else momentum
+        y, updates = self._applied(layout, layout.x.axes[1:2], momentum)
+        return with_updates(y, updates | counter)
+
+
+class _InstanceNorm(_ChannelNorm):
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        settings = eps, momentum, affine, track_running_stats, device, dtype
+        super().__init__(num_features, *settings, bias=bias)
+
+    def forward(self, input: Any) -> Op:
+        layout = channels_first(type(self).__name__, input, self._dims)
+        return with_updates(
+            *self._applied(layout, layout.x.axes[: -self._dims], self.momentum or 0)
+        )
+
+
+class BatchNorm1d(_BatchNorm):
+    """Normalises each channel of `(N, C)` or `(N, C, L)`: by the batch, or running statistics."""
+
+    _dims = 1
+
+
+class BatchNorm2d(_BatchNorm):
+    """`BatchNorm1d` for `(N, C, H, W)`."""
+
+    _dims = 2
+
+
+class BatchNorm3d(_BatchNorm):
+    """`BatchNorm1d` for `(N, C, D, H, W)`."""
+
+    _dims = 3
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Normalises each channel of each example of `(N, C, L)` or `(C, L)`."""
+
+    _dims = 1
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """`InstanceNorm1d` for `(N, C, H, W)` or `(C, H, W)`."""
+
+    _dims = 2
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """`InstanceNorm1d` for `(N, C, D, H, W)` or `(C, D, H, W)`."""
+
+    _dims = 3
