@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ngraph.data.batches import batch_positions
 from ngraph.util.dtypes import Array
 
 
@@ -26,9 +27,7 @@ class Examples:
         self, size: int, shuffle: np.random.Generator | None = None
     ) -> Iterator[tuple[Array, Array]]:
         """Every example once. The last batch may be short."""
-        order = np.arange(len(self)) if shuffle is None else shuffle.permutation(len(self))
-        for start in range(0, len(self), size):
-            picked = order[start : start + size]
+        for picked in batch_positions(len(self), size, shuffle):
             yield self.features[picked], self.labels[picked]
 
 

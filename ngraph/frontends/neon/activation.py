@@ -2,6 +2,7 @@
 
 import ngraph.core as ng
 from ngraph.core import Op
+from ngraph.ops.elementwise.activations import elu, leaky_relu
 
 __all__ = [
     "Explin",
@@ -43,6 +44,11 @@ class Softmax:
         return ng.softmax(x)
 
 
+def _flat_at_zero(y: Op, x: Op) -> Op:
+    """`y`, with a derivative of 0 where `x` is 0."""
+    return ng.where(ng.equal(x, 0), 0, y)
+
+
 class Rectlin:
     """`max(x, 0) + slope * min(x, 0)`, whose derivative at 0 is 0."""
 
@@ -51,7 +57,7 @@ class Rectlin:
 
     def __call__(self, x: Op) -> Op:
         is_leaky = isinstance(self.slope, Op) or self.slope != 0
-        return ng.relu(x) + self.slope * ng.minimum(x, 0) if is_leaky else ng.relu(x)
+        return _flat_at_zero(leaky_relu(x, self.slope), x) if is_leaky else ng.relu(x)
 
 
 class Rectlinclip(Rectlin):
@@ -72,7 +78,7 @@ class Explin:
         self.alpha = alpha
 
     def __call__(self, x: Op) -> Op:
-        return ng.relu(x) + self.alpha * ng.expm1(ng.minimum(x, 0))
+        return _flat_at_zero(elu(x, self.alpha), x)
 
 
 class Normalizer:

@@ -81,15 +81,28 @@ def elu(x: Op, alpha: float = 1) -> Op:
 
 
 @rounded_once
+def celu(x: Op, alpha: float = 1) -> Op:
+    """`x` above 0, else `alpha * (exp(x / alpha) - 1)`."""
+    return where(x > 0, x, alpha * expm1(x / alpha))
+
+
+@rounded_once
+def sharpened_softplus(x: Op, beta: float, threshold: float) -> Op:
+    """`softplus(beta * x) / beta`, but `x` where `beta * x` exceeds `threshold`."""
+    return where(beta * x > threshold, x, softplus(beta * x) / beta)
+
+
+@rounded_once
 def selu(x: Op, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805) -> Op:
     """`gamma * elu(x, alpha)`. The defaults keep mean 0 and variance 1."""
     return gamma * elu(x, alpha)
 
 
 @rounded_once
-def hardsigmoid(x: Op, slope: float = 1 / 6, offset: float = 0.5) -> Op:
-    """`slope * x + offset`, held between 0 and 1."""
-    return clip(slope * x + offset, 0, 1)
+def hardsigmoid(x: Op, slope: float = 1, offset: float = 3, top: float = 6) -> Op:
+    """`(slope * x + offset) / top`, held between 0 and 1."""
+    # Dividing last keeps the kinks exactly at -3 and 3.
+    return clip(slope * x + offset, 0, top) / top
 
 
 @rounded_once

@@ -23,16 +23,16 @@ class Geometry(NamedTuple):
     def spans(self) -> list[int]:
         return [(size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilation)]
 
-    def margins(self, x: Op) -> list[tuple[int, int]]:
-        """The padding of `x`, with what `ceil_mode` adds at the end."""
+    @property
+    def margins(self) -> list[tuple[int, int]]:
+        """The padding, with what `ceil_mode` adds at the end."""
         if not self.ceil_mode:
             return list(self.padding)
-        margins, lengths = [], x.shape[-len(self.size) :]
-        for n, span, stride, (before, after) in zip(lengths, self.spans, self.stride, self.padding):
-            after += -(before + n + after - span) % stride
-            # No window starts in the padding at the end.
-            margins.append((before, after if after < span else max(after - stride, 0)))
-        return margins
+        # Room for one more window, unless that would start in the padding at the end.
+        return [
+            (before, min(after + stride, max(span, after)) - 1)
+            for span, stride, (before, after) in zip(self.spans, self.stride, self.padding)
+        ]
 
     def input_lengths(self, y: Op) -> list[int]:
         """The least lengths, padding included, whose windows give `y`."""

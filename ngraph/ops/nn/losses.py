@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ngraph.graph.axes import Axes, AxesLike, UnmatchedAxesError
+from ngraph.graph.axes import Axes, AxesLike, Axis, UnmatchedAxesError
 from ngraph.graph.errors import axes_error, explain
 from ngraph.graph.op import Op
 from ngraph.graph.rules import pass_cotangent
@@ -79,6 +79,11 @@ def _prediction_and_target(verb: str, y: Any, t: Any) -> tuple[Op, Op, Any]:
     return y, widened(cast(t, dtype)), dtype
 
 
+def at_labels(x: Op, classes: Axis, labels: Op) -> Op:
+    """`x` at the `checked` labels. A masked sum, unlike a gather, fuses with a softmax."""
+    return reduce_over(SUM, where(equal(arange(classes, INT64), labels), x, 0), Axes(classes))
+
+
 def softmax_cross_entropy(logits: Any, labels: Any, over: Any = None, *, axis: Any = None) -> Op:
     """`-log_softmax(logits)` at the integer `labels`, with no cap.
 
@@ -97,9 +102,9 @@ def softmax_cross_entropy(logits: Any, labels: Any, over: Any = None, *, axis: A
             {"logits": logits, "labels": labels},
             "give integer labels, or use ng.cross_entropy_multi for a distribution",
         )
-    hits = equal(arange(classes, INT64), checked(labels, classes, "softmax_cross_entropy"))
-    terms = where(hits, log_probabilities(widened(z), Axes(classes)), 0)
-    loss = broadcast(-reduce_over(SUM, terms, Axes(classes)), (z.axes - classes) | labels.axes)
+    labels = checked(labels, classes, "softmax_cross_entropy")
+    picked = at_labels(log_probabilities(widened(z), Axes(classes)), classes, labels)
+    loss = broadcast(-picked, (z.axes - classes) | labels.axes)
     return numbered_like(cast(loss, z.dtype), logits)
 
 

@@ -1,7 +1,6 @@
 """Pooling: a reduction over sliding windows."""
 
-import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from ngraph.graph.axes import Axes, AxesLike, DerivedAxis, make_axes
@@ -18,7 +17,15 @@ from ngraph.ops.elementwise.logic import equal, where
 from ngraph.ops.indexing.gather import arange
 from ngraph.ops.nn.convolution import legacy_settings, require_five_axes, with_given_axes
 from ngraph.ops.nn.geometry import per_axis
-from ngraph.ops.nn.windows import Labelled, Phase, Window, folded_back, in_phases, unfolded
+from ngraph.ops.nn.windows import (
+    Labelled,
+    Phase,
+    Window,
+    folded_back,
+    in_phases,
+    padding_of,
+    unfolded,
+)
 from ngraph.ops.reductions.basic import ARGMAX, MAX, SUM, reduce_over
 from ngraph.ops.rules import linear, per_input
 from ngraph.ops.views import BROADCAST, REGROUP, broadcast, regroup, relabel
@@ -26,19 +33,20 @@ from ngraph.util.dtypes import INT32, DType, extremes, is_float
 
 __all__ = ["avg_pool", "max_pool", "pooling"]
 
+# Reduces the windows of an op that has their `source` axes.
+Reducer = Callable[[Op, Sequence[Window]], Op]
 
-def _require_elements(op: Op, windows: Sequence[Window]) -> None:
-    for window in windows:
-        if window.out.length and max(window.margins) >= len(window.tap):
-            problem = f"with padding {window.margins}, a window of {len(window.tap)} holds nothing"
-            raise axes_error(problem, [op], "pad by less than the window")
+
+def _require_elements(x: Op, spatial: Axes, sizes: Sequence[int], paddings: Sequence[Any]) -> None:
+    for axis, size, margins in zip(spatial, sizes, map(padding_of, paddings)):
+        if axis.length != 0 and margins and max(margins) >= size:
+            problem = f"with padding {margins}, a window of {size} holds nothing"
+            raise axes_error(problem, [x], "pad by less than the window")
 
 
 def _lower_unfold(op: Op, x: Node) -> Node:
-    windows = op.params["windows"]
-    view = unfolded(Labelled(x, op.inputs[0].axes.names), windows, op, op.params["fill"])
-    _require_elements(op.inputs[0], windows)
-    return view.arranged(op.axes.names)
+    source = Labelled(x, op.inputs[0].axes.names)
+    return unfolded(source, op.params["windows"], op, op.params["fill"]).arranged(op.axes.names)
 
 
 def _lower_fold_back(op: Op, x: Node) -> Node:
@@ -52,7 +60,7 @@ def _lower_fold_back(op: Op, x: Node) -> Node:
 
 def _unfold_jvp(op: Op, tangents: Tangents) -> Op:
     assert tangents[0] is not None
-    return _unfold(tangents[0], op.params["windows"])
+    return unfold(tangents[0], op.params["windows"])
 
 
 def _unfold_transpose(op: Op, _: int, cotangent: Op) -> Op:
@@ -66,11 +74,12 @@ FOLD_BACK = Kind(
     "pooling",
     _lower_fold_back,
     linear,
-    lambda op, _, cotangent: _unfold(cotangent, op.params["windows"]),
+    lambda op, _, cotangent: unfold(cotangent, op.params["windows"]),
 )
 
 
-def _unfold(x: Op, windows: Sequence[Window], fill: Any = 0) -> Op:
+def unfold(x: Op, windows: Sequence[Window], fill: Any = 0) -> Op:
+    """What each tap of each window sees. The taps are the last axes."""
     outs = {window.source.name: window.out for window in windows}
     axes = Axes([outs.get(axis.name, axis) for axis in x.axes]) + [w.tap for w in windows]
     return Op(UNFOLD, [x], axes, x.dtype, windows=tuple(windows), fill=fill)
@@ -78,10 +87,11 @@ def _unfold(x: Op, windows: Sequence[Window], fill: Any = 0) -> Op:
 
 def _inside(windows: Sequence[Window], dtype: DType) -> Op:
     """For each output and tap, 1 unless that is padding."""
-    return _unfold(filled(1, Axes(window.source for window in windows), dtype), windows)
+    return unfold(filled(1, Axes(window.source for window in windows), dtype), windows)
 
 
-def _first_max_jvp(tangent: Op, out: Op, x: Op) -> Op:
+def at_first_max(values: Op, out: Op, x: Op) -> Op:
+    """`values` at the tap where `x` first has its maximum `out`, which `first_max` gave."""
     taps = x.axes - out.axes
     flat = taps.flatten(force=True)
     winner = Op(ARGMAX, [x], out.axes, INT32, over=taps)
@@ -90,33 +100,41 @@ def _first_max_jvp(tangent: Op, out: Op, x: Op) -> Op:
         inside = _inside(out.params["windows"], INT32)
         winner = maximum(winner, Op(ARGMAX, [inside], inside.axes - taps, INT32, over=taps))
     return reduce_over(
-        SUM, where(equal(regroup(arange(flat), flat, taps), winner), tangent, 0), taps
+        SUM, where(equal(regroup(arange(flat), flat, taps), winner), values, 0), taps
     )
 
 
-FIRST_MAX = Kind("max_pool", MAX.lower, per_input(_first_max_jvp))
+FIRST_MAX = Kind("max_pool", MAX.lower, per_input(at_first_max))
 
 
-def _pooled(
-    is_max: bool, x: Op, spatial: Axes, sizes: Sequence[Any], *settings: Sequence[Any]
-) -> Op:
-    """The result has `x`'s axis names."""
-    windows = [Window(*parts, dilation=1) for parts in zip(spatial, sizes, *settings)]  # type: ignore[misc]
-    _require_elements(x, windows)
+def first_max(x: Op, taps: Axes, windows: Sequence[Window] = ()) -> Op:
+    """The maximum over `taps`, whose gradient goes to the first of tied elements."""
+    return Op(FIRST_MAX, [x], x.axes - taps, x.dtype, windows=tuple(windows))
+
+
+def window_max(x: Op, windows: Sequence[Window]) -> Op:
+    seen = unfold(x, windows, extremes(x.dtype)[0])
+    return first_max(seen, Axes(w.tap for w in windows), windows)
+
+
+def window_sum(x: Op, windows: Sequence[Window]) -> Op:
+    return reduce_over(SUM, unfold(x, windows), Axes(w.tap for w in windows))
+
+
+def _window_mean(x: Op, windows: Sequence[Window]) -> Op:
+    total = window_sum(widened(x), windows)
+    counts = reduce_over(SUM, _inside(windows, total.dtype), Axes(w.tap for w in windows))
+    return cast(broadcast(total / counts, total.axes), x.dtype)
+
+
+def pooled(reducer: Reducer, x: Op, spatial: Axes, *settings: Sequence[Any]) -> Op:
+    """`settings` are sizes, strides, paddings and dilations. The result has `x`'s axis names."""
+    windows = [Window(*parts) for parts in zip(spatial, *settings)]
     # The first maximum is the first in the order of `x`'s axes.
     ordered = [windows[spatial.index(axis)] for axis in x.axes & spatial]
-    sources, taps = Axes(w.source for w in windows), Axes(w.tap for w in windows)
-    x, is_positional = relabel(x, spatial, sources), x.is_positional
-    if is_max:
-        x = _unfold(x, ordered, extremes(x.dtype)[0])
-        y = Op(FIRST_MAX, [x], x.axes - taps, x.dtype, windows=tuple(ordered))
-    else:
-        wide = widened(x)
-        counts = reduce_over(SUM, _inside(ordered, wide.dtype), taps)
-        total = reduce_over(SUM, _unfold(wide, ordered), taps)
-        y = cast(broadcast(total / counts, total.axes), x.dtype)
+    y = reducer(relabel(x, spatial, [w.source for w in windows]), ordered)
     outs = [window.out for window in windows]
-    if is_positional:
+    if x.is_positional:
         places = [a.position for a in spatial if isinstance(a, PositionalAxis)]
         return relabel(y, outs, [PositionalAxis(out.length, n) for out, n in zip(outs, places)])
     return relabel(y, outs, [DerivedAxis(name, [out]) for name, out in zip(spatial, outs)])
@@ -131,13 +149,13 @@ def _clamped_operand(x: Op) -> int | None:
     return None
 
 
-def _pool_before_clamping(x: Op, spatial: Axes, *settings: Sequence[Any]) -> Op:
-    """max_pool(relu(x)) -> relu(max_pool(x)), so that the backward pass needs only pooled values.
+def max_pooled(x: Op, spatial: Axes, *settings: Sequence[Any]) -> Op:
+    """`pooled` by the maximum, with max_pool(relu(x)) -> relu(max_pool(x)).
 
-    Gradients stay as they are: the ties that a clamp makes are where its slope is 0. That is not
-    so for a bias, whose rounding makes ties too.
+    The backward pass then needs only pooled values. Gradients stay as they are: the ties that a
+    clamp makes are where its slope is 0. That is not so for a bias, whose rounding makes ties too.
     """
-    plain, bypassed = _pooled(True, x, spatial, *settings), [x]
+    plain, bypassed = pooled(window_max, x, spatial, *settings), [x]
     while can_bypass(top := bypassed[-1]) and _is_relabelling(top):
         bypassed.append(top.inputs[0])
     if (position := _clamped_operand(top)) is None:
@@ -145,7 +163,7 @@ def _pool_before_clamping(x: Op, spatial: Axes, *settings: Sequence[Any]) -> Op:
     inputs = list(top.inputs)
     for view in reversed(bypassed[:-1]):
         inputs[position] = view.rebuilt([inputs[position]])
-    inputs[position] = _pool_before_clamping(inputs[position], spatial, *settings)
+    inputs[position] = max_pooled(inputs[position], spatial, *settings)
     fused = top.rebuilt(inputs, inputs[position].axes)
     for op in bypassed:
         fused = shortcut(plain, fused, op)
@@ -163,8 +181,10 @@ def _pool(is_max: bool, x: Op, window: Mapping[Any, int], stride: Any, padding: 
     strides = per_axis("stride", stride, x, spatial, None)
     strides = [size if given is None else given for size, given in zip(sizes, strides)]
     paddings = per_axis("padding", padding, x, spatial, 0)
-    pooled = _pool_before_clamping if is_max else functools.partial(_pooled, False)
-    return numbered_like(pooled(x, spatial, sizes, strides, paddings), x)
+    settings = sizes, strides, paddings, [1] * len(sizes)
+    y = max_pooled(x, spatial, *settings) if is_max else pooled(_window_mean, x, spatial, *settings)
+    _require_elements(x, spatial, sizes, paddings)
+    return numbered_like(y, x)
 
 
 def max_pool(x: Any, window: Mapping[Any, int], stride: Any = None, padding: Any = 0) -> Op:
@@ -190,6 +210,8 @@ def pooling(
     if (kind := poolparams.get("op")) not in ("max", "avg"):
         raise axes_error(f"cannot pool by {kind!r}", [x], "set `op` to 'max' or 'avg'")
     [sizes] = legacy_settings(poolparams, [""], "JTRS")
-    settings = legacy_settings(poolparams, ["str_", "pad_"], "cdhw")
-    y = _pooled(kind == "max", x, x.axes[:4], sizes, *settings)
+    strides, paddings = legacy_settings(poolparams, ["str_", "pad_"], "cdhw")
+    reducer = window_max if kind == "max" else _window_mean
+    y = pooled(reducer, x, x.axes[:4], sizes, strides, paddings, [1] * 4)
+    _require_elements(x, x.axes[:4], sizes, paddings)
     return with_given_axes("pool", y, axes, {"inputs": x}).annotated(docstring=docstring)

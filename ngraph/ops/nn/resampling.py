@@ -1,20 +1,24 @@
-"""Reading a positional op between its elements, as in resizing and warping images."""
+"""Reading an op between its elements, as in resizing and warping images."""
 
 import itertools
 import math
+import operator
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from ngraph.graph.axes import Axes
 from ngraph.graph.op import Op
+from ngraph.graph.positions import InternalAxis
+from ngraph.ops.alignment import numbered_like, opened
 from ngraph.ops.elementwise.arithmetic import add, clip, multiply
 from ngraph.ops.elementwise.base import cast, ones_like, widened
 from ngraph.ops.elementwise.functions import floor, round
 from ngraph.ops.elementwise.logic import where
-from ngraph.ops.indexing.gather import arange, take
-from ngraph.ops.numpy_style import along_axis, array, broadcast_to, moveaxis
-from ngraph.ops.views import expand_dims
+from ngraph.ops.indexing.gather import arange, gathered
+from ngraph.ops.numpy_style import along_axis, array, moveaxis
+from ngraph.ops.views import broadcast, cast_axes, regroup
 from ngraph.util.checks import one_of
 from ngraph.util.dtypes import INT64, Array
 
@@ -26,16 +30,22 @@ def _cubic_kernel(distance: Any, a: float, where: Any) -> Any:
     return where(distance <= 1, near, where(distance < 2, far, 0))
 
 
+def repeated(x: Op, axis: int, times: int) -> Op:
+    """Each element `times` over along `axis`: a view, which is quicker than a gather."""
+    y = opened(x)
+    pair = y.axes[axis] + InternalAxis(times)
+    y = regroup(broadcast(y, y.axes + pair[1]), pair, InternalAxis(*pair, rule=operator.mul))
+    return numbered_like(y, x)
+
+
 def take_clipped(x: Op, axis: int, positions: Array) -> Op:
     """`x` at whole `positions` along `axis`. Those outside read the nearer end."""
-    length, axis = x.shape[axis], axis % x.ndim
+    length = len(x.axes[axis])
     positions, times = positions.clip(0, length - 1).astype(INT64), len(positions) // length
-    if not np.array_equal(positions, np.arange(length).repeat(times)):
-        return take(x, axis, array(positions))
-    # Repeating each element is a view, which is quicker than a gather.
-    before, after = x.shape[:axis], x.shape[axis + 1 :]
-    repeated = broadcast_to(expand_dims(x, axis + 1), (*before, length, times, *after))
-    return repeated.reshape(*before, length * times, *after)
+    if np.array_equal(positions, np.arange(length).repeat(times)):
+        return repeated(x, axis, times)
+    y, indices = opened(x), opened(array(positions))
+    return numbered_like(gathered(y, y.axes[axis], indices), x)
 
 
 def interpolate(
@@ -60,14 +70,16 @@ def interpolate(
     if mode == "cubic":
         weights = _cubic_kernel(distance, cubic_a, np.where)
     if not repeat_edges:
-        weights = weights * ((taps >= 0) & (taps < x.shape[axis]))
+        weights = weights * ((taps >= 0) & (taps < len(x.axes[axis])))
     totals = weights.sum(axis=0)
+    axes = opened(x).axes
+    axes = Axes(InternalAxis(len(positions)) if a == axes[axis] else a for a in axes)
     terms = [
-        take_clipped(x, axis, tap) * along_axis(array(weight, x.dtype), axis, x.ndim)
+        cast_axes(take_clipped(x, axis, tap), axes) * cast_axes(array(weight, x.dtype), axes[axis])
         for tap, weight in zip(taps, weights / np.where(totals, totals, 1))
         if weight.any()
     ]
-    return reduce(add, terms)
+    return numbered_like(broadcast(reduce(add, terms), axes), x)
 
 
 def _reflected(x: Op, low: float, high: float) -> Op:

@@ -1,5 +1,6 @@
 """Convolution and pooling."""
 
+import math
 from typing import Any
 
 import ngraph.core as ng
@@ -89,6 +90,8 @@ def max_pool(x: Op, *, storage_order: int = 0, call: Call, **window: Any) -> Op 
     if not any(call.node.outputs[1:]):
         return spatial_pooling.max_pool_nd(x, geometry_of(x, **window))
     y, indices = spatial_pooling.max_pool_with_indices(x, geometry_of(x, **window))
+    starts = ng.arange(x.shape[0] * x.shape[1], INT64) * math.prod(x.shape[2:])
+    indices = indices + starts.reshape(*x.shape[:2], *[1] * (x.ndim - 2))
     if storage_order:
         column_major = ng.arange(x.size, INT64).reshape(*x.shape[:2], *x.shape[:1:-1])
         indices = column_major.transpose(0, 1, *range(x.ndim - 1, 1, -1)).ravel()[indices]
@@ -107,7 +110,7 @@ def average_pool(x: Op, *, count_include_pad: int = 0, **window: Any) -> Op:
     geometry = geometry_of(x, **window)
     if max(geometry.dilation) > 1:
         # In ONNX's reference, what `ceil_mode` adds counts as padding, but only for these windows.
-        geometry = geometry._replace(padding=geometry.margins(x), ceil_mode=False)
+        geometry = geometry._replace(padding=geometry.margins, ceil_mode=False)
     return spatial_pooling.avg_pool_nd(x, geometry, bool(count_include_pad))
 
 

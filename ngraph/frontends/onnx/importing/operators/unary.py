@@ -24,7 +24,7 @@ UNARY: dict[str, Any] = {
     "Exp": ng.exp,
     "Expm1": ng.expm1,
     "Floor": ng.floor,
-    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: activations.hardsigmoid(x, alpha, beta),
+    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: activations.hardsigmoid(x, alpha, beta, 1),
     "HardSwish": activations.hardswish,
     "LeakyRelu": lambda x, alpha=0.01: activations.leaky_relu(x, alpha),
     "Log": ng.log,
