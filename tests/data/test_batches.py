@@ -48,8 +48,8 @@ def test_a_saved_state_resumes_exactly(tmp_path, done, drop_last):
     stream = endless(first)
     list(islice(stream, done))
     assert {type(n) for n in first.state_dict().values()} == {int}
-    ng.save(tmp_path / "state.npz", {"batches": first.state_dict()})
-    second.load_state_dict(ng.load(tmp_path / "state.npz")["batches"])
+    ng.save(tmp_path / "state.npz", {}, extra=first.state_dict())
+    second.load_state_dict(ng.load(tmp_path / "state.npz", {}))
     assert lists(islice(endless(second), 7)) == lists(islice(stream, 7))
 
 

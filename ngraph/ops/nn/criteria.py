@@ -8,7 +8,7 @@ from ngraph.graph.positions import InternalAxis
 from ngraph.ir import Node, build
 from ngraph.ops.elementwise.activations import softplus
 from ngraph.ops.elementwise.arithmetic import maximum, square
-from ngraph.ops.elementwise.base import cast, chain, combine, needing, pointwise
+from ngraph.ops.elementwise.base import cast, chain, combine, pointwise
 from ngraph.ops.elementwise.functions import exp, log, log1p
 from ngraph.ops.elementwise.logic import not_equal, where
 from ngraph.ops.indexing.gather import checked, gathered
@@ -79,7 +79,9 @@ def binary_losses(p: Op, t: Op) -> Op:
     """`-(t * log(p) + (1 - t) * log(1 - p))`, with logarithms of at least -100."""
     is_outside = cast((p < 0) | (p > 1) | (t < 0) | (t > 1), INT64)
     cause = "a range check: binary_cross_entropy takes inputs and targets from 0 to 1, not logits"
-    return needing(combine(BINARY, [p, t], p.dtype), checked(is_outside, InternalAxis(1), cause))
+    # Adding the check's zeros keeps it in any computation that needs the loss or its gradient.
+    zeros = cast(checked(is_outside, InternalAxis(1), cause), p.dtype)
+    return combine(BINARY, [p + zeros, t], p.dtype)
 
 
 def binary_logit_losses(z: Op, t: Op, pos_weight: Op | None) -> Op:
