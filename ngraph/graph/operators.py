@@ -23,6 +23,8 @@ class Operators(Generic[OpT]):
     __rfloordiv__: Callable[..., OpT]
     __mod__: Callable[..., OpT]
     __rmod__: Callable[..., OpT]
+    __divmod__: Callable[..., tuple[OpT, OpT]]
+    __rdivmod__: Callable[..., tuple[OpT, OpT]]
     __pow__: Callable[..., OpT]
     __rpow__: Callable[..., OpT]
     __and__: Callable[..., OpT]

@@ -5,3 +5,14 @@ Results are ops, which give their values when looked at. Dtypes default to NumPy
 
 # ruff: noqa: F403
 from ngraph.numpy.conversion import *
+from ngraph.numpy.creation import *
+from ngraph.numpy.dtypes import *
+from ngraph.numpy.elementwise import *
+from ngraph.util.dtypes import dtype_named as _dtype_named
+
+
+def __getattr__(name: str) -> type:
+    # The package that defines bfloat16 is slow to import.
+    if name == "bfloat16":
+        return _dtype_named(name).type
+    raise AttributeError(f"module 'ngraph.numpy' has no attribute {name!r}")

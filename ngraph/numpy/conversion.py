@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from ngraph.graph.op import Op
-from ngraph.graph.storage import as_dtype, operand, positional_constant
+from ngraph.graph.storage import as_dtype, operand, positional_constant, value_of
 from ngraph.graph.traced_lengths import OpenNumber
+from ngraph.ops.alignment import chosen_axes
 from ngraph.ops.elementwise.base import cast
 from ngraph.ops.numpy_style import stack
 from ngraph.util import trees
 
-__all__ = ["array", "asarray"]
+__all__ = ["array", "asarray", "astype", "copy", "from_dlpack", "ndim", "shape", "size"]
 
 # An op is on no device until a transformer runs it.
 DEVICE = "cpu"
@@ -22,13 +23,18 @@ def require_device(device: Any) -> None:
         raise ValueError(f"there is no device {device!r}: a transformer decides where ops run")
 
 
+def _lists_ops(obj: Any) -> bool:
+    leaves = trees.flatten(obj)[0] if isinstance(obj, list | tuple) else []
+    return any(isinstance(x, Op | OpenNumber) for x in leaves)
+
+
 def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None) -> Op:
     """`obj` as an op. Arrays are copied, and lists may hold ops."""
     require_device(device)
     is_same = isinstance(obj, Op) and (dtype is None or as_dtype(dtype) == obj.dtype)
     if copy is False and not is_same:
         raise ValueError("an op cannot share memory with anything else, so `copy=False` fails")
-    if isinstance(obj, list | tuple) and any(isinstance(x, Op) for x in trees.flatten(obj)[0]):
+    if _lists_ops(obj):
         obj = stack([asarray(item) for item in obj])
     if isinstance(obj, Op | OpenNumber) or hasattr(obj, "_rows"):
         op = operand(obj)
@@ -43,3 +49,52 @@ def array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: in
     """`asarray`, with at least `ndmin` axes."""
     op = asarray(object, dtype, copy=copy)
     return op[(None,) * (ndmin - op.ndim)] if ndmin > op.ndim else op
+
+
+def is_python_number(x: Any) -> bool:
+    return isinstance(x, int | float) and not isinstance(x, np.generic)
+
+
+def operands(*given: Any) -> list[Any]:
+    """Operands that promote as NumPy's do. At least one is an op, and Python numbers are weak."""
+    found = [asarray(x) if _lists_ops(x) else x for x in given]
+    if any(isinstance(x, Op | OpenNumber) for x in found):
+        return [operand(x) if isinstance(x, OpenNumber) else x for x in found]
+    if not all(map(is_python_number, found)):
+        return [x if is_python_number(x) else asarray(x) for x in found]
+    first = asarray(found[0])
+    first.is_weak = True
+    return [first, *found[1:]]
+
+
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Op:
+    """`x` in another dtype. Floats become integers by truncation, saturating, with NaN as 0."""
+    return cast(asarray(x, device=device), dtype)
+
+
+def copy(a: Any) -> Op:
+    """An op with the value of `a`. Ops never change, so none needs a copy."""
+    return value_of(asarray(a))
+
+
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Op:
+    """A copy, as an op, of another library's array."""
+    if not hasattr(x, "__dlpack__"):
+        raise AttributeError(f"{type(x).__name__} has no `__dlpack__`\nFix: use `asarray`.")
+    return asarray(x, device=device, copy=copy)
+
+
+def ndim(a: Any) -> int:
+    """The number of axes."""
+    return asarray(a).ndim
+
+
+def shape(a: Any) -> tuple[int, ...]:
+    """The lengths of the axes."""
+    return asarray(a).axes.lengths
+
+
+def size(a: Any, axis: Any = None) -> int:
+    """The number of elements, in all or along `axis`."""
+    op = asarray(a)
+    return op.size if axis is None else chosen_axes("size", op, None, axis).size

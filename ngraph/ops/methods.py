@@ -61,6 +61,12 @@ class _Methods:
     mean, var, std = statistics.mean, statistics.var, statistics.std
     T = property(numpy_style.transpose, doc="This op with its axes in reverse order.")
 
+    def __divmod__(self: Any, other: Any) -> tuple[Op, Op]:
+        return self // other, self % other
+
+    def __rdivmod__(self: Any, other: Any) -> tuple[Op, Op]:
+        return other // self, other % self
+
     def reshape(self, *shape: Any) -> Op:
         """`ng.reshape` of this op. The lengths may be given one by one."""
         return numpy_style.reshape(self, shape[0] if len(shape) == 1 else shape)

@@ -13,6 +13,7 @@ from ngraph.util.dtypes import (
     FLOAT64,
     INT32,
     INT64,
+    UINT64,
     DType,
     extremes,
     is_bfloat16,
@@ -27,6 +28,11 @@ def is_positional(operands: Sequence[Any]) -> bool:
     ops = [x for x in operands if isinstance(x, Op)]
     deciding = [x for x in ops if x.axes] or [x for x in ops if not x.is_weak] or ops
     return any(x.is_positional for x in deciding)
+
+
+def is_weak(operands: Sequence[Any]) -> bool:
+    """Whether a result of these stands for a Python number, as they all do."""
+    return is_positional(operands) and all(not isinstance(x, Op) or x.is_weak for x in operands)
 
 
 def _split(operands: Sequence[Any]) -> tuple[list[DType], list[Any]]:
@@ -60,7 +66,9 @@ def promote(operands: Sequence[Any], integers: str) -> DType:
         dtype: DType = np.result_type(*dtypes, *numbers)
         if is_float(dtype) or integers in ("closed", "numpy"):
             return dtype
-        return FLOAT64 if integers == "quotient" else np.result_type(dtype, FLOAT16)
+        if integers == "quotient":
+            return FLOAT64
+        return np.result_type(*(np.result_type(own, FLOAT16) for own in dtypes or [dtype]))
     if (widest := _widest_float(dtypes)) is not None:
         return widest
     whole = all(isinstance(number, int) for number in numbers)
@@ -81,6 +89,19 @@ def comparable(operands: Sequence[Any]) -> DType:
         if traced or not all(low <= number <= high for number in numbers):
             return INT64 if all(abs(number) < 2**63 for number in numbers) else FLOAT64
     return dtype
+
+
+def needs_65_bits(operands: Sequence[Any]) -> bool:
+    """Whether these are integers, of which one may be negative and one beyond int64."""
+    dtypes = [x.dtype for x in operands if isinstance(x, Op)]
+    numbers = [x for x in operands if not isinstance(x, Op)]
+    if UINT64 in dtypes:
+        return any(d.kind == "i" for d in dtypes) or any(_is_in(n, -(2**63), 0) for n in numbers)
+    return any(d.kind == "i" for d in dtypes) and any(_is_in(n, 2**63, 2**64) for n in numbers)
+
+
+def _is_in(number: Any, start: int, stop: int) -> bool:
+    return isinstance(number, int) and start <= number < stop
 
 
 def truth_dtype(operands: Sequence[Any]) -> DType:

@@ -8,7 +8,7 @@ from scipy import ndimage, signal, special, stats
 
 import ngraph as ng
 from ngraph.ops import numpy_style
-from ngraph.ops.elementwise import activations, arithmetic, bitwise, trigonometry
+from ngraph.ops.elementwise import activations, bitwise, floats, trigonometry
 from ngraph.ops.nn import normalization, quantization, resampling, spatial_pooling
 from ngraph.ops.nn.convolution import conv_transpose
 from ngraph.ops.nn.geometry import Geometry
@@ -40,7 +40,7 @@ ELEMENTWISE = {
     ),
     "mish": (activations.mish, lambda x: x * np.tanh(np.logaddexp(0, x))),
     "softsign": (activations.softsign, lambda x: x / (1 + abs(x))),
-    "fmod": (lambda x: arithmetic.fmod(x, 0.3 * ng.ones_like(x)), lambda x: np.fmod(x, 0.3)),
+    "fmod": (lambda x: floats.fmod(x, 0.3 * ng.ones_like(x)), lambda x: np.fmod(x, 0.3)),
 }
 POSITIONAL = {
     "log_softmax": (

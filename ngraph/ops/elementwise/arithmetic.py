@@ -13,7 +13,6 @@ from ngraph.ops.elementwise.functions import log
 from ngraph.ops.elementwise.logic import equal, not_equal, where
 from ngraph.ops.rules import linear, per_input, total
 from ngraph.ops.views import BROADCAST, REGROUP
-from ngraph.util.dtypes import is_float
 
 __all__ = [
     "absolute",
@@ -194,11 +193,3 @@ def trunc_divide(x: Op, y: Op) -> Op:
     """`x / y` without its fraction, in the dtype of `x // y`."""
     floor = x // y
     return floor + cast(not_equal(x % y, 0) & not_equal(x < 0, y < 0), floor.dtype)
-
-
-def fmod(x: Op, y: Op) -> Op:
-    """The remainder of `trunc_divide`, which has the sign of `x`."""
-    if not (is_float(x.dtype) or is_float(y.dtype)):
-        return x - trunc_divide(x, y) * y
-    size = abs(x) % abs(y)
-    return where(x < 0, -size, size)

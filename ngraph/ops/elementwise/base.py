@@ -204,11 +204,7 @@ def apply(kind: Kind, integers: str, *given: Any, dtype: DTypeLike | None = None
     op = cast(combine(kind, [typed(x, working) for x in operands], working), result)
     if not op.axes:
         op.is_positional = promotion.is_positional(operands)
-        op.is_weak = (
-            dtype is None
-            and op.is_positional
-            and all(not isinstance(x, Op) or x.is_weak for x in operands)
-        )
+        op.is_weak = dtype is None and promotion.is_weak(operands)
     return op
 
 

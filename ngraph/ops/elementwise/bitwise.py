@@ -9,20 +9,31 @@ import numpy as np
 from ngraph.graph.errors import value_error
 from ngraph.graph.op import NONE, Op
 from ngraph.ir import Node, build
+from ngraph.ops import promotion
 from ngraph.ops.elementwise.base import combine, operands_of, pointwise, typed
-from ngraph.ops.promotion import comparable
-from ngraph.util.dtypes import is_integer
+from ngraph.util.dtypes import BOOL, extremes, is_float
 
 
-def _on_integers(name: str, formula: str | Callable[..., Node]) -> Callable[[Any, Any], Op]:
+def _on_integers(
+    name: str, formula: str | Callable[..., Node], doc: str
+) -> Callable[[Any, Any], Op]:
     kind = pointwise(name, formula, through=NONE)
 
     def function(x: Any, y: Any) -> Op:
         operands = operands_of(name, x, y)
-        if not is_integer(dtype := comparable(operands)):
+        is_positional = promotion.is_positional(operands)
+        dtype = (
+            promotion.promote(operands, "closed")
+            if is_positional
+            else promotion.comparable(operands)
+        )
+        if dtype == BOOL and callable(formula):
+            dtype = np.dtype(np.int8)  # A shift moves a truth value out of its one bit.
+        if is_float(dtype):
             raise value_error(f"{name} takes integers, not {dtype}", [], "cast them first")
         return combine(kind, [typed(side, dtype) for side in operands], dtype)
 
+    function.__name__, function.__doc__ = name, doc
     return function
 
 
@@ -42,14 +53,21 @@ def _lower_right_shift(x: Node, count: Node) -> Node:
     return build.apply("xor", _lower_shift("shr", build.apply("xor", x, signs), count), signs)
 
 
-bitwise_and = _on_integers("bitwise_and", "and")
-bitwise_or = _on_integers("bitwise_or", "or")
-bitwise_xor = _on_integers("bitwise_xor", "xor")
-# A count that is negative, or not below the width, shifts all bits out.
-left_shift = _on_integers("left_shift", partial(_lower_shift, "shl"))
-right_shift = _on_integers("right_shift", _lower_right_shift)
+bitwise_and = _on_integers("bitwise_and", "and", "The bits that are set in both operands.")
+bitwise_or = _on_integers("bitwise_or", "or", "The bits that are set in either operand.")
+bitwise_xor = _on_integers("bitwise_xor", "xor", "The bits that are set in just one operand.")
+left_shift = _on_integers(
+    "left_shift",
+    partial(_lower_shift, "shl"),
+    "`x << count`. A count that is negative, or not below the width, shifts all bits out.",
+)
+right_shift = _on_integers(
+    "right_shift",
+    _lower_right_shift,
+    "`x >> count`, which keeps the sign. A count out of range shifts all other bits out.",
+)
 
 
 def bitwise_not(x: Op) -> Op:
     """`x` with each bit flipped."""
-    return bitwise_xor(x, np.iinfo(x.dtype).max if x.dtype.kind == "u" else -1)
+    return bitwise_xor(x, extremes(x.dtype)[1] if x.dtype.kind in "ub" else -1)

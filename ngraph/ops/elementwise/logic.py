@@ -15,7 +15,7 @@ from ngraph.ops import promotion
 from ngraph.ops.elementwise import bitwise
 from ngraph.ops.elementwise.base import cast, combine, operands_of, pointwise, typed
 from ngraph.ops.rules import linear
-from ngraph.util.dtypes import BOOL, is_float, is_integer
+from ngraph.util.dtypes import BOOL, INT32, INT64, UINT64, is_float, is_integer
 
 __all__ = [
     "equal",
@@ -42,10 +42,22 @@ AND = pointwise("logical_and", "and", through=NONE)
 OR = pointwise("logical_or", "or", through=NONE)
 
 
+def _compare_across_signs(kind: Kind, operands: list[Any]) -> Op:
+    """Integers of one sign are ordered as their bits are. Otherwise the signs decide."""
+    sides = [x if isinstance(x, Op) else typed(x, INT64 if x < 0 else UINT64) for x in operands]
+    signs = [cast(combine(LESS, [x, typed(0, x.dtype)], BOOL), INT32) for x in sides]
+    by_bits = combine(kind, [cast(x, UINT64) for x in sides], BOOL)
+    by_signs = combine(kind, signs[::-1], BOOL)
+    return combine(WHERE, [combine(EQUAL, signs, BOOL), by_bits, by_signs], BOOL)
+
+
 def _compare(kind: Kind, x: Any, y: Any, dtype: DTypeLike | None) -> Op:
     operands = operands_of(kind.name, x, y)
-    common = promotion.comparable(operands)
-    truth = combine(kind, [typed(x, common) for x in operands], BOOL)
+    if promotion.needs_65_bits(operands):
+        truth = _compare_across_signs(kind, operands)
+    else:
+        common = promotion.comparable(operands)
+        truth = combine(kind, [typed(x, common) for x in operands], BOOL)
     return cast(truth, promotion.truth_dtype(operands) if dtype is None else dtype)
 
 
@@ -149,6 +161,11 @@ def logical_or(x: Any, y: Any) -> Op:
     return _logical(OR, x, y)
 
 
+def logical_xor(x: Any, y: Any) -> Op:
+    """1 where just one is nonzero, else 0."""
+    return _logical(NOT_EQUAL, x, y)
+
+
 def logical_not(x: Any) -> Op:
     """1 where `x` is zero, else 0."""
     return equal(x, 0)
@@ -172,9 +189,7 @@ def or_operator(x: Any, y: Any) -> Op:
 
 
 def xor_operator(x: Any, y: Any) -> Op:
-    if _is_about_bits("^", x, y):
-        return bitwise.bitwise_xor(x, y)
-    return _logical(NOT_EQUAL, x, y)
+    return bitwise.bitwise_xor(x, y) if _is_about_bits("^", x, y) else logical_xor(x, y)
 
 
 def invert_operator(x: Any) -> Op:

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-import numpy as np
-
 import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
 from ngraph.frontends.onnx.importing.registry import (
@@ -18,7 +16,7 @@ from ngraph.frontends.onnx.importing.registry import (
     operator,
 )
 from ngraph.graph.op import Op
-from ngraph.ops.elementwise import arithmetic, bitwise
+from ngraph.ops.elementwise import arithmetic, bitwise, floats
 from ngraph.ops.elementwise.base import widened
 from ngraph.ops.numpy_style import full
 from ngraph.util.dtypes import FLOAT32, is_float
@@ -73,7 +71,7 @@ def divide(x: Op, y: Op) -> Op:
 @operator("Mod")
 def remainder(x: Op, y: Op, *, fmod: int = 0) -> Op:
     choice("fmod", fmod, 0, 1)
-    return arithmetic.fmod(x, y) if fmod else x % y
+    return floats.fmod(x, y) if fmod else x % y
 
 
 @operator("Pow")
@@ -91,7 +89,7 @@ def clip(x: Op, min: Setting | None = None, max: Setting | None = None) -> Op:
 
 @operator("IsInf")
 def is_infinite(x: Op, *, detect_negative: int = 1, detect_positive: int = 1) -> Op:
-    above, below = ng.equal(x, np.inf), ng.equal(x, -np.inf)
+    above, below = floats.isposinf(x), floats.isneginf(x)
     return (above & bool(detect_positive)) | (below & bool(detect_negative))
 
 

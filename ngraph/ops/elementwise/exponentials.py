@@ -1,0 +1,83 @@
+"""The logarithms, powers and roots that are composed of `functions`."""
+
+import math
+
+import numpy as np
+
+from ngraph.graph.op import Op
+from ngraph.ops.elementwise.arithmetic import maximum
+from ngraph.ops.elementwise.base import typed
+from ngraph.ops.elementwise.floats import copysign, isinf
+from ngraph.ops.elementwise.formulas import real_function
+from ngraph.ops.elementwise.functions import exp, log, log1p, round, sigmoid, sqrt
+from ngraph.ops.elementwise.logic import equal, isfinite, where
+
+_LN2, _LN10 = math.log(2), math.log(10)
+
+
+@real_function()
+def exp2(x: Op) -> Op:
+    """`2 ** x`."""
+    return 2**x
+
+
+def _logarithm(x: Op, base: int) -> Op:
+    """Whole at the powers of `base`, where programs go on to take a floor or a ceiling."""
+    estimate = log(x) / math.log(base)
+    whole = round(estimate)
+    return where(equal(base**whole, x) & (x >= np.finfo(x.dtype).tiny.item()), whole, estimate)
+
+
+@real_function(lambda y, x: 1 / (x * _LN2))
+def log2(x: Op) -> Op:
+    """The logarithm to base 2."""
+    return _logarithm(x, 2)
+
+
+@real_function(lambda y, x: 1 / (x * _LN10))
+def log10(x: Op) -> Op:
+    """The logarithm to base 10."""
+    return _logarithm(x, 10)
+
+
+def _gap(x: Op, y: Op) -> Op:
+    """`x - y`, but 0 for two equal infinities."""
+    return where(isinf(x) & equal(x, y), 0, x - y)
+
+
+@real_function(lambda _, x, y: sigmoid(_gap(x, y)), lambda _, x, y: sigmoid(_gap(y, x)))
+def logaddexp(x: Op, y: Op) -> Op:
+    """`log(exp(x) + exp(y))`, without overflow."""
+    return maximum(x, y) + log1p(exp(-abs(_gap(x, y))))
+
+
+@real_function(
+    lambda _, x, y: sigmoid(_LN2 * _gap(x, y)), lambda _, x, y: sigmoid(_LN2 * _gap(y, x))
+)
+def logaddexp2(x: Op, y: Op) -> Op:
+    """`log2(2**x + 2**y)`, without overflow."""
+    return maximum(x, y) + log1p(2 ** -abs(_gap(x, y))) / _LN2
+
+
+@real_function(lambda y, x: 1 / (3 * y * y))
+def cbrt(x: Op) -> Op:
+    """The cube root, with the sign of `x`."""
+    root = abs(x) ** (1 / 3)
+    # A step of Newton's method makes up for the rounding of 1 / 3.
+    refined = root - (root - abs(x) / (root * root)) / 3
+    return copysign(where(isfinite(refined), refined, root), x)
+
+
+def over_length(x: Op, length: Op) -> Op:
+    """`x / length`, but 0 at the origin, where a slope is then 0 as that of `abs` is."""
+    return where(equal(length, 0), 0, x / length)
+
+
+@real_function(lambda r, x, y: over_length(x, r), lambda r, x, y: over_length(y, r))
+def hypot(x: Op, y: Op) -> Op:
+    """`sqrt(x**2 + y**2)`, without overflow or underflow."""
+    # Scaling by a power of two is exact, and these keep the larger square a normal number.
+    limit, factor = (2.0 ** int(share * np.finfo(x.dtype).maxexp) for share in (0.4, 0.7))
+    larger = maximum(abs(x), abs(y))
+    scale = where(larger > limit, 1 / factor, where(larger < 1 / limit, typed(factor, x.dtype), 1))
+    return where(isinf(x) | isinf(y), math.inf, sqrt((x * scale) ** 2 + (y * scale) ** 2) / scale)

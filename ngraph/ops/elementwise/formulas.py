@@ -1,0 +1,49 @@
+"""Functions of real numbers that are written in terms of other elementwise ops."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ngraph.graph.op import Op
+from ngraph.ops import promotion
+from ngraph.ops.elementwise.base import (
+    cast,
+    chain,
+    combine,
+    operands_of,
+    pointwise,
+    typed,
+    widened,
+)
+from ngraph.ops.rules import total
+
+Formula = Callable[..., Op]
+
+
+def real_function(*slopes: Callable[..., Any]) -> Callable[[Formula], Formula]:
+    """Gives a formula its operands as floats of one dtype. 16-bit ones are rounded only at the end.
+
+    `slopes` has a `slope(result, *operands)` for each operand. They replace the derivative of the
+    formula, which may then branch and rescale as its values need.
+    """
+
+    def jvp(op: Op, tangents: Any) -> Op | None:
+        pairs = zip(slopes, tangents[1:])
+        return total(chain(t, slope(op, *op.inputs[1:])) for slope, t in pairs if t is not None)
+
+    def decorate(formula: Formula) -> Formula:
+        kind = pointwise(formula.__name__, lambda value, *_: value, jvp=jvp, through=slice(1, None))
+
+        @functools.wraps(formula)
+        def function(*given: Any) -> Op:
+            operands = operands_of(kind.name, *given)
+            dtype = promotion.promote(operands, "never")
+            wide = [widened(typed(x, dtype)) for x in operands]
+            value = formula(*wide)
+            op = cast(combine(kind, [value, *wide], value.dtype) if slopes else value, dtype)
+            op.is_weak = promotion.is_weak(operands)
+            return op
+
+        return function
+
+    return decorate
