@@ -97,7 +97,7 @@ class Recurrence(Module):
             *past, last = gates(recurrent)
             return [gru_step(gates(driven), past, lambda reset: reset * last, h)]
         activation = ng.relu if self.mode == "relu" else ng.tanh
-        return [rnn_step(*gates(driven), *gates(recurrent), activation)]
+        return [rnn_step(gates(driven)[0], gates(recurrent)[0], activation)]
 
 
 class _Cell(Recurrence):

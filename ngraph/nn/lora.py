@@ -102,7 +102,7 @@ def _features(layer: ng.Module, name: str, given: int | None) -> int:
 
 def _is_transposed(layer: Any, inputs: int, outputs: int) -> bool | None:
     """Whether `layer.weight` is `(inputs, outputs)`. None if it is not the layer's matrix."""
-    weight = getattr(layer, "weight", None)
+    weight: Any = getattr(layer, "weight", None)
     if not is_state(weight) or weight.shape not in [(inputs, outputs), (outputs, inputs)]:
         return None
     if inputs != outputs or type(layer) is Linear:

@@ -1,5 +1,7 @@
 """`causal=`, `bias=` and grouped keys, against NumPy."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -57,7 +59,7 @@ def test_gradients_of_grouped_causal_attention(default):
         assert_allclose((slope * way).sum(), (high - low) / 2e-6, rtol=1e-6)
 
 
-def test_one_trace_serves_all_lengths_of_grouped_causal_attention(default):
+def test_one_trace_serves_all_equal_lengths_and_another_the_rest(default):
     traces = []
 
     @ng.jit(dynamic=True)
@@ -65,10 +67,10 @@ def test_one_trace_serves_all_lengths_of_grouped_causal_attention(default):
         traces.append(1)
         return ng.attention(q, k, v, causal=True)
 
-    for batch, queries, keys in [(2, 3, 7), (3, 5, 5), (5, 9, 6)]:
+    for batch, queries, keys in [(2, 3, 7), (5, 9, 6), (3, 5, 5), (2, 6, 6)]:
         q, k, v = drawn((batch, 4, queries, 8), *[(batch, 2, keys, 8)] * 2)
         assert_allclose(attend(q, k, v), expected(q, k, v, True), atol=1e-12)
-    assert len(traces) == 1
+    assert len(traces) == 2
 
 
 def test_causal_attention_along_axes_that_have_no_length(run):
@@ -106,3 +108,18 @@ def test_a_cache_gives_what_the_whole_sequence_does(default):
 def test_what_does_not_fit_is_refused(heads, options, message):
     with pytest.raises(ValueError, match=message):
         ng.attention(*drawn((4, 2, 3), (heads, 2, 3), (heads, 2, 3)), **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("heads", [4, 2])
+def test_causal_attention_and_its_gradient_skip_the_tiles_ahead(heads, dynamic):
+    q, k = (np.zeros((2, n, 512, 32), np.float32) for n in (4, heads))
+
+    def loss(q, k, v):
+        assert q.shape[3] == v.shape[3] == 32 and q.shape[1] == 4
+        return ng.sum(ng.attention(q, k, v, causal=True) ** 2)
+
+    with ng.transformers.allocate_transformer("cpu").as_default():
+        text = str(ng.jit(ng.grad(loss, argnums=(0, 1, 2)), dynamic=dynamic).explain(q, k, k))
+    assert set(re.findall(r"Blockwise\(.*band=\(.*, (\w+)\)", text)) == {"0"}

@@ -125,10 +125,18 @@ def _with_group_dims(x: Op, lengths: tuple[int, ...]) -> Op:
     return reshaped(x, (*x.shape[:-3], *heads, *x.shape[-2:]))
 
 
-def is_not_ahead(query: Axis, key: Axis, lead: Any = None) -> Op:
+def is_not_ahead(query: Axis, key: Axis, lead: Op | None = None) -> Op:
     """A causal mask, in the form that lets the compiler skip tiles. Query 0 is at key `lead`."""
     position = arange(query) if lead is None else arange(query) + lead
     return less_equal(arange(key), position, dtype=BOOL)
+
+
+def _lead(query: Axis, key: Axis) -> Op | None:
+    """How many more keys there are than queries, or None if there are as many."""
+    # Two open lengths that are found equal become one, which lets the compiler skip tiles.
+    if query.length is not None and query.length == key.length:
+        return None
+    return count(Axes(key), INT32) - count(Axes(query), INT32)
 
 
 def attention_weights(
@@ -169,7 +177,6 @@ def _attended(
     q, k, v = (cast(x, promotion.promote(ops[:3], "never")) for x in ops[:3])
     masks, biases = ([x for x, r in zip(ops[3:], roles) if r == role] for role in ("mask", "bias"))
     if causal is not None:
-        lead = count(Axes(key), INT32) - count(Axes(causal), INT32)
-        masks.append(is_not_ahead(causal, key, lead))
+        masks.append(is_not_ahead(causal, key, _lead(causal, key)))
     weights = attention_weights(q, k, key, features, masks, biases, scale, rate)
     return dot(weights, widened(v), over=key)
