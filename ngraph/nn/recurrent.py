@@ -54,6 +54,8 @@ class _Recurrent(Recurrence):
 
         Beyond its entry in `lengths`, a sequence is padding: its outputs there are zeros.
         """
+        if hasattr(input, "batch_sizes"):
+            raise value_error("a PackedSequence is not supported", [], "pad it, and give lengths=")
         roles, width = sequence_roles(self.batch_first), ("input_size", self.input_size)
         tokens = Tokens(type(self).__name__, input, roles, width, self.weight_ih_l0.dtype)
         layers = Axis(self.num_layers * (1 + self.bidirectional), "layer")
@@ -80,13 +82,13 @@ class _Recurrent(Recurrence):
         return (new, new[0]) if is_live is None else unless_ended(is_live, new, states)
 
     def _live_steps(self, tokens: Tokens, given: Any) -> Op:
-        lengths = tokens.fitted("lengths", given, tokens.batch)
-        user = f"the lengths of {type(self).__name__}"
+        given = ng.cast(given, INT64) if isinstance(given, int) else given
+        lengths, layer = tokens.fitted("lengths", given, tokens.batch), type(self).__name__
         if not is_integer(lengths.dtype):
-            raise value_error(f"{user} must be integers", [lengths], "cast them")
+            raise value_error(f"the lengths of {layer} must be integers", [lengths], "cast them")
         [time] = tokens.x.axes.find_by_name(TIME)
-        possible = DerivedAxis("length", [time], lambda steps: steps + 1)
-        return ng.less(ng.arange(time, INT64), checked(lengths, possible, user), dtype=BOOL)
+        possible = DerivedAxis("possible_lengths", [time], lambda steps: steps + 1)
+        return ng.less(ng.arange(time, INT64), checked(lengths, possible, layer), dtype=BOOL)
 
     def flatten_parameters(self) -> None:
         """Does nothing, as the compiler chooses the layouts of weights."""

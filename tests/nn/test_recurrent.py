@@ -1,5 +1,7 @@
 """Recurrent layers and cells, against PyTorch's."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -81,7 +83,7 @@ def test_one_trace_serves_all_batches_and_lengths(default):
 
     for lengths in ([2, 5], [3, 1, 2, 7]):
         x = drawn("x", (len(lengths), max(lengths), 2))
-        apart = [layer(row[:n])[1][0] for row, n in zip(x, lengths)]
+        apart = [layer(row[:n], lengths=n)[1][0] for row, n in zip(x, lengths)]
         assert_allclose(last(x, np.array(lengths)), np.stack(apart, 1), atol=1e-6)
     assert len(traces) == 1
 
@@ -125,6 +127,7 @@ X = np.zeros((4, 3, 2))
         (lambda: nn.GRU(2, 3)(X, np.zeros((3, 3))), r"state h of shape \(1, 3, 3\), not \(3, 3\)"),
         (lambda: nn.GRU(2, 3)(X, (X, X)), "GRU has one state"),
         (lambda: nn.LSTM(2, 3)(X, np.zeros((2, 1, 3, 3))), "two states"),
+        (lambda: nn.RNN(2, 3)(SimpleNamespace(data=X, batch_sizes=[3])), "give lengths="),
         (lambda: nn.RNN(2, 3)(X, lengths=[1, 2]), r"lengths of shape \(3,\)"),
         (lambda: nn.RNN(2, 3)(X, lengths=[1.5, 2, 2]), "must be integers"),
     ],
@@ -136,5 +139,5 @@ def test_mistakes_are_named(mistake, message):
 
 @pytest.mark.parametrize("length", [-1, 5])
 def test_a_length_beyond_the_input_is_an_error(length):
-    with pytest.raises(IndexError, match="lengths of RNN"):
+    with pytest.raises(IndexError, match="possible_lengths=5 of RNN"):
         np.asarray(nn.RNN(2, 3)(X, lengths=[1, length, 2])[0])
