@@ -29,6 +29,9 @@ def _resized(
     """`x` with `size` elements along `axis`, which lie `step` apart unless `corners` align."""
     length, outputs = len(x.axes[axis]), np.arange(size)
     if mode not in _SMOOTH:
+        if mode == "nearest" and x.ndim == 4 and size in (length, 2 * length):
+            # For images, PyTorch then disregards a scale factor.
+            step = length / size
         # PyTorch works in float32, which decides the ties of rounding.
         places = (outputs + 0.5 * (mode == "nearest-exact")).astype(np.float32) * np.float32(step)
         return resampling.take_clipped(x, axis, np.floor(places))
