@@ -95,6 +95,15 @@ for how in ("mean", "sum", "none"):
 KINKS = given(-2, -1, 0, 1, 2), given(0, 0, 0, 0, 0)
 CASES |= {
     "unbatched": loss("CrossEntropyLoss", (3,), np.array(1), weights=WEIGHT),
+    **{
+        f"merged rows, {how}": Case(
+            lambda nn, how=how: nn.CrossEntropyLoss(ignore_index=1, reduction=how),
+            (4, 2, 3),
+            GRID,
+            call=lambda f, z, labels: f(z.reshape(-1, 3), labels.reshape(-1)),
+        )
+        for how in ("mean", "none")
+    },
     "bytes": loss("CrossEntropyLoss", ROWS, LABELS.astype(np.uint8)),
     "masked logits": loss("CrossEntropyLoss", masked, LABELS),
     "masked and ignored": loss("NLLLoss", masked, np.array([2, -100, 1, 2]), weights=WEIGHT),
@@ -146,6 +155,23 @@ def test_one_trace_serves_all_lengths(default):
     for n, t in [(2, 5), (3, 9), (7, 4)]:
         assert_allclose(step(np.zeros((n, 6, t)), np.ones((n, t), int)), np.log(6))
     assert len(traces) == 1
+
+
+def test_a_large_vocabulary_is_computed_in_blocks():
+    def loss(h, w, labels):
+        return F.cross_entropy((h @ w).reshape(-1, 16000), labels.reshape(-1))
+
+    h, w = np.zeros((4, 64, 64), np.float32), np.zeros((64, 16000), np.float32)
+    with ng.transformers.allocate_transformer("cpu").as_default():
+        text = ng.jit(ng.grad(loss, argnums=(0, 1))).explain(h, w, np.zeros((4, 64), int))
+    assert "blockwise+contract" in str(text)
+
+
+def test_a_gradient_may_be_by_merged_logits(default):
+    def slope(z):
+        return ng.grad(F.cross_entropy)(z.reshape(-1, 2), np.array([0, 1]))
+
+    assert_allclose(ng.jit(slope)(np.zeros((1, 2, 2))), [[-0.25, 0.25], [0.25, -0.25]])
 
 
 def test_the_input_decides_the_dtype():

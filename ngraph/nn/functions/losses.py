@@ -6,10 +6,22 @@ import ngraph.core as ng
 from ngraph.graph.axes import Axes
 from ngraph.graph.op import Op
 from ngraph.nn.functions.targets import Operands
+from ngraph.ops.elementwise.base import can_bypass, shortcut
 from ngraph.ops.nn import criteria
 from ngraph.ops.nn.normalization import log_probabilities
+from ngraph.ops.numpy_style import moveaxis
+from ngraph.ops.views import REGROUP
 from ngraph.util import checks
 from ngraph.util.dtypes import is_float
+
+
+def _before_merging_rows(x: Op) -> Op | None:
+    """`whole`, if `x` is `whole.reshape(-1, classes)`, as the logits of a language model are."""
+    if not (x.kind is REGROUP and x.is_positional and x.ndim == 2 and can_bypass(x)):
+        return None
+    whole = x.inputs[0]
+    is_merged = whole.is_positional and whole.ndim > 2 and x.params["old"] == whole.axes
+    return whole if is_merged and whole.shape[-1] == x.shape[-1] else None
 
 
 def cross_entropy(
@@ -27,7 +39,15 @@ def cross_entropy(
     smoothing, classes = checks.fraction("label_smoothing", label_smoothing), given.classes
     log_p = log_probabilities(given.x, Axes(classes))
     if not given.fits(given.x.axes):
-        return given.by_labels(log_p, weight, ignore_index, smoothing)
+        loss = given.by_labels(log_p, weight, ignore_index, smoothing)
+        if (logits := _before_merging_rows(given.input)) is None:
+            return loss
+        # The reshape would keep the compiler from making the logits a block at a time.
+        labels, logits = given.given.reshape(logits.shape[:-1]), moveaxis(logits, -1, 1)
+        fused = cross_entropy(
+            logits, labels, weight, None, ignore_index, None, reduction, smoothing
+        )
+        return shortcut(loss, fused.reshape(loss.shape), given.input)
     if not is_float(given.given.dtype) or ignore_index >= 0:
         problem = "takes a target like its input as probabilities: floats, with no ignore_index"
         raise given.error(problem, "give such floats, or labels without the class axis")
