@@ -93,7 +93,7 @@ class MultiHeadAttention(_Projecting):
                 raise axes_error(f"the mask has the unknown axes {extra}", [mask], fix)
         if not self.causal:
             return mask
-        is_past = is_not_ahead(*(scores.find_by_name(name)[0] for name in ("REC", "KEY")))
+        is_past = is_not_ahead(scores.find_by_name("REC")[0], scores.find_by_name("KEY")[0])
         return is_past if mask is None else ng.logical_and(mask, is_past)
 
 
