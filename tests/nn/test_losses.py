@@ -149,11 +149,19 @@ def test_masked_logits_add_nothing(default):
     assert_allclose(float(F.cross_entropy(z[0], np.array([0.5, 0, 0.5]))), np.log(2))
 
 
-def test_one_trace_serves_all_lengths(default):
+@pytest.mark.parametrize("is_merged", [False, True])
+def test_one_trace_serves_all_lengths(default, is_merged):
     traces = []
-    step = ng.jit(lambda z, t: (traces.append(1), F.cross_entropy(z, t))[1], dynamic=True)
+
+    @ng.jit(dynamic=True)
+    def loss(z, labels):
+        traces.append(1)
+        if is_merged:
+            return F.cross_entropy(z.reshape(-1, 6), labels.reshape(-1))
+        return F.cross_entropy(z.transpose(0, 2, 1), labels)
+
     for n, t in [(2, 5), (3, 9), (7, 4)]:
-        assert_allclose(step(np.zeros((n, 6, t)), np.ones((n, t), int)), np.log(6))
+        assert_allclose(loss(np.zeros((n, t, 6)), np.ones((n, t), int)), np.log(6))
     assert len(traces) == 1
 
 
@@ -168,10 +176,11 @@ def test_a_large_vocabulary_is_computed_in_blocks():
 
 
 def test_a_gradient_may_be_by_merged_logits(default):
-    def slope(z):
-        return ng.grad(F.cross_entropy)(z.reshape(-1, 2), np.array([0, 1]))
+    def slope(z, labels):
+        return ng.grad(F.cross_entropy)(z.reshape(-1, 2), labels.reshape(-1))
 
-    assert_allclose(ng.jit(slope)(np.zeros((1, 2, 2))), [[-0.25, 0.25], [0.25, -0.25]])
+    found = ng.jit(slope)(np.zeros((1, 2, 2)), np.array([[0, 1]]))
+    assert_allclose(found, [[-0.25, 0.25], [0.25, -0.25]])
 
 
 def test_the_input_decides_the_dtype():
@@ -198,6 +207,7 @@ def test_probabilities_are_checked(default):
         (nn.MSELoss(), np.zeros(3), "target with the axes of its input"),
         (nn.L1Loss(), np.zeros((4, 1)), "target with the axes of its input"),
         (nn.MSELoss(reduction="batchmean"), np.zeros(ROWS), "reduction must be one of"),
+        (nn.CrossEntropyLoss(), LABELS[:3], "one label for each row"),
         (nn.CrossEntropyLoss(), LABELS[:, None], "one label for each row"),
         (nn.CrossEntropyLoss(), LABELS * 1.0, "integer labels"),
         (nn.CrossEntropyLoss(), np.zeros(ROWS, int), "as probabilities"),

@@ -15,13 +15,19 @@ from ngraph.util import checks
 from ngraph.util.dtypes import is_float
 
 
-def _before_merging_rows(x: Op) -> Op | None:
-    """`whole`, if `x` is `whole.reshape(-1, classes)`, as the logits of a language model are."""
-    if not (x.kind is REGROUP and x.is_positional and x.ndim == 2 and can_bypass(x)):
+def _before_reshape(x: Op) -> Op:
+    is_reshape = x.kind is REGROUP and x.is_positional and x.params["old"] == x.inputs[0].axes
+    return x.inputs[0] if is_reshape and x.inputs[0].is_positional and can_bypass(x) else x
+
+
+def _unmerged(z: Op, t: Op) -> tuple[Op, Op] | None:
+    """What they were before `logits.reshape(-1, classes)` and `labels.reshape(-1)`, if so made."""
+    logits, labels = _before_reshape(z), _before_reshape(t)
+    if (z.ndim, t.ndim) != (2, 1) or logits.ndim < 3:
         return None
-    whole = x.inputs[0]
-    is_merged = whole.is_positional and whole.ndim > 2 and x.params["old"] == whole.axes
-    return whole if is_merged and whole.shape[-1] == x.shape[-1] else None
+    # Comparing open lengths one by one keeps them open. Comparing their products would not.
+    fits = logits.shape == (*labels.shape, z.shape[1])
+    return (moveaxis(logits, -1, 1), labels) if fits else None
 
 
 def cross_entropy(
@@ -39,14 +45,12 @@ def cross_entropy(
     smoothing, classes = checks.fraction("label_smoothing", label_smoothing), given.classes
     log_p = log_probabilities(given.x, Axes(classes))
     if not given.fits(given.x.axes):
+        unmerged = _unmerged(given.input, given.given)
         loss = given.by_labels(log_p, weight, ignore_index, smoothing)
-        if (logits := _before_merging_rows(given.input)) is None:
+        if unmerged is None:
             return loss
         # The reshape would keep the compiler from making the logits a block at a time.
-        labels, logits = given.given.reshape(logits.shape[:-1]), moveaxis(logits, -1, 1)
-        fused = cross_entropy(
-            logits, labels, weight, None, ignore_index, None, reduction, smoothing
-        )
+        fused = cross_entropy(*unmerged, weight, None, ignore_index, None, reduction, smoothing)
         return shortcut(loss, fused.reshape(loss.shape), given.input)
     if not is_float(given.given.dtype) or ignore_index >= 0:
         problem = "takes a target like its input as probabilities: floats, with no ignore_index"

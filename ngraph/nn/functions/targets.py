@@ -44,7 +44,7 @@ class Operands:
 
     def fits(self, axes: Axes) -> bool:
         if self.input.is_positional:
-            return self.given.axes.lengths == axes.lengths
+            return self.given.ndim == len(axes) and self.given.axes.lengths == axes.lengths
         return self.given.axes.is_equal_set(axes)
 
     def on(self, axes: Axes) -> Op:
