@@ -14,6 +14,7 @@ import numpy as np
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 SUBMODULES = [
+    *("nn", "nn.functional", "nn.init", "numpy", "numpy.linalg", "tree"),
     *("checkpoint", "linalg", "transformers", "optim", "solvers"),
     *("distributed", "frontends.neon", "frontends.onnx", "data", "testing"),
 ]

@@ -112,6 +112,18 @@ def test_the_rule_for_signatures(released, current, fits):
     assert accepts_every_call(released, current) == fits
 
 
+# `arange(start, stop)` has a number where the dtype may be, which no signature can show.
+CHECKED_BY_CALLS = {"ngraph.arange"}
+
+
+def test_arange_takes_the_released_calls():
+    axis = ng.make_axis(3)
+
+    assert ng.arange(axis).dtype == ng.arange(axis=3).dtype == "int32"
+    assert ng.arange(axis, "int8").dtype == ng.arange(axis=axis, dtype="int8").dtype == "int8"
+    assert ng.arange(axis, None).dtype == ng.arange(3, dtype=None).dtype == "float32"
+
+
 def fault_of(line):
     path, signature, base = re.fullmatch(r"([\w.]+)(\(.*\))?(?: extends (.+))?", line).groups()
     try:
@@ -124,7 +136,11 @@ def fault_of(line):
         return f"{path} is missing"
     if base and not issubclass(found, pkgutil.resolve_name(base)):
         return f"{path} does not extend {base}"
-    if signature and not accepts_every_call(signature, api.signature_text(found)):
+    if (
+        signature
+        and path not in CHECKED_BY_CALLS
+        and not accepts_every_call(signature, api.signature_text(found))
+    ):
         return f"{line} has become {api.signature_text(found)}"
     return None
 

@@ -2,6 +2,7 @@ from collections import OrderedDict, namedtuple
 
 import pytest
 
+import ngraph as ng
 from ngraph.util import trees
 
 Pair = namedtuple("Pair", "left right")
@@ -86,3 +87,26 @@ def test_a_mismatch_names_its_path(tree, message):
 def test_labels_name_each_leaf():
     assert trees.labelled("xs", trees.LEAF) == ["xs"]
     assert trees.labelled("xs", structure_of({"a": [0]})) == ["xs 'a/0'"]
+
+
+def test_the_public_functions_take_trees_apart_and_put_them_together():
+    tree = {"b": [1, None, (2, 3)], "a": 4}
+    leaves, structure = ng.tree.flatten(tree)
+
+    assert leaves == ng.tree.leaves(tree) == [1, 2, 3, 4]
+    assert ng.tree.paths(tree) == ["b/0", "b/2/0", "b/2/1", "a"]
+    assert ng.tree.unflatten(structure, "wxyz") == {"b": ["w", None, ("x", "y")], "a": "z"}
+    assert ng.tree.structure(tree) == structure
+    assert ng.tree.leaves(tree, lambda x: isinstance(x, tuple)) == [1, (2, 3), 4]
+    assert ng.tree.reduce(max, tree) == 4 and ng.tree.reduce(max, tree, 9) == 9
+    with pytest.raises(ValueError, match="has 4 leaves, but 5 were given"):
+        ng.tree.unflatten(structure, range(5))
+
+
+def test_the_public_map_matches_dicts_by_key():
+    tree, other = {"a": 1, "b": [2]}, {"b": [20], "a": 10}
+
+    assert ng.tree.map(lambda x, y: x + y, tree, other) == {"a": 11, "b": [22]}
+    assert ng.tree.map_with_path(lambda path, x: path * x, tree) == {"a": "a", "b": ["b/0b/0"]}
+    with pytest.raises(ValueError, match="tree 2 has no entry 'b'"):
+        ng.tree.map(max, tree, {"a": 1})
