@@ -7,16 +7,18 @@ from typing import Any
 
 import ngraph as ng
 from ngraph.cli.model import Model
+from ngraph.cli.neon_networks import in_format_1
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.recipes import RECIPES
 from ngraph.cli.training import Progress, Training
 from ngraph.data.coding import Coding
 
-_VERSION = 1
+# Format 2 differs only in that the built-in networks are those of `ngraph.nn`.
+_VERSIONS = (1, 2)
 
 
 def _is_built_in(recipe: Recipe) -> bool:
-    return any(recipe is own for own in RECIPES)
+    return any(recipe in (own, in_format_1(own)) for own in RECIPES)
 
 
 def _tree(training: Training) -> dict[str, Any]:
@@ -26,10 +28,11 @@ def _tree(training: Training) -> dict[str, Any]:
 def save(path: Path, training: Training) -> None:
     # A run that has just diverged must not replace its last good state.
     training.require_finite_weights()
+    recipe = training.model.recipe
     extra = {
-        "run_version": _VERSION,
-        "recipe": training.model.recipe.name,
-        "is_built_in": _is_built_in(training.model.recipe),
+        "run_version": 1 if in_format_1(recipe) is recipe else 2,
+        "recipe": recipe.name,
+        "is_built_in": _is_built_in(recipe),
         "settings": dict(training.settings),
         "coding": asdict(training.problem.coding),
         "fingerprint": training.problem.fingerprint,
@@ -68,20 +71,21 @@ def read(path: Path, recipes: Sequence[Recipe]) -> Checkpoint:
     extra = ng.load(path, {}, strict=False)
     if not isinstance(extra, dict) or "run_version" not in extra:
         raise ValueError(f"{path}: not written by ngraph train")
-    if extra["run_version"] != _VERSION:
+    if extra["run_version"] not in _VERSIONS:
         raise ValueError(f"{path}: written by a newer ngraph train; upgrade ngraph")
     by_name = {recipe.name: recipe for recipe in recipes}
     if extra["recipe"] not in by_name:
         raise ValueError(f"{path}: its recipe {extra['recipe']!r} is not in this program")
+    recipe = by_name[extra["recipe"]]
     # A changed copy of a recipe may well have its name and its weights.
-    if extra.get("is_built_in") is False and _is_built_in(by_name[extra["recipe"]]):
+    if extra.get("is_built_in") is False and _is_built_in(recipe):
         raise ValueError(
             f"{path}: its recipe is another program's {extra['recipe']}; "
             "give this command to that program"
         )
     return Checkpoint(
         path,
-        by_name[extra["recipe"]],
+        in_format_1(recipe) if extra["run_version"] == 1 else recipe,
         extra["settings"],
         Coding(**extra["coding"]),
         extra["fingerprint"],

@@ -1,5 +1,6 @@
 """A recipe's network, fitted to the shape of the data."""
 
+import inspect
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -22,11 +23,17 @@ class Model:
         self.recipe, self.coding = recipe, coding
         self.dtype = dtype_named(settings["dtype"])
         self.outputs = ng.make_axis(len(coding.classes) if coding.classes else 1, "Y")
-        names = [*recipe.sizes, "dtype"] if recipe.inputs == "text" else recipe.sizes
-        self.network = recipe.build(self.outputs, **{name: settings[name] for name in names})
         self._inference: dict[int | None, Any] = {}
-        # Layers make their weights when they are first called.
-        self.graph(1, training=False)
+        sizes = {name: settings[name] for name in recipe.sizes}
+        self._is_sized = "example" in inspect.signature(recipe.build).parameters
+        if self._is_sized:
+            example = ng.make_axes(self.example_axes())
+            self.network = recipe.build(self.outputs, example=example, **sizes).astype(self.dtype)
+        else:
+            sizes |= {"dtype": settings["dtype"]} if recipe.inputs == "text" else {}
+            self.network = recipe.build(self.outputs, **sizes)
+            # neon's layers make their weights when they are first called.
+            self.graph(1, training=False)
 
     def example_axes(self) -> list[ng.Axis]:
         shape = self.coding.shape
@@ -48,7 +55,18 @@ class Model:
 
     def applied(self, x: ng.Op, training: bool, *more: Any) -> ng.Op:
         logits = self.network.train(training)(x, *more)
+        if self._is_sized:
+            logits = self._along_outputs(logits, x)
         return ng.cast(logits, np.float64 if self.dtype == np.float64 else np.float32)
+
+    def _along_outputs(self, logits: ng.Op, x: ng.Op) -> ng.Op:
+        classes = logits.axes - self.label_axes(x)
+        if classes.lengths != (self.outputs.length,):
+            raise ValueError(
+                f"the network of {self.recipe.name} gives {logits.signature}, but must give "
+                f"{self.outputs.length} logits for each of {ng.make_axes(self.label_axes(x))}"
+            )
+        return ng.rename(logits, {classes[0]: self.outputs})
 
     def label_axes(self, x: ng.Op) -> list[ng.Axis]:
         return list(x.axes)[: 2 if self.recipe.inputs == "text" else 1]

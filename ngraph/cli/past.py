@@ -1,11 +1,10 @@
 """What a model of text keeps of the characters so far, while it generates the next."""
 
-import copy
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import ngraph as ng
-from ngraph.frontends.neon import LSTM, MultiHeadAttention, TransformerBlock
+from ngraph import nn
 
 
 class Past:
@@ -24,50 +23,43 @@ class Past:
         """Prepare for a call of the model."""
         self.length, self._calls = length, 0
 
-    def continued(self, layer: LSTM | TransformerBlock, x: ng.Op) -> ng.Op:
-        """`layer(x)`, as if the inputs for the earlier characters stood before `x`."""
+    def _next(self, make: Callable[[], Any]) -> Any:
         if self._calls == len(self._kept):
-            self._kept.append(self._with_storage(layer, x))
+            self._kept.append(make())
         self._calls += 1
-        y: ng.Op = self._kept[self._calls - 1](x)
-        return y
+        return self._kept[self._calls - 1]
 
-    def _with_storage(self, layer: LSTM | TransformerBlock, x: ng.Op) -> Any:
-        if isinstance(layer, LSTM) and not layer.backward:
-            places = ng.make_axis(self._context + 1, "REC")
-            axes = [places, ng.make_axis(1, "N"), *layer.b["i"].axes]
-            stored: list[ng.Op] = [ng.persistent_tensor(axes, x.dtype, 0) for _ in "hc"]
-            return partial(self._recurred, layer, stored)
-        if isinstance(layer, TransformerBlock) and layer.attention.causal:
-            heads, depth = map(len, layer.attention.b["key"].axes)
-            cache = ng.KeyValueCache((1, heads, self._context, depth), x.dtype)
-            block: Any = copy.copy(layer)
-            block.attention = partial(self._attended, layer.attention, cache)
-            return block
-        raise ValueError(
-            f"cannot continue this {type(layer).__name__} from its past, only a forward LSTM or a "
-            "causal TransformerBlock; leave takes_past out of the recipe"
+    def extended(self, keys: ng.Op, values: ng.Op) -> tuple[ng.Op, ng.Op]:
+        """The keys and values of all characters so far, given those of the new ones along `REC`."""
+        [time] = keys.axes.find_by_name("REC")
+        *outer, features = keys.axes - time
+        shape = [*(axis.length for axis in outer), self._context, features.length]
+        cache = self._next(lambda: ng.KeyValueCache(shape, keys.dtype))
+        new = (ng.axes_with_order(x, [*outer, time, features]) for x in (keys, values))
+        k, v = cache.extended(*map(ng.positional, new), self.length)
+        axes = [*outer, ng.make_axis(k.shape[-2], "REC"), features]
+        return ng.cast_axes(k, axes), ng.cast_axes(v, axes)
+
+    def continued(self, layer: nn.LSTM, x: ng.Op) -> ng.Op:
+        """The outputs of `layer`, as if the inputs for the earlier characters stood before `x`."""
+        if not isinstance(layer, nn.LSTM) or layer.bidirectional or layer.proj_size:
+            raise ValueError(
+                f"cannot continue this {type(layer).__name__} from its past, only a plain forward "
+                "LSTM; leave takes_past out of the recipe"
+            )
+        # Row n has the states after n characters, so that a call may start at any.
+        places = ng.make_axis(self._context + 1, "REC")
+        state = ng.make_axes(
+            map(ng.make_axis, (layer.num_layers, 1, layer.hidden_size), ("layer", "N", "C"))
         )
+        stored = self._next(lambda: [ng.persistent_tensor(places + state, x.dtype) for _ in "hc"])
+        [time] = x.axes.find_by_name("REC")
 
-    def _recurred(self, layer: LSTM, stored: list[ng.Op], x: ng.Op) -> ng.Op:
-        """Row n of `stored` has the state after n characters, so a call may start at any."""
-        first = [rows[self.length] for rows in stored]
-        states: tuple[ng.Op, ng.Op] = layer(x, init_state=first, return_cell_state=True)
-        start, count = self.length + 1, x.axes.find_by_name("REC").size
+        def step(states: Any, one: ng.Op) -> tuple[Any, Any]:
+            y, states = layer(ng.expand_dims(one, ng.make_axis(1, "REC"), 1), states)
+            return states, (ng.slice_along_axis(y, y.axes[1], 0), states)
+
+        _, (y, states) = ng.scan(step, tuple(rows[self.length] for rows in stored), x, axis=time)
         for rows, new in zip(stored, states):
-            ng.assign(rows[start : start + count], new)
-        return states[0]
-
-    def _attended(
-        self, layer: MultiHeadAttention, cache: ng.KeyValueCache, x: ng.Op, mask: None
-    ) -> ng.Op:
-        heads = layer.b["key"].axes
-        axes = x.axes.find_by_name("N") + heads[0] + x.axes.find_by_name("REC") + heads[1]
-        q, k, v = (
-            ng.positional(ng.axes_with_order(layer._mapped(role, x, heads), axes))
-            for role in ("query", "key", "value")
-        )
-        k, v = cache.extended(k, v, self.length)
-        is_earlier = ng.arange(k.shape[2]) <= self.length + ng.arange(q.shape[2])[:, None]
-        attended = ng.cast_axes(ng.attention(q, k, v, mask=is_earlier), axes)
-        return ng.axes_with_order(layer._mapped("output", attended, x.axes.feature_axes()), x.axes)
+            ng.assign(rows[self.length + 1 : self.length + 1 + time.length], new)
+        return ng.axes_with_order(y, [y.axes[y.axes.index(axis)] for axis in x.axes])

@@ -9,9 +9,12 @@ from typing import Any, Literal
 class Recipe:
     """A model, and the settings that train it well.
 
-    `build(outputs, **sizes)` returns a module that gives logits along the axis `outputs`. It is
-    called on vectors `(N, F)`, images `(N, C, H, W)` or characters `(N, REC)`, as `inputs` says.
-    Layers compute in the dtype of their input, so for characters `build` also gets `dtype`.
+    `build(outputs, example, **sizes)` returns a module, which is then cast to the run's dtype. It is
+    called on vectors `(N, F)`, images with the axes `N`, `C`, `H` and `W`, or characters `(N, REC)`,
+    as `inputs` says. `example` has those axes but `N`. It gives a logit for each of `outputs`.
+
+    A `build` without `example` is for neon's layers, which take their sizes and dtype from their
+    input. Its logits lie along the axis `outputs`, and for characters it also gets `dtype`.
     """
 
     name: str

@@ -168,8 +168,8 @@ def _summary(training: Training, outcome: dict[str, Any]) -> str:
 
 def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
     start, notes = time.perf_counter(), list[str]()
-    recipe = next(recipe for recipe in recipes if recipe.name == options.recipe)
     earlier = _earlier_run(options, recipes)
+    recipe = earlier.recipe if earlier else next(x for x in recipes if x.name == options.recipe)
     fill_in_defaults(recipe, options)
     is_first = not options.team.rank
     if options.plot and is_first:

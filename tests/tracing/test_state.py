@@ -143,7 +143,7 @@ def test_every_augmented_assignment_writes_in_a_trace_only(default, name, dtype)
 def test_a_write_to_an_item_suggests_what_works(default, write, error):
     w = variable([1.0, 2.0])
 
-    with pytest.raises(error, match=r"ng\.put"):
+    with pytest.raises(error, match=r"\.at\[item\]\.set"):
         ng.jit(lambda i: write(w, i))(1)
 
 

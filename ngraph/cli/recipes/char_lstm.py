@@ -1,29 +1,33 @@
 """An LSTM that predicts the next character."""
 
 import ngraph as ng
+from ngraph import nn
 from ngraph.cli.past import Past
 from ngraph.cli.recipe import Recipe
-from ngraph.frontends.neon import LSTM, Affine, Embedding, GaussianInit, XavierInit
 
 
-class CharLSTM(ng.Module):
+class CharLSTM(nn.Module):
     # An LSTM takes a sequence of any length, so only the training loop needs `context`.
     def __init__(
-        self, outputs: ng.Axis, width: int, depth: int, dropout: float, context: int, dtype: str
+        self,
+        outputs: ng.Axis,
+        example: ng.Axes,
+        width: int,
+        depth: int,
+        dropout: float,
+        context: int,
     ) -> None:
-        self.embedding = Embedding(len(outputs), 32, GaussianInit(std=1.0))
-        self.layers = [
-            LSTM(width, XavierInit(), activation=ng.tanh, gate_activation=ng.sigmoid)
-            for _ in range(depth)
-        ]
-        self.head = Affine(XavierInit(), axes=outputs)
-        self.dropout, self.dtype = dropout, dtype
+        self.embedding = nn.Embedding(len(outputs), 32)
+        self.lstm = nn.LSTM(32, width, depth, dropout=dropout)
+        for name, weight in self.lstm.named_parameters():
+            if name.startswith("weight"):
+                nn.init.kaiming_uniform_(weight, nonlinearity="linear")
+        self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, len(outputs)))
 
-    def __call__(self, characters: ng.Op, past: Past | None = None) -> ng.Op:
-        x = ng.cast(self.embedding(characters), self.dtype)
-        for layer in self.layers:
-            x = ng.dropout(past.continued(layer, x) if past else layer(x), self.dropout)
-        return self.head(x)
+    def forward(self, characters: ng.Op, past: Past | None = None) -> ng.Op:
+        x = self.embedding(characters)
+        logits: ng.Op = self.head(past.continued(self.lstm, x) if past else self.lstm(x)[0])
+        return logits
 
 
 RECIPE = Recipe(

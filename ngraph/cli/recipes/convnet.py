@@ -1,31 +1,31 @@
 """Rounds of convolution and pooling, and then a hidden layer."""
 
+import math
+
 import ngraph as ng
+from ngraph import nn
 from ngraph.cli.recipe import Recipe
-from ngraph.frontends.neon import Affine, Convolution, KaimingInit, Pooling, Sequential, XavierInit
 
 
-def stage(channels: int) -> Sequential:
-    convolution = Convolution(
-        (3, 3, channels), KaimingInit(), padding="same", batch_norm=True, activation=ng.relu
-    )
-    return Sequential([convolution, Pooling((2, 2), strides=2, padding="same")])
+def convolution(inputs: int, channels: int) -> nn.Module:
+    layer = nn.Conv2d(inputs, channels, 3, padding=1, bias=False)
+    nn.init.kaiming_normal_(layer.weight)
+    return nn.Sequential(layer, nn.BatchNorm2d(channels), nn.ReLU())
 
 
-class ConvNet(ng.Module):
-    def __init__(self, outputs: ng.Axis, width: int, depth: int, dropout: float) -> None:
-        self.stages = Sequential([stage(width << level) for level in range(depth)])
-        self.hidden = Affine(XavierInit(), nout=4 * width, activation=ng.relu)
-        self.head = Affine(XavierInit(), axes=outputs)
-        self.dropout = dropout
-
-    def __call__(self, images: ng.Op) -> ng.Op:
-        return self.head(ng.dropout(self.hidden(self.stages(images)), self.dropout))
+def build(outputs: ng.Axis, example: ng.Axes, width: int, depth: int, dropout: float) -> nn.Module:
+    network, channels = nn.Sequential(), example.find_by_name("C").size
+    for level in range(depth):
+        network.append(convolution(channels, channels := width << level))
+        network.append(nn.MaxPool2d(2, ceil_mode=True))
+    pixels = math.prod(math.ceil(example.find_by_name(side).size / 2**depth) for side in "HW")
+    network.extend([nn.Flatten(), nn.Linear(channels * pixels, 4 * width), nn.ReLU()])
+    return network.extend([nn.Dropout(dropout), nn.Linear(4 * width, len(outputs))])
 
 
 RECIPE = Recipe(
     "convnet",
-    ConvNet,
+    build,
     "images",
     sizes={"width": 32, "depth": 2, "dropout": 0.2},
     epochs=7,

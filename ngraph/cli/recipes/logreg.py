@@ -1,12 +1,16 @@
 """Logistic regression. With an amount as the target, it is linear regression."""
 
 import ngraph as ng
+from ngraph import nn
 from ngraph.cli.recipe import Recipe
-from ngraph.frontends.neon import Affine, GaussianInit
 
 
-def build(outputs: ng.Axis) -> ng.Module:
-    return Affine(GaussianInit(), axes=outputs)
+def build(outputs: ng.Axis, example: ng.Axes) -> nn.Module:
+    layer = nn.Linear(example.size, len(outputs))
+    # The loss is convex, so there is no symmetry to break.
+    nn.init.normal_(layer.weight, std=0.01)
+    nn.init.zeros_(layer.bias)
+    return layer
 
 
 RECIPE = Recipe(

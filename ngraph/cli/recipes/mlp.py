@@ -1,28 +1,23 @@
 """A multilayer perceptron, each layer half as wide as the one before."""
 
 import ngraph as ng
+from ngraph import nn
 from ngraph.cli.recipe import Recipe
-from ngraph.frontends.neon import Affine, KaimingInit, XavierInit
 
 
-class MLP(ng.Module):
-    def __init__(self, outputs: ng.Axis, width: int, depth: int, dropout: float) -> None:
-        self.hidden = [
-            Affine(KaimingInit(), nout=max(width >> level, 1), activation=ng.relu)
-            for level in range(depth)
-        ]
-        self.head = Affine(XavierInit(), axes=outputs)
-        self.dropout = dropout
-
-    def __call__(self, x: ng.Op) -> ng.Op:
-        for layer in self.hidden:
-            x = ng.dropout(layer(x), self.dropout)
-        return self.head(x)
+def build(outputs: ng.Axis, example: ng.Axes, width: int, depth: int, dropout: float) -> nn.Module:
+    network, features = nn.Sequential(), example.size
+    for level in range(depth):
+        layer = nn.Linear(features, features := max(width >> level, 1))
+        nn.init.kaiming_normal_(layer.weight)
+        nn.init.zeros_(layer.bias)
+        network.extend([layer, nn.ReLU(), nn.Dropout(dropout)])
+    return network.append(nn.Linear(features, len(outputs)))
 
 
 RECIPE = Recipe(
     "mlp",
-    MLP,
+    build,
     "vectors",
     sizes={"width": 256, "depth": 2, "dropout": 0.0},
     epochs=20,

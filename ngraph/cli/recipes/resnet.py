@@ -1,37 +1,42 @@
 """A small residual network (He et al., 2016)."""
 
+import math
+
 import ngraph as ng
+from ngraph import nn
 from ngraph.cli.recipe import Recipe
-from ngraph.frontends import neon
+from ngraph.cli.recipes.convnet import convolution
 
 
-def convolution(channels: int) -> neon.Convolution:
-    return neon.Convolution(
-        (3, 3, channels), neon.KaimingInit(), padding="same", batch_norm=True, activation=ng.relu
-    )
-
-
-def stage(channels: int) -> neon.Sequential:
+class Stage(nn.Module):
     """Widen, halve the image, and refine it with a residual block."""
-    halve = neon.Pooling((2, 2), strides=2, padding="same")
-    block = neon.ResidualModule(neon.Sequential([convolution(channels), convolution(channels)]))
-    return neon.Sequential([convolution(channels), halve, block])
+
+    def __init__(self, inputs: int, channels: int) -> None:
+        self.widen = convolution(inputs, channels)
+        self.halve = nn.MaxPool2d(2, ceil_mode=True)
+        self.refine = nn.Sequential(*(convolution(channels, channels) for _ in range(2)))
+
+    def forward(self, images: ng.Op) -> ng.Op:
+        x = self.halve(self.widen(images))
+        return ng.add(x, self.refine(x))
 
 
-class ResNet(ng.Module):
-    def __init__(self, outputs: ng.Axis, width: int, depth: int, dropout: float) -> None:
-        self.stages = neon.Sequential([stage(width << level) for level in range(depth)])
-        self.pool = neon.Pooling((2, 2), strides=2, padding="same", pool_type="avg")
-        self.head = neon.Affine(neon.GaussianInit(), axes=outputs)
-        self.dropout = dropout
-
-    def __call__(self, images: ng.Op) -> ng.Op:
-        return self.head(ng.dropout(self.pool(self.stages(images)), self.dropout))
+def build(outputs: ng.Axis, example: ng.Axes, width: int, depth: int, dropout: float) -> nn.Module:
+    network, channels = nn.Sequential(), example.find_by_name("C").size
+    for level in range(depth):
+        network.append(Stage(channels, channels := width << level))
+    pixels = math.prod(
+        math.ceil(example.find_by_name(side).size / 2 ** (depth + 1)) for side in "HW"
+    )
+    head = nn.Linear(channels * pixels, len(outputs))
+    return network.extend(
+        [nn.AvgPool2d(2, ceil_mode=True), nn.Flatten(), nn.Dropout(dropout), head]
+    )
 
 
 RECIPE = Recipe(
     "resnet",
-    ResNet,
+    build,
     "images",
     sizes={"width": 32, "depth": 2, "dropout": 0.2},
     epochs=10,
