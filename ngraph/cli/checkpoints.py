@@ -18,7 +18,7 @@ _VERSIONS = (1, 2)
 
 
 def _is_built_in(recipe: Recipe) -> bool:
-    return any(recipe in (own, in_format_1(own)) for own in RECIPES)
+    return any(recipe is own or recipe == in_format_1(own) for own in RECIPES)
 
 
 def _tree(training: Training) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 import ngraph as ng
 from ngraph.cli.recipe import Recipe
 from ngraph.data.coding import Coding
-from ngraph.util.dtypes import Array, dtype_named
+from ngraph.util.dtypes import Array, computed_in, dtype_named, is_half
 
 DTYPES = ("float32", "float64", "float16", "bfloat16")
 _INFERENCE_BATCH = 128
@@ -28,7 +28,8 @@ class Model:
         self._is_sized = "example" in inspect.signature(recipe.build).parameters
         if self._is_sized:
             example = ng.make_axes(self.example_axes())
-            self.network = recipe.build(self.outputs, example=example, **sizes).astype(self.dtype)
+            self.network = recipe.build(self.outputs, example=example, **sizes)
+            self.network.astype(computed_in(self.dtype))
         else:
             sizes |= {"dtype": settings["dtype"]} if recipe.inputs == "text" else {}
             self.network = recipe.build(self.outputs, **sizes)
@@ -54,7 +55,8 @@ class Model:
         return x, self.applied(x, training)
 
     def applied(self, x: ng.Op, training: bool, *more: Any) -> ng.Op:
-        logits = self.network.train(training)(x, *more)
+        with ng.autocast(self.dtype if self._is_sized and is_half(self.dtype) else None):
+            logits = self.network.train(training)(x, *more)
         if self._is_sized:
             logits = self._along_outputs(logits, x)
         return ng.cast(logits, np.float64 if self.dtype == np.float64 else np.float32)

@@ -9,9 +9,10 @@ from typing import Any, Literal
 class Recipe:
     """A model, and the settings that train it well.
 
-    `build(outputs, example, **sizes)` returns a module, which is then cast to the run's dtype. It is
-    called on vectors `(N, F)`, images with the axes `N`, `C`, `H` and `W`, or characters `(N, REC)`,
-    as `inputs` says. `example` has those axes but `N`. It gives a logit for each of `outputs`.
+    `build(outputs, example, **sizes)` returns a module that gives a logit for each of `outputs`.
+    It is called on vectors `(N, F)`, images with the axes `N`, `C`, `H` and `W`, or characters
+    `(N, REC)`, as `inputs` says. `example` has those axes but `N`. A run in float64 casts the
+    module, and one in 16 bits calls it under `ng.autocast`.
 
     A `build` without `example` is for neon's layers, which take their sizes and dtype from their
     input. Its logits lie along the axis `outputs`, and for characters it also gets `dtype`.

@@ -82,6 +82,14 @@ def overriding(**fields: Any) -> Iterator[None]:
         building.__dict__.update(previous)
 
 
+def call_part(part: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """One line calls all the parts of a container, so their ops carry the line that made each."""
+    if (made := getattr(part, "_source", None)) is None:
+        return part(*args, **kwargs)
+    with overriding(stand_in=(user_line(), made)):
+        return part(*args, **kwargs)
+
+
 @contextmanager
 def metadata(**items: Any) -> Iterator[None]:
     """Add `items` to the metadata of each op made inside. An outer block wins."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import ngraph.core as ng
+from ngraph.graph.context import call_part
 from ngraph.graph.storage import is_state
 from ngraph.nn.module import Module, Parameter
 from ngraph.tracing.module import watch
@@ -116,7 +117,7 @@ class Sequential(_List):
 
     def forward(self, input: Any) -> Any:
         for module in self:
-            input = module(input)
+            input = call_part(module, input)
         return input
 
 

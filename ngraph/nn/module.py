@@ -12,6 +12,7 @@ from ngraph.graph.context import building
 from ngraph.graph.storage import AssignableTensorOp, as_array, as_dtype
 from ngraph.tracing.module import members
 from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float
+from ngraph.util.source import Source, user_line
 
 __all__ = ["Buffer", "Module", "Parameter"]
 
@@ -63,8 +64,16 @@ class Module(ng.Module):
 
     forward: Callable[..., Any]
 
+    _source: Source
+
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
+        module = super().__new__(cls)
+        module._source = user_line()
+        return module
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
+        with ng.name_scope(type(self).__name__):
+            return self.forward(*args, **kwargs)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Keep a `Buffer` in the attribute `name`, and in `state_dict` if `persistent`."""

@@ -177,23 +177,24 @@ def test_a_step_within_the_window_computes_two_characters(name):
     assert lengths == [3, 2, 2, 2, 6, 6]
 
 
-def changed_gpt(change):
-    def build(*arguments, **sizes):
-        network = gpt.GPT(*arguments, **sizes)
-        change(network.blocks)
+def changed(recipe, change):
+    def build(outputs, example, **sizes):
+        network = recipe.build(outputs, example, **sizes)
+        change(network)
         return network
 
-    return dataclasses.replace(gpt.RECIPE, build=build)
+    return dataclasses.replace(recipe, build=build)
 
 
 def test_a_block_that_is_applied_twice_has_two_pasts():
     with ng.transformers.allocate_transformer("numpy").as_default():
-        model = text_model(changed_gpt(lambda blocks: blocks.append(blocks[0])), 6)
+        model = text_model(changed(gpt.RECIPE, lambda x: x.blocks.append(x.blocks[0])), 6)
         assert_continues(model, scorer(model), [3, 1, 4, 1, 0, 2, 2], 1)
 
 
-def test_a_block_that_looks_ahead_has_no_past(default):
-    model = text_model(changed_gpt(lambda blocks: blocks.append(neon.TransformerBlock(2))), 6)
+def test_a_layer_that_looks_ahead_has_no_past(default):
+    both_ways = ng.nn.LSTM(32, 4, bidirectional=True)
+    model = text_model(changed(BY_NAME["char-lstm"], lambda x: setattr(x, "lstm", both_ways)), 6)
 
     with pytest.raises(ValueError, match="leave takes_past out"):
         scorer(model)([1, 2])

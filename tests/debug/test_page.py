@@ -34,8 +34,8 @@ class Parsed(HTMLParser):
 def gpt():
     np.random.seed(0)
     x, y = (ng.placeholder({"N": 2, "REC": 4}, np.int32) for _ in range(2))
-    model = GPT(letters := ng.make_axis(5, "Y"), 8, 2, 0.1, 4, "float32")
-    loss = ng.mean(ng.softmax_cross_entropy(model(x), y, letters), out_axes=())
+    model = GPT(ng.make_axis(5, "Y"), x.axes[1:], 8, 2, 0.1, 4)
+    loss = ng.mean(ng.softmax_cross_entropy(model(x), y, "C"), out_axes=())
     return model, ng.computation([loss, ng.optim.Adam(0.1, gradient_clip_norm=1.0)(loss)], x, y)
 
 
@@ -45,7 +45,9 @@ def test_a_training_step_is_grouped_by_phase_and_scope(gpt):
 
     assert [phase.title for phase in outline.phases] == ["forward", "backward", "update"]
     for phase in outline.phases:
-        assert {block.name for block in model.blocks} <= {x.title for x in phase.children}
+        inside = postorder([phase], lambda group: group.children)
+        blocks = [x for x in inside if re.fullmatch(r"(.*/)?Block(_\d+)?", x.title)]
+        assert len(blocks) == len(model.blocks) or phase.title == "update"
     groups = postorder(outline.phases, lambda group: group.children)
     assert max(len(group.members) for group in groups) <= MOST_MEMBERS
     assert sum(len(phase.items) for phase in outline.phases) == outline.count > 1000

@@ -15,10 +15,11 @@ SIDE = ng.make_axis(2, "side")
 POINT = np.stack([X, Y.T])
 
 WITHOUT_SLOPE = """
-    arange argmax argmin argsort batch_size categorical ceil equal floor floordivide greater
+    arange argmax argmin argsort batch_size categorical ceil equal eye floor floordivide greater
     greater_equal isfinite isnan key less less_equal logical_and logical_not logical_or not_equal
     one_hot ones ones_like round sign split_key stop_gradient tensor_size zeros zeros_like
 """
+SETTINGS = ["autocast", "seed"]
 STORAGE_AND_EFFECTS = """
     as_op as_ops assign constant doall fill persistent_tensor placeholder scatter_add set_item
     temporary variable
@@ -48,7 +49,7 @@ def test_the_table_covers_every_public_op():
     }
     public |= {f"linalg.{name}" for name in ng.linalg.__all__}
     covered = {label.split(",")[0] for group in GROUPS.values() for label in group}
-    assert public - covered == {*WITHOUT_SLOPE.split(), *STORAGE_AND_EFFECTS.split(), "seed"}
+    assert public - covered == {*WITHOUT_SLOPE.split(), *STORAGE_AND_EFFECTS.split(), *SETTINGS}
 
 
 @pytest.mark.slow_on("cpu")

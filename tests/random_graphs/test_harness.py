@@ -28,6 +28,7 @@ NOT_OPS = {
     *("as_op", "as_ops", "computation", "make_axes", "metadata", "seed", "with_op_metadata"),
     *("PrintOp", "persistent_tensor", "placeholder", "temporary", "clear_caches"),
     *("__getattr__", "default_transformer", "name_scope", "slice_axis", "to_networkx"),
+    *("autocast", "disable_jit"),
 }
 
 

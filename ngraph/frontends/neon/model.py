@@ -9,10 +9,9 @@ import ngraph.core as ng
 from ngraph.core import Axis, Op
 from ngraph.frontends.neon.bound import BoundComputation, make_bound_computation
 from ngraph.frontends.neon.graph import SubGraph
-from ngraph.graph.context import overriding
+from ngraph.graph.context import call_part
 from ngraph.graph.errors import axes_error
 from ngraph.ops.views import find_axes
-from ngraph.util.source import user_line
 
 __all__ = [
     "BoundComputation",
@@ -31,14 +30,6 @@ def _listed(parts: Iterable[Part]) -> list[Part]:
     return parts if isinstance(parts, list) else list(parts)
 
 
-def _called(part: Part, x: Any, keywords: Mapping[str, Any]) -> Any:
-    """One line calls all the parts, so their ops carry the line that made each part instead."""
-    if (made := getattr(part, "_source", None)) is None:
-        return part(x, **keywords)
-    with overriding(stand_in=(user_line(), made)):
-        return part(x, **keywords)
-
-
 class Sequential(SubGraph):
     """Applies `layers` in turn, and passes its keywords to each."""
 
@@ -49,7 +40,7 @@ class Sequential(SubGraph):
     @SubGraph.scope_op_creation
     def __call__(self, in_obj: Any, **kwargs: Any) -> Any:
         for layer in self.layers:
-            in_obj = _called(layer, in_obj, kwargs)
+            in_obj = call_part(layer, in_obj, **kwargs)
         return in_obj
 
 
@@ -66,7 +57,7 @@ class Parallel(SubGraph):
     def __call__(self, in_obj: Any, merge_axis: Axis | str | None = None, **kwargs: Any) -> Any:
         if self.mode not in ("concat", None):
             raise NotImplementedError(f"mode must be 'concat' or None, not {self.mode!r}")
-        results = [_called(branch, in_obj, kwargs) for branch in self.branches]
+        results = [call_part(branch, in_obj, **kwargs) for branch in self.branches]
         if self.mode is None:
             return results
         if not results:
@@ -82,8 +73,8 @@ class ResidualModule(ng.Module):
         self.main_path, self.side_path = main_path, side_path
 
     def __call__(self, in_obj: Op, **kwargs: Any) -> Op:
-        main = _called(self.main_path, in_obj, kwargs)
-        side = in_obj if self.side_path is None else _called(self.side_path, in_obj, kwargs)
+        main = call_part(self.main_path, in_obj, **kwargs)
+        side = in_obj if self.side_path is None else call_part(self.side_path, in_obj, **kwargs)
         if main.axes.is_not_equal_set(side.axes):
             fix = "give the side path a layer with the same output axes"
             raise axes_error("the paths have different axes", {"main": main, "side": side}, fix)

@@ -172,7 +172,9 @@ def banded_attention(g):
     q, k, v = (_positional(g, batch, n, 3) for n in (queries, keys, keys))
     distance = g.let(f"ng.arange({keys}) - ng.arange({queries})[:, None]", "p")
     mask = g.one_of(f"{distance} <= 0", f"{distance} > -5", f"({distance} < 3) & ({distance} > -6)")
-    return _with_gradient(g, f"ng.attention({q}, {k}, {v}, mask={mask})", q, k, v)
+    diagonal = f"mask=ng.eye({queries}, {keys}) == 0"
+    setting = g.one_of(f"mask={mask}", f"mask={mask}", "causal=True", diagonal)
+    return _with_gradient(g, f"ng.attention({q}, {k}, {v}, {setting})", q, k, v)
 
 
 @recipe(0.6)
