@@ -8,6 +8,7 @@ from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis
+from ngraph.ir.lengths import at_most, same
 from ngraph.ops import promotion, sampling
 from ngraph.ops.alignment import aligned, as_operands, common_axes, one_axis
 from ngraph.ops.elementwise.base import cast, refuse_mixing, widened
@@ -133,8 +134,15 @@ def is_not_ahead(query: Axis, key: Axis, lead: Op | None = None) -> Op:
 
 def _lead(query: Axis, key: Axis) -> Op | None:
     """How many more keys there are than queries, or None if there are as many."""
-    # Two open lengths that are found equal become one, which lets the compiler skip tiles.
-    if query.length is not None and query.length == key.length:
+    queries, keys = query.length, key.length
+    # Two open lengths that are found equal become one, which lets the compiler skip tiles. Keys
+    # from a cache are known to be no fewer, and asking there would cost a trace for the first call.
+    is_square = (
+        queries is not None
+        and keys is not None
+        and (same([queries], [keys]) or (not at_most(queries, keys) and queries == keys))
+    )
+    if is_square:
         return None
     return count(Axes(key), INT32) - count(Axes(query), INT32)
 
