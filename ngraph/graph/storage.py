@@ -57,7 +57,7 @@ def _from_pytorch(tensor: Any) -> Any:
 
 def as_array(value: Any, role: str) -> Array:
     """`value` as an array of real numbers. `role` says what it is, for the error."""
-    if getattr(type(value), "requires_grad", None) is not None:
+    if hasattr(type(value), "requires_grad") and not isinstance(value, Op):
         value = _from_pytorch(value)
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)

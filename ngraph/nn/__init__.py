@@ -8,7 +8,7 @@ from ngraph.nn.attention import *
 from ngraph.nn.batch_norm import *
 from ngraph.nn.cells import *
 from ngraph.nn.containers import *
-from ngraph.nn.convolution_layers import *
+from ngraph.nn.convolution import *
 from ngraph.nn.dropout import *
 from ngraph.nn.embedding import *
 from ngraph.nn.linear import *

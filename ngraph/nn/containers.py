@@ -39,6 +39,11 @@ class _Container(Module):
         for name, item in items.items():
             setattr(self, name, item)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # An item that was replaced by anything else would drop out unnoticed.
+        is_held = self._is_item(vars(self).get(name))
+        super().__setattr__(name, self._checked(value) if is_held else value)
+
     def __len__(self) -> int:
         return len(self._items())
 

@@ -1,136 +1,146 @@
-"""Convolutions and their transposes, as functions of their weights."""
+"""Layers that hold the weights and settings of a convolution or its transpose."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
-import numpy as np
-
-from ngraph.graph.errors import axes_error
+from ngraph.graph.axes import length_of
 from ngraph.graph.op import Op
-from ngraph.nn.layout import Layout, channels_first, on_axes
-from ngraph.ops.alignment import opened, positional_operand
-from ngraph.ops.elementwise.base import cast, to_float
-from ngraph.ops.indexing.gather import take
-from ngraph.ops.nn.convolution import conv_transpose, grouped_conv
-from ngraph.ops.nn.geometry import Geometry
+from ngraph.nn import init
+from ngraph.nn.functions.convolution import PADDING_MODES, TRANSPOSES, convolved, each, geometry_of
+from ngraph.nn.layout import channels_first
+from ngraph.nn.module import Module, new_weight, refuse, weight_dtype
 from ngraph.util import checks
 
-PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
 
 
-def each(layer: str, name: str, given: Any, dims: int, least: int = 1) -> tuple[int, ...]:
-    """A whole number for each of `dims` axes, from one for all or one for each."""
-    values = list(given) if isinstance(given, tuple | list) else [given]
-    if len(values) not in (1, dims):
-        raise ValueError(f"{layer}'s {name} must be one number or {dims}, not {given!r}")
-    check = checks.positive_count if least else checks.count
-    return tuple(check(f"{layer}'s {name}", n) for n in values * (dims // len(values)))
+class _Conv(Module):
+    _dims: ClassVar[int]
+    transposed: ClassVar[bool] = False
 
-
-def geometry_of(
-    layer: str, size: Sequence[int], stride: Any, padding: Any, dilation: Any
-) -> Geometry:
-    dims = len(size)
-    stride, dilation = each(layer, "stride", stride, dims), each(layer, "dilation", dilation, dims)
-    geometry = Geometry(size, stride, [(0, 0)] * dims, dilation)
-    if not isinstance(padding, str):
-        return geometry._replace(padding=[(n, n) for n in each(layer, "padding", padding, dims, 0)])
-    if checks.one_of("same", "valid")(f"{layer}'s padding", padding) == "valid":
-        return geometry
-    if max(stride) > 1:
-        raise ValueError(f"{layer} takes padding='same' only with a stride of 1, not {stride}")
-    return geometry._replace(padding=[((span - 1) // 2, span // 2) for span in geometry.spans])
-
-
-def _filter(layer: str, weight: Any, dims: int, groups: int) -> Op:
-    w = to_float(positional_operand(f"apply {layer}", weight))
-    if w.ndim != dims + 2 or not w.size or w.shape[0] % checks.positive_count("groups", groups):
-        fix = f"give {dims + 2} axes, none empty, and the first a multiple of groups={groups}"
-        raise axes_error(f"the weight of {layer} has shape {w.shape}", {"weight": w}, fix)
-    return w
-
-
-def _finished(layer: str, layout: Layout, y: Op, bias: Any, dims: int) -> Op:
-    if bias is not None:
-        y = y + cast(on_axes(layer, "bias", bias, [y.axes[-dims - 1]]), y.dtype)
-    return layout.restored(y)
-
-
-def _padded(layer: str, x: Op, pairs: Sequence[tuple[int, int]], mode: str) -> Op:
-    for axis, pair in zip(x.axes[-len(pairs) :], pairs):
-        length = axis.length
-        if mode != "replicate" and length is not None and max(pair) > length - (mode == "reflect"):
-            problem = f"{layer} cannot pad a length of {length} by {max(pair)} in the mode {mode!r}"
-            raise axes_error(problem, [], "use less padding or a larger input")
-        x = take(
-            x,
-            axis,
-            opened(
-                positional_operand("pad", np.pad(np.arange(len(axis)), pair, PADDING_MODES[mode]))
-            ),
-        )
-    return x
-
-
-def convolved(
-    dims: int, x: Any, weight: Any, bias: Any, settings: Sequence[Any], groups: int, mode: str
-) -> Op:
-    """`settings` are the stride, the padding and the dilation."""
-    layer = f"Conv{dims}d"
-    layout, w = channels_first(layer, x, dims), _filter(layer, weight, dims, groups)
-    layout.require(layer, -dims - 1, w.shape[1] * groups, "in_channels")
-    _, stride, padding, dilation, _ = geometry_of(layer, w.shape[2:], *settings)
-    x = cast(layout.x, w.dtype)
-    if mode != "zeros":
-        x, padding = _padded(layer, x, padding, mode), [(0, 0)] * dims
-    return _finished(layer, layout, grouped_conv(x, w, stride, padding, dilation), bias, dims)
-
-
-def _conv(dims: int) -> Callable[..., Op]:
-    def conv(
-        input: Any,
-        weight: Any,
-        bias: Any = None,
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
         stride: Any = 1,
         padding: Any = 0,
         dilation: Any = 1,
         groups: int = 1,
-    ) -> Op:
-        """The cross-correlation with `weight`: `(out_channels, in_channels / groups, *taps)`."""
-        return convolved(dims, input, weight, bias, (stride, padding, dilation), groups, "zeros")
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        layer, dims = type(self).__name__, self._dims
+        self.groups = checks.positive_count(f"{layer}'s groups", groups)
+        self.in_channels = checks.positive_count(f"{layer}'s in_channels", in_channels)
+        self.out_channels = checks.positive_count(f"{layer}'s out_channels", out_channels)
+        if in_channels % groups or out_channels % groups:
+            channels = f"in_channels={in_channels} and out_channels={out_channels}"
+            raise ValueError(f"{layer}'s groups={groups} must divide {channels}")
+        self.kernel_size = each(layer, "kernel_size", kernel_size, dims)
+        geometry = geometry_of(layer, self.kernel_size, stride, padding, dilation)
+        self.stride, self.dilation = geometry.stride, geometry.dilation
+        self.padding = (
+            padding if isinstance(padding, str) else tuple(n for n, _ in geometry.padding)
+        )
+        self.padding_mode = checks.one_of(*PADDING_MODES)(f"{layer}'s padding_mode", padding_mode)
+        whole, grouped = (self.out_channels, self.in_channels)[:: -1 if self.transposed else 1]
+        dtype = weight_dtype(layer, device, dtype)
+        self.weight = new_weight((whole, grouped // self.groups, *self.kernel_size), dtype)
+        self.bias = new_weight([self.out_channels], dtype) if bias else None
+        self.reset_parameters()
 
-    conv.__name__ = conv.__qualname__ = f"conv{dims}d"
-    return conv
+    def reset_parameters(self) -> None:
+        """Draw the weights anew."""
+        init.by_fan_in(self.weight, self.bias)
+
+    def forward(self, input: Any) -> Op:
+        settings = (self.stride, self.padding, self.dilation), self.groups, self.padding_mode
+        return convolved(self._dims, input, self.weight, self.bias, *settings)
 
 
-def _conv_transpose(dims: int) -> Callable[..., Op]:
-    def transposed(
-        input: Any,
-        weight: Any,
-        bias: Any = None,
+class _ConvTranspose(_Conv):
+    transposed = True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
         stride: Any = 1,
         padding: Any = 0,
         output_padding: Any = 0,
         groups: int = 1,
+        bias: bool = True,
         dilation: Any = 1,
-    ) -> Op:
-        """A transposed convolution. `weight` is `(in_channels, out_channels / groups, *taps)`."""
-        layer = f"ConvTranspose{dims}d"
-        layout, w = channels_first(layer, input, dims), _filter(layer, weight, dims, groups)
-        layout.require(layer, -dims - 1, w.shape[0], "in_channels")
-        padding = each(layer, "padding", padding, dims, 0)
-        geometry = geometry_of(layer, w.shape[2:], stride, padding, dilation)
-        extras = each(layer, "output_padding", output_padding, dims, 0)
-        if any(n >= max(both) for n, *both in zip(extras, geometry.stride, geometry.dilation)):
-            raise ValueError(f"{layer}'s output_padding must be below its stride or its dilation")
-        geometry = geometry._replace(padding=[(n, n - extra) for n, extra in zip(padding, extras)])
-        y = conv_transpose(cast(layout.x, w.dtype), w, geometry, groups)
-        return _finished(layer, layout, y, bias, dims)
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        layer = type(self).__name__
+        refuse(layer, padding_mode=(padding_mode, "zeros"))
+        padding = each(layer, "padding", padding, self._dims, 0)
+        settings = stride, padding, dilation, groups, bias, padding_mode, device, dtype
+        super().__init__(in_channels, out_channels, kernel_size, *settings)
+        self.output_padding = each(layer, "output_padding", output_padding, self._dims, 0)
 
-    transposed.__name__ = transposed.__qualname__ = f"conv_transpose{dims}d"
-    return transposed
+    def _output_padding_for(self, input: Any, output_size: Sequence[int]) -> list[int]:
+        layer, dims = type(self).__name__, self._dims
+        axes = channels_first(layer, input, dims).x.axes
+        if len(output_size) not in (dims, len(axes)):
+            raise ValueError(f"{layer}'s output_size needs {dims} or {len(axes)} lengths")
+        geometry = geometry_of(layer, self.kernel_size, self.stride, self.padding, self.dilation)
+        extras = []
+        for n, axis in enumerate(axes[-dims:]):
+            stride, wanted = geometry.stride[n], output_size[n - dims]
+            least = (length_of(axis) - 1) * stride + geometry.spans[n] - sum(geometry.padding[n])
+            if not least <= wanted < least + stride:
+                lengths = f"from {least} to {least + stride - 1}"
+                raise ValueError(f"{layer}'s output_size has {wanted}, but must be {lengths} there")
+            extras.append(wanted - least)
+        return extras
+
+    def forward(self, input: Any, output_size: Sequence[int] | None = None) -> Op:
+        extras: Sequence[int] = self.output_padding
+        if output_size is not None:
+            extras = self._output_padding_for(input, output_size)
+        settings = self.stride, self.padding, extras, self.groups, self.dilation
+        return TRANSPOSES[self._dims](input, self.weight, self.bias, *settings)
 
 
-conv1d, conv2d, conv3d = map(_conv, (1, 2, 3))
-TRANSPOSES = {dims: _conv_transpose(dims) for dims in (1, 2, 3)}
-conv_transpose1d, conv_transpose2d, conv_transpose3d = TRANSPOSES.values()
+class Conv1d(_Conv):
+    """Cross-correlates `(N, C, L)` with `weight`, `(out_channels, in_channels / groups, *taps)`."""
+
+    _dims = 1
+
+
+class Conv2d(_Conv):
+    """`Conv1d` for `(N, C, H, W)`."""
+
+    _dims = 2
+
+
+class Conv3d(_Conv):
+    """`Conv1d` for `(N, C, D, H, W)`."""
+
+    _dims = 3
+
+
+class ConvTranspose1d(_ConvTranspose):
+    """The transpose of `Conv1d`, with `weight` as `(in_channels, out_channels / groups, *taps)`."""
+
+    _dims = 1
+
+
+class ConvTranspose2d(_ConvTranspose):
+    """The transpose of `Conv2d`."""
+
+    _dims = 2
+
+
+class ConvTranspose3d(_ConvTranspose):
+    """The transpose of `Conv3d`."""
+
+    _dims = 3

@@ -2,12 +2,11 @@
 
 from typing import Any, Self
 
-import numpy as np
-
 from ngraph.graph.axes import Axis
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.storage import as_array, operand
+from ngraph.nn import init
 from ngraph.nn.layout import CHANNELS
 from ngraph.nn.module import Module, Parameter, new_weight, refuse, weight_dtype
 from ngraph.ops.alignment import opened, positional_operand
@@ -113,7 +112,7 @@ class Embedding(Module):
 
     def reset_parameters(self) -> None:
         """Draw `weight` anew, from the standard normal distribution."""
-        table = np.random.normal(size=(self.num_embeddings, self.embedding_dim))
+        table = init.generator().normal(size=(self.num_embeddings, self.embedding_dim))
         if self.padding_idx is not None:
             table[self.padding_idx] = 0
         restart(self.weight, table)

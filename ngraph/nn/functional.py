@@ -3,14 +3,6 @@
 # ruff: noqa: F401
 from ngraph.nn.attention import scaled_dot_product_attention
 from ngraph.nn.batch_norm import batch_norm, instance_norm
-from ngraph.nn.convolution import (
-    conv1d,
-    conv2d,
-    conv3d,
-    conv_transpose1d,
-    conv_transpose2d,
-    conv_transpose3d,
-)
 from ngraph.nn.dropout import dropout, dropout1d, dropout2d, dropout3d
 from ngraph.nn.embedding import embedding
 from ngraph.nn.functions.activations import (
@@ -35,6 +27,14 @@ from ngraph.nn.functions.activations import (
     softplus,
     softsign,
     tanh,
+)
+from ngraph.nn.functions.convolution import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
 )
 from ngraph.nn.functions.losses import (
     binary_cross_entropy,

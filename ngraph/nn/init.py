@@ -1,4 +1,4 @@
-"""PyTorch's initialisers. Each sets a variable in place, with draws from `np.random`."""
+"""PyTorch's initialisers. Each sets a variable in place, with draws that `np.random.seed` fixes."""
 
 import math
 from statistics import NormalDist
@@ -29,6 +29,11 @@ __all__ = [
 
 _LINEAR = ["linear", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))]
 _GAINS = dict.fromkeys([*_LINEAR, "sigmoid"], 1.0) | {"tanh": 5 / 3, "relu": 2**0.5, "selu": 0.75}
+
+
+def generator() -> np.random.Generator:
+    """Seeded from `np.random`, whose own normal draws take three times as long."""
+    return np.random.default_rng(np.random.randint(2**63, dtype=np.int64))
 
 
 def _shape(tensor: Any, least_axes: int = 0) -> tuple[int, ...]:
@@ -79,12 +84,14 @@ def uniform_(tensor: Any, a: float = 0.0, b: float = 1.0) -> AssignableTensorOp:
     """Uniform draws from `a` to `b`."""
     if not a <= b:
         raise ValueError(f"uniform_ needs a <= b, not a={a} and b={b}")
-    return restart(tensor, np.random.uniform(a, b, _shape(tensor)))
+    return restart(tensor, generator().uniform(a, b, _shape(tensor)))
 
 
 def normal_(tensor: Any, mean: float = 0.0, std: float = 1.0) -> AssignableTensorOp:
     """Normal draws."""
-    return restart(tensor, np.random.normal(mean, checks.non_negative("std", std), _shape(tensor)))
+    return restart(
+        tensor, generator().normal(mean, checks.non_negative("std", std), _shape(tensor))
+    )
 
 
 def trunc_normal_(
@@ -96,9 +103,11 @@ def trunc_normal_(
     if not low < high:
         raise ValueError(f"draws with mean={mean} and std={std} never lie from a={a} to b={b}")
     # Drawing is far faster than inverting the distribution, so that only replaces the outliers.
-    values = np.random.normal(mean, std, shape)
+    values = generator().normal(mean, std, shape)
     is_outside = (values < a) | (values > b)
-    levels = np.random.uniform(low, high, is_outside.sum()).clip(math.ulp(0), math.nextafter(1, 0))
+    levels = (
+        generator().uniform(low, high, is_outside.sum()).clip(math.ulp(0), math.nextafter(1, 0))
+    )
     values[is_outside] = np.clip([normal.inv_cdf(level) for level in levels], a, b)
     return restart(tensor, values)
 
@@ -144,7 +153,7 @@ def orthogonal_(tensor: Any, gain: float = 1) -> AssignableTensorOp:
     """`gain` times random orthonormal rows, or columns if those are fewer. Later axes are one."""
     shape = _shape(tensor, 2)
     rows, columns = shape[0], math.prod(shape[1:])
-    q, r = np.linalg.qr(np.random.normal(size=(max(rows, columns), min(rows, columns))))
+    q, r = np.linalg.qr(generator().normal(size=(max(rows, columns), min(rows, columns))))
     # With these signs, all orthogonal matrices are equally likely.
     q *= np.sign(np.diag(r))
     return restart(tensor, gain * (q.T if rows < columns else q).reshape(shape))

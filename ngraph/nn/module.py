@@ -9,12 +9,15 @@ from numpy.typing import DTypeLike
 
 import ngraph.core as ng
 from ngraph.graph.context import building
-from ngraph.graph.storage import AssignableTensorOp, as_array, as_dtype
-from ngraph.tracing.module import members
+from ngraph.graph.errors import explain
+from ngraph.graph.storage import AssignableTensorOp, as_array, as_dtype, is_state
+from ngraph.tracing.module import is_variable, members, set_trainable
 from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float
 from ngraph.util.source import Source, user_line
 
 __all__ = ["Buffer", "Module", "Parameter"]
+
+_DEVICES = ("cpu", "cuda", "mps", "xpu", "meta")
 
 
 def _first_value(data: Any) -> dict[str, Any]:
@@ -25,7 +28,7 @@ def _first_value(data: Any) -> dict[str, Any]:
 def Parameter(data: Any, requires_grad: bool = True) -> AssignableTensorOp:
     """A positional variable that starts as `data`, in its dtype, except float32 for float64."""
     variable = ng.variable(**_first_value(data))
-    variable.is_trainable, variable._is_frozen = bool(requires_grad), not requires_grad
+    set_trainable(variable, requires_grad)
     return variable
 
 
@@ -40,7 +43,7 @@ def new_weight(shape: Sequence[int], dtype: DTypeLike) -> AssignableTensorOp:
 
 
 def is_training() -> bool:
-    """The mode of the module whose method is running. An export for inference overrides it."""
+    """The mode of the module whose method is running."""
     return bool(building.training)
 
 
@@ -54,9 +57,9 @@ def refuse(layer: str, **unsupported: tuple[Any, Any]) -> None:
 def weight_dtype(layer: str, device: Any, dtype: Any) -> np.dtype[Any]:
     """What PyTorch's last two arguments ask for. A transformer decides where storage lives."""
     refuse(layer, device=(None if str(device) == "cpu" else device, None))
-    if not is_float(dtype := as_dtype(dtype)):
-        raise ValueError(f"the weights of {layer} must be floats, not {dtype}")
-    return dtype
+    if not is_float(chosen := as_dtype(dtype)):
+        raise ValueError(f"the weights of {layer} must be floats, not {chosen}")
+    return chosen
 
 
 class Module(ng.Module):
@@ -75,20 +78,58 @@ class Module(ng.Module):
         with ng.name_scope(type(self).__name__):
             return self.forward(*args, **kwargs)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Otherwise the weight would become a constant, which is neither trained nor saved.
+        if is_state(vars(self).get(name)) and not (value is None or is_state(value)):
+            problem = f"this would replace the storage in {name!r} by something that is not storage"
+            raise TypeError(explain(problem, [], f"set `{name}.value`, or give an nn.Parameter"))
+        super().__setattr__(name, value)
+
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Keep a `Buffer` in the attribute `name`, and in `state_dict` if `persistent`."""
         setattr(self, name, None if tensor is None else Buffer(tensor))
         self._unsaved = self._unsaved - {name} if persistent else self._unsaved | {name}
 
+    def register_parameter(self, name: str, param: AssignableTensorOp | None) -> None:
+        """Set the attribute `name`."""
+        setattr(self, name, param)
+
+    def add_module(self, name: str, module: ng.Module | None) -> None:
+        """Set the attribute `name`."""
+        setattr(self, name, module)
+
+    def get_submodule(self, target: str) -> ng.Module:
+        """The module with this dotted name."""
+        children = dict(self.named_children())
+        for name, child in children.items():
+            if target == name:
+                return child
+            if target.startswith(f"{name}.") and isinstance(child, Module):
+                return child.get_submodule(target.removeprefix(f"{name}."))
+        if target:
+            raise AttributeError(f"{type(self).__name__} has no {target!r}, only {list(children)}")
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        """Set `training` here and in all modules within. Returns this module."""
+        return super().train(mode)
+
     def named_parameters(self) -> Iterator[tuple[str, AssignableTensorOp]]:
         """The variables, frozen ones too, by their dotted names. What is shared appears once."""
-        for path, x in self.vars().items():
-            if x.is_trainable or x._is_frozen:
-                yield path.replace("/", "."), x
+        return ((path.replace("/", "."), x) for path, x in self.vars().items() if is_variable(x))
 
     def parameters(self) -> list[AssignableTensorOp]:
         """The variables, frozen ones too. To train, take `train_vars()`."""
         return [x for _, x in self.named_parameters()]
+
+    def named_buffers(self) -> Iterator[tuple[str, AssignableTensorOp]]:
+        """The storage that is not a variable, by its dotted names."""
+        found = self.vars().items()
+        return ((path.replace("/", "."), x) for path, x in found if not is_variable(x))
+
+    def buffers(self) -> list[AssignableTensorOp]:
+        """The storage that is not a variable."""
+        return [x for _, x in self.named_buffers()]
 
     def named_children(self) -> Iterator[tuple[str, ng.Module]]:
         """The modules that this one holds itself, with their names."""
@@ -123,13 +164,16 @@ class Module(ng.Module):
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """`unfreeze()`, or with False `freeze()`."""
-        if not self.parameters():
-            return self
-        return self.unfreeze() if requires_grad else self.freeze()
+        for variable in self.parameters():
+            set_trainable(variable, requires_grad)
+        return self
 
-    def to(self, dtype: DTypeLike) -> Self:
-        """`astype`."""
-        return self.astype(dtype)
+    def to(self, device: Any = None, dtype: Any = None) -> Self:
+        """`astype`, with the dtype in either place. The only device that it takes is "cpu"."""
+        if dtype is None and not str(device).startswith(_DEVICES):
+            device, dtype = None, device
+        chosen = weight_dtype(type(self).__name__, device, dtype)
+        return self if dtype is None else self.astype(chosen)
 
     def extra_repr(self) -> str:
         """What `repr` shows: by default, the settings that differ from their defaults."""
@@ -137,6 +181,7 @@ class Module(ng.Module):
         for name, given in inspect.signature(type(self).__init__).parameters.items():
             value = vars(self).get(name, given.default)
             if isinstance(value, ng.Op | None) and isinstance(given.default, bool):
+                # A flag such as `bias` is kept as the variable that it asks for.
                 value = value is not None
             is_plain = isinstance(value, int | float | str | tuple | None)
             if is_plain and value != given.default and not _repeats(value, given.default):

@@ -36,6 +36,29 @@ def watch(x: Any) -> None:
         building.trace.watched[id(x)] = x
 
 
+def is_variable(x: AssignableTensorOp) -> bool:
+    return x.is_trainable or x._is_frozen
+
+
+def set_trainable(x: AssignableTensorOp, flag: bool) -> None:
+    if is_variable(x):
+        x.is_trainable, x._is_frozen = bool(flag), not flag
+        Modes.changes += 1
+    elif flag:
+        raise value_error(f"cannot train {x.name}, which is no variable", [x], "use ng.variable")
+
+
+def _refuse_data(x: AssignableTensorOp, value: Any) -> None:
+    raise AttributeError(explain(f"{x.name} has no `data`", [], "set its `value`"))
+
+
+# Without these, PyTorch's ways to write and freeze a variable would silently do nothing.
+AssignableTensorOp.data = property(None, _refuse_data)  # type: ignore[attr-defined]
+AssignableTensorOp.requires_grad = property(  # type: ignore[attr-defined]
+    lambda x: x.is_trainable, set_trainable
+)
+
+
 def in_own_mode(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def wrapper(self: Module, /, *args: Any, **kwargs: Any) -> Any:
@@ -74,7 +97,7 @@ def _saved(module: Module, within: tuple[Module, ...] = ()) -> dict[str, Assigna
     """Storage under each of its names. As in PyTorch, a module's own comes before its members'."""
     children = [pair for pair in module._children() if pair[0] not in module._unsaved]
     own = [(name, x) for name, x in children if isinstance(x, AssignableTensorOp)]
-    found = dict(sorted(own, key=lambda pair: not (pair[1].is_trainable or pair[1]._is_frozen)))
+    found = dict(sorted(own, key=lambda pair: not is_variable(pair[1])))
     for name, child in children:
         if isinstance(child, Module) and not any(child is x for x in (module, *within)):
             found |= {f"{name}.{key}": x for key, x in _saved(child, (module, *within)).items()}
@@ -190,10 +213,9 @@ class Module:
         return {path: x for path, x in self.vars().items() if x.is_trainable}
 
     def _set_frozen(self, verb: str, selector: Any, flag: bool) -> Self:
-        variables = {path: x for path, x in self.vars().items() if x.is_trainable or x._is_frozen}
+        variables = {path: x for path, x in self.vars().items() if is_variable(x)}
         for path in selected(verb, checked_selector(verb, selector), variables):
-            variables[path].is_trainable, variables[path]._is_frozen = not flag, flag
-        Modes.changes += 1
+            set_trainable(variables[path], not flag)
         return self
 
     def freeze(self, selector: Any = "*") -> Self:

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import ngraph as ng
 from ngraph import nn
@@ -124,4 +124,4 @@ def test_half_precision_statistics_are_summed_in_float32():
     x = np.tile(np.array([[299], [301]], np.float16), (500, 1))
     y = nn.BatchNorm1d(1, dtype=np.float16)(x)
     assert y.dtype == np.float16
-    assert np.array_equal(y, x - 300)
+    assert_array_equal(np.asarray(y), x - 300)
