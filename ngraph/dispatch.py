@@ -100,11 +100,11 @@ class _Dispatch:
         name = function.__name__
         # NumPy's own code for these asks the op, which is what graphs over names rely on.
         asks_op = name in Operators.__annotations__ or name in ("shape", "ndim", "size")
-        if self.is_positional or not asks_op:
-            if ours := _ours(function, args, kwargs):
-                return ours(*args, **kwargs)
-            if not asks_op or is_concrete(self):
-                return _on_values(name, function, args, kwargs)
+        # The shape of a named op is its axes.
+        if (self.is_positional or name != "shape") and (ours := _ours(function, args, kwargs)):
+            return ours(*args, **kwargs)
+        if not asks_op or (self.is_positional and is_concrete(self)):
+            return _on_values(name, function, args, kwargs)
         return function._implementation(*args, **kwargs)
 
     all, any, argsort, copy = map(_method, ("all", "any", "argsort", "copy"))

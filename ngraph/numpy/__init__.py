@@ -5,9 +5,17 @@ Results are ops, which give their values when looked at. Dtypes default to NumPy
 
 # ruff: noqa: F403
 from ngraph.numpy.conversion import *
+from ngraph.numpy.counting import *
 from ngraph.numpy.creation import *
 from ngraph.numpy.dtypes import *
 from ngraph.numpy.elementwise import *
+from ngraph.numpy.joining import *
+from ngraph.numpy.manipulation import *
+from ngraph.numpy.padding import *
+from ngraph.numpy.reductions import *
+from ngraph.numpy.searching import *
+from ngraph.numpy.sets import *
+from ngraph.numpy.statistics import *
 from ngraph.util.dtypes import dtype_named as _dtype_named
 
 

@@ -1,6 +1,7 @@
 """Carrying positional operands over to named axes, so that one implementation serves both."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -44,6 +45,13 @@ def one_axis(verb: str, x: Op, over: Any, axis: Any, default: int | None = None)
     return axes[0]
 
 
+def flattened_unless(verb: str, x: Op, axis: Any) -> tuple[Op, Axis]:
+    """`x` and one axis of it. Without `axis`, a positional op is flattened, as in NumPy."""
+    if axis is None and x.is_positional:
+        x, axis = x.ravel(), 0
+    return x, one_axis(verb, x, axis, None)
+
+
 def opened(x: Op) -> Op:
     """`x` with fresh names for all its axes."""
     return relabel(x, x.axes, list(map(InternalAxis, x.axes)))
@@ -53,6 +61,11 @@ def opened_at(x: Op, axis: Axis) -> tuple[Op, Axis]:
     """`opened(x)`, and what became of `axis`."""
     result = opened(x)
     return result, result.axes[x.axes.index(axis)]
+
+
+def merged_axis(axes: Iterable[Axis]) -> Axis:
+    """A fresh axis that is as long as all of `axes` together."""
+    return InternalAxis(*axes, rule=lambda *lengths: math.prod(lengths))
 
 
 def common_axes(verb: str, ops: Sequence[Op], ignoring: int = 0) -> Axes:

@@ -17,11 +17,12 @@ from ngraph.graph.storage import as_dtype, operand, positional_constant
 from ngraph.graph.traced_lengths import known
 from ngraph.ir.lengths import is_open, typical
 from ngraph.ops.alignment import aligned, axes_at, one_axis, opened_at, positional_operand
-from ngraph.ops.elementwise.base import zeros_like
+from ngraph.ops.elementwise.base import ones_like, zeros_like
 from ngraph.ops.elementwise.logic import equal, where
-from ngraph.ops.indexing.gather import arange, take
+from ngraph.ops.indexing.gather import arange
+from ngraph.ops.rearranging import extended, part
 from ngraph.ops.slicing import concat_along_axis, pad, same_kind, stack_along
-from ngraph.ops.views import broadcast, cast_axes, expand_dims, positional, reshaped
+from ngraph.ops.views import broadcast, cast_axes, expand_dims, find_axes, positional, reshaped
 
 __all__ = [
     "broadcast_to",
@@ -74,10 +75,18 @@ def broadcast_to(x: Any, shape: Any) -> Op:
     return broadcast(aligned("broadcast_to", x, axes), axes)
 
 
-def transpose(x: Any, axes: Sequence[int] | None = None) -> Op:
-    """`x` with its axes in the order of the positions `axes`, by default reversed."""
+def _located(verb: str, x: Op, given: Any) -> Axes:
+    """The axes of `x` at these positions, or of these names."""
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if items and all(isinstance(item, Axis | str) for item in items):
+        return find_axes(verb, x, items)
+    return axes_at(verb, x, items if isinstance(given, Iterable) else given)
+
+
+def transpose(x: Any, axes: Sequence[Any] | None = None) -> Op:
+    """`x` with its axes in the order of the positions or names `axes`, by default reversed."""
     x = operand(x) if isinstance(x, Op) else positional_operand("transpose", x)
-    order = x.axes[::-1] if axes is None else axes_at("transpose", x, axes)
+    order = x.axes[::-1] if axes is None else _located("transpose", x, axes)
     if len(order) != x.ndim:
         raise axes_error(f"cannot transpose by {axes}", [x], "list each position once")
     return positional(broadcast(x, order)) if x.is_positional else broadcast(x, order)
@@ -138,9 +147,9 @@ def stack(x_list: Iterable[Any], axis: Axis | int = 0, pos: int = 0) -> Op:
     return concatenate([expand_dims(positional(x), axis) for x in ops], axis)
 
 
-def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Op]:
+def split(x: Any, indices_or_sections: Any, axis: int | Axis | str = 0) -> list[Op]:
     """`x` cut into that many equal parts, or at those positions."""
-    x = positional_operand("split", x)
+    x = operand(x) if isinstance(axis, Axis | str) else positional_operand("split", x)
     own = one_axis("split", x, None, axis)
     cuts = _lengths(x, indices_or_sections)
     if not isinstance(indices_or_sections, Iterable):
@@ -148,8 +157,7 @@ def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Op]:
             problem = f"cannot split a length of {len(own)} into {cuts[0]} equal parts"
             raise axes_error(problem, [x], "give a divisor, or a list of positions")
         cuts = [length_of(own) // cuts[0] * n for n in range(1, cuts[0])]
-    before = (slice(None),) * x.axes.index(own)
-    return [x[(*before, slice(start, stop))] for start, stop in pairwise([0, *cuts, None])]
+    return [part(x, own, slice(start, stop)) for start, stop in pairwise([0, *cuts, None])]
 
 
 def _diagonals(verb: str, x: Any) -> tuple[Op, Op]:
@@ -194,24 +202,20 @@ def along_axis(vector: Op, axis: int, ndim: int) -> Op:
     return reshape(vector, [-1] + [1] * (ndim - 1 - normalize_axis_index(axis, ndim)))
 
 
-def moveaxis(x: Op, source: int, destination: int) -> Op:
-    """`x` with one axis in another position."""
-    order = [n for n in range(x.ndim) if n != normalize_axis_index(source, x.ndim)]
-    order.insert(normalize_axis_index(destination, x.ndim), source)
-    return transpose(x, order)
-
-
-def tile(x: Op, repeats: Sequence[int]) -> Op:
-    """Copies of `x` end to end, with a count for each axis."""
-    pairs = list(zip(repeats, x.shape, strict=True))
-    spaced = reshape(x, [n for length in x.shape for n in (1, length)])
-    return reshape(broadcast_to(spaced, sum(pairs, ())), list(map(math.prod, pairs)))
+def moveaxis(x: Op, source: Any, destination: Any) -> Op:
+    """`x` with an axis, or several, in other positions."""
+    moved, places = _located("moveaxis", x, source), axes_at("moveaxis", x, destination)
+    if len(moved) != len(places):
+        problem = f"cannot move the axes {source} to {destination}"
+        raise axes_error(problem, [x], "give one destination for each")
+    arrivals, others = dict(zip(places, moved)), iter(x.axes - moved)
+    return transpose(x, [x.axes.index(arrivals.get(axis) or next(others)) for axis in x.axes])
 
 
 def padded(
     x: Op, pairs: Sequence[tuple[int, int]], value: Any = None, mode: Any = "constant"
 ) -> Op:
-    """`np.pad` of the last axes, with `value` or zeros, or by "edge", "reflect" or "wrap".
+    """`np.pad` of the last axes, with `value` or zeros, or by one of the `EXTENSIONS`.
 
     A negative count cuts.
     """
@@ -219,11 +223,13 @@ def padded(
     added = [(max(before, 0), max(after, 0)) for before, after in pairs]
     if mode != "constant":
         x = padded(x, [(min(before, 0), min(after, 0)) for before, after in pairs])
-        for axis, pair in enumerate(added):
-            x = take(x, axis, np.pad(np.arange(x.shape[axis]), pair, mode)) if any(pair) else x
+        for dim, pair in enumerate(added):
+            x = extended(x, x.axes[dim], *pair, mode) if any(pair) else x
         return x
     if any(map(any, added)):
-        is_inside = pad(full(x.shape, True, bool), added)
+        is_inside = pad(ones_like(x, bool), added)
         x = pad(x, added) if value is None else where(is_inside, pad(x, added), value)
-    kept = [slice(max(-a, 0), max(n + min(b, 0), 0)) for (a, b), n in zip(pairs, x.shape)]
-    return x if added == pairs else x[tuple(kept)]
+    if added == pairs:
+        return x
+    lengths = x.axes.lengths
+    return x[tuple(slice(max(-a, 0), max(n + min(b, 0), 0)) for (a, b), n in zip(pairs, lengths))]

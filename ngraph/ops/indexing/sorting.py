@@ -12,9 +12,11 @@ from ngraph.graph.storage import operand
 from ngraph.ir import Node, build
 from ngraph.ops.alignment import numbered_like, one_axis
 from ngraph.ops.elementwise.base import cast, widened
+from ngraph.ops.elementwise.bitwise import bitwise_not
+from ngraph.ops.elementwise.logic import equal
 from ngraph.ops.indexing.gather import gathered
 from ngraph.ops.views import broadcast, relabel
-from ngraph.util.dtypes import INT32, INT64
+from ngraph.util.dtypes import BOOL, INT32, INT64, is_float
 
 __all__ = ["argsort", "sort", "top_k"]
 
@@ -45,6 +47,13 @@ def argsort(x: Any, over: Any = None, *, axis: Any = None) -> Op:
     x = operand(x)
     own = one_axis("argsort", x, over, axis, -1)
     return _as_indices(_order(x, own, own), x)
+
+
+def order_reversed(x: Op) -> Op:
+    """Values that sort in the opposite order, but for NaN. Twice, this gives `x`."""
+    if x.dtype == BOOL:
+        return equal(x, False, dtype=BOOL)
+    return -x if is_float(x.dtype) else bitwise_not(x)
 
 
 def _picked(x: Op, axis: Axis, order: Op) -> Op:

@@ -1,36 +1,69 @@
 """`x[...]`: by NumPy's rules on a positional op, and axis by axis on a named one."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ngraph.graph.axes import Axes, Axis, length_of
+from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.errors import axes_error, explain
 from ngraph.graph.op import Op
 from ngraph.graph.origins import is_concrete
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.storage import operand
 from ngraph.ir.lengths import Length
-from ngraph.ops.alignment import aligned, common_axes, positional_operand
+from ngraph.ops.alignment import aligned, common_axes, merged_axis, positional_operand
 from ngraph.ops.indexing.gather import checked, gathered, take
-from ngraph.ops.slicing import cut, take_cuts, tensor_slice
+from ngraph.ops.reductions.statistics import count
+from ngraph.ops.slicing import Cut, cut, take_cuts, tensor_slice
 from ngraph.ops.views import broadcast, regroup, reshaped
-from ngraph.util.dtypes import is_integer
+from ngraph.util.dtypes import INT64, is_integer
 
 
-def _without_ellipsis(x: Op, items: list[Any]) -> list[Any]:
+def as_items(item: Any) -> list[Any]:
+    """The parts of a subscript, with lists and truth values as arrays."""
+    items = item if isinstance(item, tuple) else [item]
+    return [
+        np.asarray(i, None if np.size(i) else np.int64)
+        if isinstance(i, list | tuple | range | bool)
+        else i
+        for i in items
+    ]
+
+
+def is_mask(item: Any) -> bool:
+    return isinstance(item, Op | np.ndarray | np.generic) and item.dtype == bool
+
+
+def axes_used(item: Any) -> int:
+    return int(item.ndim) if is_mask(item) else int(item is not None and item is not ...)
+
+
+def without_ellipsis(x: Op, items: list[Any]) -> list[Any]:
     at = next((n for n, item in enumerate(items) if item is ...), len(items))
     before, after = items[:at], items[at + 1 :]
-    missing = x.ndim - sum(item is not None for item in before + after)
+    missing = x.ndim - sum(map(axes_used, before + after))
     return [*before, *[slice(None)] * missing, *after]
+
+
+def without_scalar_masks(x: Op, items: list[Any]) -> tuple[Op, list[Any]]:
+    """A mask without axes is one over a new axis of length 1."""
+    if not any(is_scalar := [is_mask(item) and not item.ndim for item in items]):
+        return x, items
+    spaced: list[Any] = []
+    for item, adds_axis in zip(items, is_scalar):
+        spaced += [None] if adds_axis else [...] if item is ... else [slice(None)] * axes_used(item)
+    return x[tuple(spaced)], [i[None] if adds else i for i, adds in zip(items, is_scalar)]
 
 
 def subscript(x: Op, item: Any) -> Op:
     x = operand(x)
-    items = list(item) if isinstance(item, tuple) else [item]
     if x.is_positional:
-        return _like_numpy(x, items)
-    items = _without_ellipsis(x, items)
+        x, items = without_scalar_masks(x, as_items(item))
+        return _selected(x, Selection.of(x, items))
+    items = without_ellipsis(x, list(item) if isinstance(item, tuple) else [item])
     result = tensor_slice(x, [slice(None) if isinstance(i, Op) else i for i in items])
     for axis, indices in zip(x.axes, items):
         if isinstance(indices, Op):
@@ -63,55 +96,78 @@ def _normalized(x: Op, item: Any) -> list[tuple[Any, int | None]]:
     if isinstance(item, Op) and item.dtype == bool and item.is_positional and is_concrete(item):
         item = np.asarray(item)
     if not isinstance(item, Op):
-        item = np.asarray(item, None if np.size(item) else np.int64)
+        item = np.asarray(item, None if np.size(item) or is_mask(item) else np.int64)
         if item.dtype == bool and item.ndim:
             return [(positional_operand("index", i), n) for i, n in zip(item.nonzero(), item.shape)]
     if not is_integer(item.dtype):
-        fix = "give integers; to apply a mask that has no value yet, use ng.where"
+        fix = (
+            "give integers. To apply a mask that has no value yet, use ng.where, or give "
+            "ngraph.numpy.nonzero a `size`"
+        )
         raise _refuse(x, f"cannot index with {item.dtype}", fix)
     return [(positional_operand("index", item), None)]
 
 
-def _like_numpy(x: Op, given: list[Any]) -> Op:
-    pairs = [pair for item in given for pair in _normalized(x, item)]
-    used = [item for item, _ in pairs if item is not None and item is not ...]
-    if len(used) > x.ndim or sum(item is ... for item, _ in pairs) > 1:
-        raise _refuse(x, "there are too many indices", "give at most one for each axis")
-    items = _without_ellipsis(x, [item for item, _ in pairs])
-    by_axis = list(zip(x.axes, (item for item in items if item is not None)))
-    arrays = {axis: item for axis, item in by_axis if isinstance(item, Op)}
-    for axis, length in zip(arrays, (n for item, n in pairs if isinstance(item, Op))):
-        if length not in (None, axis.length):
-            raise _refuse(
-                x, f"a mask of length {length} meets an axis of {axis}", "make them equal"
-            )
-    cuts = [cut(x, axis, item) for axis, item in by_axis if axis not in arrays]
-    result = take_cuts(x, cuts)
-    kept = result.axes - list(arrays)
-    lengths = iter(kept.lengths)
-    # For each item, its part of the shape.
-    parts = [(1,) if i is None else (next(lengths),) if isinstance(i, slice) else () for i in items]
-    if not arrays:
-        return reshaped(result, sum(parts, ()))
+@dataclass
+class Selection:
+    """What a subscript picks from a positional op."""
 
-    new = common_axes("index", list(arrays.values()))
-    result = _looked_up(result, arrays, new)
-    # The axes of the index arrays take their place if these are adjacent, and else come first.
-    picks = [n for n, (i, _) in enumerate(pairs) if isinstance(i, Op | int | np.integer | Length)]
-    place = parts.index(()) if picks[-1] - picks[0] < len(picks) else 0
-    before = sum(isinstance(item, slice) for item in items[:place])
-    result = broadcast(result, kept[:before] + new + kept[before:])
-    return reshaped(result, sum([*parts[:place], new.lengths, *parts[place:]], ()))
+    cuts: list[Cut]
+    # For each axis that an array indexes, checked positions, over axes that all of them share.
+    indices: dict[Axis, Op]
+    # The axes of the result, and those among them that `None` adds.
+    axes: Axes
+    units: Axes
+
+    @staticmethod
+    def of(x: Op, given: list[Any]) -> Selection:
+        pairs = [pair for item in given for pair in _normalized(x, item)]
+        items = [item for item, _ in pairs]
+        if sum(map(axes_used, items)) > x.ndim or sum(item is ... for item in items) > 1:
+            raise _refuse(x, "there are too many indices", "give at most one for each axis")
+        picks = [n for n, i in enumerate(items) if isinstance(i, Op | int | np.integer | Length)]
+        items = without_ellipsis(x, items)
+        by_axis = list(zip(x.axes, (item for item in items if item is not None)))
+        arrays = {axis: item for axis, item in by_axis if isinstance(item, Op)}
+        for axis, length in zip(arrays, (n for item, n in pairs if isinstance(item, Op))):
+            if length not in (None, axis.length):
+                problem = f"a mask of length {length} meets an axis of {axis}"
+                raise _refuse(x, problem, "make them equal")
+        cuts = [cut(x, axis, item) for axis, item in by_axis if axis not in arrays]
+        kept = (c.part for c in cuts if c.part is not None)
+        # For each item, the axis that it gives the result by itself.
+        own = [
+            InternalAxis(1) if i is None else next(kept) if isinstance(i, slice) else None
+            for i in items
+        ]
+        axes = Axes(filter(None, own))
+        units = Axes([axis for axis, item in zip(own, items) if item is None])
+        if not arrays:
+            return Selection(cuts, {}, axes, units)
+        new = common_axes("index", list(arrays.values()))
+        indices = {
+            axis: aligned("index", checked(i, axis, "a subscript", wraps=True), new)
+            for axis, i in arrays.items()
+        }
+        # The axes of the index arrays take their place if these are adjacent, and else come first.
+        place = own.index(None) if picks[-1] - picks[0] < len(picks) else 0
+        return Selection(cuts, indices, axes[:place] + new + axes[place:], units)
 
 
-def _looked_up(x: Op, arrays: dict[Axis, Op], new: Axes) -> Op:
-    (axis, position), *others = (
-        (axis, aligned("index", checked(indices, axis, "a subscript", wraps=True), new))
-        for axis, indices in arrays.items()
-    )
+def merged_positions(x: Op, indices: dict[Axis, Op]) -> tuple[Op, Axis, Op]:
+    """`x` with the indexed axes as one, that axis, and the positions in it."""
+    (axis, positions), *others = indices.items()
     if others:
-        axis = InternalAxis(Axes(list(arrays)).size)
-        x = regroup(x, list(arrays), axis)
-    for other, indices in others:
-        position = position * length_of(other) + indices
-    return gathered(x, axis, position)
+        axis = merged_axis(indices)
+        x = regroup(x, list(indices), axis)
+    for other, places in others:
+        positions = positions * count(Axes(other), INT64) + places
+    return x, axis, positions
+
+
+def _selected(x: Op, selection: Selection) -> Op:
+    result = take_cuts(x, selection.cuts)
+    if selection.indices:
+        result = gathered(*merged_positions(result, selection.indices))
+        result = broadcast(result, selection.axes - selection.units)
+    return reshaped(result, selection.axes.lengths)

@@ -9,8 +9,9 @@ from ngraph.graph.rules import dims_of, shape_of, spread
 from ngraph.graph.storage import as_dtype, as_op, op_or_array, operand
 from ngraph.ir import Node, build
 from ngraph.ops.elementwise.arithmetic import absolute, maximum, square
-from ngraph.ops.elementwise.base import cast, chain, to_float, widened
+from ngraph.ops.elementwise.base import cast, chain, ones_like, to_float, widened
 from ngraph.ops.elementwise.functions import sqrt
+from ngraph.ops.promotion import promote
 from ngraph.ops.reductions.basic import SUM, Reduction, reduce_over
 from ngraph.ops.rules import per_input
 from ngraph.util.dtypes import FLOAT32, FLOAT64, DType, is_float
@@ -74,6 +75,16 @@ def mean(x: Any, reduction_axes: Any = None, out_axes: AxesLike = None, **kw: An
     x = _in_dtype(x, kw)
     reduction = Reduction.parse("mean", x, reduction_axes, out_axes, kw)
     return reduction.finish(cast(average(widened(x), reduction.over), x.dtype))
+
+
+def weighted_mean(x: Op, weights: Op, over: Any = None, **kw: Any) -> tuple[Op, Op]:
+    """The mean of floats under weights that broadcast to them, and the sum of those weights."""
+    dtype = promote([x, weights], "quotient")
+    reduction = Reduction.parse("average", x, over, None, kw)
+    weights = widened(cast(weights, dtype)) * ones_like(widened(x))
+    total = reduce_over(SUM, weights, reduction.over)
+    result = reduce_over(SUM, weights * x, reduction.over) / total
+    return reduction.finish(cast(result, dtype)), reduction.finish(cast(total, dtype))
 
 
 def _lower_squared_deviations(op: Op, node: Node) -> Node:

@@ -1,6 +1,5 @@
 """Gathers and scatters."""
 
-import math
 from collections.abc import Sequence
 
 from numpy.lib.array_utils import normalize_axis_index
@@ -9,10 +8,18 @@ import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
 from ngraph.frontends.onnx.importing.registry import Ints, Setting, choice, operator
 from ngraph.graph.op import Op
-from ngraph.ops.numpy_style import along_axis, full, moveaxis
+from ngraph.ops.numpy_style import along_axis, moveaxis
+from ngraph.ops.selection.updates import updated
 from ngraph.util.dtypes import INT64, is_float
 
-_COMBINING = {"mul": ng.multiply, "max": ng.maximum, "min": ng.minimum}
+_REDUCTIONS = {
+    "none": "set",
+    "add": "add",
+    "mean": "add",
+    "mul": "multiply",
+    "max": "max",
+    "min": "min",
+}
 
 
 @operator("Gather")
@@ -42,31 +49,12 @@ def gather_nd(x: Op, indices: Op, *, batch_dims: int = 0) -> Op:
 
 def _scatter(x: Op, places: Sequence[Op], updates: Op, reduction: str) -> Op:
     """`x` with `updates` where the subscripts `places` point."""
-    choice("reduction", reduction, "none", "add", "mean", *_COMBINING)
-    indexed, rest = x.shape[: len(places)], x.shape[len(places) :]
-    # Looking up the numbers of the rows checks each subscript against its own axis.
-    rows = ng.arange(math.prod(indexed), INT64).reshape(indexed)[tuple(places)].ravel()
-    table = x.reshape(math.prod(indexed), math.prod(rest))
-    updates = updates.reshape(rows.size, table.shape[1])
-
-    def sums(values: Op) -> Op:
-        total: Op = ng.IndexedSlices(values, rows, (table.shape[0], values.shape[1])).to_dense()
-        return total
-
-    def combine(table: Op, update: tuple[Op, Op]) -> tuple[Op, None]:
-        row, value = update
-        return ng.put(table, 0, row, _COMBINING[reduction](table[row], value)), None
-
-    if reduction == "none":
-        table = ng.put(table, 0, rows, updates)
-    elif reduction == "add":
-        table = table + sums(updates)
-    elif reduction == "mean":
-        total, counts = table + sums(updates), 1 + sums(full((rows.size, 1), 1, INT64))
-        table = ng.cast(total / counts if is_float(x.dtype) else total // counts, x.dtype)
-    else:
-        table, _ = ng.scan(combine, table, (rows, updates))
-    return table.reshape(x.shape)
+    choice("reduction", reduction, *_REDUCTIONS)
+    result = updated(x, tuple(places), updates, _REDUCTIONS[reduction])
+    if reduction != "mean":
+        return result
+    counts = updated(ng.ones_like(x, INT64), tuple(places), 1, "add")
+    return ng.cast(result / counts if is_float(x.dtype) else result // counts, x.dtype)
 
 
 @operator("ScatterElements", "Scatter")

@@ -7,9 +7,10 @@ import ngraph.core as ng
 from ngraph.frontends.onnx.importing.registry import Ints, Setting, operator
 from ngraph.graph.op import Op
 from ngraph.ops.elementwise.base import widened
-from ngraph.ops.elementwise.bitwise import bitwise_not
+from ngraph.ops.indexing.sorting import order_reversed
 from ngraph.ops.numpy_style import full, moveaxis, padded
-from ngraph.util.dtypes import INT64, extremes, is_float
+from ngraph.ops.reductions.running_products import cumprod
+from ngraph.util.dtypes import INT64, extremes
 
 
 def _extreme(function: Callable[..., Op], end: int) -> Callable[..., Op]:
@@ -72,19 +73,12 @@ def _cumulative(function: Callable[[Op], Op], neutral: int) -> Callable[..., Op]
     return accumulate
 
 
-def _cumprod(x: Op) -> Op:
-    start = full(x.shape[:-1], 1, x.dtype)
-    _, products = ng.scan(lambda total, row: (total * row,) * 2, start, moveaxis(x, -1, 0))
-    return moveaxis(products, 0, -1)
-
-
 operator("CumSum")(_cumulative(lambda x: ng.cumsum(x, axis=-1), 0))
-operator("CumProd")(_cumulative(_cumprod, 1))
+operator("CumProd")(_cumulative(lambda x: cumprod(x, -1), 1))
 
 
 @operator("TopK")
 def top_k(x: Op, k: Ints, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Op, Op]:
-    reverse_order = ng.negative if is_float(x.dtype) else bitwise_not
     # Sorted results also serve where any order would do.
-    _, places = ng.top_k(x if largest else reverse_order(x), k[0], axis=axis)
+    _, places = ng.top_k(x if largest else order_reversed(x), k[0], axis=axis)
     return ng.take_along_axis(x, places, axis), places

@@ -23,7 +23,8 @@ from ngraph.frontends.onnx.importing.registry import (
 from ngraph.graph.op import Op
 from ngraph.graph.traced_lengths import settled
 from ngraph.ir.lengths import is_open
-from ngraph.ops.numpy_style import array, full, padded, tile
+from ngraph.ops.numpy_style import array, full, padded
+from ngraph.ops.rearranging import tiled
 from ngraph.util.dtypes import FLOAT32, INT64, Array, computed_in, is_half
 
 
@@ -103,8 +104,8 @@ def expand(x: Op, shape: Ints) -> Op:
 
 
 @operator("Tile")
-def tiled(x: Op, repeats: Ints) -> Op:
-    return tile(x, repeats)
+def tile(x: Op, repeats: Ints) -> Op:
+    return tiled(x, x.axes, repeats)
 
 
 @operator("Concat")

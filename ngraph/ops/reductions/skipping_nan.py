@@ -1,0 +1,62 @@
+"""Reductions that leave out NaN. Axes are chosen as for `sum`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ngraph.graph.axes import Axes
+from ngraph.graph.op import Op
+from ngraph.ops.elementwise.arithmetic import maximum, square
+from ngraph.ops.elementwise.base import cast, rounded_once
+from ngraph.ops.elementwise.functions import sqrt
+from ngraph.ops.elementwise.logic import equal, isnan, where
+from ngraph.ops.reductions import basic
+from ngraph.ops.reductions.basic import SUM, Reduction, reduce_over
+from ngraph.ops.reductions.truth import all_of
+from ngraph.util.dtypes import is_float
+
+
+def nan_replaced(x: Op, value: float) -> Op:
+    return where(isnan(x), value, x) if is_float(x.dtype) else x
+
+
+def _extreme(reduce: Callable[..., Op], neutral: float, x: Op, over: Any, **kw: Any) -> Op:
+    found = reduce(nan_replaced(x, neutral), over, **kw)
+    return where(all_of(isnan(x), over, **kw), np.nan, found) if is_float(x.dtype) else found
+
+
+def nanmax(x: Op, over: Any = None, **kw: Any) -> Op:
+    return _extreme(basic.max, -np.inf, x, over, **kw)
+
+
+def nanmin(x: Op, over: Any = None, **kw: Any) -> Op:
+    return _extreme(basic.min, np.inf, x, over, **kw)
+
+
+def _count(x: Op, over: Axes) -> Op:
+    return reduce_over(SUM, equal(x, x, dtype=x.dtype), over)
+
+
+def _mean(x: Op, over: Axes) -> Op:
+    return cast(reduce_over(SUM, nan_replaced(x, 0), over) / _count(x, over), x.dtype)
+
+
+@rounded_once
+def nanmean(x: Op, over: Any = None, **kw: Any) -> Op:
+    reduction = Reduction.parse("nanmean", x, over, None, kw)
+    return reduction.finish(_mean(x, reduction.over))
+
+
+@rounded_once
+def nanvar(x: Op, over: Any = None, *, ddof: float = 0, **kw: Any) -> Op:
+    reduction = Reduction.parse("nanvar", x, over, None, kw)
+    deviations = where(isnan(x), 0, x - _mean(x, reduction.over))
+    squares = reduce_over(SUM, square(deviations), reduction.over)
+    divisor = maximum(_count(x, reduction.over) - ddof, 0)
+    return reduction.finish(where(divisor > 0, squares / divisor, np.nan))
+
+
+@rounded_once
+def nanstd(x: Op, over: Any = None, **kw: Any) -> Op:
+    return sqrt(nanvar(x, over, **kw))

@@ -1,0 +1,1 @@
+"""Ops that are built on sorts and scatters: searches, quantiles and updates."""
