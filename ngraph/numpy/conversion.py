@@ -63,13 +63,14 @@ def operands(*given: Any) -> list[Any]:
     if not all(map(is_python_number, found)):
         return [x if is_python_number(x) else asarray(x) for x in found]
     first = asarray(found[0])
-    first.is_weak = True
+    # As a weak operand, an integer beyond int64 would wrap.
+    first.is_weak = first.dtype.kind != "u"
     return [first, *found[1:]]
 
 
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Op:
     """`x` in another dtype. Floats become integers by truncation, saturating, with NaN as 0."""
-    return cast(asarray(x, device=device), dtype)
+    return asarray(asarray(x), dtype, device=device)
 
 
 def copy(a: Any) -> Op:

@@ -35,7 +35,7 @@ def _length(n: Any) -> Any:
 
 
 def _lengths(shape: Any) -> list[int]:
-    is_several = isinstance(shape, Sequence) or getattr(shape, "ndim", 0)
+    is_several = isinstance(shape, Sequence) or getattr(shape, "ndim", None)
     return [_length(n) for n in (shape if is_several else [shape])]
 
 
@@ -80,7 +80,7 @@ empty, empty_like = zeros, zeros_like
 
 
 def arange(
-    start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
+    start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
 ) -> Op:
     """The numbers from `start` up to `stop`, without it. A lone bound counts from 0."""
     require_device(device)
@@ -90,12 +90,10 @@ def arange(
     return as_eager(gather.arange(*bounds, dtype=dtype))
 
 
-def eye(
-    n_rows: int, n_cols: Any = None, /, k: int = 0, dtype: Any = None, *, device: Any = None
-) -> Op:
+def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: Any = None) -> Op:
     """A matrix with ones on its `k`-th diagonal, by default float64."""
     require_device(device)
-    shape = _lengths([n_rows, n_rows if n_cols is None else n_cols])
+    shape = _lengths([N, N if M is None else M])
     return as_eager(numpy_style.eye(shape[0], shape[1], k, FLOAT64 if dtype is None else dtype))
 
 
@@ -122,7 +120,6 @@ def _placed(values: Op, dtype: Any, axis: int) -> Op:
 def linspace(
     start: Any,
     stop: Any,
-    /,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
@@ -172,7 +169,10 @@ def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> tuple[
     if indexing == "xy":
         places[:2] = places[1::-1]
     shape = [vectors[place].size for place in places]
-    grids = [numpy_style.along_axis(x, place, len(shape)) for x, place in zip(vectors, places)]
+    grids = [
+        reshape(x, [x.size if n == place else 1 for n in range(len(shape))])
+        for x, place in zip(vectors, places)
+    ]
     return tuple(grids if sparse else (broadcast_to(x, shape) for x in grids))
 
 

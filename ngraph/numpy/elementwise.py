@@ -1,5 +1,6 @@
 """Elementwise functions, under the array API's names and NumPy's."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -36,11 +37,12 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _unary(function: Callable[..., Op], doc: str | None = None) -> Callable[[Any], Op]:
+def _unary(function: Callable[..., Op]) -> Callable[[Any], Op]:
     def unary(x: Any, /) -> Op:
         return function(*operands(x))
 
-    unary.__name__, unary.__doc__ = function.__name__, doc or function.__doc__
+    unary.__name__ = unary.__qualname__ = function.__name__
+    unary.__doc__ = function.__doc__
     return unary
 
 
@@ -48,7 +50,8 @@ def _binary(function: Callable[..., Op]) -> Callable[[Any, Any], Op]:
     def binary(x1: Any, x2: Any, /) -> Op:
         return function(*operands(x1, x2))
 
-    binary.__name__, binary.__doc__ = function.__name__, function.__doc__
+    binary.__name__ = binary.__qualname__ = function.__name__
+    binary.__doc__ = function.__doc__
     return binary
 
 
@@ -66,8 +69,6 @@ remainder = mod = _binary(arithmetic.mod)
 pow = power = _binary(arithmetic.power)
 maximum = _binary(arithmetic.maximum)
 minimum = _binary(arithmetic.minimum)
-positive = real = conj = conjugate = _unary(mention, "`x` itself, which is real.")
-imag = _unary(zeros_like, "Zeros, as `x` is real.")
 
 sqrt = _unary(functions.sqrt)
 exp = _unary(functions.exp)
@@ -136,6 +137,19 @@ bitwise_left_shift = left_shift = _binary(bitwise.left_shift)
 bitwise_right_shift = right_shift = _binary(bitwise.right_shift)
 
 
+def positive(x: Any, /) -> Op:
+    """`x` itself, which is also its real part and its conjugate."""
+    return mention(*operands(x))
+
+
+real = conj = conjugate = positive
+
+
+def imag(x: Any, /) -> Op:
+    """Zeros, as `x` is real."""
+    return zeros_like(x)
+
+
 def divmod(x1: Any, x2: Any, /) -> tuple[Op, Op]:
     """`floor_divide` and `remainder`."""
     return floor_divide(x1, x2), remainder(x1, x2)
@@ -143,7 +157,7 @@ def divmod(x1: Any, x2: Any, /) -> tuple[Op, Op]:
 
 def round(x: Any, /, decimals: int = 0) -> Op:
     """`x` rounded to that many decimal places; halves go to the even digit."""
-    return floats.round_to(asarray(x), decimals)
+    return floats.round_to(operands(x)[0], operator.index(decimals))
 
 
 around = round
@@ -152,9 +166,7 @@ around = round
 def clip(
     x: Any, /, min: Any = None, max: Any = None, *, a_min: Any = None, a_max: Any = None
 ) -> Op:
-    """`x` held between two bounds, of which either may be None. Bounds of the same kind as `x`
-    leave its dtype as it is.
-    """
+    """`x` held between bounds that may be None. Those of its own kind keep its dtype."""
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
         raise ValueError("clip takes `min` and `max`, or `a_min` and `a_max`, not both")
     x, low, high = asarray(x), a_min if min is None else min, a_max if max is None else max
@@ -163,8 +175,9 @@ def clip(
         low = None if type(low) is int and low < extremes(x.dtype)[0] else low
         high = None if type(high) is int and high > extremes(x.dtype)[1] else high
     result = arithmetic.clip(x, *operands(x, low, high)[1:])
-    is_same_kind = is_float(x.dtype) or result.dtype.kind == x.dtype.kind
-    return cast(result, x.dtype) if is_same_kind else result
+    if is_integer(x.dtype) and is_integer(result.dtype) and result.dtype != x.dtype:
+        return cast(arithmetic.clip(result, *extremes(x.dtype)), x.dtype)
+    return cast(result, x.dtype) if is_float(x.dtype) else result
 
 
 def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Op:

@@ -7,7 +7,7 @@ import numpy as np
 from ngraph.graph.op import Op
 from ngraph.ops.elementwise.arithmetic import maximum
 from ngraph.ops.elementwise.base import typed
-from ngraph.ops.elementwise.floats import copysign, isinf
+from ngraph.ops.elementwise.floats import copysign, float_limits, isinf
 from ngraph.ops.elementwise.formulas import real_function
 from ngraph.ops.elementwise.functions import exp, log, log1p, round, sigmoid, sqrt
 from ngraph.ops.elementwise.logic import equal, isfinite, where
@@ -24,8 +24,10 @@ def exp2(x: Op) -> Op:
 def _logarithm(x: Op, base: int) -> Op:
     """Whole at the powers of `base`, where programs go on to take a floor or a ceiling."""
     estimate = log(x) / math.log(base)
-    whole = round(estimate)
-    return where(equal(base**whole, x) & (x >= np.finfo(x.dtype).tiny.item()), whole, estimate)
+    whole, limits = round(estimate), float_limits(x.dtype)
+    # This close to a power, the logarithm is within a rounding of the whole number.
+    is_power = abs(base**whole / x - 1) <= abs(whole) * (limits.eps / 4)
+    return where(is_power & (x >= limits.tiny), whole, estimate)
 
 
 @real_function(lambda y, x: 1 / (x * _LN2))

@@ -10,7 +10,15 @@ from ngraph.ops.elementwise import functions
 from ngraph.ops.elementwise.arithmetic import maximum, minimum, sign
 from ngraph.ops.elementwise.base import cast, operands_of, to_float, typed, widened
 from ngraph.ops.elementwise.formulas import real_function
-from ngraph.ops.elementwise.logic import equal, isfinite, isnan, logical_xor, not_equal, where
+from ngraph.ops.elementwise.logic import (
+    equal,
+    isfinite,
+    isnan,
+    logical_or,
+    logical_xor,
+    not_equal,
+    where,
+)
 from ngraph.util.dtypes import DType, is_float, precision
 
 
@@ -52,7 +60,7 @@ def isinf(x: Any) -> Op:
 def signbit(x: Any) -> Op:
     """True where `x` is negative or -0. A NaN counts as positive."""
     x = operand(x)
-    return (x < 0) | (1 / x < 0)
+    return logical_or(x < 0, 1 / x < 0)
 
 
 @real_function()
@@ -101,7 +109,7 @@ def round_to(x: Op, decimals: int) -> Op:
     """`x` rounded to that many decimal places. A negative count rounds to tens, hundreds..."""
     if decimals == 0 or (decimals > 0 and not is_float(x.dtype)):
         return functions.round(x)
-    wide, unit = widened(to_float(x)), 10.0 ** abs(decimals)
+    wide, unit = widened(to_float(x)), float(f"1e{abs(decimals)}")
     if decimals < 0:
         return cast(functions.round(wide / unit) * unit, x.dtype)
     # A number that overflows on the way is too large to have those decimals.

@@ -39,6 +39,7 @@ def real_function(*slopes: Callable[..., Any]) -> Callable[[Formula], Formula]:
             operands = operands_of(kind.name, *given)
             dtype = promotion.promote(operands, "never")
             wide = [widened(typed(x, dtype)) for x in operands]
+            combine(kind, wide, dtype)  # Axes that do not fit are refused in this function's name.
             value = formula(*wide)
             op = cast(combine(kind, [value, *wide], value.dtype) if slopes else value, dtype)
             op.is_weak = promotion.is_weak(operands)
