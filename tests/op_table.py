@@ -168,6 +168,13 @@ GROUPS = {
         "linalg.qr, triangle": lambda f, x, y: f(x - y)[1],
         "linalg.solve": lambda f, x, y: f(positive_definite(x, y), y),
     },
+    "inverses": {
+        **each("linalg.det linalg.inv", lambda f, x, y: f(positive_definite(x, y))),
+        "linalg.slogdet": lambda f, x, y: f(positive_definite(x, y))[1],
+        "linalg.pinv": lambda f, x, y: f(x - y),
+        "linalg.svd, values": lambda f, x, y: f(x - y)[1],
+        "linalg.svd, vectors": lambda f, x, y: ng.square(f(x - y)[2]),
+    },
     "positional shapes": by_position(
         {
             "reshape": lambda f, x, y: f(x, (3, 2)) * y,

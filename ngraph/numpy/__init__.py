@@ -4,6 +4,7 @@ Results are ops, which give their values when looked at. Dtypes default to NumPy
 """
 
 # ruff: noqa: F403
+from ngraph.numpy import linalg as linalg
 from ngraph.numpy.conversion import *
 from ngraph.numpy.counting import *
 from ngraph.numpy.creation import *
@@ -11,7 +12,9 @@ from ngraph.numpy.dtypes import *
 from ngraph.numpy.elementwise import *
 from ngraph.numpy.joining import *
 from ngraph.numpy.manipulation import *
+from ngraph.numpy.numerical import *
 from ngraph.numpy.padding import *
+from ngraph.numpy.products import *
 from ngraph.numpy.reductions import *
 from ngraph.numpy.searching import *
 from ngraph.numpy.sets import *

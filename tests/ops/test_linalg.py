@@ -79,10 +79,23 @@ def test_repeated_eigenvalues_have_a_gradient(run):
     assert_allclose(run(ng.deriv(ng.sum(ng.linalg.eigh(a)[0]), a), {a: np.eye(2)}), np.eye(2))
 
 
-def test_a_missing_derivative_names_the_op():
-    a = matrices((2, 3))
-    with pytest.raises(NotImplementedError, match="qr has no derivative"):
-        ng.deriv(ng.sum(ng.linalg.qr(a)[1]), a)
+def test_inverses_and_determinants_by_name(run):
+    a, wide = matrices((2, 3, 3)), matrices((2, 3))
+    cases = [
+        (ng.linalg.inv(a), np.linalg.inv(M), "N column row"),
+        (ng.linalg.pinv(wide), np.linalg.pinv(M[0, :2]), "column row"),
+        (ng.linalg.det(a), np.linalg.det(M), "N"),
+        *zip(ng.linalg.slogdet(a), np.linalg.slogdet(M), "NN"),
+        *zip(
+            ng.linalg.svd(wide),
+            np.linalg.svd(M[0, :2], full_matrices=False),
+            ["row column", "column", "row column"],
+        ),
+    ]
+    values = run([case[0] for case in cases], {a: M, wide: M[0, :2]})
+    for value, (op, expected, names) in zip(values, cases):
+        assert list(op.axes.names) == names.split()
+        assert_allclose(value, expected, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -107,13 +120,18 @@ def test_the_gradient_of_qr_waits_for_a_late_length(backend):
     late.length = 3
     assert_allclose(backend.computation(slope, a)(M[0, :, :2]), 2 * M[0, :, :2])
     late.length = 1
-    with pytest.raises(NotImplementedError, match="qr has no derivative"):
-        backend.computation(slope, a)
+    assert_allclose(backend.computation(slope, a)(M[0, :1, :2]), 2 * M[0, :1, :2])
 
 
 @pytest.mark.parametrize(
     "build",
-    [lambda a: ng.linalg.eigh(a)[0], ng.linalg.cholesky, lambda a: ng.linalg.solve(a, a[:, 0])],
+    [
+        lambda a: ng.linalg.eigh(a)[0],
+        ng.linalg.cholesky,
+        lambda a: ng.linalg.solve(a, a[:, 0]),
+        ng.linalg.det,
+        ng.linalg.inv,
+    ],
 )
 def test_a_late_length_that_is_not_square_is_refused(backend, build):
     late = ng.make_axis(name="column")

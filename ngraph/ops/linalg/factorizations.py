@@ -1,69 +1,31 @@
-"""Factorizations and linear systems, by LAPACK in float64, on matrices with two given axes."""
+"""The eigenvalue, Cholesky, QR and singular value decompositions, and their derivatives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ngraph.graph.axes import Axes, Axis, length_of
-from ngraph.graph.errors import agreed, axes_error, explain, lengths_differ
-from ngraph.graph.op import Kind, Op, Tangents
+from ngraph.graph.errors import explain
+from ngraph.graph.op import Kind, Op
 from ngraph.graph.positions import InternalAxis
-from ngraph.graph.rules import arranged, pass_cotangent, shape_of, spread
-from ngraph.ir import Node, build
-from ngraph.ops.elementwise.base import chain
+from ngraph.ops.elementwise.base import chain, to_float
 from ngraph.ops.elementwise.logic import equal, where
 from ngraph.ops.indexing.gather import arange
-from ngraph.ops.linalg.contraction import contract
+from ngraph.ops.linalg.lapack import all_results, call, like_operand, routine
+from ngraph.ops.linalg.matrices import Matrix, named_like, require_matrix
 from ngraph.ops.linalg.multiplication import dot
-from ngraph.ops.rules import MissingDerivative, linear, per_input, total
+from ngraph.ops.linalg.systems import divided
+from ngraph.ops.reductions.statistics import count
+from ngraph.ops.rules import MissingDerivative, per_input
 from ngraph.ops.views import relabel
-from ngraph.util.dtypes import FLOAT64, Array
-
-
-def _finite_only(function: Callable[..., Any]) -> Callable[..., Sequence[Array]]:
-    """LAPACK may fail or hang on NaN and infinities. Such matrices give NaN."""
-
-    def call(a: Array, *others: Array) -> Sequence[Array]:
-        bad = np.asarray(~np.isfinite(a).all(axis=(-2, -1)))
-        safe = np.where(bad[..., None, None], np.eye(*a.shape[-2:]), a)
-        results = function(safe, *others)
-        results = [results] if isinstance(results, np.ndarray) else results
-        return [np.where(bad[(..., *[None] * (x.ndim - bad.ndim))], np.nan, x) for x in results]
-
-    return call
-
-
-def _factorization(name: str, jvp: Callable[[Op, Op, Op], Op]) -> Kind:
-    function = _finite_only(getattr(np.linalg, name))
-
-    def lower(op: Op, node: Node) -> Node:
-        [a], factors, position = op.inputs, op.params["factors"], op.params["position"]
-        batch = a.axes - op.params["matrix"]
-        matrices = build.cast(arranged(node, a, batch + op.params["matrix"]), FLOAT64)
-        types = [(shape_of(op, batch + own), FLOAT64) for own in factors]
-        # Each factor makes this call, and the equal calls are merged.
-        factor = build.call_out(name, function, [matrices], types)[position]
-        return spread(build.cast(factor, op.dtype), batch + factors[position], op)
-
-    return Kind(name, lower, per_input(jvp), may_fail=name == "cholesky")
-
-
-def factorized(kind: Kind, a: Op, matrix: Axes, *factors: Sequence[Axis]) -> list[Op]:
-    own = tuple(map(Axes, factors))
-    return [
-        Op(kind, [a], (a.axes - matrix) + axes, a.dtype, matrix=matrix, factors=own, position=n)
-        for n, axes in enumerate(own)
-    ]
-
-
-def _factors_of(op: Op) -> list[Op]:
-    return factorized(op.kind, op.inputs[0], op.params["matrix"], *op.params["factors"])
+from ngraph.util.dtypes import INT64, Array
 
 
 def _eigh_jvp(tangent: Op, op: Op, a: Op) -> Op:
-    (rows, columns), [own] = op.params["matrix"], op.params["factors"][0]
-    values, vectors = _factors_of(op)
+    (rows, columns), [own] = op.params["matrix"], op.params["results"][0]
+    values, vectors = all_results(op)
     half = dot(vectors, tangent, over=rows)
     if op.params["position"] == 0:
         return dot(half, relabel(vectors, rows, columns), over=columns)
@@ -74,85 +36,136 @@ def _eigh_jvp(tangent: Op, op: Op, a: Op) -> Op:
     return dot(mixing, relabel(vectors, own, other), over=other)
 
 
-def _cholesky_jvp(tangent: Op, factor: Op, a: Op) -> Op:
-    rows, columns = factor.params["matrix"]
-    j, k = InternalAxis(rows), InternalAxis(rows)
-    half = solved(factor, rows, columns, relabel(tangent, columns, j))
-    inner = solved(relabel(factor, [rows, columns], [j, k]), j, k, half)
-    below = arange(columns) - arange(k)
-    lower = where(below > 0, inner, where(below < 0, 0, inner * 0.5))
-    return relabel(dot(factor, lower, over=columns), k, columns)
+def _cholesky_jvp(tangent: Op, op: Op, a: Op) -> Op:
+    factor = like_operand(op, op)
+    inner = divided(factor, divided(factor, like_operand(op, tangent)).T)
+    lower = inner.masked(inner.heights <= 0).times(where(inner.heights, 1, 0.5))
+    return (factor @ lower).on(*factor.axes)
 
 
-def _require_square(r: Op, matrix: Axes) -> None:
-    if lengths_differ(matrix[:1], matrix[1:]):
-        problem = "qr has no derivative for a matrix with more columns than rows"
-        raise MissingDerivative(explain(problem, {"triangle": r}, "factorize the transpose"))
-
-
-def _lower_square_triangle(op: Op, r: Node) -> Node:
-    _require_square(op, op.params["matrix"])
-    return spread(r, op.inputs[0].axes, op)
-
-
-# The triangle itself, checked again once late lengths are known.
-SQUARE_TRIANGLE = Kind("qr", _lower_square_triangle, linear, pass_cotangent)
+def _full_basis_tangent(op: Op, basis: Matrix, reduced: Matrix, change: Matrix) -> Op:
+    """The tangent of the orthonormal `basis`, whose first columns `reduced` move by `change`."""
+    if length_of(basis.columns) > length_of(reduced.columns) + 1:
+        problem = f"{op.kind.name} has no derivative for a full basis, which is not unique here"
+        fix = 'give `full_matrices=False` to svd, or `mode="reduced"` to qr'
+        raise MissingDerivative(explain(problem, op.inputs, fix))
+    # The one added column stays orthogonal to the others.
+    added = reduced @ (change.T @ basis)
+    is_added = arange(added.columns, INT64) >= count(Axes(reduced.columns), INT64)
+    return (change.extended(basis.columns) - added.masked(is_added)).on(*basis.axes)
 
 
 def _qr_jvp(tangent: Op, op: Op, a: Op) -> Op:
-    (rows, _), (k, columns) = op.params["matrix"], op.params["factors"][1]
-    q, r = _factors_of(op)
-    _require_square(r, k + columns)
-    r, j = Op(SQUARE_TRIANGLE, [r], r.axes, r.dtype, matrix=k + columns), InternalAxis(k)
-    x, q = solved(r, columns, k, tangent), relabel(q, k, j)
-    y = dot(q, x, over=rows)
-    lower = where(arange(j) > arange(k), y, 0)
-    upper = y - lower + relabel(lower, [j, k], [k, j])
-    if op.params["position"] == 0:
-        return x - dot(q, upper, over=j)
-    return relabel(dot(upper, r, over=k), j, k)
+    da, position = like_operand(op, tangent), op.params["position"]
+    q, r, *full = (Matrix(x, *own) for x, own in zip(all_results(op), op.params["results"]))
+    # Of a wide matrix, the first columns alone decide `q`.
+    first = InternalAxis(q.columns)
+    moved = divided(r.narrowed(first).T, da.narrowed(first).T).T
+    turned = q.T @ moved
+    lower = turned.masked(turned.heights < 0)
+    spin = lower - lower.T
+    if position in (0, 2):
+        dq = moved - q @ (turned - spin)
+        return _full_basis_tangent(op, full[0], q, dq) if position else dq.on(*q.axes)
+    dr = q.T @ da - spin @ r
+    dr = r.holding(dr.masked(dr.heights >= 0).on(*r.axes))
+    return dr.op if position == 1 else dr.T.extended(full[1].rows).op
 
 
-EIGH = _factorization("eigh", _eigh_jvp)
-CHOLESKY = _factorization("cholesky", _cholesky_jvp)
-QR = _factorization("qr", _qr_jvp)
-
-_solve = _finite_only(np.linalg.solve)
+def _singular_values_tangent(da: Matrix, u: Op, vh: Op) -> Op:
+    return dot(dot(u, da.op, over=da.rows), vh, over=da.columns)
 
 
-def _lower_solve(op: Op, left: Node, right: Node) -> Node:
-    (a, b), rows, columns = op.inputs, op.params["rows"], op.params["columns"]
-    agreed("solve", op.axes, op.inputs)
-    if length_of(rows) != length_of(columns):
-        raise axes_error("cannot solve", {"a": a, "b": b}, "give a square matrix")
-    batch = a.axes - [rows, columns]
-    sides = op.axes - batch - columns
-    axes = batch + rows + sides
-    right = build.broadcast(right, shape_of(op, axes), [axes.index(axis) for axis in b.axes])
-    right = build.reshape(right, (*batch.lengths, length_of(rows), sides.size))
-    inputs = [build.cast(x, FLOAT64) for x in (arranged(left, a, batch + rows + columns), right)]
-    [x] = build.call_out("solve", _solve, inputs, [(right.shape, FLOAT64)])
-    return spread(build.reshape(build.cast(x, op.dtype), axes.lengths), batch + columns + sides, op)
+def _svd_jvp(tangent: Op, op: Op, a: Op) -> Op:
+    da, position, axes = like_operand(op, tangent), op.params["position"], op.params["results"]
+    (left, s, right, *_), [k] = all_results(op), axes[1]
+    if position == 1:
+        return _singular_values_tangent(da, left, right)
+    u, v, own = Matrix(left, da.rows, k), Matrix(right, da.columns, k), Matrix(op, *axes[position])
+    if position in (2, 4):
+        # The right vectors are the left ones of the transpose.
+        da, u, v, own = da.T, v, u, own.T
+    moved = da @ v
+    turned = u.T @ moved
+    s_row, s_column = (relabel(s, k, axis) for axis in turned.axes)
+    stretch = (turned + turned.T).times(where(turned.heights, 0.5 / (s_column - s_row), 0))
+    spin = (turned - turned.T).times(where(turned.heights, 0.5 / (s_column + s_row), 0))
+    # What leaves the span of a square `u` is rounding error, which 1 / 0 must not blow up.
+    is_tall = count(Axes(u.rows), INT64) > count(Axes(k), INT64)
+    outside = (moved - u @ turned).times(where(is_tall, 1 / relabel(s, k, moved.columns), 0))
+    du = u @ (stretch + spin) + outside
+    return du.on(*u.axes) if position < 3 else _full_basis_tangent(op, own, u, du)
 
 
-def _solve_jvp(op: Op, tangents: Tangents) -> Op:
-    (da, db), rows, columns = tangents, op.params["rows"], op.params["columns"]
-    change = total([db, None if da is None else -dot(da, op, over=columns)])
-    assert change is not None
-    return solved(op.inputs[0], rows, columns, change)
+def _svdvals_jvp(tangent: Op, op: Op, a: Op) -> Op:
+    m, [[k]] = like_operand(op, a), op.params["results"]
+    u, _, vh = call(SVD, m, [m.rows, k], [k], [k, m.columns])
+    return _singular_values_tangent(m.holding(tangent), u, vh)
 
 
-def _solve_transpose(op: Op, position: int, cotangent: Op) -> Op:
-    a = op.inputs[0]
-    back = solved(a, op.params["columns"], op.params["rows"], cotangent)
-    return back if position else -contract(back, op, a.axes)
+def _complete_qr(a: Array) -> tuple[Array, ...]:
+    """The reduced factors, in terms of which derivatives are written, and then the complete."""
+    (q, r), k = np.linalg.qr(a, "complete"), min(a.shape[-2:])
+    return q[..., :k], r[..., :k, :], q, r
 
 
-SOLVE = Kind("solve", _lower_solve, _solve_jvp, _solve_transpose, may_fail=True)
+def _full_svd(a: Array) -> tuple[Array, ...]:
+    """The reduced factors, and then the full bases."""
+    (u, s, vh), k = np.linalg.svd(a), min(a.shape[-2:])
+    return u[..., :k], s, vh[..., :k, :], u, vh
 
 
-def solved(a: Op, rows: Axis, columns: Axis, b: Op) -> Op:
-    """The `x` for which `dot(a, x, over=columns)` is `b`."""
-    own = Axes([columns if axis == rows else axis for axis in b.axes])
-    axes = agreed("solve", (a.axes - [rows, columns] - own) + own, [a, b])
-    return Op(SOLVE, [a, b], axes, a.dtype, rows=rows, columns=columns)
+EIGH = routine("eigh", np.linalg.eigh, jvp=per_input(_eigh_jvp))
+CHOLESKY = routine("cholesky", np.linalg.cholesky, jvp=per_input(_cholesky_jvp), may_fail=True)
+QR = routine("qr", np.linalg.qr, jvp=per_input(_qr_jvp))
+COMPLETE_QR = routine("qr", _complete_qr, jvp=QR.jvp)
+SVD = routine("svd", partial(np.linalg.svd, full_matrices=False), jvp=per_input(_svd_jvp))
+FULL_SVD = routine("svd", _full_svd, jvp=SVD.jvp)
+SVDVALS = routine("svdvals", np.linalg.svdvals, jvp=per_input(_svdvals_jvp))
+
+
+def factors(kind: Kind, a: Any) -> list[Op]:
+    """The results of one of the kinds above, for the last two axes of `a`."""
+    is_symmetric = kind in (EIGH, CHOLESKY)
+    a = require_matrix(kind.name, to_float(a), square=is_symmetric)
+    m = Matrix.of(a, square=is_symmetric)
+    (rows, columns), k = m.axes, InternalAxis(*m.axes, rule=min)
+    tall, wide = InternalAxis(rows), InternalAxis(columns)
+    results: dict[Kind, list[Sequence[Axis]]] = {
+        EIGH: [[k], [rows, k]],
+        CHOLESKY: [[rows, columns]],
+        QR: [[rows, k], [k, columns]],
+        COMPLETE_QR: [[rows, k], [k, columns], [rows, tall], [tall, columns]],
+        SVD: [[rows, k], [k], [k, columns]],
+        FULL_SVD: [[rows, k], [k], [k, columns], [rows, tall], [wide, columns]],
+        SVDVALS: [[k]],
+    }
+    m = m.holding((m + m.T).op * 0.5) if is_symmetric else m
+    return [named_like(x, a) for x in call(kind, m, *results[kind])]
+
+
+def eigh(a: Any) -> tuple[Op, Op]:
+    """The rising eigenvalues of the symmetric part of `a`, and their eigenvectors as columns."""
+    values, vectors = factors(EIGH, a)
+    return values, vectors
+
+
+def cholesky(a: Any) -> Op:
+    """The lower factor of the symmetric part of `a`, which must be positive definite."""
+    return factors(CHOLESKY, a)[0]
+
+
+def qr(a: Any) -> tuple[Op, Op]:
+    """The reduced factors: orthonormal columns, and an upper triangle."""
+    q, r = factors(QR, a)
+    return q, r
+
+
+def svd(a: Any) -> tuple[Op, Op, Op]:
+    """The reduced factors: orthonormal columns, the falling singular values, orthonormal rows."""
+    u, s, vh = factors(SVD, a)
+    return u, s, vh
+
+
+def svdvals(a: Any) -> Op:
+    return factors(SVDVALS, a)[0]

@@ -37,7 +37,7 @@ def dot(x: Any, y: Any, over: Any = None) -> Op:
         rows, columns = Axes(map(InternalAxis, x.axes[:-1])), list(map(InternalAxis, y.axes))
         columns[-min(y.ndim, 2)] = summed
         sides = [aligned("dot", x, rows + summed), aligned("dot", y, Axes(columns))]
-        return _product(sides, rows + (Axes(columns) - summed), [x, y])
+        return summed_product(sides, rows + (Axes(columns) - summed), [x, y])
     summed_axes = (
         x.axes & y.axes if over is None else find_axes("dot", y, find_axes("dot", x, over))
     )
@@ -55,7 +55,7 @@ def _inner_axis(verb: str, x: Op, y: Op) -> InternalAxis:
     return InternalAxis(x.axes[-1])
 
 
-def _product(factors: Sequence[Op], axes: Axes, given: Sequence[Op]) -> Op:
+def summed_product(factors: Sequence[Op], axes: Axes, given: Sequence[Op]) -> Op:
     """The product of `factors`, summed down to `axes`, in the dtype that NumPy gives `given`."""
     dtype = promotion.promote(given, "numpy")
     pending = [cast(x, INT64 if dtype == BOOL else dtype) for x in factors]
@@ -87,7 +87,7 @@ def matmul(x: Any, y: Any) -> Op:
         aligned("matmul", x, batch + rows + summed),
         aligned("matmul", y, batch + summed + columns),
     )
-    return _product(sides, batch + rows + columns, [x, y])
+    return summed_product(sides, batch + rows + columns, [x, y])
 
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
@@ -134,7 +134,7 @@ def einsum(subscripts: str, *operands: Any) -> Op:
         raise refuse("the result lacks the ellipsis")
     axes = {label: InternalAxis(length) for label, length in lengths.items()}
     factors = [_on_diagonals(x, [axes[label] for label in own]) for x, own in zip(ops, labels)]
-    return _product(factors, Axes(axes[label] for label in result), ops)
+    return summed_product(factors, Axes(axes[label] for label in result), ops)
 
 
 def _on_diagonals(x: Op, axes: Sequence[Axis]) -> Op:

@@ -30,3 +30,16 @@ def factorized(g):
         return f"{factors}[{g.one_of(0, 1)}]"
     # An eigenvector may have either sign.
     return g.one_of(f"{factors}[0]", f"ng.square({factors}[1])")
+
+
+@recipe(0.4)
+def inverted(g):
+    name = g.one_of("det", "slogdet", "inv", "pinv")
+    result = f"ng.linalg.{name}({_matrix(g, g.one_of(0, 2) * (name == 'pinv'))})"
+    return f"{g.let(result, 't')}[1]" if name == "slogdet" else result
+
+
+@recipe(0.3)
+def singular_values(g):
+    factors = g.let(f"ng.linalg.svd({_matrix(g, g.one_of(0, 2))})", "t")
+    return g.one_of(f"{factors}[1]", f"ng.square({factors}[0])", f"ng.square({factors}[2])")
