@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.graph.axes import Axes
 from ngraph.graph.context import overriding
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
@@ -24,12 +23,6 @@ def reduced_over(x: Op, axis: Any, keepdims: bool) -> dict[str, Any]:
             "`keepdims` is for positional ops", [x], "leave it out, as names broadcast"
         )
     return {"over": axis, "keepdims": True} if keepdims else {"over": axis}
-
-
-def listed(given: Any) -> list[Any]:
-    """The items of a sequence, or one item alone."""
-    is_several = isinstance(given, list | tuple | Axes) or getattr(given, "ndim", 0) == 1
-    return list(given) if is_several else [given]
 
 
 def unnamed(verb: str, x: Any) -> Op:

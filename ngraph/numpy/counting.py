@@ -18,6 +18,7 @@ from ngraph.numpy.arguments import (
 from ngraph.numpy.conversion import asarray
 from ngraph.ops.elementwise.arithmetic import maximum
 from ngraph.ops.elementwise.base import cast, ones_like, to_float
+from ngraph.ops.numpy_style import is_several
 from ngraph.ops.reductions import basic
 from ngraph.ops.selection import histograms
 from ngraph.ops.selection.scatter_reductions import segment_reduced
@@ -108,7 +109,7 @@ def histogram(
     """The counts in each bin, and the edges. `bins` lists those, or is a number of equal bins."""
     x = unnamed("histogram", a)
     counted, x = _weights("make a histogram", x, weights).ravel(), x.ravel()
-    if isinstance(bins, list | tuple) or getattr(bins, "ndim", 0) > 0:
+    if is_several(bins):
         edges = unnamed("histogram", vector("bins", bins))
     elif not whole_number("the number of bins", bins):
         raise value_error("a histogram needs a bin", [], "give at least 1")

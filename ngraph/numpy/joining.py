@@ -11,6 +11,7 @@ from ngraph.numpy.conversion import asarray
 from ngraph.numpy.manipulation import atleast_1d, atleast_2d, atleast_3d
 from ngraph.ops import numpy_style
 from ngraph.ops.alignment import one_axis
+from ngraph.ops.numpy_style import is_several
 from ngraph.ops.rearranging import part
 
 __all__ = [
@@ -83,7 +84,7 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Op]:
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Op]:
     """`split`, but where the parts cannot be equal, the first are longer by one."""
     x, cuts = asarray(ary), indices_or_sections
-    if not isinstance(cuts, Iterable) and not getattr(cuts, "ndim", 0):
+    if not is_several(cuts):
         if not (count := whole_number("the number of parts", cuts)):
             raise value_error("cannot split into 0 parts", [x], "give at least 1")
         length = length_of(one_axis("split", x, axis, None))

@@ -13,17 +13,17 @@ from ngraph.graph.positions import positional_axes
 from ngraph.graph.rules import filled
 from ngraph.numpy.arguments import (
     integers,
-    listed,
     require_of_values,
     result_size,
     unnamed,
     whole_number,
 )
 from ngraph.numpy.conversion import array, asarray
+from ngraph.numpy.searching import take
 from ngraph.ops import numpy_style, rearranging, views
 from ngraph.ops.alignment import chosen_axes, common_axes, flattened_unless, one_axis
 from ngraph.ops.elementwise.base import refuse_mixing
-from ngraph.ops.indexing.gather import take
+from ngraph.ops.numpy_style import is_several, listed
 from ngraph.ops.reductions import cumulative
 from ngraph.ops.selection.searching import repeated_positions
 from ngraph.util.dtypes import BOOL
@@ -101,12 +101,12 @@ def _one_or_all(ops: Sequence[Op]) -> Any:
 
 def atleast_1d(*arrays: Any) -> Any:
     """Each array with at least one axis."""
-    return _one_or_all([array(x, ndmin=1) for x in arrays])
+    return _one_or_all([array(unnamed("add axes", x), ndmin=1) for x in arrays])
 
 
 def atleast_2d(*arrays: Any) -> Any:
     """Each array with at least two axes. A vector becomes a row."""
-    return _one_or_all([array(x, ndmin=2) for x in arrays])
+    return _one_or_all([array(unnamed("add axes", x), ndmin=2) for x in arrays])
 
 
 def atleast_3d(*arrays: Any) -> Any:
@@ -197,11 +197,11 @@ def repeat(x: Any, /, repeats: Any, axis: Any = None, *, size: int | None = None
     Traced counts need the result's length as `size`. It is cut to that, or its last one repeated.
     """
     op, own = flattened_unless("repeat", asarray(x), axis)
-    if size is None and hasattr(repeats, "__index__") and not getattr(repeats, "ndim", 0):
+    if size is None and hasattr(repeats, "__index__") and not is_several(repeats):
         return rearranging.repeated(op, own, whole_number("repeats", repeats))
     counts = unnamed("repeat", integers("repeats", repeats))
     require_of_values(counts, lambda n: n >= 0, "repeats are negative", "give counts from 0 up")
     each = functools.partial(broadcast_to, shape=[length_of(own)])
     size = result_size("repeat", size, counts, lambda counts: each(counts).sum())
     positions = repeated_positions(each(counts), size)
-    return take(op, own, positions if op.is_positional else views.tensor(positions, [own.name]))
+    return take(op, positions, own)

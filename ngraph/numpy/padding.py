@@ -6,13 +6,13 @@ from typing import Any
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.numpy.arguments import (
-    listed,
     whole_number,
 )
 from ngraph.numpy.conversion import asarray
 from ngraph.ops import numpy_style, rearranging
 from ngraph.ops.alignment import one_axis
 from ngraph.ops.elementwise.base import typed
+from ngraph.ops.numpy_style import is_several, listed
 
 __all__ = ["pad"]
 
@@ -22,7 +22,7 @@ def _pairs(role: str, given: Any, x: Op) -> list[tuple[Any, Any]]:
     if isinstance(given, Mapping):
         by_axis = {one_axis("pad", x, axis, None): listed(ends) for axis, ends in given.items()}
         rows = [by_axis.get(axis, [0]) for axis in x.axes]
-    elif any(isinstance(item, list | tuple) or getattr(item, "ndim", 0) for item in listed(given)):
+    elif any(map(is_several, listed(given))):
         rows = list(map(listed, given))
     else:
         rows = [listed(given)]
@@ -50,9 +50,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
         return numpy_style.padded(x, widths, mode=mode)
     if mode != "constant":
         raise value_error(f"the mode {mode!r} takes no constant_values", [], "leave them out")
-    if not isinstance(constant_values, list | tuple | Mapping) and not getattr(
-        constant_values, "ndim", 0
-    ):
+    if not is_several(constant_values):
         return numpy_style.padded(x, widths, typed(constant_values, x.dtype))
     for dim, (first, last) in enumerate(_pairs("constant_values", constant_values, x)):
         later = [(0, 0)] * (x.ndim - 1 - dim)

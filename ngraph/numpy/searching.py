@@ -9,16 +9,18 @@ import numpy as np
 from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis
-from ngraph.numpy.arguments import integers, listed, result_size, unnamed, vector, whole_number
+from ngraph.numpy.arguments import integers, result_size, unnamed, vector, whole_number
 from ngraph.numpy.conversion import asarray
 from ngraph.ops import numpy_style
 from ngraph.ops.alignment import flattened_unless
 from ngraph.ops.elementwise import logic
 from ngraph.ops.elementwise.base import operands_of, typed
 from ngraph.ops.indexing import gather, sorting
+from ngraph.ops.numpy_style import listed
 from ngraph.ops.promotion import promote
 from ngraph.ops.reductions.truth import count_nonzero
 from ngraph.ops.selection import searching
+from ngraph.ops.views import tensor
 from ngraph.util.dtypes import INT64
 
 __all__ = [
@@ -60,7 +62,10 @@ def argsort(
 
 def take(x: Any, /, indices: Any, axis: Any = None) -> Op:
     """The elements at `indices` along `axis`, by default of the flattened `x`."""
-    return gather.take(*flattened_unless("take", asarray(x), axis), integers("indices", indices))
+    (op, own), places = flattened_unless("take", asarray(x), axis), integers("indices", indices)
+    if places.is_positional and places.ndim == 1 and not op.is_positional:
+        places = tensor(places, [own.name])
+    return gather.take(op, own, places)
 
 
 def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> Op:

@@ -39,8 +39,20 @@ __all__ = [
 ]
 
 
+def is_several(given: Any) -> bool:
+    """Whether `given` lists numbers or axes, rather than being one."""
+    if isinstance(given, Op | np.ndarray):
+        return given.ndim > 0
+    return isinstance(given, Iterable) and not isinstance(given, str)
+
+
+def listed(given: Any) -> list[Any]:
+    """The items of a sequence, or one item alone."""
+    return list(given) if is_several(given) else [given]
+
+
 def _lengths(x: Op, shape: Any) -> list[int]:
-    lengths = list(shape) if isinstance(shape, Iterable) else [shape]
+    lengths = listed(shape)
     if not all(hasattr(n, "__index__") for n in lengths):
         fix = "give Python integers; under ng.jit, take them from `x.shape` or a static argument"
         raise axes_error(f"{shape!r} is not a shape", [x], fix)
@@ -77,10 +89,10 @@ def broadcast_to(x: Any, shape: Any) -> Op:
 
 def _located(verb: str, x: Op, given: Any) -> Axes:
     """The axes of `x` at these positions, or of these names."""
-    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    items = listed(given)
     if items and all(isinstance(item, Axis | str) for item in items):
         return find_axes(verb, x, items)
-    return axes_at(verb, x, items if isinstance(given, Iterable) else given)
+    return axes_at(verb, x, items if is_several(given) else given)
 
 
 def transpose(x: Any, axes: Sequence[Any] | None = None) -> Op:
@@ -152,7 +164,7 @@ def split(x: Any, indices_or_sections: Any, axis: int | Axis | str = 0) -> list[
     x = operand(x) if isinstance(axis, Axis | str) else positional_operand("split", x)
     own = one_axis("split", x, None, axis)
     cuts = _lengths(x, indices_or_sections)
-    if not isinstance(indices_or_sections, Iterable):
+    if not is_several(indices_or_sections):
         if cuts[0] < 1 or length_of(own) % cuts[0]:
             problem = f"cannot split a length of {len(own)} into {cuts[0]} equal parts"
             raise axes_error(problem, [x], "give a divisor, or a list of positions")

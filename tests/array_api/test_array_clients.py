@@ -67,6 +67,12 @@ def test_numpy_code_gives_ops(name):
 
 def test_numpy_code_whose_shapes_depend_on_values():
     def code(x):
-        return [x[x > 0], (x > 1).nonzero(), np.unique(x // 1), np.bincount(np.argmax(x[0], 1))]
+        return [
+            np.split(x, np.cumsum(x[0, 0] > 0), 2),
+            x[x > 0],
+            (x > 1).nonzero(),
+            np.unique(x // 1),
+            np.bincount(np.argmax(x[0], 1)),
+        ]
 
     agrees(lambda x: code(xp.asarray(x)), code, X, jit=False)

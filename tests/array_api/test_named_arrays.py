@@ -73,6 +73,7 @@ CASES = {
     "isin": (lambda x: xp.isin(x, [0, 5]), "NF", np.isin(X, [0, 5])),
     "digitize": (lambda x: xp.digitize(x, [0, 2]), "NF", np.digitize(X, [0, 2])),
     "take": (lambda x: xp.take(x, ids(), "F"), "NF", X[:, IDS]),
+    "take a list": (lambda x: xp.take(x, [3, 0], F), "NF", X[:, [3, 0]]),
     "at slice": (lambda x: x.at[1:, 0].add(2), "NF", changed(np.add, np.s_[1:, 0], 2)),
     "at indices": (lambda x: x.at[:, ids()].max(x), "NF", changed(np.maximum, np.s_[:, IDS], X)),
     "at pairs": (lambda x: x.at[ids(), ids()].add(1), "NF", changed(np.add, (IDS, IDS), 1)),

@@ -29,4 +29,5 @@ def histogram(x: Op, edges: Op, weights: Op, is_density: bool) -> Op:
     places = where(equal(x, edges[-1]), edges.size - 1, searchsorted(edges, x, True))
     # The first and the last segment take what lies outside.
     totals = segment_reduced(weights, places, edges.size + 1, "add")[1:-1]
-    return totals / cast(edges[1:] - edges[:-1], FLOAT64) / totals.sum() if is_density else totals
+    wide = cast(edges, FLOAT64)
+    return totals / (wide[1:] - wide[:-1]) / totals.sum() if is_density else totals
