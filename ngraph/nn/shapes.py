@@ -79,6 +79,12 @@ class Unflatten(Stateless, function=_unflatten):
     unflattened_size: Sequence[Any]
 
 
+def _can_pad(length: int, pair: tuple[int, int], mode: str) -> bool:
+    if mode == "circular":
+        return max(*pair, 1) <= length + sum(min(n, 0) for n in pair)
+    return length + sum(pair) >= 0 and (mode != "reflect" or max(pair) < length)
+
+
 def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Op:
     """`input` with `pad` elements before and after its last dim, then the one before, and so on.
 
@@ -90,23 +96,20 @@ def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | N
         raise axes_error(f"cannot pad by {pad}", {"input": x}, "give two counts for each last dim")
     if value and mode != "constant":
         raise ValueError(f"pad takes no value with mode={mode!r}")
-    order, pairs = counted_order(x), list(zip(pad[-2::-2], pad[::-2]))
-    y = ng.positional(ng.broadcast(x, order))
-    for length, pair in zip(y.shape[::-1], pairs[::-1]):
-        most = {"reflect": length - 1, "circular": length}.get(mode)
-        if length + sum(pair) < 0 or (most is not None and max(pair) > most):
+    y = ng.broadcast(x, counted_order(x))
+    pairs = [(0, 0)] * (x.ndim - len(pad) // 2) + list(zip(pad[-2::-2], pad[::-2]))
+    for length, pair in zip(y.axes.lengths, pairs):
+        if any(pair) and length is not None and not _can_pad(length, pair, mode):
             problem = f"cannot pad a length of {length} by {pair} with mode={mode!r}"
             raise axes_error(problem, {"input": x}, "give smaller counts")
-    if mode in ("reflect", "replicate"):
-        # What is cut from one end can still be reflected at the other.
-        y = padded(y, [(max(a, 0), max(b, 0)) for a, b in pairs], None, _NUMPY_MODES[mode])
-        y = padded(y, [(min(a, 0), min(b, 0)) for a, b in pairs])
+    added = [(max(before, 0), max(after, 0)) for before, after in pairs]
+    kept = tuple(slice(-a if a < 0 else None, b if b < 0 else None) for a, b in pairs)
+    if mode == "circular":
+        y = padded(y[kept], added, None, _NUMPY_MODES[mode])
     else:
-        y = padded(y, pairs, ng.cast(value, x.dtype) if value else None, _NUMPY_MODES[mode])
-    if x.is_positional:
-        return y
-    y = ng.cast_role(y, order)
-    return ng.broadcast(y, [y.axes[order.index(axis)] for axis in x.axes])
+        # What is cut from one end can still be reflected at the other.
+        y = padded(y, added, ng.cast(value, x.dtype) if value else None, _NUMPY_MODES[mode])[kept]
+    return y if x.is_positional else ng.broadcast(y, [y.axes[y.axes.index(a)] for a in x.axes])
 
 
 def one_hot(tensor: Any, num_classes: int = -1) -> Op:

@@ -30,6 +30,7 @@ CASES = dict(
         upsample(LINE, None, 1.7, "linear", False, True),
         upsample(LINE, 1, None, "linear", True),
         upsample(IMAGE, None, (2, 1.5)),
+        upsample(IMAGE, None, (1.3, 2.2)),
         upsample(IMAGE, (2, 3), None, "area"),
         *(
             upsample(IMAGE, *target, mode, corners)
@@ -45,10 +46,10 @@ CASES = dict(
             for mode in ("bilinear", "bicubic")
             for corners in (False, True)
         ),
-        function("pad", IMAGE, (1, 2)),
-        function("pad", IMAGE, (1, -1, 0, 2, 1, 0), value=0.1),
+        function("pad", IMAGE, (1, 2), axes=AXES[4]),
+        function("pad", IMAGE, (1, -1, 0, 2, 1, 0), value=0.1, axes=AXES[4]),
         *(
-            function("pad", IMAGE, counts, mode)
+            function("pad", IMAGE, counts, mode, axes=AXES[4])
             for mode in ("reflect", "replicate", "circular")
             for counts in [(3, 1, 0, 2), (-2, 2, 1, -1)]
         ),
@@ -99,6 +100,7 @@ def test_matches_pytorch_when_compiled():
         (lambda x: F.pad(x, (1,)), "two counts"),
         (lambda x: F.pad(x, (5, 0), "reflect"), "cannot pad a length of 5"),
         (lambda x: F.pad(x, (1, 0), "reflect", 2), "no value"),
+        (lambda x: F.pad(x, (4, -2), "circular"), "cannot pad a length of 5"),
         (F.one_hot, "integer labels"),
         (ng.jit(lambda x: F.one_hot(x.astype(int))), "needs num_classes"),
     ],
