@@ -171,7 +171,7 @@ def test_a_checkpoint_restores_a_trained_model(tmp_path, name):
 
 def convnet():
     return nn.Sequential(
-        nn.Conv1d(2, 4, 3, padding=1),
+        nn.Conv1d(2, 4, 3, padding=1, padding_mode="reflect"),
         nn.BatchNorm1d(4),
         nn.Dropout1d(0.0),
         nn.ConvTranspose1d(4, 4, 4, 2, 1, groups=2),

@@ -3,16 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.nn.layout import Layout, channels_first, on_axes
-from ngraph.ops.alignment import opened, positional_operand
+from ngraph.ops.alignment import positional_operand
 from ngraph.ops.elementwise.base import cast, to_float
-from ngraph.ops.indexing.gather import take
 from ngraph.ops.nn.convolution import conv_transpose, grouped_conv
 from ngraph.ops.nn.geometry import Geometry
+from ngraph.ops.rearranging import extended
 from ngraph.util import checks
 
 PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -62,13 +60,7 @@ def _padded(layer: str, x: Op, pairs: Sequence[tuple[int, int]], mode: str) -> O
         if mode != "replicate" and length is not None and max(pair) > length - (mode == "reflect"):
             problem = f"{layer} cannot pad a length of {length} by {max(pair)} in the mode {mode!r}"
             raise axes_error(problem, [], "use less padding or a larger input")
-        x = take(
-            x,
-            axis,
-            opened(
-                positional_operand("pad", np.pad(np.arange(len(axis)), pair, PADDING_MODES[mode]))
-            ),
-        )
+        x = extended(x, axis, *pair, PADDING_MODES[mode]) if any(pair) else x
     return x
 
 
