@@ -16,10 +16,8 @@ class _Entry(NamedTuple):
     owner: "weakref.ref[Op]"
     # One array, or one for each result of a loop or a factorization.
     arrays: list[Array]
-
-    @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.arrays)
+    # No property: a call inside `+=` would let the collector change the total meanwhile.
+    nbytes: int
 
 
 def room_for(largest: int) -> int:
@@ -48,7 +46,8 @@ class KnownValues:
         self._forget(key)
         for array in arrays:
             array.flags.writeable = False
-        entry = _Entry(weakref.ref(op, lambda _: self._forget(key)), arrays)
+        owner = weakref.ref(op, lambda _: self._forget(key))
+        entry = _Entry(owner, arrays, sum(array.nbytes for array in arrays))
         (self._pinned if pinned else self._recent)[key] = entry
         self._recent_bytes += 0 if pinned else entry.nbytes
 
