@@ -51,6 +51,18 @@ def test_a_few_steps_lower_a_networks_loss(name):
     assert 0 < after < before
 
 
+@pytest.mark.parametrize("name", ["resnet18", "mobilenet", "unet", "gpt", "vit"])
+def test_standard_layers_make_up_the_same_network(name):
+    network = NETWORKS[name]
+    model = network.model("tiny")
+
+    with ng.transformers.allocate_transformer("numpy").as_default():
+        steps = network.with_nn(model), network.with_ngraph(model)
+        found, expected = ([step(*batch) for batch in model.batches] for step in steps)
+
+    assert found == pytest.approx(expected, rel=1e-4)
+
+
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_an_operation_gives_its_known_result(name):
     model = OPERATIONS[name].model("tiny")

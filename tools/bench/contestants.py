@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-OURS = ("ngraph", "ngraph-layers")
+OURS = ("ngraph", "ngraph-nn", "ngraph-layers")
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Contestant:
 
 CONTESTANTS = {
     "ngraph": Contestant("ngraph", ("ngraph", "ngraph.optim")),
+    "ngraph-nn": Contestant("nn", ("ngraph", "ngraph.nn", "ngraph.optim")),
     "ngraph-layers": Contestant("layers", ("ngraph", "ngraph.frontends.neon")),
     "jax": Contestant("jax", ("jax", "optax")),
     # An optimizer imports torch._dynamo when it is first made.

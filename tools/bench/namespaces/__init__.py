@@ -8,8 +8,8 @@ A namespace holds the model's `weights` and its running `statistics`. Images pas
 first, which gives them the library's own layout, with the channels at `channel_axis`.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from tools.bench.workloads import Array, Problem
@@ -38,3 +38,5 @@ class Model(Problem):
     is_data_dependent: bool = False
     # For each cache of keys and values: batch, heads, most tokens, features.
     cache_shapes: tuple[tuple[int, ...], ...] = ()
+    # The keywords that it was built with.
+    sizes: Mapping[str, Any] = field(default_factory=dict)

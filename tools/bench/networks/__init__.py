@@ -1,7 +1,8 @@
 """Real networks, each written once for every library, and trained with Adam in float32."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, Self, TypeAlias
 
 from tools.bench.namespaces import Model
@@ -26,7 +27,8 @@ class Network:
         return cls(build, *(dict(zip(sizes, values)) for values in zip(*sizes.values())))
 
     def model(self, sizes: Sizes, **changes: Any) -> Model:
-        return self.build(**{**getattr(self, sizes), **changes})
+        chosen = {**getattr(self, sizes), **changes}
+        return replace(self.build(**chosen), sizes=chosen)
 
     def problem(self, odd: bool, scale: int = 1) -> Model:
         sizes: Sizes = "odd" if odd else "usual"
@@ -36,6 +38,15 @@ class Network:
         from tools.bench.namespaces import ngraph_ops
 
         return ngraph_ops.training_step(model)
+
+    @property
+    def with_nn(self) -> Callable[[Model], Step] | None:
+        """None for the networks that standard layers do not make up."""
+        if self.build.__module__ == perceptron.__name__:
+            return None
+        from tools.bench.networks import modules
+
+        return partial(modules.like, self.build.__name__)
 
     def with_torch(self, model: Model, compiled: bool) -> Step:
         from tools.bench.namespaces import torch_ops

@@ -4,6 +4,8 @@ It defines `problem(odd, scale)`, where `scale` multiplies the batch. For each l
 it, a function makes a `Step`: `with_ngraph(problem)`, `with_jax(problem)`, `with_pytensor(problem)`
 and `with_torch(problem, compiled)`. Each imports its own library, as no process may load another's.
 
+`with_nn(problem)` builds the model from `ngraph.nn`.
+
 `with_layers(problem)` builds the model from neon's layers. It takes batches as neon's iterators
 give them, with features first and the batch last, which is what `batch_last(*batch)` makes.
 

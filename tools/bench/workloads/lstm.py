@@ -50,6 +50,26 @@ def with_ngraph(problem: Problem) -> Step:
     return lambda x, labels: float(train(x, labels)[0])
 
 
+def with_nn(problem: Problem) -> Step:
+    from ngraph import nn
+    from tools.bench.networks.modules import training_step
+
+    w_input, w_hidden, bias, w_out, bias_out = problem.weights
+
+    class Network(nn.Module):
+        def __init__(self) -> None:
+            self.cell, self.head = nn.LSTM(len(w_input), len(w_hidden)), nn.Linear(*w_out.shape)
+
+        def forward(self, x: Any) -> Any:
+            return self.head(self.cell(x)[0]).reshape(-1, len(bias_out))
+
+    network = Network().freeze("cell/bias_hh_l0")
+    matrices = [w.reshape(len(w), -1).T for w in (w_input, w_hidden)]
+    starts = [*matrices, bias.ravel(), 0 * bias.ravel(), w_out.T, bias_out]
+    network.load_state_dict(dict(zip(network.state_dict(), starts)))
+    return training_step(network, lambda z, y: nn.functional.cross_entropy(z, y.ravel()), RATE)
+
+
 def batch_last(x: Array, labels: Array) -> tuple[Array, Array]:
     return x.transpose(2, 0, 1).copy(), labels
 
