@@ -5,6 +5,7 @@ from typing import Any
 
 import ngraph as ng
 from ngraph import nn
+from ngraph.graph.axes import length_of
 
 
 class Past:
@@ -33,7 +34,7 @@ class Past:
         """The keys and values of all characters so far, given those of the new ones along `REC`."""
         [time] = keys.axes.find_by_name("REC")
         *outer, features = keys.axes - time
-        shape = [*(axis.length for axis in outer), self._context, features.length]
+        shape = [*map(length_of, outer), self._context, length_of(features)]
         cache = self._next(lambda: ng.KeyValueCache(shape, keys.dtype))
         new = (ng.axes_with_order(x, [*outer, time, features]) for x in (keys, values))
         k, v = cache.extended(*map(ng.positional, new), self.length)
@@ -61,5 +62,5 @@ class Past:
 
         _, (y, states) = ng.scan(step, tuple(rows[self.length] for rows in stored), x, axis=time)
         for rows, new in zip(stored, states):
-            ng.assign(rows[self.length + 1 : self.length + 1 + time.length], new)
+            ng.assign(rows[self.length + 1 : self.length + 1 + length_of(time)], new)
         return ng.axes_with_order(y, [y.axes[y.axes.index(axis)] for axis in x.axes])

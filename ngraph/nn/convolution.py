@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 from ngraph.graph.axes import length_of
 from ngraph.graph.op import Op
 from ngraph.nn import init
-from ngraph.nn.functions.convolution import PADDING_MODES, TRANSPOSES, convolved, each, geometry_of
+from ngraph.nn.functions.convolution import TRANSPOSES, convolved, geometry_of
+from ngraph.nn.functions.dims import PADDING_MODES, each_axis
 from ngraph.nn.layout import channels_first
 from ngraph.nn.module import Module, new_weight, refuse, weight_dtype
 from ngraph.util import checks
@@ -39,7 +40,7 @@ class _Conv(Module):
         if in_channels % groups or out_channels % groups:
             channels = f"in_channels={in_channels} and out_channels={out_channels}"
             raise ValueError(f"{layer}'s groups={groups} must divide {channels}")
-        self.kernel_size = each(layer, "kernel_size", kernel_size, dims)
+        self.kernel_size = each_axis(f"{layer}'s kernel_size", kernel_size, dims)
         geometry = geometry_of(layer, self.kernel_size, stride, padding, dilation)
         self.stride, self.dilation = geometry.stride, geometry.dilation
         self.padding = (
@@ -81,10 +82,12 @@ class _ConvTranspose(_Conv):
     ) -> None:
         layer = type(self).__name__
         refuse(layer, padding_mode=(padding_mode, "zeros"))
-        padding = each(layer, "padding", padding, self._dims, 0)
+        padding = each_axis(f"{layer}'s padding", padding, self._dims, checks.count)
         settings = stride, padding, dilation, groups, bias, padding_mode, device, dtype
         super().__init__(in_channels, out_channels, kernel_size, *settings)
-        self.output_padding = each(layer, "output_padding", output_padding, self._dims, 0)
+        self.output_padding = each_axis(
+            f"{layer}'s output_padding", output_padding, self._dims, checks.count
+        )
 
     def _output_padding_for(self, input: Any, output_size: Sequence[int]) -> list[int]:
         layer, dims = type(self).__name__, self._dims

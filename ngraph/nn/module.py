@@ -11,12 +11,13 @@ import ngraph.core as ng
 from ngraph.graph.context import building
 from ngraph.graph.errors import explain
 from ngraph.graph.storage import AssignableTensorOp, as_array, as_dtype, is_state
-from ngraph.tracing.module import is_variable, members, set_trainable
+from ngraph.tracing.module import is_variable, members, revise, set_trainable
 from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float
 from ngraph.util.source import Source, user_line
 
 __all__ = ["Buffer", "Module", "Parameter"]
 
+_SETTINGS = (int, float, str, tuple, type(None))
 _DEVICES = ("cpu", "cuda", "mps", "xpu", "meta")
 
 
@@ -83,6 +84,9 @@ class Module(ng.Module):
         if is_state(vars(self).get(name)) and not (value is None or is_state(value)):
             problem = f"this would replace the storage in {name!r} by something that is not storage"
             raise TypeError(explain(problem, [], f"set `{name}.value`, or give an nn.Parameter"))
+        old, is_plain = vars(self).get(name, value), isinstance(value, _SETTINGS)
+        if is_plain and _is_layer(self) and name[0] != "_" and repr(old) != repr(value):
+            revise(self)
         super().__setattr__(name, value)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
@@ -183,14 +187,18 @@ class Module(ng.Module):
             if isinstance(value, ng.Op | None) and isinstance(given.default, bool):
                 # A flag such as `bias` is kept as the variable that it asks for.
                 value = value is not None
-            is_plain = isinstance(value, int | float | str | tuple | None)
+            is_plain = isinstance(value, _SETTINGS)
             if is_plain and value != given.default and not _repeats(value, given.default):
                 shown.append(f"{name}={value!r}")
         return ", ".join(shown)
 
     def _summary(self) -> str:
-        is_layer = type(self).__module__.startswith(f"{__package__}.")
-        return self.extra_repr() or ("" if is_layer else super()._summary())
+        return self.extra_repr() or ("" if _is_layer(self) else super()._summary())
+
+
+def _is_layer(module: Module) -> bool:
+    """A user's module may count its calls in an attribute, so only ours have known settings."""
+    return type(module).__module__.startswith(f"{__package__}.")
 
 
 def _repeats(value: Any, default: Any) -> bool:

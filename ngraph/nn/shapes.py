@@ -10,7 +10,7 @@ from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.graph.origins import is_concrete
 from ngraph.graph.storage import operand
-from ngraph.nn.functions.dims import axis_at, counted_order
+from ngraph.nn.functions.dims import PADDING_MODES, axis_at, counted_order
 from ngraph.nn.layout import CHANNELS
 from ngraph.nn.module import refuse
 from ngraph.nn.stateless import Stateless
@@ -23,12 +23,7 @@ from ngraph.util.dtypes import INT64, is_float
 
 __all__ = ["Flatten", "Unflatten"]
 
-_NUMPY_MODES = {
-    "constant": "constant",
-    "reflect": "reflect",
-    "replicate": "edge",
-    "circular": "wrap",
-}
+_NUMPY_MODES = {name.replace("zeros", "constant"): mode for name, mode in PADDING_MODES.items()}
 
 
 def _flatten(input: Any, start_dim: int, end_dim: int) -> Op:

@@ -9,7 +9,8 @@ from ngraph.graph.axes import length_of
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.graph.storage import operand
-from ngraph.nn.functions.pooling import each_axis, spatial_layout
+from ngraph.nn.functions.dims import each_axis
+from ngraph.nn.functions.pooling import spatial_layout
 from ngraph.nn.stateless import Stateless
 from ngraph.ops.elementwise.base import cast, to_float, widened
 from ngraph.ops.nn import resampling

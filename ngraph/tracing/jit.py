@@ -95,7 +95,7 @@ class _Entry:
             elif before != now and isinstance(x, Op):
                 yield f"the variable {x.name} was replaced"
             elif before != now:
-                yield f"a {type(x).__name__} holds other variables or modules, or was replaced"
+                yield f"a {type(x).__name__} holds other variables or settings, or was replaced"
 
 
 class Jitted(Transformed):

@@ -116,9 +116,14 @@ def _note_replacement(module: Module, old: Any, new: Any) -> None:
         {id(x): x for _, x in members("", side, {id(module): 0})} for side in (old, new)
     )
     if list(before) != list(after):
-        for x in [module, *(x for key, x in before.items() if key not in after)]:
-            x.__dict__["_revision"] = x.__dict__.get("_revision", 0) + 1
-        Modes.changes += 1
+        revise(module, *(x for key, x in before.items() if key not in after))
+
+
+def revise(*changed: Any) -> None:
+    """Make stale the traces that have used any of these modules or variables."""
+    for x in changed:
+        x.__dict__["_revision"] = x.__dict__.get("_revision", 0) + 1
+    Modes.changes += 1
 
 
 class Module:

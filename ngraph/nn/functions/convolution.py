@@ -5,6 +5,7 @@ from typing import Any
 
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
+from ngraph.nn.functions.dims import PADDING_MODES, each_axis
 from ngraph.nn.layout import Layout, channels_first, on_axes
 from ngraph.ops.alignment import positional_operand
 from ngraph.ops.elementwise.base import cast, to_float
@@ -13,26 +14,20 @@ from ngraph.ops.nn.geometry import Geometry
 from ngraph.ops.rearranging import extended
 from ngraph.util import checks
 
-PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-
-
-def each(layer: str, name: str, given: Any, dims: int, least: int = 1) -> tuple[int, ...]:
-    """A whole number for each of `dims` axes, from one for all or one for each."""
-    values = list(given) if isinstance(given, tuple | list) else [given]
-    if len(values) not in (1, dims):
-        raise ValueError(f"{layer}'s {name} must be one number or {dims}, not {given!r}")
-    check = checks.positive_count if least else checks.count
-    return tuple(check(f"{layer}'s {name}", n) for n in values * (dims // len(values)))
-
 
 def geometry_of(
     layer: str, size: Sequence[int], stride: Any, padding: Any, dilation: Any
 ) -> Geometry:
     dims = len(size)
-    stride, dilation = each(layer, "stride", stride, dims), each(layer, "dilation", dilation, dims)
+    stride, dilation = (
+        each_axis(f"{layer}'s stride", stride, dims),
+        each_axis(f"{layer}'s dilation", dilation, dims),
+    )
     geometry = Geometry(size, stride, [(0, 0)] * dims, dilation)
     if not isinstance(padding, str):
-        return geometry._replace(padding=[(n, n) for n in each(layer, "padding", padding, dims, 0)])
+        return geometry._replace(
+            padding=[(n, n) for n in each_axis(f"{layer}'s padding", padding, dims, checks.count)]
+        )
     if checks.one_of("same", "valid")(f"{layer}'s padding", padding) == "valid":
         return geometry
     if max(stride) > 1:
@@ -110,9 +105,9 @@ def _conv_transpose(dims: int) -> Callable[..., Op]:
         layer = f"ConvTranspose{dims}d"
         layout, w = channels_first(layer, input, dims), _filter(layer, weight, dims, groups)
         layout.require(layer, -dims - 1, w.shape[0], "in_channels")
-        padding = each(layer, "padding", padding, dims, 0)
+        padding = each_axis(f"{layer}'s padding", padding, dims, checks.count)
         geometry = geometry_of(layer, w.shape[2:], stride, padding, dilation)
-        extras = each(layer, "output_padding", output_padding, dims, 0)
+        extras = each_axis(f"{layer}'s output_padding", output_padding, dims, checks.count)
         if any(n >= max(both) for n, *both in zip(extras, geometry.stride, geometry.dilation)):
             raise ValueError(f"{layer}'s output_padding must be below its stride or its dilation")
         geometry = geometry._replace(padding=[(n, n - extra) for n, extra in zip(padding, extras)])

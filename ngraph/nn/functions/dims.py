@@ -1,4 +1,4 @@
-"""What PyTorch's `dim` arguments mean on named axes."""
+"""PyTorch's arguments about dims: a `dim` on named axes, and settings for each of several."""
 
 from typing import Any
 
@@ -7,6 +7,19 @@ from ngraph.graph.op import Op
 from ngraph.nn.layout import BATCH, CHANNELS, TIME
 from ngraph.ops.alignment import axes_at
 from ngraph.ops.views import broadcast, find_axes
+from ngraph.util import checks
+
+PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+def each_axis(
+    name: str, given: Any, rank: int, check: checks.Check = checks.positive_count
+) -> tuple[Any, ...]:
+    """A setting for each of `rank` axes, from one for all or one for each."""
+    items = list(given) if isinstance(given, tuple | list) else [given]
+    if len(items) not in (1, rank):
+        raise ValueError(f"{name} must be one number or {rank}, not {given!r}")
+    return tuple(check(name, item) for item in items) * (rank // len(items))
 
 
 def counted_order(x: Op, from_end: bool = False) -> Axes:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.graph.storage import operand
+from ngraph.nn.functions.dims import each_axis
 from ngraph.nn.layout import Layout, channels_first
 from ngraph.ops.elementwise.base import to_float
 from ngraph.ops.nn import spatial_pooling
@@ -21,14 +22,6 @@ def spatial_layout(layer: str, x: Op, rank: int) -> Layout:
     if 0 in layout.x.axes[-rank:].lengths:
         raise axes_error(f"{layer} cannot take an empty image", {"input": x}, "leave it out")
     return layout
-
-
-def each_axis(name: str, given: Any, rank: int, check: checks.Check) -> list[Any]:
-    """A setting for each of `rank` axes, from one for all."""
-    items = list(given) if isinstance(given, tuple | list) else [given]
-    if len(items) not in (1, rank):
-        raise ValueError(f"{name} must be one number or {rank}, not {given!r}")
-    return [check(name, item) for item in items] * (rank // len(items))
 
 
 def _geometry(
@@ -98,7 +91,7 @@ def _avg(layer: str, rank: int) -> Callable[..., Op]:
     return avg_pool
 
 
-def _output_sizes(layer: str, given: Any, rank: int) -> list[int | None]:
+def _output_sizes(layer: str, given: Any, rank: int) -> tuple[int | None, ...]:
     return each_axis(f"{layer}'s output_size", given, rank, checks.optional(checks.positive_count))
 
 
