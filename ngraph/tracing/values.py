@@ -44,7 +44,8 @@ def raw(x: Any) -> Any:
 def with_arrays(leaves: list[Any]) -> list[Any]:
     """`leaves`, with arrays in place of eager ops. One pass works all of them out."""
     values = iter(evaluate([x for x in leaves if is_eager(x)]))
-    return [next(values) if is_eager(x) else x for x in leaves]
+    found = [next(values) if is_eager(x) else x for x in leaves]
+    return [y.item() if y is not x and x.is_weak else y for x, y in zip(leaves, found)]
 
 
 def type_of(x: Any) -> tuple[Axes, DType]:
@@ -62,7 +63,7 @@ def type_of(x: Any) -> tuple[Axes, DType]:
 
 def _with_rules_of(x: Any, op: Op) -> Op:
     op.is_positional |= not op.axes and (not isinstance(x, Op) or x.is_positional)
-    op.is_weak = is_python_number(x)
+    op.is_weak = x.is_weak if isinstance(x, Op) else is_python_number(x)
     return op
 
 

@@ -1,6 +1,7 @@
 """What holds for a whole model: its state, copies, files, open lengths and compiled code."""
 
 import copy
+import inspect
 import pickle
 import re
 from collections import Counter
@@ -259,3 +260,19 @@ def test_layers_need_no_more_kernels_than_their_formulas():
         ours, wanted = map(passes_over_images, (layered, by_hand))
     assert ours.count("winograd") == 2
     assert Counter(ours) <= Counter(wanted)
+
+
+def test_a_changed_setting_of_a_layer_is_traced_again(default):
+    layer, x = nn.LeakyReLU(0.5), np.float32([-2])
+    jitted = ng.jit(nn.Sequential(layer))
+    assert jitted(x) == -1
+
+    layer.negative_slope = 0.25
+
+    assert jitted(x) == -0.5
+
+
+def test_the_ops_of_a_layer_in_a_container_carry_the_line_that_made_it():
+    layer, line = nn.Tanh(), inspect.currentframe().f_lineno
+
+    assert nn.Sequential(nn.Sequential(layer))(np.ones(2)).source.line == line

@@ -229,3 +229,9 @@ def test_arange_and_eye():
     assert ng.arange(2, 4, np.float64).dtype == ng.arange(2, np.float64).dtype == np.float64
     assert ng.arange(2**31, 2**31 + 1).tolist() == [2**31]
     assert_array_equal(np.asarray(ng.eye(2, 3, 1)), np.eye(2, 3, 1, np.float32), strict=True)
+
+
+def test_a_number_stays_weak_as_an_argument(default):
+    root = ng.numpy.sqrt(2)
+    for transform in (ng.jit, ng.remat):
+        assert transform(lambda scale: scale * X)(root).dtype == np.float32
