@@ -140,7 +140,7 @@ class Noise:
         """LAPACK's errors are relative to a whole matrix, and grow with its side."""
         matrix = tuple(range(value.ndim))[-2:]
         largest = np.abs(value).max(matrix, keepdims=True, initial=0)
-        error = max(value.shape[-2:]) * float(np.finfo(value.dtype).eps) * largest
+        error = max(value.shape[-2:], default=1) * float(np.finfo(value.dtype).eps) * largest
         # The zeros of a triangle are exact.
         return self._moved(value, error * (value != 0))
 
