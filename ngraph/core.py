@@ -27,6 +27,7 @@ from ngraph.graph.effects import *
 from ngraph.graph.keys import *
 from ngraph.graph.op import Op as Op
 from ngraph.graph.storage import *
+from ngraph.ops import complex_numbers as _complex_numbers  # noqa: F401
 from ngraph.ops import methods as _methods  # noqa: F401
 from ngraph.ops.assignment import *
 from ngraph.ops.autocast import *
@@ -54,9 +55,11 @@ from ngraph.ops.sampling import *
 from ngraph.ops.slicing import *
 from ngraph.ops.sparse import *
 from ngraph.ops.views import *
+from ngraph.tracing.callbacks import callback as callback
 from ngraph.tracing.calls import cond as cond
-from ngraph.tracing.calls import custom_gradient as custom_gradient
 from ngraph.tracing.calls import remat as remat
+from ngraph.tracing.custom import custom_gradient as custom_gradient
+from ngraph.tracing.custom import custom_jvp as custom_jvp
 from ngraph.tracing.grad import grad as grad
 from ngraph.tracing.grad import hessian as hessian
 from ngraph.tracing.grad import jacobian as jacobian

@@ -26,7 +26,7 @@ from ngraph.util.walk import postorder
 __all__ = ["deriv"]
 
 # Stands for an input's tangent while an op is linearised.
-_TANGENT = Kind("tangent", through=NONE)
+_TANGENT = Kind("tangent", through=NONE, holds_complex=True)
 
 
 def _differentiating(op: Op) -> AbstractContextManager[None]:
@@ -60,17 +60,26 @@ def _differentiable(op: Op, by: Container[Op]) -> slice:
 def _jvp_of(op: Op, tangents: Sequence[Any]) -> Any:
     if op.kind.jvp is None:
         problem = f"{op.kind.name} has no {'forward-mode ' * bool(op.kind.vjp)}derivative"
-        way_out = "use ng.vjp or ng.grad" if op.kind.vjp else "give one with ng.custom_gradient"
+        way_out = (
+            "use ng.vjp, ng.grad or ng.custom_jvp" if op.kind.vjp else "give one with ng.custom_jvp"
+        )
         fix = f"wrap its operand in ng.stop_gradient, or {way_out}"
         raise MissingDerivative(explain(problem, op.inputs, fix))
     return fit(op.kind.jvp(op, tangents), op)
 
 
-def push_forward(outputs: Sequence[Op], seeds: Mapping[Op, Op]) -> list[Op | None]:
-    """The tangent of each output, or None where it is zero, given the tangents `seeds`."""
+def push_forward(outputs: Sequence[Op], seeds: Mapping[Op, Op], since: int = 0) -> list[Op | None]:
+    """The tangent of each output, or None where it is zero, given the tangents `seeds`.
+
+    Ops older than the serial `since` count as constants.
+    """
+
+    def passing(op: Op) -> slice:
+        return NONE if op.serial < since else _differentiable(op, seeds)
+
     tangents: dict[Op, Any] = {}
-    for op in postorder(outputs, lambda op: op.inputs[_differentiable(op, seeds)]):
-        through = _differentiable(op, seeds)
+    for op in postorder(outputs, lambda op: op.inputs[passing(op)]):
+        through = passing(op)
         incoming: list[Any] = [None] * len(op.inputs)
         incoming[through] = [tangents[x] for x in op.inputs[through]]
         with _differentiating(op):

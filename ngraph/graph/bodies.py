@@ -13,13 +13,13 @@ from ngraph.graph.context import building
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.keys import FRESH_KEY
 from ngraph.graph.op import NONE, Kind, Op
-from ngraph.graph.rules import lowering_at, require_as_built, shape_of
+from ngraph.graph.rules import lowering_at, parameter_node, require_as_built
 from ngraph.graph.storage import STORAGE
 from ngraph.ir import After, Function, Node, build
-from ngraph.util.dtypes import is_float
+from ngraph.util.dtypes import is_float, is_inexact
 from ngraph.util.walk import postorder
 
-PARAMETER = Kind("parameter", through=NONE)
+PARAMETER = Kind("parameter", through=NONE, holds_complex=True)
 
 
 def parameter(like: Op, axes: Axes | None = None) -> Op:
@@ -76,7 +76,7 @@ class Body:
         return [nodes[op] for op in self.outputs]
 
     def lowered(self) -> Function:
-        inputs = [build.parameter(shape_of(x), x.dtype) for x in self.parameters]
+        inputs = list(map(parameter_node, self.parameters))
         return Function(tuple(inputs), tuple(self.emit(inputs)))
 
 
@@ -104,7 +104,7 @@ def lower_op(op: Op, inputs: Sequence[Any]) -> Any:
 
 def made_since(serial: int) -> Callable[[Op], bool]:
     """What the body of a traced function holds. Older floats stay outside, to differentiate by."""
-    return lambda op: op.serial >= serial or (is_known(op) and not is_float(op.dtype))
+    return lambda op: op.serial >= serial or (is_known(op) and not is_inexact(op.dtype))
 
 
 def enclose(
@@ -148,6 +148,7 @@ RESULT = Kind(
     lambda op, tangents: tangents[0].get(op.params["position"]),  # type: ignore[union-attr]
     _result_transpose,
     batch=lambda op, inputs, axis: result(inputs[0], op.params["position"]),
+    holds_complex=True,
 )
 
 

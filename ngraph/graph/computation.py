@@ -10,7 +10,7 @@ from ngraph.util.ordered_set import OrderedSet
 
 __all__ = ["ComputationOp", "computation"]
 
-COMPUTATION = Kind("ComputationOp", through=NONE)
+COMPUTATION = Kind("ComputationOp", through=NONE, holds_complex=True)
 
 
 class ComputationOp(Op):

@@ -20,7 +20,7 @@ def _lower_write(op: Op, value: Node, *_: Any) -> Node:
     return spread(value, op.inputs[0].axes, target)
 
 
-WRITE = Kind("AssignOp", _lower_write, through=NONE)
+WRITE = Kind("AssignOp", _lower_write, through=NONE, holds_complex=True)
 
 
 SEQUENTIAL = Kind(
@@ -29,10 +29,11 @@ SEQUENTIAL = Kind(
     pass_tangent,
     pass_cotangent,
     through=LAST,
+    holds_complex=True,
 )
 
 
-DOALL = Kind("doall", lambda op, *nodes: None, through=NONE)
+DOALL = Kind("doall", lambda op, *nodes: None, through=NONE, holds_complex=True)
 
 
 def after_write(views: Sequence[Op], old: Node, value: Node) -> Node:

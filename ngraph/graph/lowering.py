@@ -12,12 +12,13 @@ from ngraph.graph.guards import Guards
 from ngraph.graph.keys import FRESH_KEY
 from ngraph.graph.op import Op, ancestors
 from ngraph.graph.ordering import EffectOrder, Version, refuse_cycle
-from ngraph.graph.rules import lowering_at, require_as_built, shape_of
+from ngraph.graph.rules import lowering_at, parameter_node, require_as_built, shape_of
 from ngraph.graph.storage import READ, STORAGE, AssignableTensorOp, is_state
 from ngraph.graph.traced_lengths import frozen, require_long_dims
 from ngraph.ir import Function, Node, Program, build
 from ngraph.ir.passes.collectives import chain_collectives
 from ngraph.ir.passes.prune import prune
+from ngraph.util.dtypes import stored_type, to_pairs
 from ngraph.util.walk import postorder
 
 
@@ -42,7 +43,7 @@ class _Lowering:
     @staticmethod
     def _input(op: Op) -> Node:
         with lowering_at(op):
-            return build.parameter(shape_of(op), op.dtype)
+            return parameter_node(op)
 
     def _dependencies(self, item: Op | Version) -> Sequence[Op | Version]:
         if isinstance(item, Version):
@@ -89,8 +90,8 @@ class _Lowering:
 def _fresh(temporary: Op) -> Node:
     assert isinstance(temporary, AssignableTensorOp)
     if temporary.initial_value is None:
-        return build.full(0, shape_of(temporary), temporary.dtype)
-    return build.constant(temporary.initial_array())
+        return build.full(0, *stored_type(shape_of(temporary), temporary.dtype))
+    return build.constant(to_pairs(temporary.initial_array()))
 
 
 @overriding(trace=None)

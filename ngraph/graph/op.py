@@ -55,6 +55,8 @@ class Kind:
     may_fail: bool = False
     # Whether other processes wait for it, so that it must run even if no element is needed.
     is_collective: bool = False
+    # Whether its inputs or its result may be complex. Any other op is then made from real ones.
+    holds_complex: bool = False
 
     def __deepcopy__(self, memo: object) -> Kind:
         return self
@@ -81,6 +83,12 @@ class Op(Operators["Op"], ScopedNameableValue):
     # Whether this was made from a plain array outside a trace, and what `origins` found.
     _is_from_array = False
     _origins: int | None = None
+    # Makes this the identity of ops on real parts. `ngraph.ops.complex_numbers` implements it.
+    _expand_complex: Callable[[], None]
+    real: Op
+    imag: Op
+    conj: Callable[[], Op]
+    conjugate: Callable[[], Op]
     # The picture that Jupyter shows. `ngraph.debug.methods` implements it.
     _repr_svg_: Callable[[], str | None]
 
@@ -112,6 +120,8 @@ class Op(Operators["Op"], ScopedNameableValue):
             self.metadata.update(items)
         for collector in building.collectors:
             collector.append(self)
+        if not kind.holds_complex and "c" in [dtype.kind, *[x.dtype.kind for x in self.inputs]]:
+            self._expand_complex()
 
     def _default_name(self) -> str:
         return self.kind.name

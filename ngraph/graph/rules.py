@@ -10,7 +10,7 @@ from ngraph.graph.op import NONE, Kind, Op, Tangents
 from ngraph.graph.traced_lengths import Formula, OpenNumber, number_node, settled
 from ngraph.ir import Node, Shape, build
 from ngraph.ir.lengths import is_open
-from ngraph.util.dtypes import FLOAT64, INT64, DType
+from ngraph.util.dtypes import FLOAT64, INT64, DType, is_complex, real_of, stored_type
 
 
 class lowering_at:
@@ -74,7 +74,15 @@ def spread(node: Node, axes: Axes, op: Op) -> Node:
     """`node`, whose dims are `axes`, broadcast by name to the axes of `op`."""
     if axes is op.axes:
         return node
-    return build.broadcast(node, shape_of(op), dims_of(op, axes) if axes else ())
+    shape, dims = shape_of(op), dims_of(op, axes) if axes else []
+    if is_complex(op.dtype) and len(node.shape) > len(axes):
+        shape, dims = (*shape, 2), [*dims, len(shape)]
+    return build.broadcast(node, shape, dims)
+
+
+def parameter_node(op: Op) -> Node:
+    """An input of a function, for the value of `op`."""
+    return build.parameter(*stored_type(shape_of(op), op.dtype))
 
 
 def arranged(node: Node, owner: Op, axes: Iterable[Axis]) -> Node:
@@ -112,7 +120,13 @@ def pass_tangent(op: Op, tangents: Tangents) -> Op | None:
     return tangents[-1]
 
 
-IDENTITY = Kind("identity", lambda op, x: build.cast(x, op.dtype), pass_tangent, pass_cotangent)
+IDENTITY = Kind(
+    "identity",
+    lambda op, x: build.cast(x, real_of(op.dtype)),
+    pass_tangent,
+    pass_cotangent,
+    holds_complex=True,
+)
 
 
 def identity(x: Op) -> Op:

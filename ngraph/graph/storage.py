@@ -15,12 +15,12 @@ from ngraph.graph.context import building
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.positions import positional_axes
-from ngraph.graph.rules import identity, open_number, pass_cotangent, shape_of
+from ngraph.graph.rules import identity, open_number, pass_cotangent, shape_of, spread
 from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ir import Node, build
 from ngraph.util import trees
 from ngraph.util.alignment import aligned_zeros
-from ngraph.util.dtypes import FLOAT32, Array, DType, convert, dtype_named, is_supported
+from ngraph.util.dtypes import FLOAT32, Array, DType, convert, dtype_named, is_supported, to_pairs
 
 __all__ = ["AssignableTensorOp", "as_op", "as_ops", "constant", "value_of"]
 
@@ -40,7 +40,11 @@ def _parsed_dtype(dtype: DTypeLike) -> DType:
     except TypeError as error:
         raise value_error(str(error), [], "give a NumPy dtype") from None
     if not is_supported(result):
-        raise value_error(f"dtype {result} is not supported", [], "use a float, an integer or bool")
+        raise value_error(
+            f"dtype {result} is not supported",
+            [],
+            "use a float, a complex dtype, an integer or bool",
+        )
     return np.dtype(result.name)
 
 
@@ -56,7 +60,7 @@ def _from_pytorch(tensor: Any) -> Any:
 
 
 def as_array(value: Any, role: str) -> Array:
-    """`value` as an array of real numbers. `role` says what it is, for the error."""
+    """`value` as an array of numbers. `role` says what it is, for the error."""
     if hasattr(type(value), "requires_grad") and not isinstance(value, Op):
         value = _from_pytorch(value)
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
@@ -69,17 +73,16 @@ def as_array(value: Any, role: str) -> Array:
         return array.astype(np.float64)
     if array.dtype.kind != "f" and not is_supported(array.dtype):
         given = repr(value) if array.ndim == 0 else f"an array of {array.dtype}"
-        raise ValueError(f"{role} must hold real numbers, not {given}")
+        raise ValueError(f"{role} must hold numbers, not {given}")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def _lower_constant(op: Op) -> Node:
     assert op.const is not None
-    shape = shape_of(op)
+    shape_of(op)
     _require_shape(op, op.const)
-    if op.const.ndim == 0:
-        return build.full(op.const, shape, op.dtype)
-    return build.constant(op.const)
+    node = build.constant(to_pairs(op.const))
+    return node if op.const.ndim else spread(node, Axes(), op)
 
 
 def _require_shape(op: Op, array: Array) -> None:
@@ -95,9 +98,11 @@ def _require_shape(op: Op, array: Array) -> None:
 
 
 # Lowering turns storage and its reads into data flow, so neither has a rule of its own for that.
-STORAGE = Kind("AssignableTensorOp", through=NONE)
-READ = Kind("value_of", jvp=lambda op, tangents: tangents[0], transpose=pass_cotangent)
-CONSTANT = Kind("constant", _lower_constant, through=NONE)
+STORAGE = Kind("AssignableTensorOp", through=NONE, holds_complex=True)
+READ = Kind(
+    "value_of", jvp=lambda op, tangents: tangents[0], transpose=pass_cotangent, holds_complex=True
+)
+CONSTANT = Kind("constant", _lower_constant, through=NONE, holds_complex=True)
 
 
 class AssignableTensorOp(Op):
@@ -208,7 +213,9 @@ def _refuse_listed_ops(x: Any) -> None:
 
 def is_number(x: Any) -> bool:
     """Whether `x` is a scalar that is no op."""
-    return isinstance(x, int | float | np.generic) or (isinstance(x, np.ndarray) and x.ndim == 0)
+    return isinstance(x, int | float | complex | np.generic) or (
+        isinstance(x, np.ndarray) and x.ndim == 0
+    )
 
 
 def as_op(x: Any) -> Op:

@@ -123,6 +123,20 @@ class CheckIndices(Primitive):
             raise IndexOutsideAxis(self, indices[outside].flat[0])
 
 
+@dataclass(frozen=True)
+class Requirement(CheckIndices):
+    """A check that flags are 0. `culprit` is the message, with the flag's place after line one."""
+
+    error: type[Exception]
+
+    def enforce(self, indices: Array) -> None:
+        if indices.any():
+            place = np.argwhere(indices)[0].tolist()
+            where = f" in element {place[0] if len(place) == 1 else tuple(place)}" * bool(place)
+            problem, _, rest = self.culprit.partition("\n")
+            raise self.error(f"{problem}{where}\n{rest}")
+
+
 class IndexOutsideAxis(IndexError):
     def __init__(self, check: CheckIndices, index: object) -> None:
         culprit = check.culprit.replace(OPEN_LENGTH, str(check.length), 1)

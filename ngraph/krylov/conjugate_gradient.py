@@ -1,11 +1,12 @@
 """The conjugate gradient method (Hestenes and Stiefel, 1952)."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import ngraph.core as ng
 from ngraph.core import Op
-from ngraph.krylov.system import RUNNING, SolveResult, System, first_flag, solving
+from ngraph.krylov.system import RUNNING, SolveResult, System, first_flag, implicitly, solving
 from ngraph.krylov.vectors import ratio, scalar
 from ngraph.util.dtypes import INT32
 
@@ -56,5 +57,5 @@ def cg(
     an inverse. `maxiter` defaults to 5 times the size. The residual is `norm(r) / norm(b)`.
     """
     settings = {"x0": x0, "damp": damp, "precond": precond, "rtol": rtol, "maxiter": maxiter}
-    result: SolveResult = solving(_solve, matvec, b, settings)
+    result: SolveResult = solving(functools.partial(implicitly, _solve), matvec, b, settings)
     return result

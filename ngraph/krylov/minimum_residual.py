@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import ngraph.core as ng
 from ngraph.core import Op
-from ngraph.krylov.system import RUNNING, SolveResult, System, first_flag, solving
+from ngraph.krylov.system import RUNNING, SolveResult, System, first_flag, implicitly, solving
 from ngraph.krylov.vectors import Vector, ratio, scalar
 from ngraph.util.dtypes import BOOL, INT32
 
@@ -305,7 +305,7 @@ def minres(
     The residual is `norm(r) / (a_norm * norm(x) + norm(b))`, in the preconditioner's norms.
     """
     settings = {"x0": x0, "damp": damp, "precond": precond, "rtol": rtol, "maxiter": maxiter}
-    result: SolveResult = solving(_solve, matvec, b, settings)
+    result: SolveResult = solving(functools.partial(implicitly, _solve), matvec, b, settings)
     return result
 
 
@@ -329,5 +329,5 @@ def minres_qlp(
     """
     settings = {"max_x_norm": max_x_norm, "max_cond": max_cond, "transfer_cond": transfer_cond}
     settings |= {"x0": x0, "damp": damp, "precond": precond, "rtol": rtol, "maxiter": maxiter}
-    result: SolveResult = solving(_solve, matvec, b, settings)
+    result: SolveResult = solving(functools.partial(implicitly, _solve), matvec, b, settings)
     return result

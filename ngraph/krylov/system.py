@@ -1,5 +1,6 @@
 """A linear system as the solvers see it, and what they return."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,12 +12,13 @@ from ngraph.krylov.vectors import Vector, scalar
 from ngraph.ops.elementwise.base import to_float, widened
 from ngraph.ops.sparse import densified
 from ngraph.tracing.agreement import matched
+from ngraph.tracing.custom import linear_solve
 from ngraph.tracing.running import run
 from ngraph.tracing.values import as_traced
 from ngraph.util import checks, trees
-from ngraph.util.dtypes import INT32
+from ngraph.util.dtypes import BOOL, INT32
 
-RUNNING = -2
+RUNNING, _OUT_OF_STEPS, _NOT_CONVEX = -2, 8, 10
 
 # The settings that are a number or a scalar op.
 _NUMBERS: Mapping[str, checks.Check] = {
@@ -119,6 +121,23 @@ class System:
         is_needed = self.b.norm()
         x = self.vector(self.settings["x0"], "x0").map(lambda part: ng.where(is_needed, part, 0))
         return x, self.b - self.times(x)
+
+
+def implicitly(method: Callable[[System], SolveResult], system: System) -> SolveResult:
+    """`method(system)`, with the derivatives of the solution and not those of the iteration."""
+    x0 = system.settings.get("x0")
+
+    def solver(b: list[Op], start: list[Op]) -> list[Op]:
+        own = copy.copy(system)
+        own.b, own._given = Vector(b), b
+        own.settings = {**system.settings, "x0": own.tree(Vector(start)) if start else None}
+        x, flag, *rest = method(own)
+        has_failed = ng.logical_or(ng.equal(flag, _OUT_OF_STEPS), ng.equal(flag, _NOT_CONVEX))
+        return [*trees.flatten(x)[0], ng.cast(has_failed, BOOL), flag, *rest]
+
+    start, count = [] if x0 is None else system.vector(x0, "x0").parts, len(system.b.parts)
+    found = linear_solve(lambda v: system.times(Vector(v)).parts, solver, system.b.parts, start)
+    return SolveResult(system.solution(Vector(found[:count])), *found[count + 1 :])
 
 
 def solving(method: Callable[[System], Any], matvec: Any, b: Any, settings: dict[str, Any]) -> Any:

@@ -126,6 +126,6 @@ def chosen_axes(verb: str, x: Op, over: Any, axis: Any = None) -> Axes:
         return find_axes(verb, x, given)
     if x.axes and not x.is_positional:
         raise axes_error(
-            f"cannot {verb} by position: the axes have names", [x], "name the axis with `over`"
+            f"cannot {verb} by position: the axes have names", [x], "give the axis or its name"
         )
     return axes_at(verb, x, given)

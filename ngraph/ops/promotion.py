@@ -15,11 +15,15 @@ from ngraph.util.dtypes import (
     INT64,
     UINT64,
     DType,
+    complex_of,
     extremes,
     is_bfloat16,
+    is_complex,
     is_float,
     is_half,
+    is_inexact,
     is_integer,
+    real_of,
 )
 
 
@@ -55,6 +59,14 @@ def _widest_float(dtypes: Sequence[DType]) -> DType | None:
     return max(floats, key=lambda dtype: dtype.itemsize, default=None)
 
 
+def _promoted_complex(operands: Sequence[Any], dtypes: Sequence[DType]) -> DType:
+    """Complex, with the precision that the real parts would have."""
+    reals = [FLOAT32 if is_half(x) else real_of(x) for x in dtypes]
+    if is_positional(operands):
+        return complex_of(np.result_type(*reals, 1.0))
+    return complex_of(_widest_float(reals) or FLOAT32)
+
+
 def promote(operands: Sequence[Any], integers: str) -> DType:
     """The result's dtype. `integers` says what the function makes of integer operands.
 
@@ -62,6 +74,8 @@ def promote(operands: Sequence[Any], integers: str) -> DType:
     "quotient": floats, and on positional axes float64.
     """
     dtypes, numbers = _split(operands)
+    if any(map(is_complex, dtypes)) or any(isinstance(x, complex) for x in numbers):
+        return _promoted_complex(operands, dtypes)
     if is_positional(operands) and not any(map(is_bfloat16, dtypes)):
         dtype: DType = np.result_type(*dtypes, *numbers)
         if is_float(dtype) or integers in ("closed", "numpy"):
@@ -80,7 +94,7 @@ def promote(operands: Sequence[Any], integers: str) -> DType:
 def comparable(operands: Sequence[Any]) -> DType:
     """The dtype to compare in. Integers are never rounded to float32 for the sake of a number."""
     dtypes, numbers = _split(operands)
-    if not dtypes or any(map(is_float, dtypes)):
+    if not dtypes or any(map(is_inexact, dtypes)):
         return promote(operands, "closed")
     dtype: DType = np.result_type(*dtypes, *numbers)
     if is_integer(dtype):

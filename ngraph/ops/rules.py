@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ngraph.graph.op import Op, Tangents
 from ngraph.graph.rules import filled
-from ngraph.util.dtypes import FLOAT32, DType, is_float
+from ngraph.util.dtypes import FLOAT32, DType, is_inexact
 
 
 class MissingDerivative(NotImplementedError, ValueError):
@@ -12,7 +12,7 @@ class MissingDerivative(NotImplementedError, ValueError):
 
 
 def tangent_dtype(op: Op) -> DType:
-    return op.dtype if is_float(op.dtype) else FLOAT32
+    return op.dtype if is_inexact(op.dtype) else FLOAT32
 
 
 def linear(op: Op, tangents: Tangents) -> Op:

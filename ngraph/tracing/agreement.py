@@ -14,11 +14,11 @@ from ngraph.ops.elementwise.base import cast
 from ngraph.ops.views import broadcast, cast_axes, regroup
 from ngraph.tracing.values import as_traced
 from ngraph.util import trees
-from ngraph.util.dtypes import BOOL, is_float, is_integer
+from ngraph.util.dtypes import BOOL, is_complex, is_inexact, is_integer
 
 
 def _rank(x: Op) -> int:
-    return 2 if is_float(x.dtype) else int(is_integer(x.dtype))
+    return 2 + is_complex(x.dtype) if is_inexact(x.dtype) else int(is_integer(x.dtype))
 
 
 def holds_all_of(number: Op, x: Op) -> bool:

@@ -1,15 +1,11 @@
-"""Calls that stay one op: `cond`, `remat` and `custom_gradient`."""
+"""Calls that stay one op: `cond` and `remat`."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ngraph.autodiff.control.calls import after, branch, recomputed, with_gradient
-from ngraph.autodiff.derivatives import as_seed, zero_derivative
-from ngraph.graph.bodies import Body, enclose, made_since, parameter
-from ngraph.graph.effects import STDOUT
-from ngraph.graph.errors import value_error
+from ngraph.autodiff.control.calls import branch, recomputed
+from ngraph.graph.bodies import Body, enclose, made_since
 from ngraph.graph.op import Op
-from ngraph.graph.rules import identity
 from ngraph.graph.trace import Trace
 from ngraph.tracing.agreement import agreeing, as_flag
 from ngraph.tracing.grad import wrapping
@@ -20,7 +16,7 @@ from ngraph.tracing.values import as_traced, without_effects
 from ngraph.util import trees
 
 
-def _finish(trace: Trace, written: Sequence[Op], shape: trees.Structure, results: list[Op]) -> Any:
+def finish(trace: Trace, written: Sequence[Op], shape: trees.Structure, results: list[Op]) -> Any:
     """The last results are the values of the storage that was `written`."""
     assert trace.parent is not None
     for storage, value in zip(reversed(written), reversed(results)):
@@ -61,7 +57,7 @@ def cond(
         both, captured = enclose([flag], outputs, made_since(first.start))
         half = len(outputs) // 2
         bodies = (Body(both.parameters, x) for x in (both.outputs[:half], both.outputs[half:]))
-        return _finish(first, written, shape, branch([flag, *captured], *bodies))
+        return finish(first, written, shape, branch([flag, *captured], *bodies))
 
     return run(traced, pred, operands)
 
@@ -76,58 +72,6 @@ def remat(f: Callable[..., Any], *, dyn_vars: Any = None) -> Callable[..., Any]:
             outputs = [as_traced(y, "the result") for y in leaves]
         outputs += map(trace.read, trace.writes)
         body, captured = enclose([], outputs, made_since(trace.start))
-        return _finish(trace, list(trace.writes), shape, recomputed(captured, body))
-
-    return wrapping(f, traced)
-
-
-def _given_gradients(args: Sequence[Any], given: Any) -> list[Any]:
-    leaves, structure = trees.flatten(tuple(args))
-    is_listed = isinstance(given, tuple | list) and len(given) == 1 and len(leaves) == 1
-    if len(args) == 1 and not (is_listed and isinstance(args[0], Op)):
-        given = (given,)
-    found = structure.leaves_of(given, "the gradients of a custom_gradient", lambda g: g is None)
-    return [
-        zero_derivative(x) if g is None else as_seed(g, x, "a custom gradient")
-        for x, g in zip(leaves, found)
-        if isinstance(x, Op)
-    ]
-
-
-@transform
-def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
-    """A function with a gradient of its own, for reverse mode only.
-
-    `f(*xs)` gives its value, and a function from the value's cotangent to the gradient of each of
-    `xs`. None stands for zeros. Keyword arguments get no gradient.
-    """
-
-    def traced(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        leaves, structure = trees.flatten(args)
-        leaves = [identity(as_traced(x)) if isinstance(x, Op) else x for x in leaves]
-        args, xs = structure.build(leaves), [x for x in leaves if isinstance(x, Op)]
-        with Trace() as trace:
-            pair = f(*args, **kwargs)
-            if not (isinstance(pair, tuple) and len(pair) == 2 and callable(pair[1])):
-                problem = "a custom_gradient function must give a pair"
-                raise value_error(problem, [], "return the value and a gradient function")
-            leaves, shape = trees.flatten(pair[0])
-            ys = [as_traced(y, "the value") for y in leaves]
-            cotangents = [parameter(zero_derivative(y)) for y in ys]
-            with Trace() as backward:
-                gradients = _given_gradients(args, pair[1](shape.build(cotangents)))
-        if written := [x for x in trace.writes | backward.writes if x is not STDOUT]:
-            problem = (
-                f"a custom_gradient function cannot write storage, but it writes {written[0].name}"
-            )
-            raise value_error(problem, written[:1], "write it outside")
-        if backward.writes:
-            gradients = [after(g, [backward.read(STDOUT)]) for g in gradients]
-        ys += map(trace.read, trace.writes)
-        both, captured = enclose([*xs, *cotangents], ys + gradients, made_since(trace.start))
-        own = both.parameters[len(xs) : len(xs) + len(cotangents)]
-        shared = [*both.parameters[: len(xs)], *both.parameters[len(xs) + len(cotangents) :]]
-        bodies = Body(shared, both.outputs[: len(ys)]), Body(shared + own, both.outputs[len(ys) :])
-        return _finish(trace, list(trace.writes), shape, with_gradient([*xs, *captured], *bodies))
+        return finish(trace, list(trace.writes), shape, recomputed(captured, body))
 
     return wrapping(f, traced)

@@ -1,12 +1,14 @@
 """Derivatives of functions."""
 
+import contextlib
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ngraph.autodiff.batching import batched, leading
-from ngraph.autodiff.derivatives import Backward, as_seed, or_zeros, zero_derivative
-from ngraph.graph.axes import Axes, DerivedAxis
+from ngraph.autodiff.derivatives import Backward, as_seed, or_zeros, push_forward, zero_derivative
+from ngraph.graph.axes import Axes, Axis, DerivedAxis
 from ngraph.graph.bodies import parameter
 from ngraph.graph.context import building
 from ngraph.graph.errors import explain, value_error
@@ -14,17 +16,19 @@ from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis, has_named
 from ngraph.graph.rules import identity
 from ngraph.graph.storage import STORAGE
-from ngraph.ops.elementwise.base import needing
+from ngraph.ir.lengths import typical
+from ngraph.ops.elementwise.base import cast, needing
 from ngraph.ops.elementwise.logic import equal
 from ngraph.ops.indexing.gather import arange
 from ngraph.ops.indexing.rows import as_rows
+from ngraph.ops.rules import MissingDerivative
 from ngraph.ops.sparse import densified, slices_of
 from ngraph.ops.views import broadcast, regroup, reshaped
 from ngraph.tracing.running import run
 from ngraph.tracing.transformed import transform
 from ngraph.tracing.values import as_traced, is_tensor
-from ngraph.util import trees
-from ngraph.util.dtypes import INT64, is_float
+from ngraph.util import checks, trees
+from ngraph.util.dtypes import INT64, is_complex, is_float, is_inexact
 from ngraph.util.ordered_set import OrderedSet
 
 Argnums = int | Sequence[int]
@@ -39,7 +43,7 @@ def wrapping(f: Callable[..., Any], traced: Callable[..., Any]) -> Callable[...,
 
 def _float_input(x: Any, label: str) -> Op:
     op = as_traced(x) if is_tensor(x) else None
-    if op is None or not is_float(op.dtype):
+    if op is None or not is_inexact(op.dtype):
         what = repr(x) if op is None else op.dtype
         raise TypeError(
             explain(f"cannot differentiate by {label}, which is {what}", [], "give floats")
@@ -137,44 +141,95 @@ def _gradient(backward: Backward, x: Op, y: Op) -> Any:
     return slices_of(rows.with_values(needing(rows.values, y)))
 
 
-def _as_block(rows: Op, y: Op, x: Op) -> Op:
-    """`rows`, whose first axis runs over all of `y`, on the axes of `y` and then those of `x`."""
+def _as_block(flat: Op, y: Op, x: Op) -> Op:
+    """`flat`, which has the elements of `y` by those of `x`, on the axes of both."""
     if not all(has_named(z.axes) or not z.axes for z in (x, y)) or not (x.axes or y.axes):
-        return reshaped(rows, y.axes.lengths + x.axes.lengths)
+        return reshaped(flat, y.axes.lengths + x.axes.lengths)
     own = Axes()
     for axis in x.axes:
         name = axis.name
         while name in y.axes.names + own.names:
             name += "'"
         own += axis if name == axis.name else DerivedAxis(name, [axis])
-    return regroup(rows, rows.axes, y.axes + own)
+    return regroup(flat, flat.axes, y.axes + own)
 
 
-def _jacobian_of(value: Any, wrt: Any) -> Any:
-    y = as_traced(value, "the function's result")
-    xs, structure = trees.flatten(wrt)
-    flat = InternalAxis(y.axes.flatten(force=True))
-    cotangent = parameter(zero_derivative(y))
-    positions = regroup(arange(flat, INT64), flat, y.axes)
-    basis = broadcast(equal(positions, arange(flat, INT64), dtype=cotangent.dtype), flat + y.axes)
-    backward = Backward({y: cotangent}, since=min((x.serial for x in xs), default=0))
-    gradients = [or_zeros(backward.cotangent_of(x), x) for x in xs]
-    rows = batched(gradients, {cotangent: basis}, flat, since=cotangent.serial)
-    return structure.build(needing(_as_block(leading(r, flat), y, x), y) for r, x in zip(rows, xs))
+def _require_real(z: Op) -> None:
+    if is_complex(z.dtype):
+        fix = "stack the real and imaginary parts"
+        raise TypeError(explain("a Jacobian is made of real numbers", [z], fix))
+
+
+def _basis(z: Op) -> tuple[Op, Op, Axis]:
+    """A parameter for a derivative of `z`, a unit vector for each element, and their axis."""
+    flat, own = InternalAxis(z.axes.flatten(force=True)), parameter(zero_derivative(z))
+    positions = regroup(arange(flat, INT64), flat, z.axes)
+    units = equal(positions, arange(flat, INT64), dtype=own.dtype)
+    return own, broadcast(units, flat + z.axes), flat
+
+
+def _by_rows(ys: list[Op], xs: list[Op], since: int) -> list[list[Op]]:
+    blocks = []
+    for y in ys:
+        cotangent, units, flat = _basis(y)
+        backward = Backward({y: cotangent}, since=since)
+        gradients = [or_zeros(backward.cotangent_of(x), x) for x in xs]
+        rows = batched(gradients, {cotangent: units}, flat, since=cotangent.serial)
+        blocks.append([leading(x, flat) for x in rows])
+    return blocks
+
+
+def _by_columns(ys: list[Op], xs: list[Op], since: int) -> list[list[Op]]:
+    blocks: list[list[Op]] = [[] for _ in ys]
+    for x in xs:
+        tangent, units, flat = _basis(x)
+        changes = list(map(or_zeros, push_forward(ys, {x: tangent}, since), ys))
+        columns = batched(changes, {tangent: units}, flat, since=tangent.serial)
+        for row, y, column in zip(blocks, ys, columns):
+            row.append(cast(broadcast(column, y.axes + flat), x.dtype))
+    return blocks
+
+
+def _size(ops: list[Op]) -> int:
+    """For choosing a mode, which must not fix a length."""
+    return sum(math.prod(typical(n) if n is not None else 1 for n in x.axes.lengths) for x in ops)
+
+
+def _blocks(ys: list[Op], xs: list[Op], mode: str | None) -> list[list[Op]]:
+    since = min((x.serial for x in xs), default=0)
+    is_forward = _size(xs) < _size(ys) if mode is None else mode == "forward"
+    chosen, other = (_by_columns, _by_rows) if is_forward else (_by_rows, _by_columns)
+    try:
+        return chosen(ys, xs, since)
+    except MissingDerivative:
+        # Both give the same matrix, and some ops have a derivative in only one of them.
+        if mode is None:
+            with contextlib.suppress(MissingDerivative):
+                return other(ys, xs, since)
+        raise
 
 
 @transform
 def jacobian(
-    f: Callable[..., Any], argnums: Argnums = 0, *, dyn_vars: Any = None
+    f: Callable[..., Any], argnums: Argnums = 0, *, dyn_vars: Any = None, mode: str | None = None
 ) -> Callable[..., Any]:
-    """The derivative of each element of `f`'s result by each of an argument, in reverse mode.
+    """The derivative of each element of `f`'s result by each of an argument.
 
     It has the result's axes and then the argument's. A name that both have gets a `'` added.
+    `mode` is "forward" or "reverse". By default it is forward if the arguments are the smaller.
     """
+    checks.optional(checks.one_of("forward", "reverse"))("mode", mode)
 
     def traced(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         args, wrt = _with_fresh_arguments(args, argnums)
-        return trees.map_leaves(lambda y: _jacobian_of(y, wrt), densified(f(*args, **kwargs)))
+        (xs, inner), (ys, outer) = map(trees.flatten, (wrt, densified(f(*args, **kwargs))))
+        ys = [as_traced(y, "the function's result") for y in ys]
+        for z in (*xs, *ys):
+            _require_real(z)
+        return outer.build(
+            inner.build(needing(_as_block(block, y, x), y) for block, x in zip(row, xs))
+            for row, y in zip(_blocks(ys, xs, mode), ys)
+        )
 
     return wrapping(f, traced)
 

@@ -24,7 +24,7 @@ from ngraph.tracing.running import run
 from ngraph.tracing.unjitted import known_flag
 from ngraph.tracing.values import as_traced, without_effects
 from ngraph.util import trees
-from ngraph.util.dtypes import BOOL, INT64, is_float
+from ngraph.util.dtypes import BOOL, INT64, is_inexact
 from ngraph.util.walk import postorder
 
 
@@ -66,7 +66,7 @@ class _Step:
             return op.inputs if is_inside and (op.is_weak or not op.has_value) else ()
 
         sources = [settled[x].dtype for x in postorder([y], inputs_of) if x in settled]
-        sources = [dtype for dtype in sources if is_float(dtype) == is_float(y.dtype)]
+        sources = [dtype for dtype in sources if is_inexact(dtype) == is_inexact(y.dtype)]
         if not (y.is_weak and sources):
             return y
         return cast(y, max(sources, key=lambda dtype: dtype.itemsize))
@@ -86,7 +86,7 @@ class _Step:
             require_same_axes(f"{label} changes in a step", sides)
             if not start.is_weak or (end.is_weak and holds_all_of(start, end)):
                 self.ends[n] = agreeing(f"{label} changes in a step", sides)[1]
-            elif is_float(start.dtype) and not is_float(end.dtype):
+            elif is_inexact(start.dtype) and not is_inexact(end.dtype):
                 agreeing(f"{label} changes in a step", sides)
             elif not holds_all_of(start, end):
                 self.init[n], holds = agreeing(label, sides)[0], False

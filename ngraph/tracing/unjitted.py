@@ -20,6 +20,7 @@ from ngraph.transformers.evaluation import evaluate
 from ngraph.transformers.executable import Cell
 from ngraph.transformers.known_values import known_values
 from ngraph.transformers.registry import allocate_transformer
+from ngraph.util.dtypes import to_pairs
 
 
 def disable_jit(disable: bool = True) -> AbstractContextManager[None]:
@@ -32,7 +33,9 @@ def disable_jit(disable: bool = True) -> AbstractContextManager[None]:
 
 def give_value(parameter: Op, value: Any) -> None:
     parameter._is_from_array = True
-    known_values.keep(parameter, [np.array(as_array(value, "an argument"), parameter.dtype)], True)
+    known_values.keep(
+        parameter, [to_pairs(np.array(as_array(value, "an argument"), parameter.dtype))], True
+    )
 
 
 def known_flag(flag: Op) -> bool | None:
@@ -48,12 +51,12 @@ def interpret(outputs: Sequence[Op], parameters: Sequence[Op], arguments: Sequen
     outputs = replay(outputs, {op: filled(op.params["value"], Axes(), KEY) for op in seen})
     state = list(filter(is_state, ops))
     require_current(home, state)
-    before = {storage: home.get(storage) for storage in state}
+    before = {storage: to_pairs(home.get(storage)) for storage in state}
     interpreter = allocate_transformer("numpy", check_finite=home.check_finite)
     interpreter._serial = home._serial
     interpreter._cells.update({storage: Cell(array) for storage, array in before.items()})
     results = interpreter.add_computation(ComputationOp(outputs, *parameters))(*arguments)
     for storage, array in before.items():
-        if (after := interpreter._cells[storage].array) is not array:
-            home.set(storage, after)
+        if interpreter._cells[storage].array is not array:
+            home.set(storage, interpreter.get(storage))
     return results

@@ -15,10 +15,10 @@ from ngraph.graph.storage import as_array, as_dtype, as_op, constant, operand
 from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.transformers.evaluation import evaluate
 from ngraph.util import trees
-from ngraph.util.dtypes import BOOL, FLOAT64, INT64, DType
+from ngraph.util.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
 from ngraph.util.walk import postorder
 
-_NUMBER_TYPES = {bool: BOOL, int: INT64, float: FLOAT64}
+_NUMBER_TYPES = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 
 
 def is_python_number(x: Any) -> bool:

@@ -34,7 +34,7 @@ from ngraph.transformers.per_length import PerLength
 from ngraph.transformers.writes import stamp_for, writers
 from ngraph.util import checks, forks
 from ngraph.util.collector import collector_paused
-from ngraph.util.dtypes import Array
+from ngraph.util.dtypes import Array, from_pairs, is_complex, stored_type, to_pairs
 
 
 class _Chosen(threading.local):
@@ -182,9 +182,9 @@ class Transformer:
                 if first is None
                 else self._compiled(ComputationOp(first), is_checked=False)()
             )
-            self._cells[storage], storage._is_allocated = Cell(array), True
+            self._cells[storage], storage._is_allocated = Cell(to_pairs(array)), True
         cell = self._cells[storage]
-        if cell.array.shape != shape_of(storage):
+        if cell.array.shape != stored_type(shape_of(storage), storage.dtype)[0]:
             raise axes_error(
                 f"{storage.name} was allocated with shape {cell.array.shape} and cannot be resized",
                 [storage],
@@ -196,13 +196,14 @@ class Transformer:
         """A copy of what `storage` holds."""
         with self._lock:
             allocated = self._cells.get(storage) if isinstance(storage, Op) else None
-            return np.array((allocated or self._cell(storage)).array, order="C")
+            array = np.array((allocated or self._cell(storage)).array, order="C")
+        return from_pairs(array) if is_complex(storage.dtype) else array
 
     def set(self, storage: Op, value: Any) -> None:
         """Overwrite `storage`, casting and broadcasting `value` as for an argument."""
         with self._lock:
             cell = self._cell(storage)
-            cell.array[...] = Parameter(storage).coerce(value)
+            cell.array[...] = to_pairs(Parameter(storage).coerce(value))
             stamp_for([storage]).serial = next_serial()
             _note_writes(self._serial, [storage])
 
@@ -223,7 +224,7 @@ class Transformer:
     def _take_values_of(self, other: Transformer) -> None:
         for storage in list(other._cells):
             if other._serial in writers.get(storage, ()):
-                self._cells[storage] = Cell(other.get(storage))
+                self._cells[storage] = Cell(to_pairs(other.get(storage)))
                 _note_writes(self._serial, [storage])
 
     def initialize(self) -> None:

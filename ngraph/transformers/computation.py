@@ -21,7 +21,7 @@ from ngraph.transformers.explanation import Explanation
 from ngraph.transformers.profile import Profile
 from ngraph.transformers.writes import Stamp
 from ngraph.util import checks
-from ngraph.util.dtypes import Array, is_float
+from ngraph.util.dtypes import Array, from_pairs, is_complex, is_float, to_pairs
 from ngraph.util.forks import cached_property
 
 
@@ -85,6 +85,7 @@ class Computation:
     ) -> Callable[..., Any]:
         """Straight-line Python, since a small step takes less time than a loop over arguments."""
         scope: dict[str, Any] = {"ndarray": ndarray, "run": run, "lock": lock, "draw": keys.draw}
+        scope |= {"to_pairs": to_pairs, "from_pairs": from_pairs}
         names = [f"x{n}" for n in range(len(self._parameters))]
         last = ["lengths"] * self._is_open
         lines = [f"def call({', '.join(names + last)}):"]
@@ -101,11 +102,14 @@ class Computation:
                 f" if type({x}) is not ndarray or {x}.dtype is not {x}_dtype"
                 f" or {x}.shape != ({shape}{',' * bool(shape)}): {x} = coerce_{x}({x})"
             ]
+            lines += [f" {x} = to_pairs({x})"] * is_complex(parameter.dtype)
         lines += [f" with lock: results = run({', '.join(names + ['draw()'] * key_count + last)})"]
         computation = self.computation_op
         positions = iter(range(len(computation.values)))
         values = [
-            "None" if op is None or not op.has_value else f"results[{next(positions)}]"
+            "None"
+            if op is None or not op.has_value
+            else f"{'from_pairs' * is_complex(op.dtype)}(results[{next(positions)}])"
             for op in computation.values
         ]
         returned = values[0] if computation.is_single else f"({''.join(f'{v}, ' for v in values)})"
@@ -145,7 +149,7 @@ class Computation:
             args = tuple(rng.random(p.shape) * is_float(p.dtype) for p in self._parameters)
         elif len(args) != self._count:
             self._in_order(args, None)
-        arguments = [self._coerce(p, x) for p, x in zip(self._parameters, args)]
+        arguments = [to_pairs(self._coerce(p, x)) for p, x in zip(self._parameters, args)]
         arguments += [np.asarray(n, KEY) for n in range(self._key_count)]
         arguments += args[len(self._parameters) :]
         with self._lock:

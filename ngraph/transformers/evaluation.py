@@ -20,7 +20,7 @@ from ngraph.transformers.default import default_transformer, require_current
 from ngraph.transformers.known_values import known_values, room_for
 from ngraph.transformers.registry import allocate_transformer
 from ngraph.transformers.writes import last_write
-from ngraph.util.dtypes import Array
+from ngraph.util.dtypes import Array, from_pairs, is_complex, to_pairs
 from ngraph.util.walk import postorder
 
 
@@ -61,7 +61,7 @@ def _at_hand(op: Op) -> list[Array] | None:
         bodies = op.params.get("bodies")
         return None if bodies and len(bodies[0].outputs) > len(arrays) else arrays
     if op.const is not None and op.const.ndim == op.ndim:
-        return [op.const]
+        return [to_pairs(op.const)]
     if op.kind is FRESH_KEY:
         if op.params["value"] is None:
             op.params["value"] = int(np.random.randint(0, 2**64, dtype=KEY))
@@ -69,7 +69,7 @@ def _at_hand(op: Op) -> list[Array] | None:
         return [np.asarray(op.params["value"], KEY)]
     if op.kind is READ:
         require_current(transformer := default_transformer(), op.inputs)
-        return [transformer.get(op.inputs[0])]
+        return [to_pairs(transformer.get(op.inputs[0]))]
     return None
 
 
@@ -137,6 +137,11 @@ class _Evaluation:
         known_values.trim(room)
 
 
+def _known(op: Op) -> Array:
+    array = (known_values.get(op) or [])[0]
+    return from_pairs(array) if is_complex(op.dtype) else array
+
+
 def evaluate(ops: Sequence[Op]) -> list[Array]:
     """The values of concrete ops, which the caller must not change."""
     ops = [mention(x) if x.kind is STORAGE else x for x in ops]
@@ -145,4 +150,4 @@ def evaluate(ops: Sequence[Op]) -> list[Array]:
         _require_unchanged(pending)
         with overriding(trace=None):
             _Evaluation([x for x in ops if x not in values]).run()
-    return [values[x] if x in values else known_values.get(x)[0] for x in ops]  # type: ignore[index]
+    return [values[x] if x in values else _known(x) for x in ops]

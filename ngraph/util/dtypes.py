@@ -16,6 +16,8 @@ UINT64 = np.dtype(np.uint64)
 FLOAT16 = np.dtype(np.float16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
+COMPLEX64: DType = np.dtype(np.complex64)
+COMPLEX128: DType = np.dtype(np.complex128)
 
 _FLOATS = frozenset({FLOAT16, FLOAT32, FLOAT64})
 
@@ -50,8 +52,42 @@ def is_integer(dtype: DType) -> bool:
     return dtype.kind in "iu"
 
 
+def is_complex(dtype: DType) -> bool:
+    return dtype.kind == "c"
+
+
+def is_inexact(dtype: DType) -> bool:
+    return is_float(dtype) or is_complex(dtype)
+
+
 def is_supported(dtype: DType) -> bool:
-    return dtype.kind in "biu" or is_float(dtype)
+    return dtype.kind in "biu" or is_float(dtype) or dtype in (COMPLEX64, COMPLEX128)
+
+
+def real_of(dtype: DType) -> DType:
+    """The dtype of each part of a complex number. Any other stays as it is."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if is_complex(dtype) else dtype
+
+
+def complex_of(dtype: DType) -> DType:
+    return COMPLEX128 if real_of(dtype) == FLOAT64 else COMPLEX64
+
+
+def stored_type(shape: tuple[int, ...], dtype: DType) -> tuple[tuple[int, ...], DType]:
+    """The shape and dtype that back ends see: a complex tensor is pairs of reals."""
+    return ((*shape, 2), real_of(dtype)) if is_complex(dtype) else (shape, dtype)
+
+
+def to_pairs(array: Array) -> Array:
+    """An array as back ends see it."""
+    if not is_complex(array.dtype):
+        return array
+    return np.asarray(array, order="C")[..., None].view(real_of(array.dtype))
+
+
+def from_pairs(pairs: Array) -> Array:
+    """The complex array that `to_pairs` would turn into this."""
+    return np.asarray(pairs, order="C").view(complex_of(pairs.dtype))[..., 0]
 
 
 def computed_in(dtype: DType) -> DType:
@@ -70,6 +106,10 @@ def extremes(dtype: DType) -> tuple[float, float]:
 
 def convert(array: Array, dtype: DType) -> Array:
     """`astype`, with floats saturating at an integer type's limits and NaN giving 0."""
+    if is_complex(array.dtype) and not (is_complex(dtype) or dtype == BOOL):
+        raise ValueError(
+            f"{dtype} holds only real numbers, not {array.dtype}; give a complex dtype"
+        )
     with np.errstate(all="ignore"):
         if not (is_float(array.dtype) and is_integer(dtype)):
             return array.astype(dtype)

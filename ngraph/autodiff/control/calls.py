@@ -21,7 +21,14 @@ def _lower_after(op: Op, x: Node, *earlier: Node) -> Node:
     return spread(build.after(x, earlier), op.inputs[0].axes, op)
 
 
-AFTER = Kind("after", _lower_after, lambda op, tangents: tangents[0], pass_cotangent, through=FIRST)
+AFTER = Kind(
+    "after",
+    _lower_after,
+    lambda op, tangents: tangents[0],
+    pass_cotangent,
+    through=FIRST,
+    holds_complex=True,
+)
 
 
 def after(x: Op, earlier: Sequence[Op]) -> Op:
@@ -99,13 +106,13 @@ def _lower_cond(op: Op, flag: Node, *operands: Node) -> list[Node]:
     return build.results(ir.Cond(bodies, types), [flag, *operands])
 
 
-def _inline(op: Op, *inputs: Node) -> Any:
+def inline(op: Op, *inputs: Node) -> Any:
     return op.params["bodies"][0].emit(inputs)
 
 
 # Its bodies have a parameter for the flag too, which they do not use.
-COND = Kind("cond", _lower_cond, _jvp, vjp=_vjp, batch=_batch)
-REMAT = Kind("remat", _inline, _jvp, vjp=_vjp, batch=_batch)
+COND = Kind("cond", _lower_cond, _jvp, vjp=_vjp, batch=_batch, holds_complex=True)
+REMAT = Kind("remat", inline, _jvp, vjp=_vjp, batch=_batch, holds_complex=True)
 
 
 def branch(inputs: Sequence[Op], if_true: Body, if_false: Body) -> list[Op]:
@@ -142,7 +149,7 @@ def _custom_batch(op: Op, inputs: list[Op], axis: Axis) -> Op:
     return running(CUSTOM, inputs, [forward, backward])
 
 
-CUSTOM = Kind("custom_gradient", _inline, vjp=_custom_vjp, batch=_custom_batch)
+CUSTOM = Kind("custom_gradient", inline, vjp=_custom_vjp, batch=_custom_batch, holds_complex=True)
 
 
 def with_gradient(inputs: Sequence[Op], forward: Body, backward: Body) -> list[Op]:

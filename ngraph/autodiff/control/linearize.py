@@ -7,7 +7,7 @@ from ngraph.autodiff.derivatives import Backward, zero_derivative
 from ngraph.graph.bodies import Body, parameter
 from ngraph.graph.op import Op, Tangents
 from ngraph.ops.rules import MissingDerivative, total
-from ngraph.util.dtypes import is_float
+from ngraph.util.dtypes import is_inexact
 from ngraph.util.walk import postorder
 
 
@@ -30,7 +30,7 @@ def with_tangents(body: Body, carries: int, tangents: Tangents) -> list[int]:
             if not reached.isdisjoint(op.inputs[op.kind.through]):
                 reached.add(op)
         more = {
-            n for n, x in enumerate(body.outputs[:carries]) if x in reached and is_float(x.dtype)
+            n for n, x in enumerate(body.outputs[:carries]) if x in reached and is_inexact(x.dtype)
         }
         if more <= live:
             return sorted(live)
@@ -43,7 +43,7 @@ def with_cotangents(body: Body, carries: int, given: Iterable[int]) -> list[int]
     while True:
         reached = set(differentiable_ancestors(body.outputs[n] for n in sorted(live)))
         starts = body.parameters[:carries]
-        more = {n for n, x in enumerate(starts) if x in reached and is_float(x.dtype)}
+        more = {n for n, x in enumerate(starts) if x in reached and is_inexact(x.dtype)}
         if more <= live:
             return sorted(live)
         live |= more

@@ -234,4 +234,4 @@ def _vjp(op: Op, cotangents: Mapping[int, Op]) -> list[Any]:
     return found
 
 
-SCAN = Kind("scan", _lower, _jvp, vjp=_vjp, batch=_batch)
+SCAN = Kind("scan", _lower, _jvp, vjp=_vjp, batch=_batch, holds_complex=True)

@@ -137,7 +137,7 @@ def _batch(op: Op, inputs: list[Op], axis: Axis) -> Op:
     return op.rebuilt(list(map(arranged_like, inputs, body.parameters)), bodies=(body,))
 
 
-WHILE = Kind("while_loop", _lower, _jvp, vjp=_vjp, batch=_batch)
+WHILE = Kind("while_loop", _lower, _jvp, vjp=_vjp, batch=_batch, holds_complex=True)
 
 
 def repeated(body: Body, inputs: Sequence[Op], max_steps: int | None) -> list[Op]:

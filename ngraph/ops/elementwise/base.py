@@ -32,7 +32,16 @@ from ngraph.ir.lengths import Length
 from ngraph.ops import promotion
 from ngraph.ops.rules import multilinear, tangent_dtype, total
 from ngraph.ops.views import regroup
-from ngraph.util.dtypes import BOOL, INT64, DType, computed_in, extremes, is_float, is_integer
+from ngraph.util.dtypes import (
+    BOOL,
+    INT64,
+    DType,
+    computed_in,
+    extremes,
+    is_float,
+    is_inexact,
+    is_integer,
+)
 
 __all__ = ["cast", "ones", "ones_like", "stop_gradient", "zeros", "zeros_like"]
 
@@ -215,17 +224,24 @@ def _lower_cast(op: Op, x: Node) -> Node:
 CAST = Kind("cast", _lower_cast, pass_tangent, pass_cotangent)
 TRUNCATE = Kind("cast", _lower_cast, through=NONE)
 STOP_GRADIENT = Kind("stop_gradient", _lower_cast, through=NONE)
-NEEDING = Kind("needing", lambda op, *nodes: nodes[-1], pass_tangent, pass_cotangent, through=LAST)
+NEEDING = Kind(
+    "needing",
+    lambda op, *nodes: nodes[-1],
+    pass_tangent,
+    pass_cotangent,
+    through=LAST,
+    holds_complex=True,
+)
 
 
 @_shared
 def cast(x: Any, dtype: DTypeLike) -> Op:
     """`x` in another dtype. Floats become integers by truncation, saturating, with NaN as 0."""
     dtype = as_dtype(dtype)
-    op = typed(x, dtype) if isinstance(x, int | float) else operand(x)
+    op = typed(x, dtype) if isinstance(x, int | float | complex) else operand(x)
     if op.dtype == dtype and not op.is_weak:
         return op
-    drops_fraction = dtype == BOOL or (is_float(op.dtype) and not is_float(dtype))
+    drops_fraction = dtype == BOOL or (is_float(op.dtype) and not is_inexact(dtype))
     return Op(TRUNCATE if drops_fraction else CAST, [op], op.axes, dtype)
 
 
@@ -297,19 +313,21 @@ def _uniform(value: int, axes: Any, dtype: DTypeLike | None) -> Op:
     return filled(value, make_axes(axes), as_dtype(dtype))
 
 
-def zeros_like(x: Any, dtype: DTypeLike | None = None) -> Op:
-    """Zeros with the axes of `x`, and by default its dtype."""
+def _uniform_like(value: int, x: Any, dtype: DTypeLike | None) -> Op:
     x = op_or_array(x)
-    op = filled(0, x.axes, x.dtype if dtype is None else as_dtype(dtype))
+    op = filled(value, x.axes, x.dtype if dtype is None else as_dtype(dtype))
     op.is_positional = x.is_positional
     return as_eager(op) if building.trace is None and is_eager(x) else op
 
 
+def zeros_like(x: Any, dtype: DTypeLike | None = None) -> Op:
+    """Zeros with the axes of `x`, and by default its dtype."""
+    return _uniform_like(0, x, dtype)
+
+
 def ones_like(x: Any, dtype: DTypeLike | None = None) -> Op:
     """Ones with the axes of `x`, and by default its dtype."""
-    op = zeros_like(x, dtype)
-    op.params["value"] = 1
-    return op
+    return _uniform_like(1, x, dtype)
 
 
 def zeros(axes: AxesLike | int, dtype: DTypeLike | None = None) -> Op:

@@ -4,7 +4,6 @@ import numpy as np
 
 from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.op import Op
-from ngraph.graph.positions import InternalAxis
 from ngraph.ir import Node, build
 from ngraph.ops.elementwise.activations import softplus
 from ngraph.ops.elementwise.arithmetic import maximum, square
@@ -15,8 +14,9 @@ from ngraph.ops.indexing.gather import checked, gathered
 from ngraph.ops.nn.losses import at_labels
 from ngraph.ops.reductions.basic import SUM, reduce_over
 from ngraph.ops.reductions.statistics import average, count
+from ngraph.ops.requirements import required
 from ngraph.ops.rules import per_input
-from ngraph.util.dtypes import INT64, is_float
+from ngraph.util.dtypes import BOOL, INT64, is_float
 
 # PyTorch's guards for probabilities of exactly 0 and 1.
 _LEAST_LOG, _LEAST_VARIANCE = -100, float(np.float32(1e-12))
@@ -77,11 +77,9 @@ BINARY = pointwise(
 
 def binary_losses(p: Op, t: Op) -> Op:
     """`-(t * log(p) + (1 - t) * log(1 - p))`, with logarithms of at least -100."""
-    is_outside = cast((p < 0) | (p > 1) | (t < 0) | (t > 1), INT64)
-    cause = "a range check: binary_cross_entropy takes inputs and targets from 0 to 1, not logits"
-    # Adding the check's zeros keeps it in any computation that needs the loss or its gradient.
-    zeros = cast(checked(is_outside, InternalAxis(1), cause), p.dtype)
-    return combine(BINARY, [p + zeros, t], p.dtype)
+    is_outside = cast((p < 0) | (p > 1) | (t < 0) | (t > 1), BOOL)
+    problem = "binary_cross_entropy takes inputs and targets from 0 to 1, not logits, but got one"
+    return combine(BINARY, [required(p, is_outside, problem), t], p.dtype)
 
 
 def binary_logit_losses(z: Op, t: Op, pos_weight: Op | None) -> Op:
