@@ -51,7 +51,7 @@ def _locate(target: Op) -> tuple[Op, list[Op], list[Op]]:
                 f"cannot assign to {'a constant' if place.is_constant else place.kind.name}",
                 {"target": target},
                 "assign to a variable, a persistent tensor, a placeholder or a slice of one. "
-                "For computed positions, assign the result of ng.put",
+                "For computed positions, assign `x.at[item].set(value)`",
             )
         place = place.inputs[-1]
     return place, views, earlier

@@ -28,9 +28,9 @@ def test_a_raw_array_beside_a_named_op_suggests_a_constant():
             operands[0] * operands[1]
 
 
-@pytest.mark.parametrize("operand", [None, "text", 1j])
-def test_an_operand_must_be_a_real_number(operand):
-    with pytest.raises(ValueError, match="real numbers"):
+@pytest.mark.parametrize("operand", [None, "text"])
+def test_an_operand_must_be_a_number(operand):
+    with pytest.raises(ValueError, match="must hold numbers"):
         ng.placeholder(()) + operand
 
 

@@ -31,7 +31,7 @@ def test_a_dtype_is_whatever_numpy_accepts(dtype):
     assert ng.placeholder((), dtype).dtype == np.uint32
 
 
-@pytest.mark.parametrize("dtype", [np.complex64, str, "nonsense"])
+@pytest.mark.parametrize("dtype", ["datetime64[s]", str, "nonsense"])
 def test_an_unsupported_dtype_is_refused(dtype):
     with pytest.raises(ValueError, match="Fix"):
         ng.placeholder((), dtype)

@@ -197,7 +197,7 @@ def test_a_label_outside_the_classes_is_an_error(default, label):
 
 def test_probabilities_are_checked(default):
     for f in (F.binary_cross_entropy, ng.grad(F.binary_cross_entropy)):
-        with pytest.raises(IndexError, match="from 0 to 1"):
+        with pytest.raises(ValueError, match="from 0 to 1"):
             ng.jit(f)(np.array([0.5, 0.5]), np.array([0.0, 2]))
 
 
