@@ -1,16 +1,19 @@
 """Everything that a contest can be held on, by name."""
 
+import importlib
 from typing import Any
 
-from tools.bench import workloads
+from tools.bench import science, workloads
 from tools.bench.networks import NETWORKS
 from tools.bench.operations import OPERATIONS
 
 
 def names() -> list[str]:
-    return [*workloads.names(), *NETWORKS, *OPERATIONS]
+    return [*workloads.names(), *NETWORKS, *OPERATIONS, *science.names()]
 
 
 def load(name: str) -> Any:
     """An object with a workload's functions."""
+    if name in science.names():
+        return importlib.import_module(f"{science.__name__}.{name}")
     return NETWORKS.get(name) or OPERATIONS.get(name) or workloads.load(name)

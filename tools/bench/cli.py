@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tools.bench import catalog, distributed, report, workloads
+from tools.bench import catalog, distributed, report, science, workloads
 from tools.bench.contest import Settings, hold
 from tools.bench.contestants import CONTESTANTS, OURS
 from tools.bench.networks import NETWORKS, Sizes, jitted_step
@@ -41,10 +41,11 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add(
         "workloads",
         nargs="*",
-        help=f"any of {', '.join(known)}; by default all but the networks and single operations",
+        help=f"any of {', '.join(known)}; by default all but the three groups below",
     )
     add("--networks", action="store_true", help=f"run the real networks: {', '.join(NETWORKS)}")
     add("--operations", action="store_true", help=f"run single operations: {', '.join(OPERATIONS)}")
+    add("--science", action="store_true", help=f"run science: {', '.join(science.names())}")
     add(
         "--contestants",
         type=lambda text: list(dict.fromkeys(text.split(","))),
@@ -69,6 +70,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         *options.workloads,
         *list(NETWORKS) * options.networks,
         *list(OPERATIONS) * options.operations,
+        *science.names() * options.science,
     ]
     options.studies = [name for name in STUDIES if getattr(options, name)]
     others = chosen, options.odd, options.profile, options.scaling, options.distributed
