@@ -30,8 +30,7 @@ class Attention(nn.Module):
 
     def forward(self, x: ng.Op, cache: ng.KeyValueCache | None, position: int) -> ng.Op:
         batch, tokens, _ = x.shape
-        qkv = self.c_attn(x).reshape(batch, tokens, 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
-        q, k, v = qkv[0], qkv[1], qkv[2]
+        q, k, v = self.c_attn(x).reshape(batch, tokens, 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
         if cache is not None:
             k, v = cache.extended(k, v, position)
         y = ng.attention(q, k, v, causal=True)

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from ngraph.graph.axes import Axes, Axis, IncompatibleAxesError
-from ngraph.graph.context import current_source
+from ngraph.graph.context import current_source, overriding
 from ngraph.graph.op import Op
 
 
+# An error may be caught, as the one that ends an iteration is. Its text must not fix open lengths.
+@overriding(trace=None)
 def explain(problem: str, operands: Sequence[Op] | Mapping[str, Op], fix: str) -> str:
     if not isinstance(operands, Mapping):
         roles = {1: ["operand"], 2: ["left", "right"]}.get(len(operands))

@@ -390,3 +390,17 @@ def test_a_quotient_that_was_found_to_be_one_stays_so(default):
         return ng.cast_axes(y, ng.ones([(x.shape[0] + 2) // 3]).axes) * third
 
     assert ng.jit(f, dynamic=True)(ramp(3), ramp(1) + 2) == 6
+
+
+def test_unpacking_an_op_leaves_its_other_lengths_open(default):
+    traces = []
+
+    def f(x):
+        traces.append(0)
+        first, second = x.reshape(x.shape[0], 2, 4).transpose(1, 0, 2)
+        return first - second
+
+    jitted = ng.jit(f, dynamic=True)
+    for n in (3, 5):
+        assert jitted(np.arange(8.0 * n).reshape(n, 8)).tolist() == [[-4] * 4] * n
+    assert len(traces) == 1

@@ -63,7 +63,8 @@ class Reduction:
         for key in keywords:
             if x.is_positional:
                 # Only legacy programs, whose axes have names, rely on its being ignored.
-                raise axes_error(f"{verb} has no keyword {key!r}", [x], "leave it out")
+                fix = {"dim": "give `axis`", "keepdim": "give `keepdims`"}.get(key, "leave it out")
+                raise axes_error(f"{verb} has no keyword {key!r}", [x], fix)
             warn(f"{verb} ignores the unknown keyword {key!r}; name axes with `over` or `out_axes`")
         kept = None if out_axes is None else find_axes(verb, x, make_axes(out_axes))
         if given:
