@@ -5,6 +5,18 @@ Results keep the operand's axis names. A matrix with NaN or an infinity gives Na
 
 from ngraph.ops.linalg.determinants import det, slogdet
 from ngraph.ops.linalg.factorizations import cholesky, eigh, qr, svd
-from ngraph.ops.linalg.systems import inv, pinv, solve
+from ngraph.ops.linalg.systems import cho_solve, inv, pinv, solve, solve_triangular
 
-__all__ = ["cholesky", "det", "eigh", "inv", "pinv", "qr", "slogdet", "solve", "svd"]
+__all__ = [
+    "cho_solve",
+    "cholesky",
+    "det",
+    "eigh",
+    "inv",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "solve_triangular",
+    "svd",
+]

@@ -166,7 +166,10 @@ GROUPS = {
     "systems": {
         "linalg.qr, columns": lambda f, x, y: f(x - y)[0],
         "linalg.qr, triangle": lambda f, x, y: f(x - y)[1],
-        "linalg.solve": lambda f, x, y: f(positive_definite(x, y), y),
+        **each(
+            "linalg.solve linalg.solve_triangular linalg.cho_solve",
+            lambda f, x, y: f(positive_definite(x, y), y),
+        ),
     },
     "inverses": {
         **each("linalg.det linalg.inv", lambda f, x, y: f(positive_definite(x, y))),

@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.graph.op import Op, Tangents
+from ngraph.graph.op import FIRST, Kind, Op, Tangents
+from ngraph.ir import Node, build
 from ngraph.ops.elementwise.base import to_float
-from ngraph.ops.linalg.lapack import call, like_operand, routine
+from ngraph.ops.linalg.elimination import System, diagonal_of, has_finite_diagonal, lu_factors
+from ngraph.ops.linalg.lapack import Failure, call, like_operand, routine, widened_to
 from ngraph.ops.linalg.matrices import Matrix, named_like, require_matrix
 from ngraph.ops.linalg.multiplication import dot
-from ngraph.ops.linalg.systems import inverse
+from ngraph.ops.linalg.unrolled import absolute, add, cofactors, equal, folded, less, mul, select
 from ngraph.ops.rules import per_input, total
 from ngraph.util.dtypes import Array
+
+# Up to this logarithm, a number and its reciprocal are normal in float64.
+_LARGEST_LOG = 700
 
 
 def _products_without(s: Array, count: int) -> tuple[Array, Array]:
@@ -71,7 +76,7 @@ def _cofactors_jvp(op: Op, tangents: Tangents) -> Op | None:
     return total(_along(op, n, x) for n, x in enumerate(tangents) if x is not None)
 
 
-def _det_jvp(tangent: Op, op: Op, a: Op) -> Op:
+def _det_jvp(tangent: Op, op: Op, a: Op, *factors: Op) -> Op:
     m = like_operand(op, a)
     return dot(tangent, call(COFACTORS, m, m.axes)[0], over=m.axes)
 
@@ -80,22 +85,59 @@ def _slogdet_jvp(op: Op, tangents: Tangents) -> Op | None:
     if op.params["position"] == 0:
         return None
     m = like_operand(op, op.inputs[0])
-    return dot(tangents[0], inverse(m).T.on(*m.axes), over=m.axes)
+    inverse = System(m, op.params["failure"], factors=op.inputs[1:]).inverse()
+    return dot(tangents[0], inverse.T.on(*m.axes), over=m.axes)
 
 
-COFACTORS = routine("cofactors", _cofactors, jvp=_cofactors_jvp, transpose=_along)
-DET = routine("det", np.linalg.det, jvp=per_input(_det_jvp))
-SLOGDET = routine("slogdet", np.linalg.slogdet, jvp=_slogdet_jvp)
+def _signed_diagonal(op: Op, factors: Node, pivots: Node) -> tuple[Node, Node, Node]:
+    """Of the LU factors: the diagonal, and the sign and the logarithm of the determinant."""
+    rows, columns = op.params["matrix"]
+    factors = widened_to(op, factors, op.inputs[1], op.axes + columns + rows)
+    pivots = widened_to(op, pivots, op.inputs[2], op.axes + rows)
+    diagonal, places = diagonal_of(factors), build.iota(pivots.shape, len(op.axes), pivots.dtype)
+
+    def sign_of(x: Node, pivot: Node, place: Node) -> Node:
+        return build.apply("sign", select(equal(pivot, place), x, build.apply("neg", x)))
+
+    # Adding 0 turns the sign -0 into 0.
+    sign = add(folded("mul", sign_of, diagonal, pivots, places), 0)
+    is_finite, logarithm = has_finite_diagonal(factors), folded("add", _log_size, diagonal)
+    return diagonal, select(is_finite, sign, np.nan), select(is_finite, logarithm, np.nan)
+
+
+def _log_size(x: Node) -> Node:
+    return build.apply("log", absolute(x))
+
+
+def _lower_det(op: Op, a: Node, factors: Node, pivots: Node) -> Node:
+    diagonal, sign, logarithm = _signed_diagonal(op, factors, pivots)
+    # The product has more digits, unless a part of it could overflow or underflow.
+    reach = folded("add", lambda x: absolute(_log_size(x)), diagonal)
+    product, power = folded("mul", absolute, diagonal), build.apply("exp", logarithm)
+    return build.cast(mul(sign, select(less(reach, _LARGEST_LOG), product, power)), op.dtype)
+
+
+def _lower_slogdet(op: Op, a: Node, factors: Node, pivots: Node) -> Node:
+    return build.cast(_signed_diagonal(op, factors, pivots)[1 + op.params["position"]], op.dtype)
+
+
+COFACTORS = routine("cofactors", _cofactors, cofactors, jvp=_cofactors_jvp, transpose=_along)
+DET = Kind("det", _lower_det, per_input(_det_jvp), through=FIRST)
+SLOGDET = Kind("slogdet", _lower_slogdet, _slogdet_jvp, through=FIRST)
 
 
 def det(a: Any) -> Op:
     """The determinant."""
     a = require_matrix("det", to_float(a), square=True)
-    return named_like(call(DET, Matrix.of(a, square=True), [])[0], a)
+    m = Matrix.of(a, square=True)
+    return named_like(call(DET, m, [], others=lu_factors(m))[0], a)
 
 
-def slogdet(a: Any) -> tuple[Op, Op]:
-    """The sign of the determinant, and the logarithm of its absolute value."""
+def slogdet(a: Any, *, on_failure: str = "raise") -> tuple[Op, Op]:
+    """The sign of the determinant, and the logarithm of its absolute value. For a singular matrix
+    they are 0 and minus infinity, and only a derivative fails.
+    """
     a = require_matrix("slogdet", to_float(a), square=True)
-    sign, logarithm = call(SLOGDET, Matrix.of(a, square=True), [], [])
+    m, failure = Matrix.of(a, square=True), Failure("the derivative of slogdet", on_failure)
+    sign, logarithm = call(SLOGDET, m, [], [], others=lu_factors(m), failure=failure)
     return named_like(sign, a), named_like(logarithm, a)

@@ -13,10 +13,11 @@ from ngraph.graph.positions import InternalAxis
 from ngraph.ops.elementwise.base import chain, to_float
 from ngraph.ops.elementwise.logic import equal, where
 from ngraph.ops.indexing.gather import arange
-from ngraph.ops.linalg.lapack import all_results, call, like_operand, routine
+from ngraph.ops.linalg import unrolled
+from ngraph.ops.linalg.elimination import System, Triangle
+from ngraph.ops.linalg.lapack import Failure, all_results, call, each_matrix, like_operand, routine
 from ngraph.ops.linalg.matrices import Matrix, named_like, require_matrix
 from ngraph.ops.linalg.multiplication import dot
-from ngraph.ops.linalg.systems import divided
 from ngraph.ops.reductions.statistics import count
 from ngraph.ops.rules import MissingDerivative, per_input
 from ngraph.ops.views import relabel
@@ -38,7 +39,9 @@ def _eigh_jvp(tangent: Op, op: Op, a: Op) -> Op:
 
 def _cholesky_jvp(tangent: Op, op: Op, a: Op) -> Op:
     factor = like_operand(op, op)
-    inner = divided(factor, divided(factor, like_operand(op, tangent)).T)
+    # The factor is regular, or else NaN.
+    system = System(factor, Failure("cholesky", "nan"), Triangle(is_lower=True))
+    inner = system.divided(system.divided(like_operand(op, tangent)).T)
     lower = inner.masked(inner.heights <= 0).times(where(inner.heights, 1, 0.5))
     return (factor @ lower).on(*factor.axes)
 
@@ -60,7 +63,8 @@ def _qr_jvp(tangent: Op, op: Op, a: Op) -> Op:
     q, r, *full = (Matrix(x, *own) for x, own in zip(all_results(op), op.params["results"]))
     # Of a wide matrix, the first columns alone decide `q`.
     first = InternalAxis(q.columns)
-    moved = divided(r.narrowed(first).T, da.narrowed(first).T).T
+    system = System(r.narrowed(first), Failure("the derivative of qr"), Triangle(is_lower=False))
+    moved = system.T.divided(da.narrowed(first).T).T
     turned = q.T @ moved
     lower = turned.masked(turned.heights < 0)
     spin = lower - lower.T
@@ -103,6 +107,17 @@ def _svdvals_jvp(tangent: Op, op: Op, a: Op) -> Op:
     return _singular_values_tangent(m.holding(tangent), u, vh)
 
 
+def _potrf(a: Array) -> tuple[Array, ...]:
+    from scipy.linalg.lapack import dpotrf
+
+    def factor(x: Array) -> tuple[Array, bool]:
+        # The transpose is column-major, and its upper factor is the lower one in rows.
+        upper, info = dpotrf(x.T)
+        return np.full_like(x, np.nan) if info else upper.T, info != 0
+
+    return each_matrix(factor, [a], [a.shape, a.shape[:-2]])
+
+
 def _complete_qr(a: Array) -> tuple[Array, ...]:
     """The reduced factors, in terms of which derivatives are written, and then the complete."""
     (q, r), k = np.linalg.qr(a, "complete"), min(a.shape[-2:])
@@ -116,7 +131,9 @@ def _full_svd(a: Array) -> tuple[Array, ...]:
 
 
 EIGH = routine("eigh", np.linalg.eigh, jvp=per_input(_eigh_jvp))
-CHOLESKY = routine("cholesky", np.linalg.cholesky, jvp=per_input(_cholesky_jvp), may_fail=True)
+CHOLESKY = routine(
+    "cholesky", _potrf, unrolled.cholesky, "not positive definite", jvp=per_input(_cholesky_jvp)
+)
 QR = routine("qr", np.linalg.qr, jvp=per_input(_qr_jvp))
 COMPLETE_QR = routine("qr", _complete_qr, jvp=QR.jvp)
 SVD = routine("svd", partial(np.linalg.svd, full_matrices=False), jvp=per_input(_svd_jvp))
@@ -124,7 +141,7 @@ FULL_SVD = routine("svd", _full_svd, jvp=SVD.jvp)
 SVDVALS = routine("svdvals", np.linalg.svdvals, jvp=per_input(_svdvals_jvp))
 
 
-def factors(kind: Kind, a: Any) -> list[Op]:
+def factors(kind: Kind, a: Any, **params: Any) -> list[Op]:
     """The results of one of the kinds above, for the last two axes of `a`."""
     is_symmetric = kind in (EIGH, CHOLESKY)
     a = require_matrix(kind.name, to_float(a), square=is_symmetric)
@@ -133,7 +150,7 @@ def factors(kind: Kind, a: Any) -> list[Op]:
     tall, wide = InternalAxis(rows), InternalAxis(columns)
     results: dict[Kind, list[Sequence[Axis]]] = {
         EIGH: [[k], [rows, k]],
-        CHOLESKY: [[rows, columns]],
+        CHOLESKY: [[rows, columns], []],
         QR: [[rows, k], [k, columns]],
         COMPLETE_QR: [[rows, k], [k, columns], [rows, tall], [tall, columns]],
         SVD: [[rows, k], [k], [k, columns]],
@@ -141,7 +158,7 @@ def factors(kind: Kind, a: Any) -> list[Op]:
         SVDVALS: [[k]],
     }
     m = m.holding((m + m.T).op * 0.5) if is_symmetric else m
-    return [named_like(x, a) for x in call(kind, m, *results[kind])]
+    return [named_like(x, a) for x in call(kind, m, *results[kind], **params)]
 
 
 def eigh(a: Any) -> tuple[Op, Op]:
@@ -150,9 +167,9 @@ def eigh(a: Any) -> tuple[Op, Op]:
     return values, vectors
 
 
-def cholesky(a: Any) -> Op:
+def cholesky(a: Any, *, on_failure: str = "raise") -> Op:
     """The lower factor of the symmetric part of `a`, which must be positive definite."""
-    return factors(CHOLESKY, a)[0]
+    return factors(CHOLESKY, a, failure=Failure("cholesky", on_failure))[0]
 
 
 def qr(a: Any) -> tuple[Op, Op]:

@@ -11,9 +11,10 @@ from ngraph.graph.positions import InternalAxis
 from ngraph.ops.alignment import aligned, axes_at, common_axes, one_axis, opened, positional_operand
 from ngraph.ops.elementwise.arithmetic import minimum
 from ngraph.ops.elementwise.base import cast, to_float
+from ngraph.ops.linalg.elimination import System
+from ngraph.ops.linalg.lapack import Failure
 from ngraph.ops.linalg.matrices import Matrix, named_like, require_matrix
 from ngraph.ops.linalg.multiplication import dot, matmul, summed_product
-from ngraph.ops.linalg.systems import inverse
 from ngraph.ops.numpy_style import moveaxis, reshape, stack
 from ngraph.ops.slicing import slice_along_axis
 from ngraph.ops.views import broadcast, relabel
@@ -110,7 +111,9 @@ def matrix_power(a: Op, exponent: Any) -> Op:
     if exponent == 0:
         identity = Matrix.identity(base.rows, a.dtype)
         return named_like(broadcast(identity.on(*base.axes), base.op.axes), a)
-    result = base = inverse(base) if exponent < 0 else base
+    result = base = (
+        System.factored(base, Failure("matrix_power")).inverse() if exponent < 0 else base
+    )
     for bit in f"{abs(exponent):b}"[1:]:
         result = result @ result @ base if bit == "1" else result @ result
         # Counts of paths could wrap to 0.

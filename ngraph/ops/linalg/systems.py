@@ -1,110 +1,107 @@
 """Linear systems, inverses and pseudo-inverses."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ngraph.graph.axes import Axes, Axis, length_of
-from ngraph.graph.errors import agreed, axes_error
-from ngraph.graph.op import FIRST, Kind, Op, Tangents
+from ngraph.graph.axes import Axes, length_of
+from ngraph.graph.errors import axes_error, value_error
+from ngraph.graph.op import FIRST, Op
 from ngraph.graph.positions import InternalAxis
-from ngraph.graph.rules import arranged, shape_of, spread
-from ngraph.ir import Node, build
 from ngraph.ops import promotion
 from ngraph.ops.alignment import aligned, as_operands, common_axes
 from ngraph.ops.elementwise.arithmetic import maximum
 from ngraph.ops.elementwise.base import cast, refuse_mixing, to_float, widened
-from ngraph.ops.linalg.contraction import contract
-from ngraph.ops.linalg.lapack import call, finite_only, like_operand, routine
+from ngraph.ops.linalg.elimination import System, Triangle
+from ngraph.ops.linalg.lapack import Failure, call, like_operand, routine
 from ngraph.ops.linalg.matrices import Matrix, named_like, require_matrix
-from ngraph.ops.linalg.multiplication import dot
 from ngraph.ops.reductions.statistics import count
-from ngraph.ops.rules import per_input, total
+from ngraph.ops.rules import per_input
 from ngraph.ops.views import broadcast, find_axes, positional, relabel
 from ngraph.util.dtypes import FLOAT64, computed_in
 
-_solve = finite_only(np.linalg.solve)
 
+def _on_shared_axes(
+    verb: str, a: Any, b: Any, square: bool = True, is_transposed: bool = False
+) -> tuple[Matrix, Op, Callable[[Op], Op]]:
+    """The matrix, a right side with its rows, and what gives a solution the form of the result.
 
-def _lower_solve(op: Op, left: Node, right: Node) -> Node:
-    (a, b), rows, columns = op.inputs, op.params["rows"], op.params["columns"]
-    agreed("solve", op.axes, op.inputs)
-    if length_of(rows) != length_of(columns):
-        raise axes_error("cannot solve", {"a": a, "b": b}, "give a square matrix")
-    batch = a.axes - [rows, columns]
-    sides = op.axes - batch - columns
-    axes = batch + rows + sides
-    right = build.broadcast(right, shape_of(op, axes), [axes.index(axis) for axis in b.axes])
-    right = build.reshape(right, (*batch.lengths, length_of(rows), sides.size))
-    inputs = [build.cast(x, FLOAT64) for x in (arranged(left, a, batch + rows + columns), right)]
-    [x] = build.call_out("solve", _solve, inputs, [(right.shape, FLOAT64)])
-    return spread(build.reshape(build.cast(x, op.dtype), axes.lengths), batch + columns + sides, op)
-
-
-def _solve_jvp(op: Op, tangents: Tangents) -> Op:
-    (da, db), rows, columns = tangents, op.params["rows"], op.params["columns"]
-    change = total([db, None if da is None else -dot(da, op, over=columns)])
-    assert change is not None
-    return solved(op.inputs[0], rows, columns, change)
-
-
-def _solve_transpose(op: Op, position: int, cotangent: Op) -> Op:
-    a = op.inputs[0]
-    back = solved(a, op.params["columns"], op.params["rows"], cotangent)
-    return back if position else -contract(back, op, a.axes)
-
-
-SOLVE = Kind("solve", _lower_solve, _solve_jvp, _solve_transpose, may_fail=True)
-
-
-def solved(a: Op, rows: Axis, columns: Axis, b: Op) -> Op:
-    """The `x` for which `dot(a, x, over=columns)` is `b`."""
-    own = Axes([columns if axis == rows else axis for axis in b.axes])
-    axes = agreed("solve", (a.axes - [rows, columns] - own) + own, [a, b])
-    return Op(SOLVE, [a, b], axes, a.dtype, rows=rows, columns=columns)
-
-
-def divided(a: Matrix, b: Matrix) -> Matrix:
-    """The `x` for which `a @ x` is `b`."""
-    sides = InternalAxis(b.columns)
-    x = solved(a.op, a.rows, a.columns, b.on(a.rows, sides))
-    return Matrix(x, a.columns, sides)
-
-
-def solve(a: Any, b: Any) -> Op:
-    """The `x` for which `a @ x` is `b`. By name, `b` has the rows' axis and `x` the columns'."""
-    a, b = as_operands("solve", a, b)
-    refuse_mixing("solve", [a, b])
-    dtype = promotion.promote([require_matrix("solve", a, square=True), b], "quotient")
+    If it `is_transposed`, the right side has the columns.
+    """
+    a, b = as_operands(verb, a, b)
+    refuse_mixing(verb, [a, b])
+    dtype = promotion.promote([require_matrix(verb, a, square), b], "quotient")
     a, b = widened(cast(a, dtype)), widened(cast(b, dtype))
-    rows, columns = a.axes[-2:]
-    fits = (
-        b.ndim and b.shape[-min(b.ndim, 2)] == length_of(rows)
-        if a.is_positional
-        else rows in b.axes
-    )
-    if not fits or (not a.is_positional and columns in b.axes):
-        raise axes_error(
-            "cannot solve", {"a": a, "b": b}, "give `b` the rows of `a`, not its columns"
-        )
+    order = slice(None, None, -1 if is_transposed else 1)
+    given, sought = a.axes[-2:][order]
+    if a.is_positional:
+        fits = b.ndim and b.shape[-min(b.ndim, 2)] == length_of(given)
+    else:
+        fits = given in b.axes and sought not in b.axes
+    if not fits:
+        fix = "give `b` the {} of `a`, not its {}".format(*("rows", "columns")[order])
+        raise axes_error("cannot solve", {"a": a, "b": b}, fix)
     if not a.is_positional:
-        return cast(solved(a, rows, columns, b), dtype)
-    batch = common_axes("solve", [a, b], ignoring=2)
+        return Matrix(a, *a.axes[-2:]), b, lambda x: cast(x, dtype)
+    batch = common_axes(verb, [a, b], ignoring=2)
     sides = Axes(map(InternalAxis, b.axes[1:][-1:]))
-    rows, columns = InternalAxis(rows), InternalAxis(columns)
-    a, b = aligned("solve", a, batch + rows + columns), aligned("solve", b, batch + rows + sides)
-    x = solved(a, rows, columns, b)
-    return positional(cast(broadcast(x, batch + columns + sides), dtype))
+    matrix = Axes(map(InternalAxis, a.axes[-2:]))
+    given, sought = matrix[order]
+
+    def finish(x: Op) -> Op:
+        return positional(cast(broadcast(x, batch + (x.axes & Axes(sought)) + sides), dtype))
+
+    a, b = aligned(verb, a, batch + matrix), aligned(verb, b, batch + given + sides)
+    return Matrix(a, *matrix), b, finish
 
 
-def inverse(a: Matrix) -> Matrix:
-    return divided(a, Matrix.identity(a.rows, a.op.dtype))
+def solve(a: Any, b: Any, *, on_failure: str = "raise") -> Op:
+    """The `x` for which `a @ x` is `b`. By name, `b` has the rows' axis and `x` the columns'."""
+    m, b, finish = _on_shared_axes("solve", a, b)
+    return finish(System.factored(m, Failure("solve", on_failure)).solved(b))
 
 
-def inv(a: Any) -> Op:
+def solve_triangular(
+    a: Any,
+    b: Any,
+    *,
+    lower: bool = False,
+    trans: int | str = 0,
+    unit_diagonal: bool = False,
+    on_failure: str = "raise",
+) -> Op:
+    """`solve` for the upper or `lower` triangle of `a`, or with `trans` 1 or "T" for its transpose.
+    The rest of `a` is not read, nor is a `unit_diagonal`.
+    """
+    if trans not in (0, 1, 2, "N", "T", "C"):
+        fix = 'give 0 or "N" for the matrix, and 1 or "T" for its transpose'
+        raise value_error(f"solve_triangular has no `trans` {trans!r}", [], fix)
+    failure, is_transposed = Failure("solve_triangular", on_failure), trans not in (0, "N")
+    m, b, finish = _on_shared_axes(failure.verb, a, b, is_transposed=is_transposed)
+    triangle = Triangle(bool(lower), bool(unit_diagonal))
+    return finish(System(m, failure, triangle, is_transposed=is_transposed).solved(b))
+
+
+def cho_solve(factor: Any, b: Any, *, on_failure: str = "raise") -> Op:
+    """`solve` for the matrix whose lower Cholesky `factor` is given, or SciPy's `(c, lower)`."""
+    is_pair = isinstance(factor, tuple | list) and len(factor) == 2
+    is_pair = is_pair and isinstance(factor[1], bool | int | np.bool_)
+    factor, lower = factor if is_pair else (factor, True)
+    m, b, finish = _on_shared_axes("cho_solve", factor, b)
+    # Only the result is rounded to float32.
+    m, b = m.holding(cast(m.op, FLOAT64)), cast(b, FLOAT64)
+    system = System(m, Failure("cho_solve", on_failure), Triangle(bool(lower)))
+    if lower:
+        return finish(relabel(system.T.solved(system.solved(b)), m.rows, m.columns))
+    return finish(system.solved(system.T.solved(relabel(b, m.rows, m.columns))))
+
+
+def inv(a: Any, *, on_failure: str = "raise") -> Op:
     """The inverse. By name, it has the columns' axis and then the rows'."""
     a = require_matrix("inv", to_float(a), square=True)
-    return named_like(inverse(Matrix.of(a, square=True)).op, a, a.axes[-2:][::-1])
+    system = System.factored(Matrix.of(a, square=True), Failure("inv", on_failure))
+    return named_like(system.inverse().op, a, a.axes[-2:][::-1])
 
 
 def _pinv_jvp(tangent: Op, op: Op, operand: Op, cutoff: Op) -> Op:

@@ -5,7 +5,7 @@ from tests.random_graphs.recipes.table import recipe
 
 def _matrix(g, extra_rows=0):
     """By Gershgorin's theorem, the eigenvalues lie within 1 of 3, 6, 9 and so on."""
-    side = g.one_of(1, 2, 3, 3, 5)
+    side = g.one_of(1, 2, 3, 3, 5, 9)
     batch = {"A": g.length(1, 2, 3)} if g.chance(0.4) else {}
     x = g.real(g.shaped(batch | {"F": side + extra_rows, "G": side}))
     rows, columns = (f"ng.arange({x}.axes[{n}], {x.dtype!r})" for n in (-2, -1))
@@ -17,7 +17,19 @@ def _matrix(g, extra_rows=0):
 def solve(g):
     a = _matrix(g)
     axes = g.some({"A": a.axes.get("A", 2), "H": 4}) | {"F": a.axes["F"]}
-    return f"ng.linalg.solve({a}, {g.shaped(g.shuffled(axes))})"
+    on_failure = g.one_of("raise", "nan")
+    return f"ng.linalg.solve({a}, {g.shaped(g.shuffled(axes))}, on_failure={on_failure!r})"
+
+
+@recipe(0.4)
+def triangular(g):
+    a, trans, lower = _matrix(g), g.chance(0.3), g.chance(0.5)
+    given = "G" if trans else "F"
+    b = g.shaped(g.shuffled(g.some({"A": a.axes.get("A", 2), "H": 4}) | {given: a.axes[given]}))
+    if not trans and g.chance(0.4):
+        return f"ng.linalg.cho_solve(({a}, {lower}), {b})"
+    options = f"lower={lower}, trans={int(trans)}, unit_diagonal={g.chance(0.3)}"
+    return f"ng.linalg.solve_triangular({a}, {b}, {options})"
 
 
 @recipe(0.8)
