@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ngraph.graph.context import building
 from ngraph.graph.op import Op
 from ngraph.graph.operators import Operators
 from ngraph.graph.origins import is_concrete
@@ -57,15 +58,31 @@ def _ours(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     return found
 
 
+def _are_values(leaves: Sequence[Any]) -> bool:
+    """Under `disable_jit` a traced op has a value, but NumPy would lose its derivative."""
+    ops = [x for x in leaves if isinstance(x, Op)]
+    return all(is_concrete(x) and not (x.is_traced and building.trace) for x in ops)
+
+
+def _by_either(ours: Any, function: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
+    """NumPy takes more than we do, such as strings, and has the last word on what is an error."""
+    try:
+        return ours(*args, **kwargs)
+    except (TypeError, ValueError, NotImplementedError):
+        if building.trace is not None or not _are_values(trees.flatten((args, dict(kwargs)))[0]):
+            raise
+    return _on_values(function.__name__, function, args, kwargs)
+
+
 def _on_values(name: str, function: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
     """What has no op runs in NumPy, on values, and so gives arrays."""
     leaves, structure = trees.flatten((args, dict(kwargs)))
     if any(isinstance(x, Op) for x in trees.flatten(kwargs.get("out"))[0]):
         raise TypeError(f"np.{name} cannot write to an op\nFix: use its result in place of `out`.")
-    if not all(is_concrete(x) for x in leaves if isinstance(x, Op)):
+    if not _are_values(leaves):
         raise TypeError(
-            f"np.{name} was given an op that has no value yet, and ngraph.numpy lacks this "
-            "function, or one of these arguments\nFix: build it from those that it has."
+            f"np.{name} was given an op that is traced or has no value, and ngraph.numpy lacks "
+            "this function, or one of these arguments\nFix: build it from those that it has."
         )
     args, kwargs = structure.build(np.asarray(x) if isinstance(x, Op) else x for x in leaves)
     return function(*args, **kwargs)
@@ -93,7 +110,7 @@ class _Dispatch:
         if name in _REFLECTED and not kwargs and not isinstance(inputs[0], Op):
             return getattr(inputs[1], f"__{_REFLECTED[name]}__")(inputs[0])
         if getattr(np, name, None) is ufunc and (ours := _ours(ufunc, inputs, kwargs)):
-            return ours(*inputs, **kwargs)
+            return _by_either(ours, ufunc, inputs, kwargs)
         return _on_values(name, ufunc, inputs, kwargs)
 
     def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -102,7 +119,7 @@ class _Dispatch:
         asks_op = name in Operators.__annotations__ or name in ("shape", "ndim", "size")
         # The shape of a named op is its axes.
         if (self.is_positional or name != "shape") and (ours := _ours(function, args, kwargs)):
-            return ours(*args, **kwargs)
+            return _by_either(ours, function, args, kwargs)
         if not asks_op or (self.is_positional and is_concrete(self)):
             return _on_values(name, function, args, kwargs)
         return function._implementation(*args, **kwargs)

@@ -22,6 +22,8 @@ def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], Any]:
 
 def unflatten(structure: Any, leaves: Iterable[Any]) -> Any:
     """The tree of that structure with these leaves."""
+    if not isinstance(structure, trees.Structure):
+        raise TypeError(f"unflatten takes the structure first, not a {type(structure).__name__}")
     leaves, count = list(leaves), len(structure.paths())
     if len(leaves) != count:
         raise ValueError(f"the structure has {count} leaves, but {len(leaves)} were given")
@@ -34,7 +36,7 @@ def leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:
 
 
 def structure(tree: Any, is_leaf: IsLeaf = None) -> Any:
-    """The tree without its leaves. Structures can be compared and hashed."""
+    """The tree without its leaves. Structures can be hashed and compared, keys' order included."""
     return flatten(tree, is_leaf)[1]
 
 

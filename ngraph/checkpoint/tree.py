@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from ngraph.checkpoint import formats, transfer
 from ngraph.checkpoint.reader import Path, Reader, refusal
 from ngraph.checkpoint.safetensors_file import dotted
 from ngraph.checkpoint.slots import Held, existing_slots, slots_to_restore
 from ngraph.graph.context import building
 from ngraph.graph.op import Op
+from ngraph.graph.origins import is_eager
 from ngraph.graph.storage import as_array, is_state
 from ngraph.optim.stored import Commits, SlotOwner
 from ngraph.tracing.module import Module
@@ -41,8 +44,8 @@ def _checked_arrays(tree: Any, allows_arrays: bool) -> Iterator[tuple[str, Any]]
     leaves, structure = trees.flatten(tree)
     roles = trees.labelled("the tree's item", structure)
     for path, role, leaf in zip(structure.paths(), roles, leaves):
-        if allows_arrays and is_tensor(leaf) and not isinstance(leaf, Op):
-            yield path, leaf
+        if allows_arrays and is_tensor(leaf) and (not isinstance(leaf, Op) or is_eager(leaf)):
+            yield path, np.asarray(leaf, copy=False) if isinstance(leaf, Op) else leaf
         elif not (isinstance(leaf, Module | Mapping) or is_state(leaf)):
             raise ValueError(
                 f"{role} is a {type(leaf).__name__}, not a module, an optimizer or storage; "

@@ -103,9 +103,26 @@ def seed(n: int | None) -> None:
     keys.restart(None if n is None else key_from(n))
 
 
-# Lowering makes each of these a hidden argument, which `keys` fills on every call. A look takes
-# its `value`.
-FRESH_KEY = Kind("fresh_key", through=NONE)
+# Lowering makes each of these a hidden argument, which `keys` fills on every call. One whose draw
+# has been looked at keeps that key.
+FRESH_KEY = Kind("fresh_key", lambda op: build.constant(op.params["seen"]), through=NONE)
+
+
+def is_fresh(op: Op) -> bool:
+    return op.kind is FRESH_KEY and "seen" not in op.params
+
+
+def seen_key(op: Op) -> Array:
+    """The key for a look at a draw, which is its key from then on."""
+    if is_fresh(op):
+        key = (
+            np.random.randint(0, 2**64, dtype=KEY)
+            if op.params["value"] is None
+            else op.params["value"]
+        )
+        op.params.setdefault("seen", np.asarray(key, KEY))
+    seen: Array = op.params["seen"]
+    return seen
 
 
 def untraced_key() -> Op:

@@ -9,7 +9,7 @@ from ngraph.graph.computation import ComputationOp
 from ngraph.graph.context import overriding
 from ngraph.graph.effects import PRINT, STDOUT, after_write, printed
 from ngraph.graph.guards import Guards
-from ngraph.graph.keys import FRESH_KEY
+from ngraph.graph.keys import is_fresh
 from ngraph.graph.op import Op, ancestors
 from ngraph.graph.ordering import EffectOrder, Version, refuse_cycle
 from ngraph.graph.rules import lowering_at, parameter_node, require_as_built, shape_of
@@ -34,7 +34,7 @@ class _Lowering:
     def __init__(self, computation: ComputationOp) -> None:
         self.ops = ancestors(computation.inputs)
         self.order = EffectOrder(self.ops)
-        keys = [op for op in self.ops if op.kind is FRESH_KEY]
+        keys = list(filter(is_fresh, self.ops))
         self.arguments = {op: self._input(op) for op in [*computation.parameters, *keys]}
         used = dict.fromkeys([*self.ops, *computation.parameters])
         self.state = {op: self._input(op) for op in used if is_state(op)}

@@ -83,6 +83,8 @@ class Op(Operators["Op"], ScopedNameableValue):
     # Whether this was made from a plain array outside a trace, and what `origins` found.
     _is_from_array = False
     _origins: int | None = None
+    # The state of all storage in which this was last found to be current.
+    _current_in: object = None
     # Makes this the identity of ops on real parts. `ngraph.ops.complex_numbers` implements it.
     _expand_complex: Callable[[], None]
     real: Op
@@ -167,6 +169,14 @@ class Op(Operators["Op"], ScopedNameableValue):
     @property
     def size(self) -> int:
         return self.axes.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
 
     @property
     def is_scalar(self) -> bool:

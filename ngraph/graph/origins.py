@@ -13,12 +13,12 @@ from ngraph.graph.storage import STORAGE, is_state
 from ngraph.util.walk import postorder
 
 # Bits: a plain array, storage that is kept, a random key, named axes, what only a call can supply,
-# and a write or a print, which only a computation may carry out.
-ARRAY, STATE, RANDOM, NAMES, SYMBOL, EFFECT = 1, 2, 4, 8, 16, 32
+# a write or a print, which only a computation may carry out, and `any` or `all`.
+ARRAY, STATE, RANDOM, NAMES, SYMBOL, EFFECT, TEST = 1, 2, 4, 8, 16, 32, 64
 
 
 def _own_origins(op: Op) -> int:
-    found = NAMES * has_named(op.axes)
+    found = NAMES * has_named(op.axes) | TEST * ("is_test" in op.params)
     if op._is_from_array:
         return found | ARRAY
     if op.kind is STORAGE:
@@ -50,7 +50,7 @@ def is_concrete(op: Op) -> bool:
         return False
     if building.trace is not None and not building.is_jit_disabled:
         # A trace serves later calls too, so it may not depend on what those could change.
-        return op.is_positional and not op.is_traced and not origins(op) & ~(ARRAY | NAMES)
+        return op.is_positional and not op.is_traced and not origins(op) & ~(ARRAY | NAMES | TEST)
     if origins(op) & (SYMBOL | EFFECT):
         return False
     return op.is_positional or building.trace is not None or not origins(op) & (NAMES | STATE)

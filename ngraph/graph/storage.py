@@ -191,12 +191,15 @@ def constant(
     return op
 
 
-def positional_constant(value: Any) -> Op:
-    """A plain array as an op that keeps its dtype."""
+def positional_constant(value: Any, is_eager: bool = False) -> Op:
+    """A plain array as an op that keeps its dtype. If eager, what follows from it is as an array.
+
+    An array that joins a graph must not be, or transforms would cut that graph.
+    """
     _refuse_listed_ops(value)
     array = as_array(value, "an operand")
     op = constant(array, positional_axes(array.shape), array.dtype)
-    op.is_positional, op._is_from_array = True, building.trace is None
+    op.is_positional, op._is_from_array = True, is_eager and building.trace is None
     return op
 
 
@@ -242,7 +245,7 @@ def op_or_array(x: Any) -> Op:
     if isinstance(x, Op):
         return x
     is_array = not (isinstance(x, int | float | np.generic | OpenNumber) or hasattr(x, "_rows"))
-    return positional_constant(x) if is_array else as_op(x)
+    return positional_constant(x, is_eager=True) if is_array else as_op(x)
 
 
 def require_in_use(storage: Op) -> None:

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ngraph.graph.context import building
 from ngraph.graph.op import Op
+from ngraph.graph.origins import RANDOM, STATE, is_concrete, origins
 from ngraph.graph.storage import as_dtype, operand, positional_constant, value_of
 from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ops.alignment import chosen_axes
@@ -41,13 +43,20 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | 
         return cast(op, op.dtype if dtype is None else dtype)
     if dtype is not None and not hasattr(obj, "dtype"):
         obj = np.asarray(obj, as_dtype(dtype))
-    op = positional_constant(obj)
+    op = positional_constant(obj, is_eager=True)
     return op if dtype is None else cast(op, dtype)
 
 
+def _snapshot(op: Op) -> Op:
+    if building.trace is None and op.is_positional and is_concrete(op):
+        return asarray(np.asarray(op)) if origins(op) & (STATE | RANDOM) else op
+    return op
+
+
 def array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Op:
-    """`asarray`, with at least `ndmin` axes."""
+    """`asarray`, with at least `ndmin` axes, and by default as `copy` makes it."""
     op = asarray(object, dtype, copy=copy)
+    op = _snapshot(op) if copy else op
     return op[(None,) * (ndmin - op.ndim)] if ndmin > op.ndim else op
 
 
@@ -74,8 +83,8 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> O
 
 
 def copy(a: Any) -> Op:
-    """An op with the value of `a`. Ops never change, so none needs a copy."""
-    return value_of(asarray(a))
+    """`a`. Outside a trace, it keeps the values that storage and random draws have now."""
+    return _snapshot(value_of(asarray(a)))
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Op:

@@ -13,7 +13,7 @@ from ngraph.ops import numpy_style, ranges
 from ngraph.ops.elementwise.base import cast
 from ngraph.ops.elementwise.functions import floor
 from ngraph.ops.indexing import gather
-from ngraph.ops.numpy_style import broadcast_to, moveaxis, reshape, stack, tril, triu
+from ngraph.ops.numpy_style import broadcast_to, moveaxis, reshape, stack
 from ngraph.ops.views import broadcast
 from ngraph.util.dtypes import FLOAT64, INT64, is_float
 
@@ -181,3 +181,13 @@ def indices(dimensions: Sequence[int], dtype: Any = int, sparse: bool = False) -
     counts = [cast(arange(n), dtype) for n in _lengths(dimensions)]
     grids = meshgrid(*counts, indexing="ij", sparse=sparse)
     return grids if sparse else stack(grids) if grids else zeros(0, dtype)
+
+
+def tril(x: Any, /, k: int = 0) -> Op:
+    """`x` with zeros above its `k`-th diagonal."""
+    return numpy_style.tril(asarray(x), k)
+
+
+def triu(x: Any, /, k: int = 0) -> Op:
+    """`x` with zeros below its `k`-th diagonal."""
+    return numpy_style.triu(asarray(x), k)

@@ -10,6 +10,7 @@ from numpy.linalg import LinAlgError
 
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
+from ngraph.graph.origins import as_eager, is_eager
 from ngraph.numpy import products as _top_level
 from ngraph.numpy.conversion import asarray
 from ngraph.numpy.products import matmul, matrix_transpose, tensordot, vecdot
@@ -177,7 +178,9 @@ def cond(x: Any, p: Any = None) -> Op:
 
 def matrix_power(x: Any, n: int, /) -> Op:
     """The product of `n` copies of a square matrix, or if `n` is negative of its inverse."""
-    return products.matrix_power(asarray(x), n)
+    power = products.matrix_power(x := asarray(x), n)
+    # The identity does not depend on `x`, but stands for an array as that does.
+    return as_eager(power) if n == 0 and is_eager(x) else power
 
 
 def multi_dot(arrays: Iterable[Any]) -> Op:

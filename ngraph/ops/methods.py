@@ -54,7 +54,7 @@ class _Methods:
     __gt__, __ge__ = logic.greater, logic.greater_equal
     __neg__, __pos__, __abs__ = arithmetic.negative, mention, arithmetic.absolute
     __invert__, __getitem__ = logic.invert_operator, subscript
-    astype, clip, dot = base.cast, arithmetic.clip, multiplication.dot
+    dot = multiplication.dot
     squeeze, swapaxes, cumsum = numpy_style.squeeze, numpy_style.swapaxes, cumulative.cumsum
     sum, prod, max, min = basic.sum, basic.prod, basic.max, basic.min
     argmax, argmin = basic.argmax, basic.argmin
@@ -66,6 +66,14 @@ class _Methods:
 
     def __rdivmod__(self: Any, other: Any) -> tuple[Op, Op]:
         return other // self, other % self
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Op:
+        """`ng.cast` of this op."""
+        return base.cast(self, dtype)
+
+    def clip(self, low: Any = None, high: Any = None, *, min: Any = None, max: Any = None) -> Op:
+        """`ng.clip` of this op. The bounds may have NumPy's names."""
+        return arithmetic.clip(self, low if min is None else min, high if max is None else max)
 
     def reshape(self, *shape: Any) -> Op:
         """`ng.reshape` of this op. The lengths may be given one by one."""

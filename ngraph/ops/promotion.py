@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ngraph.graph.axes import Axes
 from ngraph.graph.op import Op
+from ngraph.graph.origins import is_eager
+from ngraph.graph.rules import filled
 from ngraph.util.dtypes import (
     BOOL,
     FLOAT16,
@@ -52,6 +55,12 @@ def _split(operands: Sequence[Any]) -> tuple[list[DType], list[Any]]:
     return dtypes, numbers
 
 
+def _beside_names(x: Any) -> Any:
+    """A number that was computed from plain arrays does not widen a graph over names."""
+    is_number = isinstance(x, Op) and x.dtype == FLOAT64 and not (x.axes or x.is_traced)
+    return filled(0, Axes(), FLOAT32) if is_number and is_eager(x) else x
+
+
 def _widest_float(dtypes: Sequence[DType]) -> DType | None:
     floats = {dtype for dtype in dtypes if is_float(dtype)}
     if sum(map(is_half, floats)) == 2:
@@ -83,6 +92,11 @@ def promote(operands: Sequence[Any], integers: str) -> DType:
         if integers == "quotient":
             return FLOAT64
         return np.result_type(*(np.result_type(own, FLOAT16) for own in dtypes or [dtype]))
+    dtypes = (
+        _split(list(map(_beside_names, operands)))[0]
+        if FLOAT64 in dtypes and not is_positional(operands)
+        else dtypes
+    )
     if (widest := _widest_float(dtypes)) is not None:
         return widest
     whole = all(isinstance(number, int) for number in numbers)

@@ -9,7 +9,7 @@ from ngraph.graph.axes import Axes, AxesLike, Axis, DerivedAxis, length_of, slic
 from ngraph.graph.errors import agreed, axes_error, explain, value_error
 from ngraph.graph.op import Kind, Op
 from ngraph.graph.rules import dims_of, filled, resized_error, shape_of, spread
-from ngraph.graph.storage import operand
+from ngraph.graph.storage import as_op, operand
 from ngraph.ir import Node, build
 from ngraph.ir.affine import Affine
 from ngraph.ir.lengths import Positions, is_open
@@ -239,7 +239,7 @@ def concat_along_axis(x_list: Iterable[Any], axis: Axis | str) -> Op:
 
 def stack_along(x_list: Iterable[Any], axis: Axis, pos: int) -> Op:
     """The tensors side by side along the new `axis`, at position `pos`."""
-    ops = same_kind("stack", x_list)
+    ops = same_kind("stack", map(as_op, x_list))
     if axis.length not in (None, len(ops)):
         raise axes_error(
             f"cannot stack {len(ops)} tensors along {axis}", ops[:1], "make the two counts equal"

@@ -31,6 +31,7 @@ from ngraph.tracing.signatures import (
 )
 from ngraph.tracing.transformed import Transformed
 from ngraph.tracing.values import (
+    as_eager_ops,
     as_traced,
     is_graph_op,
     is_python_number,
@@ -173,9 +174,12 @@ class Jitted(Transformed):
         leaves, structure = trees.flatten(traced)
         is_graph = building.trace is not None or any(map(is_graph_op, leaves))
         if is_graph and building.trace is None and all(map(_is_data, leaves)):
-            leaves, is_graph = with_arrays(leaves), False
-            traced = structure.build(leaves)
-            key = self._plain_key(traced[0], kwargs)
+            arrays, keywords = structure.build(with_arrays(leaves))
+            args, kwargs = (
+                tuple(fixed[0].get(n, x) for n, x in enumerate(arrays)),
+                keywords | fixed[1],
+            )
+            return as_eager_ops(self._call(args, kwargs, self._plain_key(args, kwargs), finish))
 
         owners = self._owners_of(traced, structure) if self._dynamic else []
         chosen = () if isinstance(self._dynamic, bool) else self._dynamic

@@ -10,6 +10,7 @@ from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis, has_named, has_positional, positional_axes
 from ngraph.ops.alignment import axes_at
+from ngraph.ops.elementwise.base import cast
 from ngraph.ops.slicing import stack_along, tensor_slice
 from ngraph.ops.views import broadcast, cast_axes, find_axes, positional, relabel
 
@@ -62,7 +63,8 @@ class Mapped:
 
     def stacked(self, ys: Sequence[Op]) -> Op:
         """One op for each position, along `axis`."""
-        axes = ys[0].axes
+        axes, dtype = ys[0].axes, min(ys, key=lambda y: y.is_weak).dtype
+        ys = [cast(y, dtype) if y.is_weak else y for y in ys]
         own = Axes(map(InternalAxis, axes))
         whole = stack_along([relabel(y, axes, own) for y in ys], self.axis, 0)
         return relabel(whole, own, axes)

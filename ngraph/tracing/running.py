@@ -24,7 +24,15 @@ from ngraph.ops.assignment import assign
 from ngraph.ops.elementwise.base import needing
 from ngraph.tracing.dynamic import OpenArguments
 from ngraph.tracing.unjitted import give_value, interpret
-from ngraph.tracing.values import as_traced, is_graph_op, is_tensor, raw, standing_for, with_arrays
+from ngraph.tracing.values import (
+    as_eager_ops,
+    as_traced,
+    is_graph_op,
+    is_tensor,
+    raw,
+    standing_for,
+    with_arrays,
+)
 from ngraph.transformers import Computation, Transformer
 from ngraph.transformers.default import default_transformer, require_current
 from ngraph.util import trees
@@ -217,4 +225,5 @@ def run(function: Callable[..., Any], *arguments: Any) -> Any:
     # Effects on eager ops cannot wait, as nobody may ever look at the results.
     if recording.needs_placeholders() or (ops and not recording.has_effects()):
         return recording.as_ops(leaves)
-    return recording.on_arrays(with_arrays(leaves))
+    results = recording.on_arrays(with_arrays(leaves))
+    return as_eager_ops(results) if ops else results

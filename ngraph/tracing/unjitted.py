@@ -6,14 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ngraph.graph.axes import Axes
-from ngraph.graph.bodies import replay
 from ngraph.graph.computation import ComputationOp
 from ngraph.graph.context import building, overriding
-from ngraph.graph.keys import FRESH_KEY, KEY
 from ngraph.graph.op import Op, ancestors
 from ngraph.graph.origins import is_concrete
-from ngraph.graph.rules import filled
 from ngraph.graph.storage import as_array, is_state
 from ngraph.transformers.default import default_transformer, require_current
 from ngraph.transformers.evaluation import evaluate
@@ -46,9 +42,6 @@ def known_flag(flag: Op) -> bool | None:
 def interpret(outputs: Sequence[Op], parameters: Sequence[Op], arguments: Sequence[Any]) -> Any:
     """One call by the `numpy` back end, on the storage of the default transformer."""
     ops, home = ancestors(outputs), default_transformer()
-    # What the function saw of a random draw must be what the step then uses.
-    seen = [op for op in ops if op.kind is FRESH_KEY and op.params.get("is_seen")]
-    outputs = replay(outputs, {op: filled(op.params["value"], Axes(), KEY) for op in seen})
     state = list(filter(is_state, ops))
     require_current(home, state)
     before = {storage: to_pairs(home.get(storage)) for storage in state}

@@ -11,7 +11,7 @@ from ngraph.graph.op import Op
 from ngraph.graph.origins import is_eager
 from ngraph.graph.positions import positional_axes
 from ngraph.graph.rules import filled
-from ngraph.graph.storage import as_array, as_dtype, as_op, constant, operand
+from ngraph.graph.storage import as_array, as_dtype, as_op, constant, operand, positional_constant
 from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.transformers.evaluation import evaluate
 from ngraph.util import trees
@@ -46,6 +46,13 @@ def with_arrays(leaves: list[Any]) -> list[Any]:
     values = iter(evaluate([x for x in leaves if is_eager(x)]))
     found = [next(values) if is_eager(x) else x for x in leaves]
     return [y.item() if y is not x and x.is_weak else y for x, y in zip(leaves, found)]
+
+
+def as_eager_ops(results: Any) -> Any:
+    """The arrays of a call that was given eager ops, as such ops."""
+    return trees.map_leaves(
+        lambda x: positional_constant(x, is_eager=True) if type(x) is np.ndarray else x, results
+    )
 
 
 def type_of(x: Any) -> tuple[Axes, DType]:

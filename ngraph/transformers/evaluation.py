@@ -4,12 +4,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ngraph.graph.bodies import lower_op
 from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import explain
-from ngraph.graph.keys import FRESH_KEY, KEY
+from ngraph.graph.keys import FRESH_KEY, seen_key
 from ngraph.graph.op import Op
 from ngraph.graph.origins import STATE, origins
 from ngraph.graph.storage import READ, STORAGE, mention
@@ -19,7 +17,7 @@ from ngraph.transformers.base import Transformer
 from ngraph.transformers.default import default_transformer, require_current
 from ngraph.transformers.known_values import known_values, room_for
 from ngraph.transformers.registry import allocate_transformer
-from ngraph.transformers.writes import last_write
+from ngraph.transformers.writes import last_write, latest_write
 from ngraph.util.dtypes import Array, from_pairs, is_complex, to_pairs
 from ngraph.util.walk import postorder
 
@@ -37,9 +35,12 @@ def _require_unchanged(ops: Sequence[Op]) -> None:
     """What happens to be cached must not decide this, so only pinned values end the search."""
 
     def is_open(op: Op) -> bool:
-        return bool(origins(op) & STATE) and not known_values.is_pinned(op)
+        is_settled = op._current_in == now or known_values.is_pinned(op)
+        return bool(origins(op) & STATE) and not is_settled
 
-    for read in postorder(ops, lambda op: op.inputs if is_open(op) else ()):
+    now = latest_write(), building.transformer
+    reached = postorder(ops, lambda op: op.inputs if is_open(op) else ())
+    for read in reached:
         if read.kind is not READ or not is_open(read):
             continue
         storage = read.inputs[0]
@@ -52,6 +53,8 @@ def _require_unchanged(ops: Sequence[Op]) -> None:
         else:
             continue
         raise StaleValue(explain(f"{problem}, at {read.source}", {"storage": storage}, fix))
+    for op in reached:
+        op._current_in = now
 
 
 def _at_hand(op: Op) -> list[Array] | None:
@@ -63,12 +66,13 @@ def _at_hand(op: Op) -> list[Array] | None:
     if op.const is not None and op.const.ndim == op.ndim:
         return [to_pairs(op.const)]
     if op.kind is FRESH_KEY:
-        if op.params["value"] is None:
-            op.params["value"] = int(np.random.randint(0, 2**64, dtype=KEY))
-        op.params["is_seen"] = True
-        return [np.asarray(op.params["value"], KEY)]
+        return [seen_key(op)]
     if op.kind is READ:
-        require_current(transformer := default_transformer(), op.inputs)
+        transformer = default_transformer()
+        try:
+            require_current(transformer, op.inputs)
+        except ValueError as error:
+            raise StaleValue(str(error)) from None
         return [to_pairs(transformer.get(op.inputs[0]))]
     return None
 

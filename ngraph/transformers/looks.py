@@ -9,8 +9,8 @@ import numpy as np
 from ngraph.graph.context import building
 from ngraph.graph.op import Op
 from ngraph.graph.operators import Operators
-from ngraph.graph.origins import EFFECT, is_concrete, is_eager, origins
-from ngraph.graph.storage import STORAGE, mention
+from ngraph.graph.origins import EFFECT, STATE, TEST, is_concrete, is_eager, origins
+from ngraph.graph.storage import STORAGE, mention, positional_constant
 from ngraph.transformers.evaluation import StaleValue, evaluate
 from ngraph.util.dtypes import Array, is_integer
 from ngraph.util.extension import implements
@@ -26,6 +26,7 @@ def _refusal(op: Op, conversion: str) -> TypeError:
     if building.trace is not None or (op.is_traced and not origins(op) & EFFECT):
         fix = (
             "branch with ng.cond or ng.where, or make the value a static argument of ng.jit. "
+            "To index an array by it, make that an op with ngraph.numpy.asarray. "
             "To see it while debugging, run under ng.disable_jit()"
         )
     else:
@@ -77,10 +78,23 @@ class _Looks:
 
     def __bool__(self: Any) -> bool:
         # Legacy programs test graph ops for truth, to tell them from None.
-        is_graph = self.kind is STORAGE or not self.is_positional
-        if building.trace is None and (is_graph or not is_concrete(self)):
+        is_graph = self.kind is STORAGE or not (self.is_positional and is_concrete(self))
+        if building.trace is None and is_graph and not origins(self) & TEST:
             return True
         return bool(_number_for(self, "bool()"))
+
+    def __contains__(self: Any, value: Any) -> bool:
+        if not (self.is_positional and _can_look(self)):
+            return any(row == value for row in self)
+        return bool((value_for(self, "`in`") == np.asarray(value)).any())
+
+    def __round__(self: Any, digits: int | None = None) -> Any:
+        return round(_number_for(self, "round()"), digits)
+
+    def __reduce_ex__(self: Any, protocol: Any) -> Any:
+        if is_eager(self) and not origins(self) & STATE and _can_look(self):
+            return positional_constant, (np.asarray(self), True)
+        return object.__reduce_ex__(self, protocol)
 
     def __float__(self: Any) -> float:
         return float(_number_for(self, "float()"))
@@ -102,21 +116,28 @@ class _Looks:
         return value_for(self, "tolist()").tolist()
 
     def __str__(self: Any) -> str:
-        return str(value_for(self, "print")) if _is_shown(self) else self._label()
+        return _text(self, str) if _is_shown(self) else self._label()
 
     def __format__(self: Any, spec: str) -> str:
         return format(_number_for(self, f"the format {spec!r}"), spec) if spec else str(self)
 
     def __repr__(self: Any) -> str:
-        is_debugged = building.trace is not None and building.is_jit_disabled
-        if self.kind is STORAGE or not (_can_look(self) and (is_debugged or is_eager(self))):
+        if self.kind is STORAGE or not _is_shown(self):
             return self._label()  # type: ignore[no-any-return]
-        try:
-            value = value_for(self, "repr()")
-        except StaleValue:
-            return f"{self._label()[:-1]}, out of date>"
+        if building.trace is None and origins(self) & STATE and not is_eager(self):
+            return self._label()  # type: ignore[no-any-return]
         kind = f"dtype={self.dtype}" if self.is_positional else self.signature
-        return f"Op({np.array2string(value, separator=', ', prefix='Op(')}, {kind})"
+        return _text(
+            self, lambda x: f"Op({np.array2string(x, separator=', ', prefix='Op(')}, {kind})"
+        )
+
+
+def _text(op: Op, show: Callable[[Array], str]) -> str:
+    """Graph programs print ops at any time, so one whose value is gone shows its label."""
+    try:
+        return show(value_for(op, "print"))
+    except StaleValue:
+        return f"{op._label()[:-1]}, out of date>"
 
 
 def _is_shown(op: Op) -> bool:

@@ -34,3 +34,8 @@ def stamp_for(storages: Iterable[Op]) -> Stamp:
 def last_write(storage: Op) -> int:
     """An op with a lower serial number than this was made before `storage` last changed."""
     return max([stamp.serial for stamp in list(_stamps_of.get(storage, ()))], default=-1)
+
+
+def latest_write() -> int:
+    """`last_write` of all storage."""
+    return max([stamp.serial for key, stamp in list(_stamps.items()) if key], default=-1)

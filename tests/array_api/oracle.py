@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ngraph as ng
 import ngraph.transformers as ngt
+from ngraph.graph.origins import is_eager
 from ngraph.util import trees
 from ngraph.util.dtypes import is_float
 
@@ -138,7 +139,7 @@ def agrees(ours, reference, *given, jit=True, **tolerances):
     Bind other arguments with a lambda. `tolerances` are those of `assert_same`.
     """
     expected, result = _expected(reference, given), ours(*given)
-    assert all(isinstance(x, ng.Op) for x in trees.flatten(result)[0]), "the result is no op"
+    assert all(map(is_eager, trees.flatten(result)[0])), "the result does not count as an array"
     assert_same(result, expected, f"on the values {given}", **tolerances)
     if jit:
         assert_same(_jitted(ours, given, "numpy"), expected, f"under jit, on {given}", **tolerances)

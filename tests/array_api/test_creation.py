@@ -145,7 +145,7 @@ def test_new_arrays_are_arguments_of_jit():
     made = [xp.zeros(2), xp.ones(()), xp.arange(3), xp.eye(2), xp.tri(2), xp.linspace(0, 1, 2)]
     with ngt.allocate_transformer("numpy").as_default():
         for x in [*made, xp.indices((2,)), xp.zeros_like(ng.zeros(2))]:
-            assert isinstance(ng.jit(lambda x: x + 1)(x), np.ndarray)
+            assert ng.jit(lambda x: x + 1)(x).is_constant
 
 
 def test_lengths_stay_open(default):
@@ -181,9 +181,8 @@ def test_like_keeps_named_axes(run):
         (lambda: xp.logspace(0, 1, base=[2, 3]), "must be one number"),
         (lambda: xp.meshgrid([1], indexing="yx"), "indexing must be"),
         (lambda: xp.zeros(2, device="gpu"), "there is no device 'gpu'"),
-        (lambda: xp.zeros(2, complex), "complex128 is not supported"),
         (lambda: xp.asarray(np.ones(2), copy=False), "cannot share memory"),
-        (lambda: xp.asarray(["a"]), "must hold real numbers"),
+        (lambda: xp.asarray(["a"]), "must hold numbers"),
     ],
 )
 def test_bad_arguments_are_named(call, problem):

@@ -102,3 +102,8 @@ def test_draws_that_nobody_looks_at_are_those_of_compiled_code(default):
     ng.seed(1)
     with ng.disable_jit():
         assert_allclose(f(X), compiled)
+
+
+def test_a_number_as_a_first_carry_takes_the_dtype_of_the_rest(default):
+    with ng.disable_jit():
+        assert ng.scan(lambda c, x: (c + x, c), 0, X[0])[1].dtype == np.float32

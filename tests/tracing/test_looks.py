@@ -1,4 +1,5 @@
 import gc
+import pickle
 
 import numpy as np
 import pytest
@@ -117,7 +118,7 @@ def test_a_change_of_storage_is_an_error(default, write):
     for op in (early, early + 1, compared):
         with pytest.raises(ValueError, match=r"weight\w* has changed since"):
             np.asarray(op)
-    assert repr(early).endswith("out of date>")
+    assert str(early).endswith("out of date>")
     assert (float(seen), float(seen + 1), float(apart), float(w * 3), float(w)) == (3, 4, 6, 15, 5)
 
 
@@ -192,7 +193,7 @@ def test_a_jitted_function_takes_eager_ops_as_arrays(default):
         return w
 
     assert step(X) == 1.5 and step(ng.relu(X)) == 6 and len(traces) == 1
-    assert step(w * X) == 15 and w.value == 15
+    assert step(w * ng.numpy.asarray(X)) == 15 and w.value == 15
 
 
 def test_derivatives_reach_storage_through_a_jitted_function():
@@ -235,3 +236,91 @@ def test_a_number_stays_weak_as_an_argument(default):
     root = ng.numpy.sqrt(2)
     for transform in (ng.jit, ng.remat):
         assert transform(lambda scale: scale * X)(root).dtype == np.float32
+
+
+def test_an_array_that_joins_a_graph_leaves_it_one(default):
+    w, calls = ng.variable(initial_value=np.ones(3)), ng.persistent_tensor(initial_value=0)
+
+    @ng.jit
+    def f(x):
+        calls.value += 1
+        return (x * w).sum()
+
+    for x in (
+        ng.ones(3) * X[0],
+        ng.reshape(X[0], 3),
+        X[0] @ ng.eye(3),
+        ng.ones(3)[[0, 1, 2]] * X[0],
+    ):
+        step = default.computation(ng.deriv(f(x), w))
+        calls.value = 0
+        assert_array_equal([step(), step()], [X[0]] * 2)
+        assert calls.value == 2
+
+
+def test_results_for_eager_ops_are_eager_ops(default):
+    step = ng.jit(lambda u, n, scale: u * n * scale, static_argnums=1)
+    assert step(step(ng.numpy.ones(2), 2, scale=3).at[0].set(0), 2, scale=1).tolist() == [0, 12]
+
+
+def test_a_test_of_a_graph_is_not_always_true():
+    named = ng.variable({"a": 3})
+    for test in (np.allclose(named, 99), np.any(named), 1 - ng.all(named)):
+        with pytest.raises(TypeError, match="needs a value"):
+            bool(test)
+
+
+def test_a_draw_that_was_seen_is_the_same_in_compiled_code(default):
+    seen, unseen = ng.normal((9,)), ng.normal((9,))
+    value, f = np.asarray(seen), ng.jit(lambda: (seen + 0, unseen + 0))
+    (first, one), (second, other) = f(), f()
+    assert_allclose([first, second], [value] * 2, atol=1e-6)
+    assert not np.array_equal(one, other)
+
+
+def test_a_copy_keeps_the_value_of_storage(default):
+    w = ng.variable(initial_value=np.ones(3))
+    copies = w.copy(), np.copy(w), ng.numpy.array(w * 1)
+    w.value = 0
+    assert [ng.jit(lambda x=x: (x - w).sum())() for x in copies] == [3, 3, 3]
+    assert ng.grad(lambda x: x.copy() * 2)(1.0) == 2
+
+
+def test_a_mask_of_storage_is_not_kept_for_other_values(default):
+    w = ng.variable(initial_value=[1, -1, 2])
+    total = w[w > 0].sum()
+    f = ng.jit(lambda: total)
+    w.value = [2, -5, 2]
+    assert f() == 4
+    w.value = [-1, 5, -1]
+    with pytest.raises(ValueError, match="a mask has changed"):
+        f()
+
+
+def test_graph_programs_print_and_promote_as_released():
+    w, axis = ng.variable(initial_value=np.ones(3)), ng.make_axis(2)
+    ngt.make_transformer().computation(ng.assign(w, 2))()
+    assert str(w).startswith("<") and f"{w.sum()}".startswith("<")
+    assert (ng.placeholder([axis]) * ng.mean(np.ones(3))).dtype == np.float32
+    assert ng.one_hot(np.arange(2), axis).axes[0] == ng.stack([1.0, np.array(2.0)], axis).axes[0]
+
+
+def test_numpy_takes_over_only_outside_a_trace():
+    x = ng.numpy.linspace(0, 1, 3)
+    assert np.where(x > 0.5, "hi", "lo").tolist() == ["lo", "lo", "hi"]
+    assert np.pad(x, 1, "mean").tolist() == [0.5, 0, 0.5, 1, 0.5]
+    with ng.disable_jit(), pytest.raises(TypeError, match="is traced"):
+        ng.grad(lambda x: np.add.reduce(x))(X[0])
+
+
+def test_everyday_methods_of_arrays(tmp_path):
+    x = ng.negative(X)
+    assert round(x.astype(float).sum() / 7, 2) == -0.21 and 2 in x and 7 not in x and x.nbytes == 24
+    assert x.clip(min=0).astype(int, copy=False).tolist() == [[0, 2, 0], [0, 0, 1]]
+    assert pickle.loads(pickle.dumps(x)).tolist() == (-X).tolist()
+    assert repr(ng.arange(2, 4)) == "Op([2, 3], dtype=int32)"
+    ng.save(tmp_path / "x.safetensors", {"x": x})
+    ng.load(tmp_path / "x.safetensors", loaded := {"x": np.zeros_like(X)})
+    assert_array_equal(loaded["x"], -X)
+    with pytest.raises(ValueError):
+        ng.load(tmp_path / "x.safetensors", {"x": x})

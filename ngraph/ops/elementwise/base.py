@@ -119,7 +119,7 @@ def operands_of(verb: str, *given: Any) -> list[Any]:
                 as_array(x, "an operand").item() if isinstance(x, np.generic | np.ndarray) else x
             )
         elif numpy_rules and not any(has_named(op.axes) for op in ops):
-            operands.append(positional_constant(x))
+            operands.append(positional_constant(x, is_eager=not ops))
         else:
             array = operand(as_op(x))
             if array.axes and any(op.axes for op in ops):

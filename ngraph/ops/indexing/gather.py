@@ -10,7 +10,7 @@ from ngraph.graph.errors import agreed, axes_error, require_new_axes, value_erro
 from ngraph.graph.op import FIRST, NONE, Kind, Op, Tangents
 from ngraph.graph.positions import InternalAxis, has_named, positional_axes
 from ngraph.graph.rules import FILLED, filled, shape_of, spread
-from ngraph.graph.storage import as_dtype, operand
+from ngraph.graph.storage import as_dtype, as_op, operand
 from ngraph.ir import Node, build
 from ngraph.ir.lengths import is_open
 from ngraph.ops.alignment import aligned, as_operands, one_axis, positional_operand
@@ -99,7 +99,7 @@ def one_hot(x: Any, axis: Axis | int) -> Op:
 
     For a positional op, `axis` is the length of a new last axis.
     """
-    x = operand(x)
+    x = operand(as_op(x) if isinstance(axis, Axis) else x)
     if x.is_positional and hasattr(axis, "__index__"):
         classes = InternalAxis(axis)
         return positional(broadcast(one_hot(x, classes), x.axes + classes))

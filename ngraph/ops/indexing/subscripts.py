@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 
 from ngraph.graph.axes import Axes, Axis
+from ngraph.graph.context import building
 from ngraph.graph.errors import axes_error, explain
 from ngraph.graph.op import Op
-from ngraph.graph.origins import is_concrete
+from ngraph.graph.origins import STATE, is_concrete, origins
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.storage import operand
 from ngraph.ir.lengths import Length
 from ngraph.ops.alignment import aligned, common_axes, merged_axis, positional_operand
+from ngraph.ops.elementwise.logic import not_equal
 from ngraph.ops.indexing.gather import checked, gathered, take
 from ngraph.ops.reductions.statistics import count
+from ngraph.ops.requirements import required
 from ngraph.ops.slicing import Cut, cut, take_cuts, tensor_slice
 from ngraph.ops.views import broadcast, regroup, reshaped
 from ngraph.util.dtypes import INT64, is_integer
@@ -61,7 +64,7 @@ def without_scalar_masks(x: Op, items: list[Any]) -> tuple[Op, list[Any]]:
 def subscript(x: Op, item: Any) -> Op:
     x = operand(x)
     if x.is_positional:
-        x, items = without_scalar_masks(x, as_items(item))
+        x, items = without_scalar_masks(_while_masks_hold(x, as_items(item)), as_items(item))
         return _selected(x, Selection.of(x, items))
     items = without_ellipsis(x, list(item) if isinstance(item, tuple) else [item])
     result = tensor_slice(x, [slice(None) if isinstance(i, Op) else i for i in items])
@@ -73,6 +76,21 @@ def subscript(x: Op, item: Any) -> Op:
 
 def _refuse(x: Op, problem: str, fix: str) -> IndexError:
     return IndexError(explain(problem, [x], fix))
+
+
+def _is_known_mask(item: Any) -> bool:
+    return isinstance(item, Op) and item.dtype == bool and item.is_positional and is_concrete(item)
+
+
+def _while_masks_hold(x: Op, items: list[Any]) -> Op:
+    """A mask decides the shape, so a graph that is run again cannot follow its storage."""
+    for mask in filter(_is_known_mask, items):
+        if origins(mask) & STATE and building.trace is None:
+            problem = (
+                "a mask has changed since it was used as an index, which ng.where would allow,"
+            )
+            x = required(x, not_equal(mask, np.asarray(mask)), problem)
+    return x
 
 
 def _known_bound(part: Any) -> Any:
@@ -93,8 +111,7 @@ def _normalized(x: Op, item: Any) -> list[tuple[Any, int | None]]:
         return [(item, None)]
     if item is None or item is ... or (type(item) is int or isinstance(item, np.integer | Length)):
         return [(item, None)]
-    if isinstance(item, Op) and item.dtype == bool and item.is_positional and is_concrete(item):
-        item = np.asarray(item)
+    item = np.asarray(item) if _is_known_mask(item) else item
     if not isinstance(item, Op):
         item = np.asarray(item, None if np.size(item) or is_mask(item) else np.int64)
         if item.dtype == bool and item.ndim:
