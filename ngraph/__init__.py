@@ -9,7 +9,17 @@ from ngraph.core import __version__ as __version__
 from ngraph.debug import methods as _methods  # noqa: F401
 from ngraph.debug.export import to_networkx as to_networkx
 
-_PACKAGES = ("checkpoint", "data", "distributed", "nn", "numpy", "optim", "solvers", "testing")
+_PACKAGES = (
+    "checkpoint",
+    "data",
+    "distributed",
+    "nn",
+    "numpy",
+    "optim",
+    "solvers",
+    "special",
+    "testing",
+)
 # A star import leaves these out, as it must not hide more of Python's own names than it has.
 _FROM_NUMPY = ("abs", "all", "any", "roll", "segment_sum", "tile")
 

@@ -1,0 +1,1 @@
+"""Special functions, as elementwise formulas without branches or loops."""
