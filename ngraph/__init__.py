@@ -13,6 +13,7 @@ _PACKAGES = (
     "checkpoint",
     "data",
     "distributed",
+    "fft",
     "nn",
     "numpy",
     "optim",

@@ -48,7 +48,7 @@ def _namespace(name: str = "numpy") -> ModuleType:
 def _ours(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Our function in place of NumPy's, if there is one that takes these arguments."""
     home = getattr(function, "__module__", None) or "numpy"
-    if home not in ("numpy", "numpy.linalg"):
+    if home not in ("numpy", "numpy.fft", "numpy.linalg"):
         return None
     found = getattr(_namespace(home), function.__name__, None)
     try:

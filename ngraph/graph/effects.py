@@ -8,7 +8,7 @@ from ngraph.graph.op import LAST, NONE, Kind, Op
 from ngraph.graph.rules import pass_cotangent, pass_tangent, spread
 from ngraph.graph.storage import STORAGE, AssignableTensorOp, mention
 from ngraph.ir import Node, build
-from ngraph.util.dtypes import BOOL, Array
+from ngraph.util.dtypes import BOOL, Array, from_pairs, is_complex
 
 __all__ = ["doall", "sequential"]
 
@@ -70,15 +70,19 @@ def doall(all: Iterable[Any]) -> Op:
     return op
 
 
-PRINT = Kind("PrintOp", lambda op, x: x, pass_tangent, pass_cotangent)
+PRINT = Kind("PrintOp", lambda op, x: x, pass_tangent, pass_cotangent, holds_complex=True)
 
 
 # Printing counts as a write to this token, which puts prints in order like any other effect.
 STDOUT = AssignableTensorOp(STORAGE, dtype=BOOL).annotated("<stdout>")
 
 
-def printed(token: Node, x: Node, prefix: str | None) -> Node:
+def printed(token: Node, x: Node, op: Op) -> Node:
+    """The token after `op` has printed `x`, the node of its last input."""
+    prefix, is_pairs = op.params["prefix"], is_complex(op.inputs[-1].dtype)
+
     def show(token: Array, value: Array) -> list[Array]:
+        value = from_pairs(value) if is_pairs else value
         print(*([value] if prefix is None else [prefix, value]))
         return [token]
 

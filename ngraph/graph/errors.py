@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from ngraph.graph.axes import Axes, Axis, IncompatibleAxesError
 from ngraph.graph.context import current_source, overriding
 from ngraph.graph.op import Op
+from ngraph.util.dtypes import is_complex
 
 
 # An error may be caught, as the one that ends an iteration is. Its text must not fix open lengths.
@@ -29,6 +30,16 @@ def axes_error(
     problem: str, operands: Sequence[Op] | Mapping[str, Op], fix: str
 ) -> IncompatibleAxesError:
     return IncompatibleAxesError(explain(problem, operands, fix))
+
+
+def not_real_error(verb: str, operands: Sequence[Op]) -> TypeError:
+    problem = f"{verb} does not take complex numbers"
+    return TypeError(explain(problem, operands, "take `.real`, `.imag` or `abs()` first"))
+
+
+def require_real(verb: str, *operands: Op) -> None:
+    if any(is_complex(x.dtype) for x in operands):
+        raise not_real_error(verb, operands)
 
 
 def lengths_differ(a: Axes, b: Axes) -> bool:

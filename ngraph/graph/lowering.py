@@ -81,7 +81,7 @@ class _Lowering:
             return value
         old = self.nodes[version.base]
         if write.kind is PRINT:
-            return printed(old, value, write.params["prefix"])
+            return printed(old, value, write)
         if storage is STDOUT:
             return build.apply("or", old, value)
         return after_write(write.params["slices"], old, value)

@@ -87,7 +87,7 @@ def parameter_node(op: Op) -> Node:
 
 def arranged(node: Node, owner: Op, axes: Iterable[Axis]) -> Node:
     """The node of `owner`, with its dims in the order of `axes`."""
-    return build.permute(node, dims_of(owner, axes))
+    return build.permute(node, dims_of(owner, axes) + [owner.ndim] * is_complex(owner.dtype))
 
 
 FILLED = Kind(

@@ -4,6 +4,7 @@ Results are ops, which give their values when looked at. Dtypes default to NumPy
 """
 
 # ruff: noqa: F403
+from ngraph.numpy import fft as fft
 from ngraph.numpy import linalg as linalg
 from ngraph.numpy.conversion import *
 from ngraph.numpy.counting import *

@@ -61,7 +61,7 @@ def array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: in
 
 
 def is_python_number(x: Any) -> bool:
-    return isinstance(x, int | float) and not isinstance(x, np.generic)
+    return isinstance(x, int | float | complex) and not isinstance(x, np.generic)
 
 
 def operands(*given: Any) -> list[Any]:

@@ -15,7 +15,7 @@ from ngraph.ops.elementwise.functions import floor
 from ngraph.ops.indexing import gather
 from ngraph.ops.numpy_style import broadcast_to, moveaxis, reshape, stack
 from ngraph.ops.views import broadcast
-from ngraph.util.dtypes import FLOAT64, INT64, is_float
+from ngraph.util.dtypes import FLOAT64, INT64, is_inexact
 
 __all__ = [
     "arange", "empty", "empty_like", "eye", "full", "full_like", "geomspace", "identity", "indices",
@@ -131,7 +131,7 @@ def linspace(
     """`num` evenly spaced values. With `retstep`, a pair of them and their spacing."""
     require_device(device)
     values, step = ranges.linspace(*_ends(start, stop), _length(num), endpoint)
-    if dtype is not None and not is_float(result_type(dtype)):
+    if dtype is not None and not is_inexact(result_type(dtype)):
         values = floor(values)
     return (_placed(values, dtype, axis), step) if retstep else _placed(values, dtype, axis)
 

@@ -7,6 +7,9 @@ import numpy as np
 from numpy import (
     bool,
     bool_,
+    complex64,
+    complex128,
+    complexfloating,
     dtype,
     e,
     euler_gamma,
@@ -39,14 +42,15 @@ from ngraph.graph.storage import as_dtype
 from ngraph.numpy.conversion import DEVICE, asarray, is_python_number, operands, require_device
 from ngraph.ops.elementwise.floats import FloatLimits, float_limits
 from ngraph.ops.promotion import promote
-from ngraph.util.dtypes import FLOAT64, INT64, DType, is_float, is_integer
+from ngraph.util.dtypes import COMPLEX128, FLOAT64, INT64, DType, is_float, is_integer, real_of
 
 __all__ = [
-    "__array_api_version__", "__array_namespace_info__", "bool", "bool_", "can_cast", "dtype", "e",
-    "euler_gamma", "finfo", "float16", "float32", "float64", "floating", "generic", "iinfo",
-    "inexact", "inf", "int8", "int16", "int32", "int64", "integer", "isdtype", "issubdtype", "nan",
-    "ndarray", "newaxis", "number", "pi", "promote_types", "result_type", "signedinteger", "uint8",
-    "uint16", "uint32", "uint64", "unsignedinteger",
+    "__array_api_version__", "__array_namespace_info__", "bool", "bool_", "can_cast", "complex64",
+    "complex128", "complexfloating", "dtype", "e", "euler_gamma", "finfo", "float16", "float32",
+    "float64", "floating", "generic", "iinfo", "inexact", "inf", "int8", "int16", "int32", "int64",
+    "integer", "isdtype", "issubdtype", "nan", "ndarray", "newaxis", "number", "pi",
+    "promote_types", "result_type", "signedinteger", "uint8", "uint16", "uint32", "uint64",
+    "unsignedinteger",
 ]  # fmt: skip
 
 __array_api_version__ = "2025.12"
@@ -62,7 +66,10 @@ _KINDS = {
     "complex floating": "c",
     "numeric": "iufc",
 }
-_STANDARD_DTYPES = bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float64
+_STANDARD_DTYPES = (
+    *(bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64),
+    *(float32, float64, complex64, complex128),
+)
 
 
 def _dtype_of(x: Any) -> DType:
@@ -95,7 +102,7 @@ def can_cast(from_: Any, to: Any, /) -> builtins.bool:
 
 def finfo(type: Any, /) -> FloatLimits:
     """`bits`, `eps`, `max`, `min`, `smallest_normal` (or `tiny`) and `smallest_subnormal`."""
-    if not is_float(found := _dtype_of(type)):
+    if not is_float(found := real_of(_dtype_of(type))):
         raise ValueError(f"finfo takes a floating dtype, not {found}")
     return float_limits(found)
 
@@ -143,7 +150,12 @@ class __array_namespace_info__:
     def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
         """The dtypes of Python's numbers, and of indices."""
         require_device(device)
-        return {"real floating": FLOAT64, "integral": INT64, "indexing": INT64}
+        return {
+            "real floating": FLOAT64,
+            "complex floating": COMPLEX128,
+            "integral": INT64,
+            "indexing": INT64,
+        }
 
     def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, DType]:
         """The standard's dtypes by name, or just those of `kind`."""

@@ -7,7 +7,7 @@ from typing import Any
 from ngraph.graph.op import Op
 from ngraph.graph.storage import mention
 from ngraph.numpy.conversion import asarray, operands
-from ngraph.numpy.creation import zeros_like
+from ngraph.ops import complex_numbers
 from ngraph.ops.elementwise import (
     arithmetic,
     bitwise,
@@ -18,20 +18,20 @@ from ngraph.ops.elementwise import (
     trigonometry,
 )
 from ngraph.ops.elementwise.base import cast
-from ngraph.util.dtypes import extremes, is_float, is_integer
+from ngraph.util.dtypes import extremes, is_complex, is_float, is_integer
 
 __all__ = [
-    "abs", "absolute", "acos", "acosh", "add", "allclose", "arccos", "arccosh", "arcsin", "arcsinh",
-    "arctan", "arctan2", "arctanh", "around", "array_equal", "asin", "asinh", "atan", "atan2",
-    "atanh", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "cbrt", "ceil", "clip", "conj", "conjugate", "copysign",
-    "cos", "cosh", "deg2rad", "degrees", "divide", "divmod", "equal", "exp", "exp2", "expm1",
-    "fabs", "floor", "floor_divide", "fmax", "fmin", "fmod", "greater", "greater_equal",
-    "heaviside", "hypot", "imag", "invert", "isclose", "isfinite", "isinf", "isnan", "isneginf",
-    "isposinf", "left_shift", "less", "less_equal", "log", "log1p", "log2", "log10", "logaddexp",
-    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum", "minimum",
-    "mod", "multiply", "nan_to_num", "negative", "nextafter", "not_equal", "positive", "pow",
-    "power", "rad2deg", "radians", "real", "reciprocal", "remainder", "right_shift", "rint",
+    "abs", "absolute", "acos", "acosh", "add", "allclose", "angle", "arccos", "arccosh", "arcsin",
+    "arcsinh", "arctan", "arctan2", "arctanh", "around", "array_equal", "asin", "asinh", "atan",
+    "atan2", "atanh", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "cbrt", "ceil", "clip", "conj", "conjugate",
+    "copysign", "cos", "cosh", "deg2rad", "degrees", "divide", "divmod", "equal", "exp", "exp2",
+    "expm1", "fabs", "floor", "floor_divide", "fmax", "fmin", "fmod", "greater", "greater_equal",
+    "heaviside", "hypot", "imag", "invert", "isclose", "iscomplexobj", "isfinite", "isinf", "isnan",
+    "isneginf", "isposinf", "left_shift", "less", "less_equal", "log", "log1p", "log2", "log10",
+    "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum",
+    "minimum", "mod", "multiply", "nan_to_num", "negative", "nextafter", "not_equal", "positive",
+    "pow", "power", "rad2deg", "radians", "real", "reciprocal", "remainder", "right_shift", "rint",
     "round", "sign", "signbit", "sin", "sinc", "sinh", "sqrt", "square", "subtract", "tan", "tanh",
     "true_divide", "trunc",
 ]  # fmt: skip
@@ -138,16 +138,24 @@ bitwise_right_shift = right_shift = _binary(bitwise.right_shift)
 
 
 def positive(x: Any, /) -> Op:
-    """`x` itself, which is also its real part and its conjugate."""
+    """`x` itself."""
     return mention(*operands(x))
 
 
-real = conj = conjugate = positive
+real = _unary(complex_numbers.real)
+imag = _unary(complex_numbers.imag)
+conj = conjugate = _unary(complex_numbers.conj)
 
 
-def imag(x: Any, /) -> Op:
-    """Zeros, as `x` is real."""
-    return zeros_like(x)
+def angle(z: Any, deg: bool = False) -> Op:
+    """The angle from the positive real axis, from -pi to pi, or in degrees."""
+    z = asarray(z)
+    return degrees(angle(z)) if deg else arctan2(z.imag, z.real)
+
+
+def iscomplexobj(x: Any) -> bool:
+    """Whether the dtype is complex."""
+    return is_complex(asarray(x).dtype)
 
 
 def divmod(x1: Any, x2: Any, /) -> tuple[Op, Op]:

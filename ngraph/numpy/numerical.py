@@ -10,7 +10,7 @@ from ngraph.ops.alignment import chosen_axes, positional_operand
 from ngraph.ops.elementwise.base import cast
 from ngraph.ops.numerical import calculus, correlation, interpolation
 from ngraph.ops.numpy_style import concatenate, squeeze
-from ngraph.util.dtypes import FLOAT64, is_float
+from ngraph.util.dtypes import COMPLEX128, FLOAT64, is_complex, is_inexact
 
 __all__ = [
     "convolve",
@@ -84,8 +84,9 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Op:
 def _variables(verb: str, x: Any, y: Any, rowvar: bool, dtype: Any) -> Op:
     """A matrix with a row for each variable of `x` and `y`."""
     given = [positional_operand(verb, asarray(z)) for z in ([x] if y is None else [x, y])]
-    dtype = FLOAT64 if dtype is None else as_dtype(dtype)
-    if not is_float(dtype):
+    widest = COMPLEX128 if any(is_complex(z.dtype) for z in given) else FLOAT64
+    dtype = widest if dtype is None else as_dtype(dtype)
+    if not is_inexact(dtype):
         raise value_error(f"cannot take {verb} in {dtype}", [], "give a float dtype")
     if any(z.ndim > 2 for z in given):
         raise axes_error(f"cannot take {verb}", given, "give vectors or matrices")

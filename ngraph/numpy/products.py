@@ -56,8 +56,8 @@ def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Op:
 
 
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Op:
-    """The dot products of the vectors along `axis`. The other axes broadcast."""
-    return products.vecdot(asarray(x1), asarray(x2), axis)
+    """The dot products along `axis`, with `x1` conjugated. The other axes broadcast."""
+    return products.vecdot(asarray(x1).conj(), asarray(x2), axis)
 
 
 def dot(a: Any, b: Any) -> Op:
@@ -67,7 +67,7 @@ def dot(a: Any, b: Any) -> Op:
 
 
 def vdot(a: Any, b: Any, /) -> Op:
-    """The dot product of two tensors, both flattened."""
+    """The dot product of two tensors, both flattened and the first conjugated."""
     return vecdot(asarray(a).ravel(), asarray(b).ravel())
 
 

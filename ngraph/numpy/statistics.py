@@ -13,7 +13,7 @@ from ngraph.ops.numpy_style import moveaxis
 from ngraph.ops.promotion import promote
 from ngraph.ops.reductions import skipping_nan, statistics
 from ngraph.ops.selection import quantiles
-from ngraph.util.dtypes import FLOAT64, is_float
+from ngraph.util.dtypes import FLOAT64, is_inexact
 
 __all__ = [
     "average",
@@ -31,7 +31,7 @@ __all__ = [
 
 def _floats(x: Any, dtype: Any) -> Op:
     op = asarray(x, dtype)
-    if dtype is not None and not is_float(op.dtype):
+    if dtype is not None and not is_inexact(op.dtype):
         raise value_error(f"cannot average in {op.dtype}", [], "give a float dtype")
     return to_float(op)
 

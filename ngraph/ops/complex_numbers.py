@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ngraph import ir
-from ngraph.graph.errors import explain
+from ngraph.graph.errors import explain, not_real_error
 from ngraph.graph.op import Kind, Op, next_serial
 from ngraph.graph.rules import FILLED, IDENTITY, filled, shape_of, spread
 from ngraph.graph.storage import operand
@@ -85,6 +85,11 @@ def parts(z: Op) -> tuple[Op, Op]:
     return _part(z, 0), _part(z, 1)
 
 
+def each_part(function: Callable[[Op], Op], z: Op) -> Op:
+    """`function` of a real op, or of both parts of a complex one."""
+    return pair(*map(function, parts(z))) if is_complex(z.dtype) else function(z)
+
+
 def conj(z: Any) -> Op:
     """The complex conjugate."""
     z = operand(z)
@@ -108,15 +113,16 @@ def _by_parts(op: Op, *inputs: Op) -> Op:
     return _paired(op, *(_alike(op, side) for side in own))
 
 
-def _is_real(z: Op) -> bool:
+def is_real(z: Op) -> bool:
+    """Whether `z` was made without an imaginary part."""
     return not is_complex(z.dtype) or (z.kind is IDENTITY and z.params.get("is_real", False))
 
 
 def _product(op: Op, x: Op, y: Op) -> Op:
     (a, b), (c, d) = parts(x), parts(y)
-    if _is_real(x) or _is_real(y):
+    if is_real(x) or is_real(y):
         # That saves half the work, and keeps an infinity from meeting a part that is zero.
-        return _paired(op, _alike(op, [a, c]), _alike(op, [a, d] if _is_real(x) else [b, c]))
+        return _paired(op, _alike(op, [a, c]), _alike(op, [a, d] if is_real(x) else [b, c]))
     return _paired(
         op, _alike(op, [a, c]) - _alike(op, [b, d]), _alike(op, [a, d]) + _alike(op, [b, c])
     )
@@ -124,7 +130,7 @@ def _product(op: Op, x: Op, y: Op) -> Op:
 
 def _cast(op: Op, x: Op) -> Op:
     if is_complex(op.dtype):
-        op.params["is_real"] = _is_real(x)
+        op.params["is_real"] = is_real(x)
         return _paired(op, *(cast(part, real_of(op.dtype)) for part in parts(x)))
     if op.dtype != BOOL:
         problem = f"this takes real numbers: a cast to {op.dtype} would drop the imaginary part"
@@ -146,7 +152,8 @@ def _filled(op: Op) -> Op:
 
 
 # (the op as it was asked for, *its inputs) -> an op with that value, made from real ones.
-RULES: dict[Kind, Callable[..., Op]] = {
+# What `real_function` makes goes by its name. `complex_functions` adds to these.
+RULES: dict[Kind | str, Callable[..., Op]] = {
     FILLED: _filled,
     base.CAST: _cast,
     base.TRUNCATE: _cast,
@@ -164,9 +171,9 @@ class _Expansion:
 
     def _expand_complex(self: Any) -> None:
         by_derivative: dict[Any, Callable[..., Op]] = {linear: _by_parts, multilinear: _product}
-        rule = RULES.get(self.kind) or by_derivative.get(self.kind.jvp)
+        rule = RULES.get(self.kind) or by_derivative.get(self.kind.jvp) or RULES.get(self.kind.name)
         if rule is None:
-            problem = f"{self.kind.name} does not take complex numbers"
-            raise TypeError(explain(problem, self.inputs, "take `.real`, `.imag` or `abs()` first"))
+            raise not_real_error(self.kind.name, self.inputs)
         made = broadcast(rule(self, *self.inputs), self.axes)
         self.kind, self.inputs, self.serial = IDENTITY, (made,), next_serial()
+        self.dtype = made.dtype

@@ -16,12 +16,12 @@ __all__ = ["PrintOp"]
 
 def _lower_show(op: Op, token: Node, x: Node) -> Node:
     # Under `vmap` there is a token for each element, and one print for all.
-    token = printed(build.reduce("max", token, range(len(token.shape))), x, op.params["prefix"])
+    token = printed(build.reduce("max", token, range(len(token.shape))), x, op)
     return spread(token, Axes(), op)
 
 
 # In a trace: the token after a print.
-SHOW = Kind("print", _lower_show, through=NONE)
+SHOW = Kind("print", _lower_show, through=NONE, holds_complex=True)
 
 
 class PrintOp(Op):

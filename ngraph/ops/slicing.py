@@ -17,6 +17,7 @@ from ngraph.ops import promotion
 from ngraph.ops.elementwise.base import cast, refuse_mixing
 from ngraph.ops.rules import linear
 from ngraph.ops.views import broadcast, cast_axes, find_axes, positional, regroup, relabel
+from ngraph.util.dtypes import is_complex, stored_type
 
 __all__ = ["concat_along_axis", "pad", "slice_along_axis", "tensor_slice"]
 
@@ -62,11 +63,12 @@ def slice_index(whole: Op, part: Op, cuts: Sequence[Cut]) -> list[Affine]:
             if picks.length != c.part.length:
                 raise resized_error(part, c.part, picks.length)
             index.append(Affine.of(dims_of(part, [c.part])[0], picks.step, picks.start))
-    return index
+    return [*index, Affine.of(part.ndim)] if is_complex(whole.dtype) else index
 
 
 def _lower_slice(op: Op, x: Node) -> Node:
-    return build.view(x, shape_of(op), slice_index(op.inputs[0], op, op.params["cuts"]))
+    shape, _ = stored_type(shape_of(op), op.dtype)
+    return build.view(x, shape, slice_index(op.inputs[0], op, op.params["cuts"]))
 
 
 def _lower_embed(op: Op, x: Node) -> Node:
@@ -98,6 +100,7 @@ SLICE = Kind(
     linear,
     lambda op, _, cotangent: embed(cotangent, op.params["cuts"], op.inputs[0].axes),
     overwrite=_overwrite_slice,
+    holds_complex=True,
 )
 EMBED = Kind(
     "pad", _lower_embed, linear, lambda op, _, cotangent: take_cuts(cotangent, op.params["cuts"])

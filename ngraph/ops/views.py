@@ -15,6 +15,7 @@ from ngraph.graph.rules import arranged, pass_cotangent, shape_of, spread
 from ngraph.graph.storage import as_op, constant, is_number, operand
 from ngraph.ir import Node, build
 from ngraph.ops.rules import linear
+from ngraph.util.dtypes import stored_type
 
 __all__ = [
     "axes_with_order",
@@ -116,7 +117,7 @@ def _lower_regroup(op: Op, node: Node) -> Node:
     split = next((dim for dim, axis in enumerate(x.axes) if axis in old), len(kept))
     axes = kept[:split] + new + kept[split:]
     node = arranged(node, x, [*kept[:split], *old, *kept[split:]])
-    return spread(build.reshape(node, shape_of(op, axes)), axes, op)
+    return spread(build.reshape(node, stored_type(shape_of(op, axes), op.dtype)[0]), axes, op)
 
 
 def _regroup_transpose(op: Op, position: int, cotangent: Op) -> Op:
@@ -129,6 +130,7 @@ REGROUP = Kind(
     linear,
     _regroup_transpose,
     overwrite=lambda op, whole, value: build.reshape(value, whole.shape),
+    holds_complex=True,
 )
 
 

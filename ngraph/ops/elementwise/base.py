@@ -34,10 +34,12 @@ from ngraph.ops.rules import multilinear, tangent_dtype, total
 from ngraph.ops.views import regroup
 from ngraph.util.dtypes import (
     BOOL,
+    COMPLEX128,
     INT64,
     DType,
     computed_in,
     extremes,
+    is_complex,
     is_float,
     is_inexact,
     is_integer,
@@ -99,7 +101,7 @@ def _stands_for_op(x: Any) -> bool:
 
 def _has_arrays(given: Sequence[Any]) -> bool:
     """Outside a trace, legacy programs compute with NumPy's scalars as with Python's."""
-    is_scalar = [isinstance(x, int | float | np.generic) for x in given]
+    is_scalar = [isinstance(x, int | float | complex | np.generic) for x in given]
     return building.trace is not None or not all(is_scalar)
 
 
@@ -141,6 +143,8 @@ def _require_room(number: Any, dtype: DType) -> None:
 def typed(x: Any, dtype: DType) -> Op:
     """An op or a number, as an op of `dtype`."""
     x = as_op(x) if isinstance(x, OpenNumber) else x
+    if isinstance(x, complex) and not is_complex(dtype):
+        x = typed(x, COMPLEX128)
     if not isinstance(x, Op):
         _require_room(x, dtype)
     elif x.kind is OPEN_NUMBER and dtype != INT64:
@@ -202,15 +206,17 @@ def apply(kind: Kind, integers: str, *given: Any, dtype: DTypeLike | None = None
     result = working = promotion.promote(operands, integers)
     if dtype is not None:
         result = as_dtype(dtype)
-        whole = not any(is_float(x.dtype) if isinstance(x, Op) else x % 1 for x in operands)
-        if is_float(result):
+        fractions = (is_float(x.dtype) if isinstance(x, Op) else x % 1 for x in operands)
+        if is_inexact(result) or is_complex(working):
             working = promotion.promote([filled(0, Axes(), d) for d in (working, result)], "never")
-        elif whole and integers == "closed":
+        elif not any(fractions) and integers == "closed":
             working = result
     if working == BOOL:
         working = np.dtype(np.int8)
         result = result if dtype is not None or kind.name in _KEEPING_BOOL else working
-    op = cast(combine(kind, [typed(x, working) for x in operands], working), result)
+    op = combine(kind, [typed(x, working) for x in operands], working)
+    # The absolute value of a complex number is real.
+    op = cast(op, op.dtype if dtype is None and is_complex(result) else result)
     if not op.axes:
         op.is_positional = promotion.is_positional(operands)
         op.is_weak = dtype is None and promotion.is_weak(operands)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ngraph.graph.op import Op
 from ngraph.graph.storage import operand
 from ngraph.ops import promotion
+from ngraph.ops.complex_numbers import each_part
 from ngraph.ops.elementwise import functions
 from ngraph.ops.elementwise.arithmetic import maximum, minimum, sign
 from ngraph.ops.elementwise.base import cast, operands_of, to_float, typed, widened
@@ -19,7 +20,7 @@ from ngraph.ops.elementwise.logic import (
     not_equal,
     where,
 )
-from ngraph.util.dtypes import DType, is_float, precision
+from ngraph.util.dtypes import DType, is_complex, is_float, is_inexact, precision
 
 
 class FloatLimits(NamedTuple):
@@ -54,7 +55,8 @@ def isneginf(x: Any) -> Op:
 
 def isinf(x: Any) -> Op:
     """True where `x` is infinite, with either sign."""
-    return isposinf(abs(operand(x)))
+    x = operand(x)
+    return logical_or(isinf(x.real), isinf(x.imag)) if is_complex(x.dtype) else isposinf(abs(x))
 
 
 def signbit(x: Any) -> Op:
@@ -107,7 +109,7 @@ def rint(x: Op) -> Op:
 
 def round_to(x: Op, decimals: int) -> Op:
     """`x` rounded to that many decimal places. A negative count rounds to tens, hundreds..."""
-    if decimals == 0 or (decimals > 0 and not is_float(x.dtype)):
+    if decimals == 0 or (decimals > 0 and not is_inexact(x.dtype)):
         return functions.round(x)
     wide, unit = widened(to_float(x)), float(f"1e{abs(decimals)}")
     if decimals < 0:
@@ -149,6 +151,8 @@ def heaviside(x: Op, at_zero: Op) -> Op:
 
 def nan_to_num(x: Op, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Op:
     """`x` with numbers in place of NaN and the infinities; by default 0 and the dtype's limits."""
+    if is_complex(x.dtype):
+        return each_part(lambda part: nan_to_num(part, nan, posinf, neginf), x)
     if not is_float(x.dtype):
         return x
     limits = float_limits(x.dtype)

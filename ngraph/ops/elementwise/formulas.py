@@ -16,6 +16,7 @@ from ngraph.ops.elementwise.base import (
     widened,
 )
 from ngraph.ops.rules import total
+from ngraph.util.dtypes import is_complex
 
 Formula = Callable[..., Op]
 
@@ -39,9 +40,11 @@ def real_function(*slopes: Callable[..., Any]) -> Callable[[Formula], Formula]:
             operands = operands_of(kind.name, *given)
             dtype = promotion.promote(operands, "never")
             wide = [widened(typed(x, dtype)) for x in operands]
-            combine(kind, wide, dtype)  # Axes that do not fit are refused in this function's name.
-            value = formula(*wide)
-            op = cast(combine(kind, [value, *wide], value.dtype) if slopes else value, dtype)
+            # This refuses axes that do not fit in the function's name, and finds a complex rule.
+            op = combine(kind, wide, dtype)
+            if not is_complex(dtype):
+                value = formula(*wide)
+                op = cast(combine(kind, [value, *wide], value.dtype) if slopes else value, dtype)
             op.is_weak = promotion.is_weak(operands)
             return op
 

@@ -15,7 +15,7 @@ from ngraph.ops import promotion
 from ngraph.ops.elementwise import bitwise
 from ngraph.ops.elementwise.base import cast, combine, operands_of, pointwise, typed
 from ngraph.ops.rules import linear
-from ngraph.util.dtypes import BOOL, INT32, INT64, UINT64, is_float, is_integer
+from ngraph.util.dtypes import BOOL, INT32, INT64, UINT64, is_complex, is_float, is_integer
 
 __all__ = [
     "equal",
@@ -103,7 +103,7 @@ def _compares_values(x: Any) -> bool:
     """Whether `bool()` of a comparison with `x` may be about values."""
     if isinstance(x, Op):
         return x.kind is not STORAGE and x.is_positional and is_concrete(x)
-    return isinstance(x, int | float | np.generic | np.ndarray | list | tuple)
+    return isinstance(x, int | float | complex | np.generic | np.ndarray | list | tuple)
 
 
 class LazyComparison(Op):
@@ -115,7 +115,9 @@ class LazyComparison(Op):
     def __init__(self, x: Op, y: Any, equal: bool) -> None:
         self._truth, self._sides = (x is y) == equal, (x, y)
         is_traced = building.trace is not None and (x.is_traced or x.kind is STORAGE)
-        self._needs_value = is_traced and isinstance(y, int | float | np.generic | np.ndarray)
+        self._needs_value = is_traced and isinstance(
+            y, int | float | complex | np.generic | np.ndarray
+        )
         if building.trace is not None:
             # In a trace a later write must not change what was compared.
             x, y = (mention(side) if isinstance(side, Op) else side for side in (x, y))
@@ -205,6 +207,8 @@ def isnan(x: Any) -> Op:
 def isfinite(x: Any) -> Op:
     """1 where `x` is neither infinite nor NaN, else 0."""
     x = operand(x)
+    if is_complex(x.dtype):
+        return logical_and(isfinite(x.real), isfinite(x.imag))
     return less(abs(x), np.inf) if is_float(x.dtype) else equal(x, x)
 
 

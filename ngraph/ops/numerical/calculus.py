@@ -12,7 +12,7 @@ from ngraph.ops.numpy_style import concatenate
 from ngraph.ops.reductions import basic
 from ngraph.ops.slicing import tensor_slice
 from ngraph.ops.views import cast_role
-from ngraph.util.dtypes import INT64, computed_in, is_float
+from ngraph.util.dtypes import INT64, computed_in, is_inexact
 
 
 def _part(x: Op, axis: Axis, start: int | None, stop: int | None) -> Op:
@@ -37,7 +37,7 @@ def _gaps(verb: str, coordinates: Op, y: Op, axis: Axis) -> Op:
     if axis not in x.axes or lengths_differ(x.axes & axis, Axes(axis)):
         fix = "give one coordinate for each sample along the axis"
         raise axes_error(f"cannot take {verb}", {"samples": y, "coordinates": coordinates}, fix)
-    return _steps(widened(x) if is_float(x.dtype) else cast(x, INT64), axis)
+    return _steps(widened(x) if is_inexact(x.dtype) else cast(x, INT64), axis)
 
 
 def gradient(y: Op, spacing: Op, axis: Any, edge_order: int = 1) -> Op:

@@ -6,6 +6,7 @@ from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.ops import promotion
 from ngraph.ops.alignment import positional_operand
+from ngraph.ops.complex_numbers import each_part
 from ngraph.ops.elementwise.arithmetic import clip, maximum
 from ngraph.ops.elementwise.base import cast, ones, widened
 from ngraph.ops.elementwise.functions import sqrt
@@ -13,7 +14,7 @@ from ngraph.ops.linalg.diagonals import diagonal
 from ngraph.ops.nn.convolution import CONVOLUTION
 from ngraph.ops.nn.windows import Window
 from ngraph.ops.views import cast_axes, positional
-from ngraph.util.dtypes import BOOL, INT64
+from ngraph.util.dtypes import BOOL, INT64, real_of
 
 
 def _signals(verb: str, *given: Op) -> list[Op]:
@@ -26,8 +27,10 @@ def _signals(verb: str, *given: Op) -> list[Op]:
 def correlate(x: Op, y: Op, mode: str) -> Op:
     """The dot product of two vectors at each shift. `mode` says how far they must overlap."""
     x, y = _signals("correlate", x, y)
-    if x.size < y.size:
-        return correlate(y, x, mode)[::-1]
+    return _slid(y.conj(), x, mode)[::-1] if x.size < y.size else _slid(x, y.conj(), mode)
+
+
+def _slid(x: Op, y: Op, mode: str) -> Op:
     reach = y.size - 1
     paddings = {"valid": 0, "same": (y.size // 2, reach // 2), "full": reach}
     if mode not in paddings:
@@ -42,9 +45,9 @@ def correlate(x: Op, y: Op, mode: str) -> Op:
 
 
 def convolve(x: Op, y: Op, mode: str) -> Op:
-    """`correlate`, with the shorter vector reversed."""
+    """`correlate`, with the shorter vector reversed and neither conjugated."""
     x, y = _signals("convolve", x, y)
-    return correlate(y, x[::-1], mode) if x.size < y.size else correlate(x, y[::-1], mode)
+    return _slid(y, x[::-1], mode) if x.size < y.size else _slid(x, y[::-1], mode)
 
 
 def covariance(x: Op, ddof: float, counts: Op | None = None, weights: Op | None = None) -> Op:
@@ -53,11 +56,12 @@ def covariance(x: Op, ddof: float, counts: Op | None = None, weights: Op | None 
     Each column is an observation that was made `counts` times, and has the importance `weights`.
     """
     wide = widened(x)
+    dtype = real_of(wide.dtype)
     for given in (counts, weights):
         if given is not None and given.axes.lengths != x.shape[1:]:
             raise axes_error("cannot take cov", [x, given], "give one weight for each observation")
     counts, weights = (
-        ones(x.shape[1:], wide.dtype) if given is None else cast(given, wide.dtype)
+        ones(x.shape[1:], dtype) if given is None else cast(given, dtype)
         for given in (counts, weights)
     )
     shares = counts * weights
@@ -65,11 +69,12 @@ def covariance(x: Op, ddof: float, counts: Op | None = None, weights: Op | None 
     centred = wide - (wide * shares).sum(axis=1, keepdims=True) / total
     freedom = maximum(total - ddof * (shares * weights).sum() / total, 0)
     with overriding(autocast=None):
-        return cast(centred @ (centred * shares).T / freedom, x.dtype)
+        return cast(centred @ (centred * shares).conj().T / freedom, x.dtype)
 
 
 def correlation(x: Op) -> Op:
     """Pearson's coefficients of the rows of a float matrix."""
     products = covariance(widened(x), 0)
-    deviations = sqrt(diagonal(products))
-    return cast(clip(products / deviations[:, None] / deviations, -1, 1), x.dtype)
+    deviations = sqrt(diagonal(products).real)
+    ratios = products / deviations[:, None] / deviations
+    return cast(each_part(lambda part: clip(part, -1, 1), ratios), x.dtype)

@@ -24,7 +24,7 @@ from ngraph.ops.elementwise.logic import equal
 from ngraph.ops.reductions.prod_derivatives import product_of_others
 from ngraph.ops.rules import linear, per_input, tangent_dtype
 from ngraph.ops.views import broadcast, find_axes, positional
-from ngraph.util.dtypes import BOOL, INT32, INT64, DType, extremes, is_float, is_integer
+from ngraph.util.dtypes import BOOL, INT32, INT64, DType, extremes, is_float, is_inexact, is_integer
 from ngraph.util.source import warn
 
 __all__ = ["argmax", "argmin", "max", "min", "prod", "sum"]
@@ -125,7 +125,7 @@ MIN = Kind("min", _reducing("min"), MAX.jvp)
 
 
 def result_dtype(kind: Kind, x: Op) -> DType:
-    if x.is_positional and not is_float(x.dtype):
+    if x.is_positional and not is_inexact(x.dtype):
         return x.dtype if kind in (MAX, MIN) else np.zeros(0, x.dtype).sum().dtype
     dtype = promotion.promote([x], "never" if kind is PROD else "closed")
     return INT64 if kind is SUM and is_integer(dtype) else dtype

@@ -7,23 +7,24 @@ import numpy as np
 
 from ngraph.graph.axes import Axes
 from ngraph.graph.op import Op
-from ngraph.ops.elementwise.arithmetic import maximum, square
-from ngraph.ops.elementwise.base import cast, rounded_once
+from ngraph.ops.elementwise.arithmetic import maximum
+from ngraph.ops.elementwise.base import cast, rounded_once, widened
 from ngraph.ops.elementwise.functions import sqrt
 from ngraph.ops.elementwise.logic import equal, isnan, where
 from ngraph.ops.reductions import basic
 from ngraph.ops.reductions.basic import SUM, Reduction, reduce_over
+from ngraph.ops.reductions.statistics import squared_size
 from ngraph.ops.reductions.truth import all_of
-from ngraph.util.dtypes import is_float
+from ngraph.util.dtypes import is_inexact, real_of
 
 
 def nan_replaced(x: Op, value: float) -> Op:
-    return where(isnan(x), value, x) if is_float(x.dtype) else x
+    return where(isnan(x), value, x) if is_inexact(x.dtype) else x
 
 
 def _extreme(reduce: Callable[..., Op], neutral: float, x: Op, over: Any, **kw: Any) -> Op:
     found = reduce(nan_replaced(x, neutral), over, **kw)
-    return where(all_of(isnan(x), over, **kw), np.nan, found) if is_float(x.dtype) else found
+    return where(all_of(isnan(x), over, **kw), np.nan, found) if is_inexact(x.dtype) else found
 
 
 def nanmax(x: Op, over: Any = None, **kw: Any) -> Op:
@@ -35,7 +36,7 @@ def nanmin(x: Op, over: Any = None, **kw: Any) -> Op:
 
 
 def _count(x: Op, over: Axes) -> Op:
-    return reduce_over(SUM, equal(x, x, dtype=x.dtype), over)
+    return reduce_over(SUM, equal(x, x, dtype=real_of(x.dtype)), over)
 
 
 def _mean(x: Op, over: Axes) -> Op:
@@ -48,15 +49,14 @@ def nanmean(x: Op, over: Any = None, **kw: Any) -> Op:
     return reduction.finish(_mean(x, reduction.over))
 
 
-@rounded_once
 def nanvar(x: Op, over: Any = None, *, ddof: float = 0, **kw: Any) -> Op:
+    dtype, x = real_of(x.dtype), widened(x)
     reduction = Reduction.parse("nanvar", x, over, None, kw)
     deviations = where(isnan(x), 0, x - _mean(x, reduction.over))
-    squares = reduce_over(SUM, square(deviations), reduction.over)
+    squares = reduce_over(SUM, squared_size(deviations), reduction.over)
     divisor = maximum(_count(x, reduction.over) - ddof, 0)
-    return reduction.finish(where(divisor > 0, squares / divisor, np.nan))
+    return reduction.finish(cast(where(divisor > 0, squares / divisor, np.nan), dtype))
 
 
-@rounded_once
 def nanstd(x: Op, over: Any = None, **kw: Any) -> Op:
-    return sqrt(nanvar(x, over, **kw))
+    return cast(sqrt(nanvar(widened(x), over, **kw)), real_of(x.dtype))

@@ -14,7 +14,7 @@ from ngraph.ops.elementwise.functions import sqrt
 from ngraph.ops.promotion import promote
 from ngraph.ops.reductions.basic import SUM, Reduction, reduce_over
 from ngraph.ops.rules import per_input
-from ngraph.util.dtypes import FLOAT32, FLOAT64, DType, is_float
+from ngraph.util.dtypes import FLOAT32, FLOAT64, DType, is_complex, is_inexact, real_of
 
 __all__ = [
     "L1_norm",
@@ -42,8 +42,15 @@ def count(over: Axes, dtype: DType) -> Op:
     return Op(COUNT, (), Axes(), dtype, over=over)
 
 
+def squared_size(x: Op, dtype: DType | None = None) -> Op:
+    """`abs(x) ** 2`, computed in the real `dtype`."""
+    if is_complex(x.dtype):
+        return squared_size(x.real, dtype) + squared_size(x.imag, dtype)
+    return square(x if dtype is None else cast(x, dtype))
+
+
 def average(x: Op, over: Axes) -> Op:
-    return reduce_over(SUM, x, over) / count(over, x.dtype)
+    return reduce_over(SUM, x, over) / count(over, real_of(x.dtype))
 
 
 def tensor_size(x: Any, reduction_axes: Any = None, out_axes: AxesLike = None, **kw: Any) -> Op:
@@ -65,7 +72,7 @@ def batch_size(x: Any) -> Op:
 def _in_dtype(x: Any, kw: dict[str, Any]) -> Op:
     """`x` as floats: those of NumPy's keyword `dtype`, if that is given."""
     dtype = kw.pop("dtype", None)
-    if dtype is not None and not is_float(as_dtype(dtype)):
+    if dtype is not None and not is_inexact(as_dtype(dtype)):
         raise ValueError(explain(f"cannot average in {as_dtype(dtype)}", [], "give a float dtype"))
     return to_float(x) if dtype is None else cast(x, dtype)
 
@@ -114,11 +121,11 @@ def variance(x: Any, out_axes: AxesLike = None, reduction_axes: Any = None, **kw
     squares = (
         reduce_over(SQUARED_DEVIATIONS, wide, reduction.over)
         if reduction.over
-        else square(wide - wide)
+        else squared_size(wide - wide)
     )
-    divisor = count(reduction.over, wide.dtype)
+    divisor = count(reduction.over, squares.dtype)
     divisor = maximum(divisor - ddof, 0) if ddof else divisor
-    return reduction.finish(cast(squares / divisor, x.dtype))
+    return reduction.finish(cast(squares / divisor, real_of(x.dtype)))
 
 
 def var(x: Any, over: Any = None, **kw: Any) -> Op:
@@ -128,7 +135,7 @@ def var(x: Any, over: Any = None, **kw: Any) -> Op:
 def std(x: Any, over: Any = None, **kw: Any) -> Op:
     """The root of `variance`."""
     x = _in_dtype(x, kw)
-    return cast(sqrt(var(widened(x), over, **kw)), x.dtype)
+    return cast(sqrt(var(widened(x), over, **kw)), real_of(x.dtype))
 
 
 def norm(x: Any, over: Any = None, **kw: Any) -> Op:
@@ -136,8 +143,8 @@ def norm(x: Any, over: Any = None, **kw: Any) -> Op:
     x = to_float(x)
     reduction = Reduction.parse("norm", x, over, kw.pop("out_axes", None), kw)
     # In float32 the squares could overflow or vanish where the norm does not.
-    squares = reduce_over(SUM, square(cast(x, FLOAT64)), reduction.over)
-    return reduction.finish(cast(sqrt(squares), x.dtype))
+    squares = reduce_over(SUM, squared_size(x, FLOAT64), reduction.over)
+    return reduction.finish(cast(sqrt(squares), real_of(x.dtype)))
 
 
 def _over_samples(verb: str, x: Op, out_axes: AxesLike, axes: Any, kw: dict[str, Any]) -> Reduction:
@@ -148,7 +155,8 @@ def squared_L2(x: Any, out_axes: AxesLike = None, reduction_axes: Any = None, **
     """The sum of squares, by default over all axes but `N`."""
     x = to_float(x)
     reduction = _over_samples("squared_L2", x, out_axes, reduction_axes, kw)
-    return reduction.finish(cast(reduce_over(SUM, square(widened(x)), reduction.over), x.dtype))
+    squares = reduce_over(SUM, squared_size(widened(x)), reduction.over)
+    return reduction.finish(cast(squares, real_of(x.dtype)))
 
 
 def L1_norm(x: Any, out_axes: AxesLike = None, reduction_axes: Any = None, **kw: Any) -> Op:
@@ -163,4 +171,6 @@ def L2_norm(
 ) -> Op:
     """`sqrt(eps + squared_L2(x))`."""
     x = to_float(operand(x))
-    return cast(sqrt(eps + squared_L2(widened(x), out_axes, reduction_axes, **kw)), x.dtype)
+    return cast(
+        sqrt(eps + squared_L2(widened(x), out_axes, reduction_axes, **kw)), real_of(x.dtype)
+    )

@@ -23,7 +23,7 @@ from ngraph.ops.indexing.subscripts import (
 from ngraph.ops.selection.scatter_reductions import COMBINING, scatter_reduced
 from ngraph.ops.slicing import cut, overwritten, take_cuts
 from ngraph.ops.views import broadcast, cast_axes, regroup, relabel, reshaped
-from ngraph.util.dtypes import BOOL, INT64, is_float, is_integer
+from ngraph.util.dtypes import BOOL, INT64, is_float, is_inexact, is_integer
 
 _VERB = "update a subscript"
 
@@ -32,7 +32,7 @@ def updated(x: Op, item: Any, value: Any, how: str) -> Op:
     """`x` with `value` stored at `x[item]` by "set", or else "subtract" or one of `COMBINING`."""
     value = operands_of(_VERB, x, value)[1]
     is_real = is_float(value.dtype) if isinstance(value, Op) else isinstance(value, float)
-    if is_real and not is_float(x.dtype) and how != "set":
+    if is_real and not is_inexact(x.dtype) and how != "set":
         raise value_error(f"cannot {how} floats into {x.dtype}", [x], "cast one of the two first")
     value, items = typed(value, x.dtype), as_items(item)
     refuse_mixing(_VERB, [x, value])
