@@ -1,6 +1,7 @@
 """Trees: nested dicts, lists, tuples and named tuples, as transforms and optimizers take them.
 
 None is a tree without leaves. Dicts keep their order, and are matched with each other by key.
+A sparse gradient is one leaf.
 """
 
 import builtins
@@ -8,6 +9,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ngraph.ops.sparse import IndexedSlices
 from ngraph.util import trees
 
 __all__ = ["flatten", "leaves", "map", "map_with_path", "paths", "reduce", "structure", "unflatten"]
@@ -17,7 +19,11 @@ IsLeaf = Callable[[Any], bool] | None
 
 def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], Any]:
     """The leaves, and the structure that `unflatten` takes. `is_leaf` can keep a part whole."""
-    return trees.flatten(tree, is_leaf)
+
+    def is_whole(x: Any) -> bool:
+        return isinstance(x, IndexedSlices) or (is_leaf is not None and is_leaf(x))
+
+    return trees.flatten(tree, is_whole)
 
 
 def unflatten(structure: Any, leaves: Iterable[Any]) -> Any:
@@ -42,7 +48,8 @@ def structure(tree: Any, is_leaf: IsLeaf = None) -> Any:
 
 def paths(tree: Any, is_leaf: IsLeaf = None) -> list[str]:
     """For each leaf, the keys that lead to it, as in `layers/0/w`."""
-    return trees.flatten(tree, is_leaf)[1].paths()
+    found: list[str] = structure(tree, is_leaf).paths()
+    return found
 
 
 def map(function: Callable[..., Any], tree: Any, *others: Any, is_leaf: IsLeaf = None) -> Any:
@@ -54,7 +61,7 @@ def map_with_path(
     function: Callable[..., Any], tree: Any, *others: Any, is_leaf: IsLeaf = None
 ) -> Any:
     """As `map`, with the leaf's path as the first argument."""
-    own, shape = trees.flatten(tree, is_leaf)
+    own, shape = flatten(tree, is_leaf)
     rest = [shape.leaves_of(other, f"tree {n}") for n, other in enumerate(others, 2)]
     return shape.build(list(builtins.map(function, shape.paths(), own, *rest)))
 

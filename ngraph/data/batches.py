@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ngraph.graph.storage import as_array
 from ngraph.util import checks, trees
 from ngraph.util.dtypes import Array
 
@@ -21,12 +22,23 @@ def _is_list(x: Any) -> bool:
     return isinstance(x, list)
 
 
+def _as_array(x: Any) -> Array:
+    if hasattr(x, "detach"):
+        return as_array(x, "a tensor")
+    try:
+        return np.asarray(x)
+    except ValueError:
+        raise ValueError(
+            "a list is not one array: give the parts of an example as a tuple"
+        ) from None
+
+
 def _stacked(examples: list[Any]) -> Any:
     structure = trees.flatten(examples[0], _is_list)[1]
     rows = [structure.leaves_of(example, "each example") for example in examples]
     columns = []
     for label, column in zip(trees.labelled("example", structure), zip(*rows)):
-        arrays = list(map(np.asarray, column))
+        arrays = list(map(_as_array, column))
         if len(shapes := sorted({x.shape for x in arrays})) > 1:
             problem = f"cannot stack {label} with shapes {shapes[0]} and {shapes[-1]}"
             raise ValueError(f"{problem}: give Batches a `collate` that pads them")
@@ -40,7 +52,7 @@ class _Columns:
     def __init__(self, tree: Any) -> None:
         leaves, self._structure = trees.flatten(tree, _is_list)
         # This is a view of an array that is mapped to memory, and drops a data frame's index.
-        self._columns = [x if _is_list(x) else np.asarray(x) for x in leaves]
+        self._columns = [x if _is_list(x) else _as_array(x) for x in leaves]
         lengths = {}
         for label, x in zip(trees.labelled("data", self._structure), self._columns):
             if isinstance(x, np.ndarray) and not x.ndim:
@@ -80,7 +92,8 @@ def _examples(data: Any, is_collated: bool) -> Any:
 class Batches:
     """Batches of a dict or tuple of arrays, or of a sequence whose examples `collate` joins.
 
-    Iterating gives what is left of an epoch, in an order that only `seed` and `epoch` decide.
+    Iterating gives the next epoch, in an order that only `seed` and `epoch` decide. After
+    `load_state_dict`, it first gives what is left of that one.
     """
 
     def __init__(
@@ -100,6 +113,7 @@ class Batches:
         self.drop_last = checks.flag("drop_last", drop_last)
         # The next batch: its epoch, and how many come before it there.
         self.epoch = self.position = 0
+        self._resumes = False
         if not len(self):
             problem = f"{len(self._data)} examples make no batch"
             raise ValueError(problem + f" of {batch_size} with drop_last=True" * drop_last)
@@ -109,7 +123,9 @@ class Batches:
         return whole + (rest > 0 and not self.drop_last)
 
     def __iter__(self) -> Iterator[Any]:
-        epoch, done = self.epoch, self.position
+        if self.position and not self._resumes:
+            self.epoch, self.position = self.epoch + 1, 0
+        epoch, done, self._resumes = self.epoch, self.position, False
         rng = np.random.default_rng([self.seed, epoch]) if self.shuffle else None
         remaining = batch_positions(len(self._data), self.batch_size, rng, done)
         for count, positions in zip(range(done + 1, len(self) + 1), remaining):
@@ -141,4 +157,4 @@ class Batches:
         epoch, position = (checks.count(key, state[key]) for key in ("epoch", "position"))
         if position >= len(self):
             raise ValueError(f"the state is at batch {position}, but an epoch has {len(self)}")
-        self.epoch, self.position = epoch, position
+        self.epoch, self.position, self._resumes = epoch, position, True

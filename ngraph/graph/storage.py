@@ -118,6 +118,8 @@ class AssignableTensorOp(Op):
     _is_trained = False
     # A variable that `Module.freeze` has made untrainable.
     _is_frozen = False
+    # A weight of `ngraph.nn`, which follows PyTorch: optimizers leave it alone while it is frozen.
+    _is_parameter = False
     # A constant from `ng.tensor`, which transforms treat as the array that it names.
     _is_array = False
 

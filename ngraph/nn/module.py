@@ -1,5 +1,6 @@
 """The base of all layers, with the part of PyTorch's interface that models are written against."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
@@ -12,6 +13,7 @@ from ngraph.graph.context import building
 from ngraph.graph.errors import explain
 from ngraph.graph.storage import AssignableTensorOp, as_array, as_dtype, is_state
 from ngraph.tracing.module import is_variable, members, revise, set_trainable
+from ngraph.util import trees
 from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float
 from ngraph.util.source import Source, user_line
 
@@ -29,6 +31,7 @@ def _first_value(data: Any) -> dict[str, Any]:
 def Parameter(data: Any, requires_grad: bool = True) -> AssignableTensorOp:
     """A positional variable that starts as `data`, in its dtype, except float32 for float64."""
     variable = ng.variable(**_first_value(data))
+    variable._is_parameter = True
     set_trainable(variable, requires_grad)
     return variable
 
@@ -40,7 +43,9 @@ def Buffer(data: Any) -> AssignableTensorOp:
 
 def new_weight(shape: Sequence[int], dtype: DTypeLike) -> AssignableTensorOp:
     """A variable of zeros, for a function of `nn.init` to fill."""
-    return ng.variable(dtype=dtype, initial_value=np.zeros(shape, dtype))
+    variable = ng.variable(dtype=dtype, initial_value=np.zeros(shape, dtype))
+    variable._is_parameter = True
+    return variable
 
 
 def is_training() -> bool:
@@ -69,6 +74,8 @@ class Module(ng.Module):
     forward: Callable[..., Any]
 
     _source: Source
+    # Those that were registered as None.
+    _unset_buffers: frozenset[str] = frozenset()
 
     def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)
@@ -84,18 +91,28 @@ class Module(ng.Module):
         if is_state(vars(self).get(name)) and not (value is None or is_state(value)):
             problem = f"this would replace the storage in {name!r} by something that is not storage"
             raise TypeError(explain(problem, [], f"set `{name}.value`, or give an nn.Parameter"))
-        old, is_plain = vars(self).get(name, value), isinstance(value, _SETTINGS)
-        if is_plain and _is_layer(self) and name[0] != "_" and repr(old) != repr(value):
+        if any(_is_pytorchs(x) for x in trees.flatten(value)[0]):
+            problem = (
+                f"{name!r} would hold PyTorch's weights, which are neither trained nor saved here"
+            )
+            raise TypeError(explain(problem, [], "use ngraph's nn.Parameter and layers"))
+        if name in self._unset_buffers and not (value is None or is_state(value)):
+            value = Buffer(value)
+        kind: type = type(self)
+        if vars(self).get(name, value) is not value and name in _settings_of(kind):
             revise(self)
         super().__setattr__(name, value)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Keep a `Buffer` in the attribute `name`, and in `state_dict` if `persistent`."""
         setattr(self, name, None if tensor is None else Buffer(tensor))
+        self._unset_buffers |= {name} if tensor is None else set()
         self._unsaved = self._unsaved - {name} if persistent else self._unsaved | {name}
 
     def register_parameter(self, name: str, param: AssignableTensorOp | None) -> None:
         """Set the attribute `name`."""
+        if not (param is None or is_state(param)):
+            raise TypeError(f"the parameter {name!r} must be an nn.Parameter or None")
         setattr(self, name, param)
 
     def add_module(self, name: str, module: ng.Module | None) -> None:
@@ -137,7 +154,7 @@ class Module(ng.Module):
 
     def named_children(self) -> Iterator[tuple[str, ng.Module]]:
         """The modules that this one holds itself, with their names."""
-        return ((name, x) for name, x in self._children() if isinstance(x, ng.Module))
+        return ((name, x) for name, x in self._direct_members() if isinstance(x, ng.Module))
 
     def children(self) -> Iterator[ng.Module]:
         """The modules that this one holds itself."""
@@ -158,7 +175,7 @@ class Module(ng.Module):
 
         def visit(module: ng.Module) -> None:
             seen.add(id(module))
-            for _, child in module._children():
+            for _, child in module._direct_members():
                 if isinstance(child, ng.Module) and id(child) not in seen:
                     visit(child)
             fn(module)
@@ -179,6 +196,14 @@ class Module(ng.Module):
         chosen = weight_dtype(type(self).__name__, device, dtype)
         return self if dtype is None else self.astype(chosen)
 
+    def freeze(self, selector: Any = "*") -> Self:
+        """As for any module. A glob may also have dots, as the names of `named_parameters` do."""
+        return super().freeze(_with_slashes(selector))
+
+    def unfreeze(self, selector: Any = "*") -> Self:
+        """Undo `freeze`."""
+        return super().unfreeze(_with_slashes(selector))
+
     def extra_repr(self) -> str:
         """What `repr` shows: by default, the settings that differ from their defaults."""
         shown = []
@@ -192,13 +217,30 @@ class Module(ng.Module):
                 shown.append(f"{name}={value!r}")
         return ", ".join(shown)
 
-    def _summary(self) -> str:
-        return self.extra_repr() or ("" if _is_layer(self) else super()._summary())
+    def _shown_settings(self) -> str:
+        return self.extra_repr() or ("" if _is_ours(type(self)) else super()._shown_settings())
 
 
-def _is_layer(module: Module) -> bool:
-    """A user's module may count its calls in an attribute, so only ours have known settings."""
-    return type(module).__module__.startswith(f"{__package__}.")
+def _with_slashes(selector: Any) -> Any:
+    return selector.replace(".", "/") if isinstance(selector, str) else selector
+
+
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith(f"{__package__}.")
+
+
+@functools.lru_cache(256)
+def _settings_of(cls: type) -> frozenset[str]:
+    """The arguments of the layers that `cls` extends. A user's own attribute may count calls."""
+    layers = [base for base in cls.__mro__ if _is_ours(base) and "__init__" in vars(base)]
+    return frozenset(
+        x for base in layers for x in inspect.signature(vars(base)["__init__"]).parameters
+    )
+
+
+def _is_pytorchs(x: Any) -> bool:
+    homes = ("torch.nn.parameter", "torch.nn.modules.module")
+    return any(base.__module__ in homes for base in type(x).__mro__)
 
 
 def _repeats(value: Any, default: Any) -> bool:

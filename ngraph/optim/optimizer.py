@@ -199,9 +199,9 @@ class Optimizer(Stepper):
         tree = {}
         for path, variable in paths.items():
             value = ng.value_of(variable)
-            tree[path] = Leaf(
-                path, value, as_gradient(given.get(variable), value, path), variable=variable
-            )
+            is_held = getattr(variable, "_is_parameter", False) and not variable.is_trainable
+            gradient = None if is_held else as_gradient(given.get(variable), value, path)
+            tree[path] = Leaf(path, value, gradient, variable=variable)
         commits: Commits = []
         with overriding(trace=None):
             at_rest = {

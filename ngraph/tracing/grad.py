@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ngraph.autodiff.batching import batched, leading
+from ngraph.autodiff.control.linearize import differentiable_ancestors
 from ngraph.autodiff.derivatives import Backward, as_seed, or_zeros, push_forward, zero_derivative
 from ngraph.graph.axes import Axes, Axis, DerivedAxis
 from ngraph.graph.bodies import parameter
@@ -30,6 +31,7 @@ from ngraph.tracing.values import as_traced, is_tensor
 from ngraph.util import checks, trees
 from ngraph.util.dtypes import INT64, is_complex, is_float, is_inexact
 from ngraph.util.ordered_set import OrderedSet
+from ngraph.util.source import warn
 
 Argnums = int | Sequence[int]
 
@@ -127,11 +129,24 @@ def grad(
         y = _float_scalar(value)
         xs, structure = trees.flatten(wrt[0] if len(wrt) == 1 else tuple(wrt))
         backward = Backward({y: as_seed(1, y)}, since=min((x.serial for x in xs), default=0))
+        _warn_if_built_before(y, xs, backward)
         gradients = structure.build(_gradient(backward, x, y) for x in xs)
         rest = [y] * return_value + aux
         return (gradients, *rest) if rest else gradients
 
     return wrapping(f, traced)
+
+
+def _warn_if_built_before(y: Op, xs: list[Op], backward: Backward) -> None:
+    if any(map(backward.reaches, xs)):
+        return
+    since = min((x.serial for x in xs), default=0)
+    earlier = [x for x in differentiable_ancestors([y]) if x.serial < since]
+    if not {x.storage for x in xs}.isdisjoint(earlier):
+        warn(
+            "all gradients are zero, as the function reads its variables only through ops that "
+            "were built before ng.grad called it; compute the loss inside the function"
+        )
 
 
 def _gradient(backward: Backward, x: Op, y: Op) -> Any:

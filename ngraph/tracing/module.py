@@ -48,12 +48,25 @@ def set_trainable(x: AssignableTensorOp, flag: bool) -> None:
         raise value_error(f"cannot train {x.name}, which is no variable", [x], "use ng.variable")
 
 
-def _refuse_data(x: AssignableTensorOp, value: Any) -> None:
-    raise AttributeError(explain(f"{x.name} has no `data`", [], "set its `value`"))
+def _no_data(x: AssignableTensorOp) -> AttributeError:
+    return AttributeError(explain(f"{x.name} has no `data`", [], "use its `value`, or nn.init"))
+
+
+def _get_data(x: AssignableTensorOp) -> Any:
+    if "data" not in vars(x):
+        raise _no_data(x)
+    return vars(x)["data"]
+
+
+def _set_data(x: AssignableTensorOp, value: Any) -> None:
+    """On other storage than a layer's, it is a program's own attribute."""
+    if x._is_parameter:
+        raise _no_data(x)
+    vars(x)["data"] = value
 
 
 # Without these, PyTorch's ways to write and freeze a variable would silently do nothing.
-AssignableTensorOp.data = property(None, _refuse_data)  # type: ignore[attr-defined]
+AssignableTensorOp.data = property(_get_data, _set_data)  # type: ignore[attr-defined]
 AssignableTensorOp.requires_grad = property(  # type: ignore[attr-defined]
     lambda x: x.is_trainable, set_trainable
 )
@@ -95,7 +108,7 @@ def _children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 def _saved(module: Module, within: tuple[Module, ...] = ()) -> dict[str, AssignableTensorOp]:
     """Storage under each of its names. As in PyTorch, a module's own comes before its members'."""
-    children = [pair for pair in module._children() if pair[0] not in module._unsaved]
+    children = [pair for pair in module._direct_members() if pair[0] not in module._unsaved]
     own = [(name, x) for name, x in children if isinstance(x, AssignableTensorOp)]
     found = dict(sorted(own, key=lambda pair: not is_variable(pair[1])))
     for name, child in children:
@@ -231,7 +244,7 @@ class Module:
         """Undo `freeze`."""
         return self._set_frozen("unfreeze", selector, False)
 
-    def _children(self) -> list[tuple[str, Any]]:
+    def _direct_members(self) -> list[tuple[str, Any]]:
         return list(_children("", self._attributes()))
 
     def state_dict(self) -> dict[str, Array]:
@@ -273,15 +286,17 @@ class Module:
             storage._retired = f"{storage.name} was replaced when its module was cast to {dtype}"
         return self
 
-    def _summary(self) -> str:
+    def _shown_settings(self) -> str:
         """What `repr` shows beside the members."""
-        own = [(name, x) for name, x in self._children() if isinstance(x, Op)]
+        own = [(name, x) for name, x in self._direct_members() if isinstance(x, Op)]
         return ", ".join(f"{name}: {x.signature}" for name, x in own)
 
     @reprlib.recursive_repr()
     def __repr__(self) -> str:
-        members = [f"({name}): {x!r}" for name, x in self._children() if isinstance(x, Module)]
+        members = [
+            f"({name}): {x!r}" for name, x in self._direct_members() if isinstance(x, Module)
+        ]
         if not members:
-            return f"{type(self).__name__}({self._summary()})"
-        lines = "\n".join(filter(None, [self._summary(), *members]))
+            return f"{type(self).__name__}({self._shown_settings()})"
+        lines = "\n".join(filter(None, [self._shown_settings(), *members]))
         return f"{type(self).__name__}(\n{textwrap.indent(lines, '  ')}\n)"

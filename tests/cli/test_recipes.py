@@ -166,3 +166,9 @@ def test_a_plot_has_the_curves(ngraph, monkeypatch):
 )
 def test_a_mistake_is_one_line(ngraph, arguments, cause):
     assert cause in ngraph.error("train", *arguments, "--json")
+
+
+def test_a_last_batch_of_one_tiny_image_counts(ngraph):
+    np.savez("tiny.npz", x=np.random.rand(11, 2, 2), y=np.arange(11) % 2)
+    sizes = "--width", 2, "--epochs", 1, "--batch-size", 4, "-b", "numpy"
+    assert np.isfinite(ngraph.train("convnet", "--data", "tiny.npz", *sizes)["final_loss"])

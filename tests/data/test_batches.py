@@ -104,3 +104,10 @@ def test_a_mapped_array_is_not_loaded_whole(tmp_path):
 def test_mistakes_are_named(data, message):
     with pytest.raises(ValueError, match=message):
         list(Batches(data, 4, drop_last=True))
+
+
+def test_each_loop_is_a_whole_epoch():
+    batches = Batches(np.arange(8), 2)
+    next(iter(batches))
+
+    assert sorted(np.concatenate(list(batches))) == list(range(8)) and batches.epoch == 2

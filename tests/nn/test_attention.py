@@ -183,3 +183,10 @@ NAMED_FLOATS = ng.tensor(np.zeros((2, 3), np.float32), ["N", "REC"])
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake(nn.MultiheadAttention(4, 2))
+
+
+def test_an_additive_mask_is_not_taken_for_truth_values(default):
+    x, mask = np.ones((2, 2)), np.triu(np.full((2, 2), -np.inf), 1)
+    for attend in (ng.attention, ng.jit(ng.attention)):
+        with pytest.raises(ValueError, match="is `bias`, but `mask` is negative"):
+            attend(x, x, x, mask=mask)

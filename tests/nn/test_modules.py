@@ -113,7 +113,7 @@ def test_tied_weights_need_one_of_their_names_and_the_count_of_batches_none(mode
         ({"3.bias": np.zeros(5)}, "no place for '3.bias'"),
         ({"2.bias": np.zeros(1)}, r"'2.bias' has shape \(5,\), but was given \(1,\)"),
         ({"2.bias": np.full(5, 1e300)}, "'2.bias' is float32, which cannot hold 1e"),
-        ({"2.bias": np.array(list("abcde"))}, "'2.bias' must hold real numbers"),
+        ({"2.bias": np.array(list("abcde"))}, "'2.bias' must hold numbers"),
         ({"1.num_batches_tracked": 0.5}, "is int64, which cannot hold 0.5"),
         ({"2.weight": np.zeros((5, 4))}, "'0.weight' and '2.weight' are one tensor"),
     ],
@@ -276,3 +276,52 @@ def test_the_ops_of_a_layer_in_a_container_carry_the_line_that_made_it():
     layer, line = nn.Tanh(), inspect.currentframe().f_lineno
 
     assert nn.Sequential(nn.Sequential(layer))(np.ones(2)).source.line == line
+
+
+def test_settings_of_any_type_and_in_a_subclass_are_traced_again(default):
+    class Own(nn.CrossEntropyLoss):
+        pass
+
+    loss, batch = Own(reduction="sum"), (np.zeros((1, 2), np.float32), np.array([1]))
+    jitted = ng.jit(loss)
+    first = jitted(*batch)
+    loss.label_smoothing, loss.weight = np.float32(0), np.float32([1, 9])
+
+    assert jitted(*batch) == pytest.approx(9 * first)
+
+
+def test_an_optimizer_leaves_a_frozen_parameter_alone(default):
+    model = nn.Sequential(nn.Linear(1, 1)).freeze("0.weight")
+    before, weights = model.state_dict(), model.parameters()
+
+    ng.optim.SGD(1.0).update(weights, [np.ones((1, 1), np.float32), np.ones(1, np.float32)])
+
+    assert model[0].weight.value == before["0.weight"]
+    assert model[0].bias.value == before["0.bias"] - 1
+
+
+def test_a_loss_that_was_built_before_grad_draws_a_warning(default):
+    layer = nn.Linear(1, 1)
+    loss = layer(np.ones(1)).sum()
+
+    with pytest.warns(UserWarning, match="compute the loss inside the function"):
+        ng.grad(lambda: loss, layer.train_vars())()
+
+
+def test_no_weight_drops_out_of_a_module():
+    module = nn.Module()
+    module.register_buffer("late", None)
+    module.late = np.ones(2)
+
+    assert list(module.state_dict()) == ["late"]
+    with pytest.raises(TypeError, match=r"must be an nn\.Parameter"):
+        module.register_parameter("p", np.ones(2))
+
+
+@pytest.mark.slow
+def test_pytorchs_own_layers_and_parameters_are_refused():
+    import torch
+
+    for member in (torch.nn.Parameter(torch.ones(1)), [torch.nn.Linear(1, 1)]):
+        with pytest.raises(TypeError, match="would hold PyTorch's weights"):
+            nn.Module().member = member

@@ -1,5 +1,6 @@
 from collections import OrderedDict, namedtuple
 
+import numpy as np
 import pytest
 
 import ngraph as ng
@@ -110,3 +111,15 @@ def test_the_public_map_matches_dicts_by_key():
     assert ng.tree.map_with_path(lambda path, x: path * x, tree) == {"a": "a", "b": ["b/0b/0"]}
     with pytest.raises(ValueError, match="tree 2 has no entry 'b'"):
         ng.tree.map(max, tree, {"a": 1})
+
+
+def test_a_sparse_gradient_is_one_leaf_of_a_public_tree():
+    rows = {"w": ng.IndexedSlices(np.array([2.0, 4.0]), np.array([1, 3]), (4,))}
+
+    assert ng.tree.paths(rows) == ["w"]
+    assert np.asarray(ng.tree.map(lambda a, b: a * 0.5 + b, rows, rows)["w"]).tolist() == [
+        0,
+        3,
+        0,
+        6,
+    ]

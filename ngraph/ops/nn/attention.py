@@ -13,11 +13,12 @@ from ngraph.ops import promotion, sampling
 from ngraph.ops.alignment import aligned, as_operands, common_axes, one_axis
 from ngraph.ops.elementwise.base import cast, refuse_mixing, widened
 from ngraph.ops.elementwise.functions import rsqrt
-from ngraph.ops.elementwise.logic import less_equal, where
+from ngraph.ops.elementwise.logic import less, less_equal, where
 from ngraph.ops.indexing.gather import arange
 from ngraph.ops.linalg.multiplication import dot
 from ngraph.ops.nn.normalization import normalized
 from ngraph.ops.reductions.statistics import count
+from ngraph.ops.requirements import required
 from ngraph.ops.views import broadcast, find_axes, positional, regroup, reshaped
 from ngraph.util.dtypes import BOOL, INT32, is_float
 
@@ -56,6 +57,8 @@ def attention(
         if key_axis is not None or feature_axis is not None or isinstance(causal, Axis | str):
             fix = "leave out the axes, or give the operands names with ng.cast_axes"
             raise axes_error("cannot attend: the axes have no names", {"q": q, "k": k}, fix)
+        if mask is not None and is_float(others[0].dtype):
+            q = _unless_additive(q, others[0])
         return cast(_by_position(attend, [q, k, v, *others], bool(causal)), dtype)
     if key_axis is None or feature_axis is None:
         raise axes_error("cannot attend", {"q": q, "k": k}, "give key_axis and feature_axis")
@@ -75,6 +78,16 @@ def attention(
     for heads, parts in groups.items():
         result = regroup(result, parts, heads)
     return broadcast(cast(result, dtype), (q.axes & result.axes) | result.axes)
+
+
+def _unless_additive(q: Op, mask: Op) -> Op:
+    """PyTorch's masks of 0 and minus infinity would be read the wrong way round."""
+    problem = "what is added to the scores is `bias`, but `mask` is negative"
+    if mask.const is None:
+        return required(q, less(mask, 0, dtype=BOOL), problem)
+    if (mask.const < 0).any():
+        raise value_error(problem, [mask], "give it as `bias`")
+    return q
 
 
 def _causal_axis(q: Op, k: Op, causal: Any) -> Axis | None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ngraph.graph.axes import Axes, length_of
+from ngraph.graph.context import building
 from ngraph.graph.errors import axes_error
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.positions import InternalAxis
@@ -171,10 +172,13 @@ def _require_spread(layer: str, over: Axes) -> None:
 
 
 def _lower_correction(op: Op) -> Node:
-    _require_spread(op.params["layer"], over := op.params["over"])
+    over = op.params["over"]
+    # A graph with an open batch has to take the last one of an epoch, however short.
+    if building.open_axes is None:
+        _require_spread(op.params["layer"], over)
     shape_of(op, over)
     size = build.full(over.size, (), op.dtype)
-    return build.apply("div", size, build.apply("sub", size, 1))
+    return build.apply("div", size, build.apply("max", build.apply("sub", size, 1), 1))
 
 
 CORRECTION = Kind("bessel_correction", _lower_correction, through=NONE)

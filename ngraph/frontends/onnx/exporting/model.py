@@ -30,6 +30,7 @@ from ngraph.graph.traced_lengths import traced
 from ngraph.ir.lengths import Length, is_open
 from ngraph.transformers import Transformer
 from ngraph.transformers.default import require_current
+from ngraph.util import trees
 from ngraph.util.atomic import replacing
 from ngraph.util.dtypes import Array, DType, is_float
 from ngraph.util.source import warn
@@ -214,6 +215,7 @@ def export(
                 }
                 with mock.patch.object(builtins, "len", _open_len):
                     results = _called(model, inputs, ops)
+            results = trees.flatten(results)[0] if isinstance(results, list | tuple) else results
             outputs = _by_name("output", results, getattr(model, "output_names", ()))
             for name, x in outputs.items():
                 if not (isinstance(x, Op) and x.has_value) or name in placeholders:
