@@ -88,6 +88,13 @@ def _wanted_inside(store: Store, readers: Readers) -> Iterator[int]:
                 break
 
 
+def _gathers_along(x: Expr, dim: int) -> bool:
+    """Whether `x` is a load that has another indirect position for each lane along `dim`."""
+    if not (isinstance(x, Load) and x.is_indirect):
+        return False
+    return any(isinstance(y, Access) and dim in y.dims for y in subexpressions(x.args))
+
+
 class _Chooser:
     def __init__(
         self,
@@ -132,7 +139,8 @@ class _Chooser:
             for x in expressions
             if isinstance(x, Access) and x in self.addresses
         )
-        return operation_count(expressions) / lanes + strided * costs.GATHER_CYCLES
+        gathered = sum(_gathers_along(x, dim) for x in expressions)
+        return operation_count(expressions) / lanes + (strided + gathered) * costs.GATHER_CYCLES
 
     def _product_cost(self, dim: int, lanes: float) -> float:
         assert isinstance(self.stage.core, Product)
