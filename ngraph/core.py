@@ -40,6 +40,7 @@ from ngraph.ops.indexing.gather import *
 from ngraph.ops.indexing.lookup import *
 from ngraph.ops.indexing.sorting import *
 from ngraph.ops.linalg.multiplication import *
+from ngraph.ops.linalg.sparse_matrix import *
 from ngraph.ops.nn.attention import *
 from ngraph.ops.nn.convolution import *
 from ngraph.ops.nn.losses import *

@@ -21,6 +21,7 @@ from ngraph.ir import Node, build
 from ngraph.util import trees
 from ngraph.util.alignment import aligned_zeros
 from ngraph.util.dtypes import FLOAT32, Array, DType, convert, dtype_named, is_supported, to_pairs
+from ngraph.util.scipy_sparse import is_scipy_sparse
 
 __all__ = ["AssignableTensorOp", "as_op", "as_ops", "constant", "value_of"]
 
@@ -72,6 +73,9 @@ def as_array(value: Any, role: str) -> Array:
     if array.dtype == object and all(isinstance(x, numbers.Real) for x in array.flat):
         return array.astype(np.float64)
     if array.dtype.kind != "f" and not is_supported(array.dtype):
+        if is_scipy_sparse(value):
+            fix = "multiply by it with `@`, or make it dense with `.toarray()`"
+            raise value_error(f"{role} cannot be a sparse matrix", [], fix)
         given = repr(value) if array.ndim == 0 else f"an array of {array.dtype}"
         raise ValueError(f"{role} must hold numbers, not {given}")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

@@ -9,6 +9,7 @@ from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.numpy.conversion import asarray
 from ngraph.ops.linalg import diagonals, matrices, multiplication, products
+from ngraph.ops.linalg.sparse_matrix import is_sparse_matrix
 from ngraph.ops.reductions import basic
 
 __all__ = [
@@ -32,9 +33,13 @@ __all__ = [
 ]
 
 
+def _factor(x: Any) -> Any:
+    return x if is_sparse_matrix(x) else asarray(x)
+
+
 def matmul(x1: Any, x2: Any, /) -> Op:
     """`x1 @ x2`: products of matrices or vectors, whose leading axes broadcast."""
-    return multiplication.matmul(asarray(x1), asarray(x2))
+    return multiplication.matmul(_factor(x1), _factor(x2))
 
 
 def matrix_transpose(x: Any, /) -> Op:
@@ -62,7 +67,7 @@ def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Op:
 
 def dot(a: Any, b: Any) -> Op:
     """The sum of products over the last axis of `a` and the second last, or only, axis of `b`."""
-    a, b = asarray(a), asarray(b)
+    a, b = _factor(a), _factor(b)
     return multiplication.dot(a, b) if a.ndim and b.ndim else a * b
 
 

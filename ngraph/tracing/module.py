@@ -6,7 +6,7 @@ import copy
 import functools
 import reprlib
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import FunctionType
 from typing import Any, Self
 
@@ -81,10 +81,19 @@ def in_own_mode(method: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
+_CONTAINERS = Mapping, list, tuple, trees.Branching
+
+
+def _items(container: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(container, trees.Branching):
+        return container._children()[0].items()
+    return container.items() if isinstance(container, Mapping) else enumerate(container)
+
+
 def members(path: str, value: Any, seen: dict[int, Any]) -> Iterator[tuple[str, Any]]:
     """The modules and the storage in `value`, each under the first path that leads to it."""
     is_member = isinstance(value, Module) or is_state(value)
-    if id(value) in seen or not (is_member or isinstance(value, Mapping | list | tuple)):
+    if id(value) in seen or not (is_member or isinstance(value, _CONTAINERS)):
         return
     # Holding it keeps a temporary container's id from being used again.
     seen[id(value)] = value
@@ -93,7 +102,7 @@ def members(path: str, value: Any, seen: dict[int, Any]) -> Iterator[tuple[str, 
     if isinstance(value, Module):
         value = value._attributes()
     if not isinstance(value, Op):
-        for key, child in value.items() if isinstance(value, Mapping) else enumerate(value):
+        for key, child in _items(value):
             yield from members(join(path, key), child, seen)
 
 
@@ -101,8 +110,8 @@ def _children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     """The modules and the storage that containers in `value` hold, under dotted paths."""
     if isinstance(value, Module) or is_state(value):
         yield path, value
-    elif isinstance(value, Mapping | list | tuple):
-        for key, child in value.items() if isinstance(value, Mapping) else enumerate(value):
+    elif isinstance(value, _CONTAINERS):
+        for key, child in _items(value):
             yield from _children(f"{path}.{key}" if path else str(key), child)
 
 

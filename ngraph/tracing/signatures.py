@@ -18,6 +18,7 @@ from ngraph.tracing.module import Module
 from ngraph.tracing.retracing import Fact, shown
 from ngraph.tracing.transformed import Transformed
 from ngraph.tracing.values import is_python_number, is_tensor, type_of
+from ngraph.util.scipy_sparse import is_scipy_sparse
 
 _ALWAYS_STATIC = str | bytes | np.dtype | enum.Enum | range | Axis | Axes | Module
 _KNOWN_BY_IDENTITY = Module, Transformed, types.FunctionType, functools.partial
@@ -57,6 +58,9 @@ def leaf_key(x: Any) -> Any:
         return axes.names, axes.lengths, dtype, isinstance(x, Op)
     if isinstance(x, _ALWAYS_STATIC) or callable(x):
         return static_key(x)
+    if is_scipy_sparse(x):
+        problem = f"an argument of a jitted function is SciPy's {type(x).__name__}"
+        raise ValueError(explain(problem, [], "pass ng.SparseMatrix(matrix), made once"))
     problem = f"an argument of a jitted function is {x!r}, which is no tensor"
     raise ValueError(explain(problem, [], "list it in static_argnums or static_argnames"))
 

@@ -1,6 +1,7 @@
 """How Python and NumPy take the value of an op. Importing this gives ops those methods."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from ngraph.graph.storage import STORAGE, mention, positional_constant
 from ngraph.transformers.evaluation import StaleValue, evaluate
 from ngraph.util.dtypes import Array, is_integer
 from ngraph.util.extension import implements
+from ngraph.util.scipy_sparse import is_sparse_product
 
 
 def _can_look(op: Op) -> bool:
@@ -68,6 +70,8 @@ def _index(op: Op) -> Callable[[], int]:
 @implements(Operators)
 class _Looks:
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Array:
+        if is_sparse_product(sys._getframe(1)):
+            return np.empty((), object)
         return np.array(value_for(self, "np.asarray()"), dtype, copy=copy is not False)
 
     def __dlpack__(self: Any, **options: Any) -> Any:

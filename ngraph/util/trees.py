@@ -6,6 +6,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
+from ngraph.util.scipy_sparse import is_scipy_sparse
+
 
 class Branching:
     """The base of our own classes that are nodes of trees."""
@@ -111,7 +113,8 @@ def _open(tree: Any) -> tuple[type, Mapping[Any, Any], Any] | None:
         if hasattr(tree, "_fields"):
             return type(tree), dict(zip(tree._fields, tree)), None
         return tuple if isinstance(tree, tuple) else list, dict(enumerate(tree)), None
-    if isinstance(tree, dict):
+    # One of SciPy's sparse formats is a dict.
+    if isinstance(tree, dict) and (type(tree) is dict or not is_scipy_sparse(tree)):
         return OrderedDict if isinstance(tree, OrderedDict) else dict, tree, None
     if isinstance(tree, Branching):
         return type(tree), *tree._children()

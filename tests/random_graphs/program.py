@@ -8,6 +8,7 @@ from functools import cached_property
 
 HEADER = """\
 import numpy as np
+import scipy.sparse
 import ngraph as ng
 from tests.random_graphs.agreement import check_agreement
 from tests.random_graphs.differences import check_derivatives

@@ -16,6 +16,7 @@ from ngraph.ops.autocast import factor_dtype
 from ngraph.ops.elementwise.base import cast, operands_of, refuse_mixing, typed
 from ngraph.ops.indexing.gather import arange, gathered
 from ngraph.ops.linalg.contraction import contract
+from ngraph.ops.linalg.sparse_matrix import is_sparse_matrix, sparse_product
 from ngraph.ops.reductions.basic import SUM, reduce_over
 from ngraph.ops.views import broadcast, find_axes, positional
 from ngraph.util.dtypes import BOOL, INT64
@@ -27,7 +28,10 @@ def dot(x: Any, y: Any, over: Any = None) -> Op:
     """The sum of products over every shared axis, or only over `over`.
 
     The result has the rest of `x`'s axes, then the rest of `y`'s. On positional ops, NumPy's `dot`.
+    One operand may be a SciPy sparse matrix or a `SparseMatrix`.
     """
+    if is_sparse_matrix(x) or is_sparse_matrix(y):
+        return sparse_product("dot", x, y, over)
     operands = operands_of("dot", x, y)
     dtype = promotion.promote(operands, "numpy")
     x, y = (typed(side, dtype) for side in operands)
@@ -76,7 +80,9 @@ def summed_product(factors: Sequence[Op], axes: Axes, given: Sequence[Op]) -> Op
 
 
 def matmul(x: Any, y: Any) -> Op:
-    """NumPy's `x @ y`. On named ops, `dot`."""
+    """NumPy's `x @ y`. On named ops, `dot`. One operand may be sparse, as there."""
+    if is_sparse_matrix(x) or is_sparse_matrix(y):
+        return sparse_product("matmul", x, y)
     if all(isinstance(side, Op) and has_named(side.axes) for side in (x, y)):
         return dot(x, y)
     x, y = positional_operand("matmul", x), positional_operand("matmul", y)

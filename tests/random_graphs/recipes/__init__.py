@@ -10,6 +10,7 @@ from tests.random_graphs.recipes import (
     networks,
     positional,
     reductions,
+    sparse_products,
     transforms,
     views,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "networks",
     "positional",
     "reductions",
+    "sparse_products",
     "transforms",
     "views",
 ]
