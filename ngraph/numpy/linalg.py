@@ -14,10 +14,11 @@ from ngraph.graph.origins import as_eager, is_eager
 from ngraph.numpy import products as _top_level
 from ngraph.numpy.conversion import asarray
 from ngraph.numpy.products import matmul, matrix_transpose, tensordot, vecdot
+from ngraph.ops import complex_matrices
 from ngraph.ops.elementwise.base import cast
 from ngraph.ops.linalg import determinants, diagonals, factorizations, norms, products, systems
 from ngraph.ops.linalg.matrices import mirrored, named_like, require_matrix
-from ngraph.util.dtypes import FLOAT64, INT32
+from ngraph.util.dtypes import FLOAT64, INT32, is_complex
 
 __all__ = [
     "LinAlgError",
@@ -26,7 +27,9 @@ __all__ = [
     "cross",
     "det",
     "diagonal",
+    "eig",
     "eigh",
+    "eigvals",
     "eigvalsh",
     "inv",
     "lstsq",
@@ -49,6 +52,11 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Op
+    eigenvectors: Op
 
 
 class EighResult(NamedTuple):
@@ -74,18 +82,35 @@ class SVDResult(NamedTuple):
 
 def cholesky(x: Any, /, *, upper: bool = False) -> Op:
     """The lower factor of a positive definite matrix, or the `upper`, from that triangle."""
-    lower = factorizations.cholesky(mirrored("cholesky", asarray(x), upper))
-    return named_like(matrix_transpose(lower), lower) if upper else lower
+    x = asarray(x)
+    whole = (complex_matrices.hermitian if is_complex(x.dtype) else mirrored)("cholesky", x, upper)
+    lower = complex_matrices.by_blocks(factorizations.cholesky, whole)
+    return named_like(matrix_transpose(lower).conj(), lower) if upper else lower
+
+
+def eig(x: Any, /) -> EigResult:
+    """The eigenvalues, in no order, and their eigenvectors as columns. Both are always complex."""
+    return EigResult(*complex_matrices.eigensystem(complex_matrices.EIG, asarray(x)))
+
+
+def eigvals(x: Any, /) -> Op:
+    """The eigenvalues of `eig`."""
+    return eig(x).eigenvalues
 
 
 def eigh(x: Any, /, UPLO: str = "L") -> EighResult:
-    """The rising eigenvalues of a symmetric matrix, and their eigenvectors as columns.
+    """The rising eigenvalues of a Hermitian matrix, and their eigenvectors as columns.
 
     Only the lower triangle is read, or with "U" the upper.
     """
     if UPLO not in ("L", "U", "l", "u"):
         raise value_error(f"there is no triangle {UPLO!r}", [], 'give "L" or "U" as `UPLO`')
-    return EighResult(*factorizations.eigh(mirrored("eigh", asarray(x), UPLO in "Uu")))
+    x, upper = asarray(x), UPLO in "Uu"
+    if not is_complex(x.dtype):
+        return EighResult(*factorizations.eigh(mirrored("eigh", x, upper)))
+    whole = complex_matrices.hermitian("eigh", x, upper)
+    values, vectors = complex_matrices.eigensystem(complex_matrices.EIGH, whole)
+    return EighResult(values.real, vectors)
 
 
 def eigvalsh(x: Any, /, UPLO: str = "L") -> Op:
@@ -118,23 +143,25 @@ def svdvals(x: Any, /) -> Op:
 
 
 def det(x: Any, /) -> Op:
-    """The determinant. Its derivatives hold at singular matrices too."""
-    return determinants.det(asarray(x))
+    """The determinant. Of real matrices, its derivatives hold at singular ones too."""
+    x = asarray(x)
+    return (complex_matrices.det if is_complex(x.dtype) else determinants.det)(x)
 
 
 def slogdet(x: Any, /) -> SlogdetResult:
     """The sign of the determinant, and the logarithm of its absolute value."""
-    return SlogdetResult(*determinants.slogdet(asarray(x)))
+    x = asarray(x)
+    return SlogdetResult(*(complex_matrices if is_complex(x.dtype) else determinants).slogdet(x))
 
 
 def solve(x1: Any, x2: Any, /) -> Op:
     """The `x` for which `x1 @ x` is `x2`, which is one vector or else matrices."""
-    return systems.solve(asarray(x1), asarray(x2))
+    return complex_matrices.solve(asarray(x1), asarray(x2))
 
 
 def inv(x: Any, /) -> Op:
     """The inverse. Computing that of a singular matrix raises `LinAlgError`."""
-    return systems.inv(asarray(x))
+    return complex_matrices.by_blocks(systems.inv, asarray(x))
 
 
 def _one_of(**tolerances: Any) -> None:
@@ -148,7 +175,7 @@ def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Op:
     By default that is the longer side times the dtype's epsilon.
     """
     _one_of(rcond=rcond, rtol=rtol)
-    return systems.pinv(asarray(x), rtol if rcond is None else rcond)
+    return complex_matrices.by_blocks(systems.pinv, asarray(x), rtol if rcond is None else rcond)
 
 
 def matrix_rank(x: Any, /, tol: Any = None, *, rtol: Any = None) -> Op:
@@ -178,7 +205,10 @@ def cond(x: Any, p: Any = None) -> Op:
 
 def matrix_power(x: Any, n: int, /) -> Op:
     """The product of `n` copies of a square matrix, or if `n` is negative of its inverse."""
-    power = products.matrix_power(x := asarray(x), n)
+    x = asarray(x)
+    if is_complex(x.dtype) and n < 0:
+        x, n = inv(x), -n
+    power = products.matrix_power(x, n)
     # The identity does not depend on `x`, but stands for an array as that does.
     return as_eager(power) if n == 0 and is_eager(x) else power
 
@@ -190,12 +220,12 @@ def multi_dot(arrays: Iterable[Any]) -> Op:
 
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: float = 2) -> Op:
     """The norm of any order over `axis`, by default over all axes. Order 0 counts nonzeros."""
-    return norms.vector_norm(asarray(x), ord, axis, keepdims)
+    return norms.vector_norm(asarray(x), ord, axis, keepdims).real
 
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Op:
     """The norm of each matrix: "fro", "nuc", or of order 1, 2 or inf with either sign."""
-    return norms.matrix_norm(asarray(x), ord, None, keepdims)
+    return norms.matrix_norm(asarray(x), ord, None, keepdims).real
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Op:
@@ -203,8 +233,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> O
     x = asarray(x)
     count = x.ndim if axis is None else len(axis) if isinstance(axis, tuple | list) else 1
     if count == 1 or (ord is None and axis is None):
-        return norms.vector_norm(x, 2 if ord is None else ord, axis, keepdims)
-    return norms.matrix_norm(x, ord, x.axes if axis is None else axis, keepdims)
+        return norms.vector_norm(x, 2 if ord is None else ord, axis, keepdims).real
+    return norms.matrix_norm(x, ord, x.axes if axis is None else axis, keepdims).real
 
 
 def cross(x1: Any, x2: Any, /, *, axis: Any = -1) -> Op:

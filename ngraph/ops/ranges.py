@@ -26,7 +26,7 @@ def linspace(start: Op, stop: Op, count: int, endpoint: bool) -> tuple[Op, Op]:
 def geomspace(start: Op, stop: Op, count: int, endpoint: bool) -> Op:
     """Like `linspace`, with equal ratios. Ends of opposite signs have NaN between them."""
     positions, sign = _positions(count, start, stop), widened(start / abs(start))
-    exponents, _ = linspace(log10(start * sign), log10(stop * sign), count, endpoint)
+    exponents, _ = linspace(log10(start / sign), log10(stop / sign), count, endpoint)
     values = cast(sign * 10**exponents, start.dtype)
     if endpoint:
         values = where(equal(positions, count - 1), stop, values)

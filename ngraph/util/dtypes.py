@@ -87,7 +87,12 @@ def to_pairs(array: Array) -> Array:
 
 def from_pairs(pairs: Array) -> Array:
     """The complex array that `to_pairs` would turn into this."""
-    return np.asarray(pairs, order="C").view(complex_of(pairs.dtype))[..., 0]
+    if pairs.flags.c_contiguous:
+        return pairs.view(complex_of(pairs.dtype))[..., 0]
+    # NumPy would copy two elements at a time, which takes several times as long.
+    array = np.empty(pairs.shape[:-1], complex_of(pairs.dtype))
+    array.real, array.imag = pairs[..., 0], pairs[..., 1]
+    return array
 
 
 def computed_in(dtype: DType) -> DType:

@@ -12,9 +12,11 @@ import ngraph as ng
 import ngraph.numpy as xp
 from tests.array_api import test_elementwise
 
-NAMESPACES = [(xp, array_api_strict), (xp.linalg, array_api_strict.linalg)]
-# These need complex numbers.
-ABSENT = {"fft", "complex64", "complex128", "eig", "eigvals"}
+NAMESPACES = [
+    (xp, array_api_strict),
+    (xp.linalg, array_api_strict.linalg),
+    (xp.fft, array_api_strict.fft),
+]
 NOT_STANDARD = {"Device", "__version__"}
 # `array_api_strict` marks a default in its own way where versions of the standard differ.
 PLAIN = (bool, int, float, str, tuple, type(None))
@@ -22,9 +24,7 @@ PLAIN = (bool, int, float, str, tuple, type(None))
 
 def standard_names(strict):
     return [
-        name
-        for name in strict.__all__
-        if name not in ABSENT | NOT_STANDARD and "strict" not in name.lower()
+        name for name in strict.__all__ if name not in NOT_STANDARD and "strict" not in name.lower()
     ]
 
 

@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from ngraph.graph.errors import require_real
 from ngraph.graph.op import Op
 from ngraph.graph.storage import operand
 from ngraph.ops import promotion
@@ -45,11 +46,13 @@ def float_limits(dtype: DType) -> FloatLimits:
 
 def isposinf(x: Any) -> Op:
     """True where `x` is infinity."""
+    require_real("isposinf", x := operand(x))
     return equal(x, math.inf)
 
 
 def isneginf(x: Any) -> Op:
     """True where `x` is minus infinity."""
+    require_real("isneginf", x := operand(x))
     return equal(x, -math.inf)
 
 
