@@ -87,7 +87,7 @@ def test_requires_grad_freezes(model):
 def test_a_weight_is_not_silently_replaced_by_an_array(model):
     with pytest.raises(TypeError, match=r"set `bias\.value`"):
         model[2].bias = np.zeros(5)
-    with pytest.raises(AttributeError, match="set its `value`"):
+    with pytest.raises(AttributeError, match="use its `value`"):
         model[2].bias.data = np.zeros(5)
 
 
