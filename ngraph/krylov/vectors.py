@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
@@ -56,3 +57,8 @@ class Vector(trees.Branching):
 
     def norm(self) -> Op:
         return ng.sqrt(self.dot(self))
+
+    def largest(self) -> Op:
+        """The greatest magnitude, or NaN if there is one."""
+        each = (scalar(ng.max(abs(x), out_axes=())) for x in self.parts if 0 not in x.axes.lengths)
+        return functools.reduce(ng.maximum, each, scalar(0.0))
