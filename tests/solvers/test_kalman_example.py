@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
+import ngraph as ng
 import ngraph.transformers as ngt
 
 
@@ -35,15 +36,19 @@ def test_the_fit_is_the_maximum_of_the_exact_likelihood(example):
         return -joint_log_density(readings, example["SENSORS"], *matrices)
 
     x = [found.x[name] for name in guess]
+    bounds = [(0, 1), (-1, 1), (-3, 3), (-3, 3)]
+    peer = optimize.minimize(cost, list(guess.values()), bounds=bounds, tol=1e-13)
     assert found.converged
     assert_allclose(found.value, cost(x), rtol=1e-12)
-    assert_allclose(x, optimize.minimize(cost, list(guess.values())).x, atol=1e-5)
+    assert_allclose(x, peer.x, atol=1e-5)
 
 
 @pytest.mark.slow
-def test_a_long_series_gives_the_true_parameters(example):
-    _, found = example["main"]()
+def test_a_long_series_gives_the_true_parameters_within_three_standard_errors(example):
+    (readings, found), truth = example["main"](), example["TRUTH"]
+    x = np.array([found.x[name] for name in truth])
+    hessian = ng.hessian(lambda x: example["log_likelihood"](dict(zip(truth, x)), readings))(x)
+    errors = np.sqrt(np.diag(np.linalg.inv(-hessian)))
     assert found.converged
-    assert {name: float(x) for name, x in found.x.items()} == pytest.approx(
-        example["TRUTH"], abs=0.05
-    )
+    assert (errors < 0.05).all()
+    assert (abs(x - list(truth.values())) < 3 * errors).all()

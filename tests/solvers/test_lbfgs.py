@@ -43,7 +43,7 @@ def test_rosenbrock_takes_about_as_many_evaluations_as_in_scipy(default, dtype, 
     assert found.iterations < found.evaluations < 1.3 * peer.nfev
 
 
-@slow_on_cpu
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "condition", "error"), [("f8", 1e4, 1e-6), ("f4", 1e2, 1e-3)])
 def test_ill_conditioned_quadratic(default, dtype, condition, error):
     a, b = spd(8, condition).astype(dtype), np.arange(8, dtype=dtype)
@@ -52,7 +52,7 @@ def test_ill_conditioned_quadratic(default, dtype, condition, error):
     assert_allclose(found.x, np.linalg.solve(a.astype("f8"), b), atol=error)
 
 
-@slow_on_cpu
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "error"), [("float64", 1e-6), ("float32", 1e-4)])
 def test_logistic_regression_on_a_tree_with_named_axes(default, dtype, error):
     rng = np.random.default_rng(0)
@@ -69,6 +69,7 @@ def test_logistic_regression_on_a_tree_with_named_axes(default, dtype, error):
     found = lbfgs(loss, {"w": ng.tensor(np.zeros(4, dtype), [feature]), "b": np.zeros((), dtype)})
     assert found.converged
     assert_allclose(np.r_[found.x["w"], found.x["b"]], peer.x, atol=error)
+    assert lbfgs(loss, found.x | {"w": ng.tensor(found.x["w"], [feature])}, gtol=0).converged
 
 
 @slow_on_cpu
@@ -106,6 +107,7 @@ def square_with_wrong_slope(x):
         (square_with_wrong_slope, 1.0, {}, 3),
         (lambda x: ng.where(x < 2, -x, np.nan), 1.0, {}, 3),
         (lambda x: -ng.exp(x), 1.0, {}, 3),
+        (lambda x: abs(x[0] - 1) + 10 * abs(x[1] - x[0]), np.array([0, 0.3]), {}, 3),
         (ng.log, -1.0, {}, 4),
         (ng.sqrt, 0.0, {}, 4),
         (lambda x: ng.exp(-x), np.inf, {}, 4),
@@ -130,7 +132,7 @@ def test_f_is_traced_once_and_derivatives_are_those_of_the_minimum(default):
     assert len(calls) == 1
 
 
-@slow_on_cpu
+@pytest.mark.slow
 @pytest.mark.parametrize("inner", ["forward", "reverse"])
 @pytest.mark.parametrize("outer", ["forward", "reverse"])
 def test_second_derivatives_of_x_and_value(default, inner, outer):
@@ -161,7 +163,7 @@ def test_derivative_is_nan_without_convergence(default, mode):
     assert np.isnan(ng.jacobian(lambda a: logarithm(a, maxiter=1).x, mode=mode)(5.0))
 
 
-@slow_on_cpu
+@pytest.mark.slow
 def test_placeholders_and_open_lengths(default, run):
     a = ng.placeholder((), dtype="float64")
     x = logarithm(a).x

@@ -4,10 +4,17 @@ from numpy.testing import assert_allclose
 from scipy import integrate
 
 import ngraph as ng
-from ngraph.solvers import odeint
+from ngraph.solvers import lbfgs, odeint
 
 slow_on_cpu = pytest.mark.slow_on("cpu", "gpu")
 both_modes = pytest.mark.parametrize("mode", ["forward", "reverse"])
+
+
+@pytest.fixture
+def native():
+    """For tests with too many steps to interpret."""
+    with ng.transformers.allocate_transformer("cpu").as_default():
+        yield
 
 
 def oscillator(y, t, mu, xp=ng):
@@ -31,7 +38,7 @@ def test_times_may_rise_repeat_and_fall(default, dtype, error):
     assert_allclose(found.y, np.outer(np.exp((1 - times**2) / 2), [1, 2]), rtol=error)
 
 
-@slow_on_cpu
+@pytest.mark.slow_on("numpy", "gpu")
 def test_accuracy_and_work_are_those_of_scipy(default):
     y0, times = np.array([2.0, 0]), [0, 3, 6]
     found = odeint(lambda y, t: oscillator(y, t, 2.0), y0, times, rtol=1e-6)
@@ -40,7 +47,7 @@ def test_accuracy_and_work_are_those_of_scipy(default):
     assert 6 * found.steps < 1.2 * peer.nfev
 
 
-@slow_on_cpu
+@pytest.mark.slow
 def test_trees_named_axes_and_complex_numbers(default):
     cell, time = ng.make_axis(2, "cell"), ng.make_axis(3, "time")
     times, rates = np.array([0, 0.5, 1]), ng.constant([1.0, 2], [cell], "float64")
@@ -82,7 +89,7 @@ def test_flags(default, f, y0, times, settings, flag, reached):
 
 
 @both_modes
-@pytest.mark.slow_on("numpy")
+@pytest.mark.slow
 def test_derivatives_match_finite_differences_of_scipy(default, mode):
     def ours(p):
         return odeint(lambda y, t: oscillator(y, t, p[2]), p[:2], p[3:]).y
@@ -95,7 +102,7 @@ def test_derivatives_match_finite_differences_of_scipy(default, mode):
     assert_allclose(ng.jacobian(ours, mode=mode)(p), expected, atol=1e-6)
 
 
-@slow_on_cpu
+@pytest.mark.slow
 @both_modes
 @pytest.mark.parametrize(
     ("end", "expected"),
@@ -111,8 +118,7 @@ def test_derivatives_where_the_steps_alone_would_give_wrong_ones(default, mode, 
     assert_allclose(ng.jacobian(lambda a: end(a).y[-1], mode=mode)(0.0), expected, rtol=1e-6)
 
 
-@pytest.mark.slow_on("numpy", "gpu")
-def test_gradient_of_thousands_of_dissipative_steps_with_a_huge_limit(default):
+def test_gradient_of_thousands_of_dissipative_steps_with_a_huge_limit(native):
     rate = ng.variable(initial_value=100.0, dtype="float64")
 
     def end():
@@ -130,7 +136,7 @@ def test_gradient_of_thousands_of_dissipative_steps_with_a_huge_limit(default):
 @pytest.mark.slow
 @pytest.mark.parametrize("outer", ["forward", "reverse"])
 @both_modes
-def test_second_derivatives(default, mode, outer):
+def test_second_derivatives(native, mode, outer):
     def ours(p):
         return odeint(lambda y, t: -p[1] * t * y * y, p[0], p[2:]).y[-1] ** 2
 
@@ -143,12 +149,12 @@ def test_second_derivatives(default, mode, outer):
 
 
 @pytest.mark.slow
-def test_third_derivative(default):
+def test_third_derivative(native):
     third = ng.grad(ng.grad(ng.grad(lambda a: odeint(lambda y, t: -a * y, 1.0, [0, 2]).y[-1])))
     assert_allclose(third(0.5), -8 / np.e, rtol=1e-6)
 
 
-@slow_on_cpu
+@pytest.mark.slow
 @both_modes
 def test_one_failure_in_a_batch_spoils_only_what_depends_on_it(default, mode):
     def reached(y0):
@@ -161,7 +167,7 @@ def test_one_failure_in_a_batch_spoils_only_what_depends_on_it(default, mode):
     assert_allclose(np.diag(late), [4, np.nan], rtol=1e-4)
 
 
-@slow_on_cpu
+@pytest.mark.slow
 def test_open_lengths(default):
     traces = []
 
@@ -172,6 +178,35 @@ def test_open_lengths(default):
     for size, times in [(2, np.linspace(0, 0.2, 3)), (5, np.linspace(0, 0.2, 4))]:
         assert_allclose(gradient(np.ones(size), times), np.exp(-times).sum(), rtol=1e-7)
     assert len(traces) == 1
+
+
+@pytest.mark.slow
+def test_a_rate_is_fitted_through_the_solver_and_that_fit_has_a_derivative(native):
+    times = np.linspace(0, 2, 5)
+
+    def fitted(rate):
+        def misfit(half):
+            y = odeint(lambda y, t: -2 * half * y, 1.0, times).y
+            return ng.sum((y - ng.exp(-rate * times)) ** 2)
+
+        return lbfgs(misfit, 0.1).x
+
+    assert_allclose(ng.grad(fitted, return_value=True)(1.4), [0.5, 0.7], rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_gradient_under_two_maps_of_which_one_is_over_times(native):
+    def total(rates, ends):
+        def end(rate, t):
+            return odeint(lambda y, t: -rate * y, 1.0, [0, t]).y[-1]
+
+        return ng.vmap(lambda rate: ng.vmap(lambda t: end(rate, t))(ends))(rates).sum()
+
+    rates, ends = np.array([1.0, 2]), np.array([0.5, 1, 2])
+    by_rates, by_ends = ng.grad(total, argnums=(0, 1))(rates, ends)
+    y = np.exp(-np.outer(rates, ends))
+    assert_allclose(by_rates, -y @ ends, rtol=1e-6)
+    assert_allclose(by_ends, -rates @ y, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -106,6 +106,7 @@ class _Carry(NamedTuple):
     # The least value and gradient so far, and the iterations since either fell.
     records: tuple[Op, Op]
     stalls: Op
+    steepest: Op
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -135,27 +136,28 @@ class _Lbfgs(optimum.Optimum):
             stalls, count = ng.where(improves, 0, old.stalls + 1), old.iterations + 1
             is_last_resort = ng.logical_not(ng.logical_or(search.is_accepted, old.memory.total))
             is_stuck = stalls >= ng.where(is_last_resort, 1, _PATIENCE)
+            # Rounding leaves a gradient far smaller than those around it, and a kink does not.
+            steepest = ng.maximum(old.steepest, search.steepest)
+            is_level = ng.logical_and(search.is_at_minimum, steepness <= self.eps**0.25 * steepest)
             flag = first_flag(
                 [
                     (optimum.NOT_FINITE, ng.logical_not(ng.isfinite(value + steepness))),
                     (optimum.NOT_FINITE, ng.logical_not(ng.isfinite(x.largest()))),
                     (optimum.SMALL_GRADIENT, steepness <= gtol),
-                    (optimum.AT_PRECISION, ng.logical_and(is_stuck, search.is_at_minimum)),
+                    (optimum.AT_PRECISION, ng.logical_and(is_stuck, is_level)),
                     (optimum.SEARCH_FAILED, is_stuck),
                     (optimum.OUT_OF_ITERATIONS, ng.logical_not(count < maxiter)),
                 ]
             )
-            evaluations, records = (
-                old.evaluations + search.trials,
-                chosen(improves, lows, old.records),
-            )
-            return _Carry(flag, count, evaluations, search.best, memory, records, stalls)
+            evaluations = old.evaluations + search.trials
+            records = chosen(improves, lows, old.records)
+            return _Carry(flag, count, evaluations, search.best, memory, records, stalls, steepest)
 
         x, zero, inf = Vector(inputs[: self.count]), ng.cast(0, INT32), scalar(float("inf"))
         empty = _Pair(x.zeros(), x.zeros(), scalar(0.0))
         pairs = trees.map_leaves(lambda part: ng.broadcast(part, ring + part.axes), empty)
         point, memory = Point(x, inf, x.zeros()), _Memory(pairs, ng.cast(0, INT64), scalar(1.0))
-        start = _Carry(first_flag([]), zero - 1, zero, point, memory, (inf, inf), zero)
+        start = _Carry(first_flag([]), zero - 1, zero, point, memory, (inf, inf), zero, scalar(0.0))
         end = ng.while_loop(lambda carry: ng.equal(carry.flag, RUNNING), iteration, start)
         x, value, gradient = end.point
         value = ng.cast(value, self.objective.outputs[-1].dtype)

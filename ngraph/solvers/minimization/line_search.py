@@ -28,14 +28,19 @@ class _Sample(NamedTuple):
 
 
 class Search(NamedTuple):
-    """`best` is the point at `low`. An acceptable step lies between that and `high`."""
+    """`best` is the point at `low`. An acceptable step lies between that and `high`.
+
+    `steepest` is the largest element of a gradient that was met.
+    """
 
     best: Point
     low: _Sample
     high: _Sample
     step: Op
     trials: Op
+    steepest: Op
     is_accepted: Op
+    goes_on: Op
 
     @property
     def is_at_minimum(self) -> Op:
@@ -80,12 +85,16 @@ def line_search(
         high = chosen(is_lower, chosen(has_passed, old.low, old.high), new)
         best = chosen(ng.logical_or(is_lower, is_first), point, old.best)
         is_accepted = ng.cast(ng.logical_or(is_flat, is_first), BOOL)
-        return Search(best, low, high, _next_step(low, high), old.trials + 1, is_accepted)
-
-    def goes_on(search: Search) -> Op:
-        return ng.logical_and(ng.logical_not(search.is_accepted), search.trials < _MOST_TRIALS)
+        steepest = ng.maximum(old.steepest, ng.where(is_finite, point.gradient.largest(), 0))
+        # A bracket that is narrower than the spacing of floats has nothing more to show.
+        has_room = ng.where(ng.isfinite(high.step), (point.x - old.best.x).largest(), 1)
+        trials = old.trials + 1
+        goes_on = ng.where(is_accepted, False, ng.logical_and(has_room, trials < _MOST_TRIALS))
+        step = _next_step(low, high)
+        return Search(best, low, high, step, trials, steepest, is_accepted, ng.cast(goes_on, BOOL))
 
     beyond = _Sample(*map(scalar, [float("inf"), float("nan"), float("nan")]))
-    first = Search(start, origin, beyond, scalar(1.0), ng.cast(0, INT32), ng.cast(False, BOOL))
-    found: Search = ng.while_loop(goes_on, trial, first)
+    flags = ng.cast(False, BOOL), ng.cast(True, BOOL)
+    first = Search(start, origin, beyond, scalar(1.0), ng.cast(0, INT32), scalar(0.0), *flags)
+    found: Search = ng.while_loop(lambda search: search.goes_on, trial, first)
     return found
