@@ -174,6 +174,8 @@ GROUPS = {
     "inverses": {
         **each("linalg.det linalg.inv", lambda f, x, y: f(positive_definite(x, y))),
         "linalg.slogdet": lambda f, x, y: f(positive_definite(x, y))[1],
+        "linalg.expm": lambda f, x, y: f(positive_definite(x, y) / 4),
+        "linalg.lstsq": lambda f, x, y: f(positive_definite(x, y), y)[0],
         "linalg.pinv": lambda f, x, y: f(x - y),
         "linalg.svd, values": lambda f, x, y: f(x - y)[1],
         "linalg.svd, vectors": lambda f, x, y: ng.square(f(x - y)[2]),

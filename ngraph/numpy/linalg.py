@@ -15,10 +15,11 @@ from ngraph.numpy import products as _top_level
 from ngraph.numpy.conversion import asarray
 from ngraph.numpy.products import matmul, matrix_transpose, tensordot, vecdot
 from ngraph.ops import complex_matrices
+from ngraph.ops.alignment import positional_operand
 from ngraph.ops.elementwise.base import cast
 from ngraph.ops.linalg import determinants, diagonals, factorizations, norms, products, systems
 from ngraph.ops.linalg.matrices import mirrored, named_like, require_matrix
-from ngraph.util.dtypes import FLOAT64, INT32, is_complex
+from ngraph.util.dtypes import INT32, is_complex
 
 __all__ = [
     "LinAlgError",
@@ -189,13 +190,15 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Op, Op, Op, Op]:
     """The shortest solution by least squares, its squared residuals, and the rank and singular
     values of `a`. There are residuals if `a` has more rows than columns, whatever its rank.
     """
-    a = asarray(a)
+    a, b = positional_operand("lstsq", asarray(a)), positional_operand("lstsq", asarray(b))
+    if a.ndim != 2 or b.ndim not in (1, 2) or a.shape[0] != b.shape[0]:
+        fix = "give a matrix, and a vector or a matrix with as many rows"
+        raise axes_error("cannot fit by least squares", {"a": a, "b": b}, fix)
     if isinstance(rcond, int | float) and rcond < 0:
         rcond = 2.0**-53  # LAPACK's meaning
-    x, squares = norms.least_squares(a, asarray(b), rcond)
+    x, squares, rank, singular_values = norms.lstsq(a, b, rcond)
     squares = squares.ravel() if a.shape[0] > a.shape[1] else squares.ravel()[:0]
-    a = cast(a, FLOAT64)
-    return x, squares, cast(matrix_rank(a, rtol=rcond), INT32), cast(svdvals(a), x.dtype)
+    return x, squares, cast(rank, INT32), singular_values
 
 
 def cond(x: Any, p: Any = None) -> Op:

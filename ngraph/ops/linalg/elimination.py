@@ -141,6 +141,11 @@ def _lower(op: Op, *nodes: Node) -> Node:
     return spread(build.cast(x, op.dtype), outer + sought, op)
 
 
+def solution_axes(a: Matrix, b: Op) -> Axes:
+    own = Axes([a.columns if axis == a.rows else axis for axis in b.axes])
+    return agreed("solve", (a.batch - own) + own, [a.op, b])
+
+
 @dataclass(frozen=True, eq=False)
 class System:
     """A square matrix, ready for any right side. Without a `triangle`, it has factors."""
@@ -177,9 +182,7 @@ class System:
         return self.triangle.of(self.a.holding(x)).op if self.triangle else x
 
     def solved(self, b: Op) -> Op:
-        given, sought = self.axes
-        own = Axes([sought if axis == given else axis for axis in b.axes])
-        axes = agreed("solve", (self.a.batch - own) + own, [self.a.op, b])
+        axes = solution_axes(self.a.T if self.is_transposed else self.a, b)
         params = {name: getattr(self, name) for name in ("failure", "triangle", "is_transposed")}
         inputs = [self.a.op, b, *self.factors]
         return Op(SOLVE, inputs, axes, self.a.op.dtype, matrix=self.a.axes, **params)

@@ -7,15 +7,18 @@ from typing import Any
 from ngraph.graph.axes import Axes
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
-from ngraph.ops import promotion
-from ngraph.ops.alignment import chosen_axes, numbered_like, positional_operand
+from ngraph.ops.alignment import chosen_axes, numbered_like
 from ngraph.ops.elementwise.arithmetic import absolute, maximum, square
 from ngraph.ops.elementwise.base import cast, to_float, widened
 from ngraph.ops.elementwise.logic import equal, greater, not_equal, where
+from ngraph.ops.linalg.contraction import contract
 from ngraph.ops.linalg.determinants import slogdet
+from ngraph.ops.linalg.elimination import solution_axes
 from ngraph.ops.linalg.factorizations import svdvals
+from ngraph.ops.linalg.lapack import call
 from ngraph.ops.linalg.matrices import Matrix, named_like, require_matrix
-from ngraph.ops.linalg.systems import inv, per_matrix, pinv, relative_cutoff
+from ngraph.ops.linalg.multiplication import dot
+from ngraph.ops.linalg.systems import PINV, inv, on_shared_axes, per_matrix, relative_cutoff
 from ngraph.ops.reductions.basic import MAX, MIN, SUM, Reduction, reduce_over
 from ngraph.ops.reductions.statistics import norm
 from ngraph.ops.views import broadcast, relabel
@@ -100,14 +103,15 @@ def cond(a: Op, order: Any = 2) -> Op:
     return named_like(where(is_singular, math.inf, result), a)
 
 
-def least_squares(a: Op, b: Op, rtol: Any) -> tuple[Op, Op]:
-    """The shortest `x` that minimises the squares of `a @ x - b`, and their sums by column."""
-    a, b = positional_operand("lstsq", a), positional_operand("lstsq", b)
-    if a.ndim != 2 or b.ndim not in (1, 2) or a.shape[0] != b.shape[0]:
-        fix = "give a matrix, and a vector or a matrix with as many rows"
-        raise axes_error("cannot fit by least squares", {"a": a, "b": b}, fix)
-    dtype = promotion.promote([a, b], "quotient")
+def lstsq(a: Any, b: Any, rtol: Any = None) -> tuple[Op, Op, Op, Op]:
+    """The shortest `x` that minimises the squares of `a @ x - b`, their sums, and the rank and the
+    singular values of `a`. Axes are as for `solve`, and `rtol` is as for `pinv` in float64.
+    """
+    m, b, finish = on_shared_axes("lstsq", a, b, square=False)
     # Rounding the pseudo-inverse would cost as many digits as the condition number has.
-    a, b = cast(a, FLOAT64), cast(b, FLOAT64)
-    x = pinv(a, rtol) @ b
-    return cast(x, dtype), cast(square(a @ x - b).sum(axis=0), dtype)
+    a, m, b = cast(a, FLOAT64), m.holding(cast(m.op, FLOAT64)), cast(b, FLOAT64)
+    [inverse] = call(PINV, m, m.T.axes, others=[relative_cutoff("lstsq", rtol, a, m)])
+    x = contract(inverse, b, solution_axes(m, b))
+    squares = reduce_over(SUM, square(dot(m.op, x, over=m.columns) - b), Axes(m.rows))
+    x, squares = finish(x), finish(broadcast(squares, x.axes - m.columns))
+    return x, squares, matrix_rank(a, rtol=rtol), cast(svdvals(a), x.dtype)

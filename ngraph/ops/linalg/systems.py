@@ -22,7 +22,7 @@ from ngraph.ops.views import broadcast, find_axes, positional, relabel
 from ngraph.util.dtypes import FLOAT64, computed_in
 
 
-def _on_shared_axes(
+def on_shared_axes(
     verb: str, a: Any, b: Any, square: bool = True, is_transposed: bool = False
 ) -> tuple[Matrix, Op, Callable[[Op], Op]]:
     """The matrix, a right side with its rows, and what gives a solution the form of the result.
@@ -58,7 +58,7 @@ def _on_shared_axes(
 
 def solve(a: Any, b: Any, *, on_failure: str = "raise") -> Op:
     """The `x` for which `a @ x` is `b`. By name, `b` has the rows' axis and `x` the columns'."""
-    m, b, finish = _on_shared_axes("solve", a, b)
+    m, b, finish = on_shared_axes("solve", a, b)
     return finish(System.factored(m, Failure("solve", on_failure)).solved(b))
 
 
@@ -78,7 +78,7 @@ def solve_triangular(
         fix = 'give 0 or "N" for the matrix, and 1 or "T" for its transpose'
         raise value_error(f"solve_triangular has no `trans` {trans!r}", [], fix)
     failure, is_transposed = Failure("solve_triangular", on_failure), trans not in (0, "N")
-    m, b, finish = _on_shared_axes(failure.verb, a, b, is_transposed=is_transposed)
+    m, b, finish = on_shared_axes(failure.verb, a, b, is_transposed=is_transposed)
     triangle = Triangle(bool(lower), bool(unit_diagonal))
     return finish(System(m, failure, triangle, is_transposed=is_transposed).solved(b))
 
@@ -88,7 +88,7 @@ def cho_solve(factor: Any, b: Any, *, on_failure: str = "raise") -> Op:
     is_pair = isinstance(factor, tuple | list) and len(factor) == 2
     is_pair = is_pair and isinstance(factor[1], bool | int | np.bool_)
     factor, lower = factor if is_pair else (factor, True)
-    m, b, finish = _on_shared_axes("cho_solve", factor, b)
+    m, b, finish = on_shared_axes("cho_solve", factor, b)
     # Only the result is rounded to float32.
     m, b = m.holding(cast(m.op, FLOAT64)), cast(b, FLOAT64)
     system = System(m, Failure("cho_solve", on_failure), Triangle(bool(lower)))

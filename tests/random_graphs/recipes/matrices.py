@@ -52,6 +52,19 @@ def inverted(g):
 
 
 @recipe(0.3)
+def least_squares(g):
+    a = _matrix(g, g.one_of(1, 2))
+    axes = g.some({"A": a.axes.get("A", 2), "H": 4}) | {"F": a.axes["F"]}
+    fit = g.let(f"ng.linalg.lstsq({a}, {g.shaped(g.shuffled(axes))})", "t")
+    return f"{fit}[{g.one_of(0, 0, 1, 3)}]"
+
+
+@recipe(0.3)
+def exponential(g):
+    return f"ng.linalg.expm({_matrix(g)} * {g.one_of(0.02, -0.2, 0.1)})"
+
+
+@recipe(0.3)
 def singular_values(g):
     factors = g.let(f"ng.linalg.svd({_matrix(g, g.one_of(0, 2))})", "t")
     return g.one_of(f"{factors}[1]", f"ng.square({factors}[0])", f"ng.square({factors}[2])")
