@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ngraph.ir import Requirement
 from ngraph.ir.lengths import is_open, value_of
 from ngraph.ir.polynomials import Symbol
 from ngraph.schedule import ir
@@ -107,7 +108,9 @@ class Generator:
             index = body.let("f64", f"cast<f64>(x0[{n}])")
             least = -check.length * check.wraps - 1
             with body.block(f"if (!({index} > {least} && {index} < {check.length}))"):
-                body.add(f"*({type_name(memory.dtype)}*)&status[1] = x0[{n}];")
+                # A message names the place of a broken requirement, and the value of an index.
+                found = n if isinstance(check, Requirement) else f"x0[{n}]"
+                body.add(f"*({type_name(memory.dtype)}*)&status[1] = {found};")
                 body.add(f"status[0] = {len(self.checks)};")
         self._define(step, body, [memory], blocks)
 

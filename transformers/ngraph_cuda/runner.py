@@ -7,12 +7,13 @@ first time, which also lets cuBLAS set itself up, and is a CUDA graph from then 
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngraph.ir import Collective
+from ngraph.ir import Collective, Requirement
 from ngraph.ir.lengths import value_of
 from ngraph.schedule import ir
 from ngraph.schedule.ir import Buffer, Kernel, Step
@@ -102,9 +103,11 @@ class Runner:
         if status[:8].any():
             check = self._generator.checks[int(status[:8].view(np.uint64)[0]) - 1]
             length = value_of(check.primitive.length, self._lengths)
-            dataclasses.replace(check.primitive, length=length).enforce(
-                status[8:].view(check.indices.dtype)[:1].copy()
-            )
+            found = status[8:].view(check.indices.dtype)[:1].copy()
+            if isinstance(check.primitive, Requirement):
+                shape = [value_of(n, self._lengths) for n in check.indices.shape]
+                found = (np.arange(math.prod(shape)) == found).reshape(shape)
+            dataclasses.replace(check.primitive, length=length).enforce(found)
             raise AssertionError("an index check failed on the device, but not on the host")
 
     def _sequence(self, steps: Sequence[Step], may_capture: bool) -> Work:
