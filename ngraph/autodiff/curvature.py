@@ -7,7 +7,7 @@ from ngraph.autodiff import derivatives
 from ngraph.autodiff.control.scan import loop
 from ngraph.autodiff.derivatives import Backward, deriv, zero_derivative
 from ngraph.graph.axes import Axes, Axis
-from ngraph.graph.errors import value_error
+from ngraph.graph.errors import require_real, value_error
 from ngraph.graph.op import Op, ancestors
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.rules import filled
@@ -103,6 +103,7 @@ class _Metric:
     def __init__(self, y: Op, kind: str, axis: int | Axis | str, tiny: float) -> None:
         if kind not in self.KINDS:
             raise value_error(f"there is no kind {kind!r}", [], f"give one of {self.KINDS}")
+        require_real("the Fisher matrix", y)
         y, self._kind = widened(y), kind
         if kind == "energy":
             self._along = y.axes
@@ -149,6 +150,7 @@ def fisher_diag(
 ) -> Any:
     """The exact diagonal of `fvp`'s matrix. It takes a backward pass for each element of `y`."""
     y, (xs, structure) = operand(y), _independents(wrt)
+    require_real("fisher_diag", *xs)
     metric = _Metric(y, kind, axis, tiny)
     flat = InternalAxis(y.axes.flatten(force=True))
     positions = regroup(arange(flat, INT64), flat, y.axes)

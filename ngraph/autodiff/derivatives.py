@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ngraph.graph.context import building, overriding
-from ngraph.graph.errors import agreed, axes_error, explain, value_error
+from ngraph.graph.errors import agreed, axes_error, explain, require_real, value_error
 from ngraph.graph.op import NONE, Kind, Op, ancestors
 from ngraph.graph.rules import filled
 from ngraph.graph.storage import CONSTANT, STORAGE, constant, is_number, operand
@@ -201,6 +201,8 @@ _shared: WeakValueDictionary[tuple[int, int, bool], Backward] = WeakValueDiction
 
 def _backward_from(y: Op, cotangent: Any, x: Op) -> Backward:
     """The backward pass of `y`, which all its derivatives share."""
+    if cotangent is None:
+        require_real("deriv without an `error`", y)
     if cotangent is None and y.axes:
         raise axes_error(
             "deriv of a tensor needs an `error`",

@@ -10,7 +10,7 @@ import numpy as np
 from ngraph.checkpoint import reader
 from ngraph.checkpoint.reader import MANIFEST, Arrays, Entry, Manifest, Path, Reader, refusal
 from ngraph.util.atomic import replacing
-from ngraph.util.dtypes import Array, dtype_named, is_supported
+from ngraph.util.dtypes import Array, dtype_named, is_complex, is_supported
 from ngraph.util.extras import install_hint
 
 _SEAL = "__ngraph_crc32__"
@@ -51,7 +51,7 @@ def write(path: Path, arrays: Arrays, manifest: Manifest) -> None:
         if not is_text or key == "__metadata__":
             raise ValueError(f"cannot save {path}: {key!r} cannot be a key; choose another name")
         dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-        if not is_supported(dtype):
+        if is_complex(dtype) or not is_supported(dtype):
             raise ValueError(f"cannot save {path}: {key!r} holds {dtype}, not real numbers")
         # The library copies memory as it lies, whatever the strides are.
         dense[key] = np.asarray(array, dtype, order="C")

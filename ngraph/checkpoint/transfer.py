@@ -15,7 +15,7 @@ from ngraph.graph.positions import positional_axes
 from ngraph.graph.rules import shape_of
 from ngraph.graph.storage import as_dtype
 from ngraph.transformers import Transformer
-from ngraph.util.dtypes import Array, convert, is_float, is_supported
+from ngraph.util.dtypes import Array, convert, is_complex, is_inexact, is_supported
 
 # Shadow and flattened axes have the names of others inside theirs.
 _FRESH_AXIS = re.compile(r"\bAxis_\d+(\b|__)")
@@ -77,11 +77,13 @@ def _fitted(file: Reader, key: str, storage: Op, name: str | None = None) -> Arr
     array = file.read(key).transpose(order)
     if array.dtype == storage.dtype:
         return array
+    if is_complex(array.dtype) and not is_complex(storage.dtype):
+        raise refusal(file.path, wrong_dtype)
     cast = convert(array, storage.dtype)
-    if is_float(array.dtype) and is_float(cast.dtype):
+    if is_inexact(array.dtype) and is_inexact(cast.dtype):
         is_faithful = np.array_equal(np.isinf(cast), np.isinf(array))
     else:
-        is_faithful = np.array_equal(cast.astype(np.longdouble), array.astype(np.longdouble))
+        is_faithful = np.array_equal(cast.real.astype(np.longdouble), array.astype(np.longdouble))
     if not is_faithful:
         raise refusal(file.path, f"{wrong_dtype}, which cannot hold its values")
     return cast

@@ -7,7 +7,7 @@ import numpy as np
 
 from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.context import building
-from ngraph.graph.errors import value_error
+from ngraph.graph.errors import require_real, value_error
 from ngraph.graph.keys import KEY, derived_key, fold_in, key_from, untraced_key
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.origins import as_eager, is_eager
@@ -120,6 +120,7 @@ def draw(kind: Kind, axes: Axes, dtype: DType, key: Any) -> Op:
 def _like(kind: Kind, x: Any, shift: Any, scale: Any, key: Any) -> Op:
     is_shape = isinstance(x, tuple) or (isinstance(x, list) and all(isinstance(a, Axis) for a in x))
     x = zeros(x) if is_shape or isinstance(x, Axes | Axis) else op_or_array(x)
+    require_real(kind.name, x)
     dtype = x.dtype if dtypes.is_float(x.dtype) else FLOAT32
     drawn = draw(kind, x.axes, dtypes.computed_in(dtype), key)
     if kind is UNIFORM and drawn.dtype != dtype:

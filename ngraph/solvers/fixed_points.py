@@ -14,7 +14,7 @@ from ngraph.core import Op
 from ngraph.graph.storage import as_array
 from ngraph.tracing.agreement import matched
 from ngraph.util import checks
-from ngraph.util.dtypes import FLOAT32, FLOAT64, Array, is_float
+from ngraph.util.dtypes import FLOAT32, FLOAT64, Array, convert, is_float
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -87,7 +87,7 @@ def find_fixed_points(
     points = np.array(as_array(candidates.value if names is not None else candidates, "candidates"))
     if not points.ndim or not points.size:
         raise ValueError(f"candidates needs a state in each row, but has the shape {points.shape}")
-    points = points if is_float(points.dtype) else points.astype(FLOAT32)
+    points = points if is_float(points.dtype) else convert(points, FLOAT32)
 
     def image(h: Op) -> Op:
         state = h if names is None else ng.cast_axes(h, names)

@@ -8,7 +8,7 @@ import numpy as np
 from ngraph.graph.errors import explain
 from ngraph.graph.rules import shape_of
 from ngraph.graph.storage import AssignableTensorOp, as_array
-from ngraph.util.dtypes import Array, convert, is_float
+from ngraph.util.dtypes import Array, convert, is_inexact
 
 
 class IncompatibleKeys(NamedTuple):
@@ -28,7 +28,7 @@ def _checked(name: str, storage: AssignableTensorOp, value: Any) -> Array:
         raise ValueError(f"{name!r} has shape {shape_of(storage)}, but was given {array.shape}")
     stored = convert(array, storage.dtype)
     # Rounding a float is expected. Turning it into infinity, or changing an integer, is not.
-    if is_float(storage.dtype):
+    if is_inexact(storage.dtype):
         is_lost = np.isinf(stored) & np.isfinite(array) if stored.dtype != array.dtype else False
     else:
         is_lost = stored != array

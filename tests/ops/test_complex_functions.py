@@ -96,6 +96,13 @@ def test_powers_and_derivatives_at_zero(default):
     assert squared == 0 and product.tolist() == [-6j, 0, 0]
 
 
+def test_the_squared_size_curves_at_zero(default):
+    curvature = ng.jit(lambda z, w: ng.hvp((abs(z) ** 2).sum(), z, w))(0 * W, W)
+    assert_allclose(curvature, 2 * W)
+    by_size = ng.jit(lambda z: ng.deriv(ng.square(size := abs(z)).sum(), size))(W)
+    assert_allclose(by_size, 2 * abs(W))
+
+
 @pytest.mark.parametrize("name", ["isnan", "isinf", "isfinite", "round", "nan_to_num"])
 def test_special_values(name):
     z = grid(0.0, 2.5, 1.7e308, np.inf, np.nan)

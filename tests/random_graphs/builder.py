@@ -32,6 +32,7 @@ THEMES = [
     ("networks", "transforms"),
     ("positional", "views", "lookups"),
     ("effects", "lookups"),
+    ("complex_numbers", "derivatives", "transforms"),
 ]
 FAVOUR = 4
 FORWARD_MODE = re.compile(r"ng\.(jvp|Rop|hvp|gnvp|fvp)\(")

@@ -4,7 +4,7 @@ from typing import Any
 
 import ngraph.core as ng
 from ngraph.graph.axes import Axes, Axis
-from ngraph.graph.errors import axes_error
+from ngraph.graph.errors import axes_error, require_real
 from ngraph.graph.op import Op
 from ngraph.graph.storage import operand
 from ngraph.nn.layout import BATCH, CHANNELS
@@ -34,6 +34,7 @@ class Operands:
         check_reduction(loss, reduction, *deprecated)
         self.loss, self.reduction = loss, reduction
         self.input, self.given = to_float(input), operand(target)
+        require_real(loss, self.input, self.given)
         refuse_mixing(f"apply {loss}", [self.input, self.given])
         self.x = widened(opened(self.input) if self.input.is_positional else self.input)
 

@@ -7,12 +7,24 @@ from numpy.typing import DTypeLike
 
 from ngraph.graph.op import NONE, Op
 from ngraph.graph.rules import pass_cotangent
+from ngraph.graph.storage import operand
 from ngraph.ir import build
-from ngraph.ops.elementwise.base import CAST, apply, cast, chain, pointwise, to_float
+from ngraph.ops.elementwise.base import (
+    CAST,
+    apply,
+    can_bypass,
+    cast,
+    chain,
+    needing,
+    pointwise,
+    shortcut,
+    to_float,
+)
 from ngraph.ops.elementwise.functions import log
 from ngraph.ops.elementwise.logic import equal, not_equal, where
 from ngraph.ops.rules import linear, per_input, total
 from ngraph.ops.views import BROADCAST, REGROUP
+from ngraph.util.dtypes import is_complex
 
 __all__ = [
     "absolute",
@@ -53,7 +65,17 @@ ABSOLUTE = pointwise("absolute", "abs", jvp=per_input(lambda t, out, x: chain(t,
 
 def absolute(x: Any) -> Op:
     """`|x|`, with slope 0 at 0."""
+    if isinstance(x, Op) and is_complex(x.dtype):
+        return needing(apply(ABSOLUTE, "numpy", z := operand(x)), z, is_modulus=True)
     return apply(ABSOLUTE, "numpy", x)
+
+
+def _squared(x: Any, plain: Op) -> Op:
+    """`abs(z) ** 2` takes no root, and so has its second derivative at 0 too."""
+    if not (isinstance(x, Op) and "is_modulus" in x.params and can_bypass(x)) or plain.is_weak:
+        return plain
+    z = x.inputs[0]
+    return shortcut(plain, cast(square(z.real) + square(z.imag), plain.dtype), x)
 
 
 SQUARE = pointwise(
@@ -63,7 +85,7 @@ SQUARE = pointwise(
 
 def square(x: Any) -> Op:
     """`x * x`."""
-    return apply(SQUARE, "numpy", x)
+    return _squared(x, apply(SQUARE, "numpy", x))
 
 
 def reciprocal(x: Any) -> Op:
@@ -147,7 +169,8 @@ POWER = pointwise(
 
 def power(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
     """`x ** y`."""
-    return apply(POWER, "numpy", x, y, dtype=dtype)
+    result = apply(POWER, "numpy", x, y, dtype=dtype)
+    return _squared(x, result) if type(y) in (int, float) and y == 2 else result
 
 
 def _is_constant(x: Op) -> bool:

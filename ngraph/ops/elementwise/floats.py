@@ -21,7 +21,7 @@ from ngraph.ops.elementwise.logic import (
     not_equal,
     where,
 )
-from ngraph.util.dtypes import DType, is_complex, is_float, is_inexact, precision
+from ngraph.util.dtypes import DType, is_complex, is_float, is_inexact, precision, real_of
 
 
 class FloatLimits(NamedTuple):
@@ -82,7 +82,7 @@ def fabs(x: Op) -> Op:
 
 def nextafter(x: Any, y: Any) -> Op:
     """The float next to the first operand, on the side of the second."""
-    limits = float_limits(promotion.promote(operands_of("nextafter", x, y), "never"))
+    limits = float_limits(real_of(promotion.promote(operands_of("nextafter", x, y), "never")))
 
     @real_function(lambda *_: 1, lambda *_: 0)
     def neighbour(x: Op, y: Op) -> Op:

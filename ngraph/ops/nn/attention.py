@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ngraph.graph.axes import Axes, Axis
-from ngraph.graph.errors import axes_error, value_error
+from ngraph.graph.errors import axes_error, require_real, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis
 from ngraph.ir.lengths import at_most, same
@@ -171,6 +171,7 @@ def attention_weights(
     rate: float = 0.0,
 ) -> Op:
     """What to sum the values with, in 32 bits or more. With no other use, it is never stored."""
+    require_real("attention", q, k)
     q, k = widened(q), widened(k)
     scores = dot(q, k, over=features)
     scores = scores * cast(rsqrt(count(features, q.dtype)) if scale is None else scale, q.dtype)

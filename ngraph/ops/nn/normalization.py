@@ -4,7 +4,7 @@ from typing import Any
 
 from ngraph.graph.axes import Axes, length_of
 from ngraph.graph.context import building
-from ngraph.graph.errors import axes_error
+from ngraph.graph.errors import axes_error, require_real
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.rules import dims_of, shape_of, spread
@@ -131,6 +131,7 @@ def precise_log_softmax(x: Op, axis: int) -> Op:
 
 
 def _to_unit_size(x: Op, over: Axes, eps: float) -> Op:
+    require_real("normalization", x)
     return x * rsqrt(average(square(x), over) + eps)
 
 
@@ -160,6 +161,7 @@ def batch_norm(
     x: Op, mean: Op, variance: Op, weight: Op | None, bias: Op | None, eps: float = 1e-5
 ) -> Op:
     """`(x - mean) / sqrt(variance + eps) * weight + bias`. The others broadcast to `x`."""
+    require_real("normalization", x, variance)
     scale = rsqrt(widened(variance) + eps)
     y = (widened(x) - mean) * (scale if weight is None else weight * scale)
     return cast(y if bias is None else y + bias, x.dtype)

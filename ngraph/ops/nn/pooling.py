@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from ngraph.graph.axes import Axes, AxesLike, DerivedAxis, make_axes
-from ngraph.graph.errors import axes_error
+from ngraph.graph.errors import axes_error, require_real
 from ngraph.graph.op import Kind, Op, Tangents
 from ngraph.graph.positions import PositionalAxis
 from ngraph.graph.rules import filled
@@ -113,6 +113,7 @@ def first_max(x: Op, taps: Axes, windows: Sequence[Window] = ()) -> Op:
 
 
 def window_max(x: Op, windows: Sequence[Window]) -> Op:
+    require_real("max pooling", x)
     seen = unfold(x, windows, extremes(x.dtype)[0])
     return first_max(seen, Axes(w.tap for w in windows), windows)
 

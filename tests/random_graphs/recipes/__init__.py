@@ -1,6 +1,7 @@
 """The table of ops. A recipe takes a `Builder` and returns an expression's source, or several."""
 
 from tests.random_graphs.recipes import (
+    complex_numbers,
     control,
     derivatives,
     effects,
@@ -18,6 +19,7 @@ from tests.random_graphs.recipes.table import RECIPES
 
 __all__ = [
     "RECIPES",
+    "complex_numbers",
     "control",
     "derivatives",
     "effects",

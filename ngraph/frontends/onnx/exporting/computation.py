@@ -8,7 +8,7 @@ from ngraph.frontends.onnx.exporting.builder import Builder, compute_dtype
 from ngraph.frontends.onnx.exporting.lengths import ExportGuards
 from ngraph.frontends.onnx.exporting.writer import Writer, cast_before_views
 from ngraph.graph.computation import ComputationOp
-from ngraph.graph.errors import value_error
+from ngraph.graph.errors import require_real, value_error
 from ngraph.graph.keys import FRESH_KEY
 from ngraph.graph.lowering import lower
 from ngraph.graph.op import Op, ancestors
@@ -42,7 +42,11 @@ def lower_model(
 ) -> LoweredModel:
     """`paths` has names for storage."""
     computation = ComputationOp(list(outputs.values()), *inputs.values())
-    if draws := [op for op in ancestors(computation.inputs) if op.kind is FRESH_KEY]:
+    ops = ancestors(computation.inputs)
+    # Between these, complex numbers are pairs of reals, which ONNX can compute with.
+    for op in [*inputs.values(), *outputs.values(), *(x for x in ops if x.is_persistent)]:
+        require_real("an input, output or weight of an ONNX model", op)
+    if draws := [op for op in ops if op.kind is FRESH_KEY]:
         raise value_error("cannot export a random op", draws[:1], _FOR_INFERENCE)
     lowered = lower(computation, guards)
     program = run_passes(lowered.program, STANDARD_PASSES)
