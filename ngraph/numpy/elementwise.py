@@ -190,7 +190,9 @@ def clip(
 
 def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Op:
     """`x` with numbers in place of NaN and the infinities; by default 0 and the dtype's limits."""
-    return floats.nan_to_num(asarray(x), nan, posinf, neginf)
+    return complex_numbers.each_part(
+        lambda z: floats.nan_to_num(z, nan, posinf, neginf), asarray(x)
+    )
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Op:

@@ -152,7 +152,7 @@ def _power(op: Op, x: Op, y: Op) -> Op:
     result = x if exponent else ones_like(x)
     for bit in f"{abs(int(exponent)):b}"[1:]:
         result = result * result * x if bit == "1" else result * result
-    return 1 / result if exponent < 0 else result
+    return arithmetic.reciprocal(result) if exponent < 0 else result
 
 
 @_holomorphic(lambda _, z: cosh(z))

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 import ngraph as ng
 import ngraph.numpy as xp
+from tests.marks import slow
 
 RNG = np.random.default_rng(1)
 Z, W = RNG.normal(size=(2, 2, 3, 3)) + 1j * RNG.normal(size=(2, 2, 3, 3))
@@ -29,7 +30,7 @@ CASES = {
 
 
 @pytest.mark.slow_on("cpu", "gpu")
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [x if x in ("solve", "det", "angle") else slow(x) for x in CASES])
 def test_values_and_two_orders_of_derivatives(default, name):
     def loss(xp, a):
         return (CASES[name](xp, a) ** 2 * (1 + 2j)).real.sum()
@@ -45,6 +46,7 @@ def test_values_and_two_orders_of_derivatives(default, name):
     assert_allclose(np.vdot(curvature, W).real, (above - 2 * at + below) / 4e-10, rtol=1e-3)
 
 
+@pytest.mark.slow_on("cpu", "gpu")
 def test_eigenvalues_under_vmap_with_open_lengths(default):
     # The squares of the eigenvalues add up to the trace of the square.
     f = ng.jit(ng.vmap(ng.grad(lambda a: (xp.linalg.eigvals(a) ** 2).real.sum())), dynamic=True)

@@ -88,7 +88,7 @@ def test_the_namespace_describes_itself():
     assert ours.devices() == (ours.default_device(),) == (x.device,)
     assert ours.default_dtypes()["real floating"] == x.dtype
     for kind in [None, *KINDS]:
-        assert ours.dtypes(kind=kind).keys() == strict.dtypes(kind=kind).keys() & DTYPES
+        assert ours.dtypes(kind=kind).keys() == strict.dtypes(kind=kind).keys()
 
 
 @pytest.mark.slow

@@ -66,6 +66,7 @@ def audited(ours, numpys):
             yield pytest.param(name, function, getattr(numpys, name), id=f"{ours.__name__}.{name}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "ours", "numpys"), [*audited(xp, np), *audited(xp.linalg, np.linalg)]
 )

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ngraph as ng
 import ngraph.numpy as xp
+from tests.marks import slow
 
 RNG = np.random.default_rng(0)
 Z, W = RNG.normal(size=(2, 3, 5)) + 1j * RNG.normal(size=(2, 3, 5))
@@ -41,7 +42,7 @@ def assert_near(found, expected, epsilons, name=""):
 
 
 @pytest.mark.slow_on("cpu", "gpu")
-@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("dtype", [np.complex64, slow(np.complex128)])
 def test_values_on_both_sides_of_each_cut_and_far_out(default, dtype):
     huge = float(np.finfo(dtype).max) ** 0.7
     z = grid(0.0, 1 / huge, 1e-5, 0.3, 0.8, 1.0, 1.001, 2.5, 30.0, huge).astype(dtype)
@@ -63,7 +64,9 @@ def test_log1p_near_zero_and_on_its_cut():
 
 
 @pytest.mark.slow_on("cpu", "gpu")
-@pytest.mark.parametrize("name", SMOOTH)
+@pytest.mark.parametrize(
+    "name", [x if x in ("abs", "sqrt", "divide", "prod") else slow(x) for x in SMOOTH]
+)
 def test_two_orders_of_derivatives(default, name):
     def loss(xp, z):
         return (SMOOTH[name](xp, z) * (1 + 2j)).real.sum()
@@ -109,6 +112,7 @@ def test_special_values(name):
     assert_array_equal(np.asarray(getattr(xp, name)(z)), getattr(np, name)(z), strict=True)
 
 
+@pytest.mark.slow_on("cpu", "gpu")
 def test_products_of_open_lengths_under_vmap(default):
     f = ng.jit(ng.vmap(lambda z: (z.prod(), z.cumprod())), dynamic=True)
     for z in (Z, Z.T, Z[:, :4]):

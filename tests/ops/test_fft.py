@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 import ngraph as ng
 import ngraph.numpy as xp
+from tests.marks import slow
 
 RNG = np.random.default_rng(0)
 ONE_AXIS = [{}, {"n": 1}, {"n": 4, "axis": 1, "norm": "ortho"}, {"n": 9, "norm": "forward"}]
@@ -48,7 +49,9 @@ def check(name, options):
 
 
 @pytest.mark.slow_on("cpu", "gpu")
-@pytest.mark.parametrize(("name", "options"), CASES, ids=str)
+@pytest.mark.parametrize(
+    ("name", "options"), [x if "ortho" in str(x) else slow(*x) for x in CASES], ids=str
+)
 def test_values_derivatives_and_vmap(default, name, options):
     check(name, options)
 

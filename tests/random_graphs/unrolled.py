@@ -92,7 +92,7 @@ def _in_a_trace(function):
     return lambda *args, **kwargs: ng.jit(lambda _: function(*args, **kwargs))(ng.zeros([]) + 1)
 
 
-WRITTEN_OUT = types.SimpleNamespace(**vars(ng))
+WRITTEN_OUT = types.SimpleNamespace(**{"fft": ng.fft, **vars(ng)})
 WRITTEN_OUT.scan = _in_a_trace(_scan)
 WRITTEN_OUT.while_loop = _in_a_trace(_while_loop)
 WRITTEN_OUT.cond = _in_a_trace(_cond)

@@ -7,7 +7,6 @@ from ngraph.graph.errors import require_real
 from ngraph.graph.op import Op
 from ngraph.graph.storage import operand
 from ngraph.ops import promotion
-from ngraph.ops.complex_numbers import each_part
 from ngraph.ops.elementwise import functions
 from ngraph.ops.elementwise.arithmetic import maximum, minimum, sign
 from ngraph.ops.elementwise.base import cast, operands_of, to_float, typed, widened
@@ -154,8 +153,6 @@ def heaviside(x: Op, at_zero: Op) -> Op:
 
 def nan_to_num(x: Op, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Op:
     """`x` with numbers in place of NaN and the infinities; by default 0 and the dtype's limits."""
-    if is_complex(x.dtype):
-        return each_part(lambda part: nan_to_num(part, nan, posinf, neginf), x)
     if not is_float(x.dtype):
         return x
     limits = float_limits(x.dtype)

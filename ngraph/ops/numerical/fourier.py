@@ -121,7 +121,7 @@ def transform(kind: Kind, x: Op, over: Axes, lengths: Sequence[Any], norm: str |
     y = opened(widened(to_float(x)))
     given = [y.axes[x.axes.index(axis)] for axis in over]
     signal = [axis if n is None else InternalAxis(n) for axis, n in zip(given, lengths)]
-    half = InternalAxis(signal[-1], rule=lambda n: n // 2 + 1)
+    half: Axis = InternalAxis(signal[-1], rule=lambda n: n // 2 + 1)
     if kind is IRFFT and lengths[-1] is None:
         signal[-1], half = InternalAxis(given[-1], rule=lambda n: max(2 * n - 2, 0)), given[-1]
     _require_points(x, Axes(signal).lengths)
