@@ -23,11 +23,17 @@ _PACKAGES = (
 )
 # A star import leaves these out, as it must not hide more of Python's own names than it has.
 _FROM_NUMPY = ("abs", "all", "any", "roll", "segment_sum", "tile")
+# Nor these, which would replace a program's own `beta` or `gamma`.
+_DRAWS = (
+    *("bernoulli", "beta", "exponential", "gamma"),
+    *("permutation", "poisson", "randint", "truncated_normal"),
+)
 
 if _typing.TYPE_CHECKING:
     from ngraph.checkpoint import Saver as Saver
     from ngraph.checkpoint import load as load
     from ngraph.checkpoint import save as save
+    from ngraph.draws import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> _typing.Any:
@@ -36,6 +42,8 @@ else:
             return _importlib.import_module(f"ngraph.{name}")
         if name in ("Saver", "load", "save"):
             return getattr(_importlib.import_module("ngraph.checkpoint"), name)
+        if name in _DRAWS:
+            return getattr(_importlib.import_module("ngraph.draws"), name)
         problem = f"module 'ngraph' has no attribute {name!r}"
         if name in _FROM_NUMPY:
             return getattr(_importlib.import_module("ngraph.numpy"), name)

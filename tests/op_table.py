@@ -28,6 +28,14 @@ def of_product(f, x, y):
     return f(x * y)
 
 
+def of_sum(f, x, y):
+    return f((x + y) / 2)
+
+
+def special(names):
+    return " ".join(f"special.{name}" for name in names.split())
+
+
 def indices(values, axes):
     return ng.constant(values, axes, np.int32)
 
@@ -127,6 +135,17 @@ GROUPS = {
             "uniform normal",
             lambda f, x, y: ng.cast(f(ng.zeros([A, B], np.float64), x, y, key=ng.key(2)), x.dtype),
         ),
+    },
+    "draws": {
+        "truncated_normal": lambda f, x, y: f(x, x, y + 1, key=ng.key(3)),
+        "exponential": lambda f, x, y: f(x, x * y, key=ng.key(4)),
+        "permutation": lambda f, x, y: f(x * y, B, key=ng.key(5)),
+    },
+    "special": {
+        **each(special("gammaln digamma erf erfc erfinv ndtr log_ndtr"), of_sum),
+        **each(special("ndtri logit expit i0e i1e"), of_sum),
+        **each(special("betaln xlogy xlog1py"), lambda f, x, y: f(x, y)),
+        "special.polygamma": lambda f, x, y: f(1, x + y + 1),
     },
     "products": {
         "dot": lambda f, x, y: f(x, ng.rename(y, {A: P})),

@@ -15,7 +15,7 @@ import numpy as np
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 SUBMODULES = [
     *("nn", "nn.functional", "nn.init", "numpy", "numpy.linalg", "tree"),
-    *("checkpoint", "fft", "linalg", "transformers", "optim", "solvers", "special"),
+    *("checkpoint", "fft", "linalg", "transformers", "optim", "solvers", "special", "draws"),
     *("distributed", "frontends.neon", "frontends.onnx", "data", "testing"),
 ]
 INTRODUCTION = """\

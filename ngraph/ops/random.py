@@ -111,15 +111,21 @@ def _lower_normal(op: Op, key: Node) -> Node:
 
 UNIFORM = Kind("uniform", lambda op, key: _unit(_random_words(op, key), op.dtype), through=NONE)
 NORMAL = Kind("normal", _lower_normal, through=NONE)
+BITS = Kind("random_bits", lambda op, key: _joined(*_random_words(op, key)), through=NONE)
 
 
 def draw(kind: Kind, axes: Axes, dtype: DType, key: Any) -> Op:
     return Op(kind, [key_or_fresh(key)], axes, dtype, over=axes)
 
 
+def is_shape(x: Any) -> bool:
+    """Whether the first argument of a draw is a shape or axes, rather than a tensor."""
+    is_list_of_axes = isinstance(x, list) and all(isinstance(a, Axis) for a in x)
+    return is_list_of_axes or isinstance(x, tuple | Axes | Axis)
+
+
 def _like(kind: Kind, x: Any, shift: Any, scale: Any, key: Any) -> Op:
-    is_shape = isinstance(x, tuple) or (isinstance(x, list) and all(isinstance(a, Axis) for a in x))
-    x = zeros(x) if is_shape or isinstance(x, Axes | Axis) else op_or_array(x)
+    x = zeros(x) if is_shape(x) else op_or_array(x)
     require_real(kind.name, x)
     dtype = x.dtype if dtypes.is_float(x.dtype) else FLOAT32
     drawn = draw(kind, x.axes, dtypes.computed_in(dtype), key)

@@ -9,16 +9,22 @@ from numpy.testing import assert_allclose
 
 import ngraph as ng
 import ngraph.transformers as ngt
+from ngraph import draws
+from tests.marks import slow
 from tests.op_table import GROUPS, A, B, X, Y, uses
 
 SIDE = ng.make_axis(2, "side")
 POINT = np.stack([X, Y.T])
+CASES = [slow(group) if group in ("draws", "special") else group for group in GROUPS]
 
 WITHOUT_SLOPE = """
     arange argmax argmin argsort batch_size categorical ceil equal eye floor floordivide greater
     greater_equal isfinite isnan key less less_equal logical_and logical_not logical_or not_equal
     one_hot ones ones_like round sign split_key stop_gradient tensor_size zeros zeros_like
+    bernoulli poisson randint
 """
+# With one key, these jump as their shape changes. test_draws.py checks their slopes by quantiles.
+IMPLICIT_SLOPE = ["beta", "gamma"]
 SETTINGS = ["autocast", "seed"]
 STORAGE_AND_EFFECTS = """
     as_op as_ops assign constant doall fill persistent_tensor placeholder scatter_add set_item
@@ -48,12 +54,14 @@ def test_the_table_covers_every_public_op():
         and f.__module__.rpartition(".")[2] not in families
     }
     public |= {f"linalg.{name}" for name in ng.linalg.__all__}
+    public |= {f"special.{name}" for name in ng.special.__all__} | set(draws.__all__)
     covered = {label.split(",")[0] for group in GROUPS.values() for label in group}
+    covered |= set(IMPLICIT_SLOPE)
     assert public - covered == {*WITHOUT_SLOPE.split(), *STORAGE_AND_EFFECTS.split(), *SETTINGS}
 
 
 @pytest.mark.slow_on("cpu")
-@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize("group", CASES)
 def test_two_orders_in_both_modes_match_finite_differences(backend, group):
     point, direction = (ng.placeholder([SIDE, A, B], np.float64) for _ in range(2))
     results = {}
@@ -89,7 +97,7 @@ def test_two_orders_in_both_modes_match_finite_differences(backend, group):
 
 
 @pytest.mark.slow_on("cpu")
-@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize("group", CASES)
 def test_vmap_agrees_with_a_loop(backend, group):
     def values_and_gradients(x, y):
         values = [use(x, y) for use in uses(group).values()]
@@ -118,7 +126,7 @@ def test_vmap_agrees_with_a_loop(backend, group):
 
 @pytest.mark.slow_on("cpu")
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32])
-@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize("group", CASES)
 def test_narrow_floats_keep_their_dtype_and_follow_float64(backend, group, dtype):
     def computed(transformer, dtype):
         x, y = ng.placeholder([A, B], dtype), ng.placeholder([B, A], dtype)

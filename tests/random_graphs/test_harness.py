@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import ngraph as ng
-from ngraph import ir
+from ngraph import draws, ir
 from ngraph.op_graph import op_graph
 from ngraph.ops.elementwise import functions
 from ngraph.ops.rules import per_input
@@ -66,6 +66,7 @@ def test_every_op_has_a_recipe():
     used = {name for program in programs for name in re.findall(r"(\w+)\(", program.source)}
     listed = [inspect.getmembers(module, inspect.isfunction) for module in (op_graph, ng)]
     public = {name for members in listed for name, _ in members} | set(ng.linalg.__all__)
+    public |= {*ng.special.__all__, *draws.__all__}
 
     assert public - used - NOT_OPS == set()
 

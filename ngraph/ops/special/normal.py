@@ -46,7 +46,7 @@ def erfc(x: Op) -> Op:
     return where(x < 0, 2 - tail, where(x > 0, tail, 1 - x))
 
 
-def _scaled_tail(x: Op) -> Op:
+def scaled_tail(x: Op) -> Op:
     """`ndtr(-|x|) * exp(x * x / 2)`."""
     return _erfcx(abs(x) * _ROOT_HALF) * 0.5
 
@@ -54,7 +54,7 @@ def _scaled_tail(x: Op) -> Op:
 @real_function(lambda y, x: _normal_bell(x) / _ROOT_TWO_PI)
 def ndtr(x: Op) -> Op:
     """The distribution function of the standard normal."""
-    tail = _scaled_tail(x) * _normal_bell(x)
+    tail = scaled_tail(x) * _normal_bell(x)
     return where(x < 0, tail, where(x > 0, 1 - tail, 0.5 + x))
 
 
@@ -71,16 +71,14 @@ def _hazard_slope(rate: Op, x: Op) -> Op:
 @real_function(_hazard_slope)
 def hazard(x: Op) -> Op:
     """The standard normal's density over its upper tail."""
-    scaled, bell = _scaled_tail(x), _normal_bell(x)
-    return where(x > 0, 1 / _ROOT_TWO_PI, bell / _ROOT_TWO_PI) / where(
-        x > 0, scaled, 1 - scaled * bell
-    )
+    scaled, bell = scaled_tail(x), _normal_bell(x)
+    return where(x > 0, 1, bell) / (where(x > 0, scaled, 1 - scaled * bell) * _ROOT_TWO_PI)
 
 
 @real_function(lambda y, x: hazard(-x))
 def log_ndtr(x: Op) -> Op:
     """`log(ndtr(x))`, accurate in both tails."""
-    scaled = _scaled_tail(x)
+    scaled = scaled_tail(x)
     return where(x < 0, log(scaled) - 0.5 * x * x, log1p(-scaled * _normal_bell(x)))
 
 

@@ -23,7 +23,10 @@ def horner(x: Op, coefficients: Sequence[float]) -> Op:
 def fitted(name: str, x: Op) -> Op:
     """The polynomial of that name, with as many terms as the dtype of `x` needs."""
     center, *coefficients = POLYNOMIALS[name, 8 * x.dtype.itemsize]
-    return horner(x - center if center else x, coefficients)
+    t = x - center if center else x
+    # Two chains of half the length keep a processor busier. The largest term is added last.
+    odd, even = (horner(t * t, coefficients[first::2]) for first in (1, 2))
+    return (even * t + odd) * t + coefficients[0]
 
 
 def fraction(x: Op) -> Op:

@@ -12,6 +12,7 @@ from tests.random_graphs.recipes import (
     positional,
     reductions,
     sparse_products,
+    statistics,
     transforms,
     views,
 )
@@ -30,6 +31,7 @@ __all__ = [
     "positional",
     "reductions",
     "sparse_products",
+    "statistics",
     "transforms",
     "views",
 ]
