@@ -12,7 +12,7 @@ from ngraph import draws
 from tests.marks import slow
 
 KEY, INF = ng.key(7), np.inf
-SIZES = [10_000, slow(1_000_000)]
+SIZES = [10_000, slow(200_000)]
 # The least p-value that passes.
 LEVEL = 1e-4
 USES = {

@@ -56,7 +56,7 @@ def _pi_cotangent(x: Op) -> Op:
     return math.pi * sine_over_pi(0.5 - abs(t)) / sine_over_pi(t)
 
 
-@real_function(lambda y, x: polygamma_of_order(1)(x))
+@real_function(lambda y, x: polygamma(1, x))
 def digamma(x: Op) -> Op:
     """The derivative of `gammaln`. It is NaN at the negative integers."""
     z = where(x < 0, 1 - x, x)
@@ -108,7 +108,7 @@ def polygamma_of_order(order: int) -> Formula:
     @real_function(lambda y, x: polygamma_of_order(order + 1)(x))
     def polygamma(x: Op) -> Op:
         direct = euler_maclaurin(order, where(x < 0, 1 - x, abs(x)), _inverse_powers)
-        periodic = horner(_pi_cotangent(x), in_cotangent.coef.tolist())
+        periodic = horner(_pi_cotangent(x), np.real(in_cotangent.coef).tolist())
         return where(x < 0, (-1) ** order * direct - periodic, direct)
 
     return polygamma
