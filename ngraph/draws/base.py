@@ -9,12 +9,12 @@ import numpy as np
 from ngraph.autodiff.control.while_loop import repeated
 from ngraph.graph.axes import Axes
 from ngraph.graph.bodies import enclose, made_since, parameter
-from ngraph.graph.errors import value_error
+from ngraph.graph.errors import require_real, value_error
 from ngraph.graph.keys import fold_in
 from ngraph.graph.op import Kind, Op, next_serial
 from ngraph.graph.origins import as_eager, is_eager
 from ngraph.graph.rules import filled
-from ngraph.graph.storage import op_or_array
+from ngraph.graph.storage import as_op, op_or_array
 from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ops.elementwise.arithmetic import maximum
 from ngraph.ops.elementwise.base import cast, combine, operands_of, typed, zeros
@@ -80,6 +80,7 @@ class Draw(Noise):
         self._like = zeros(x) if is_shape(x) else op_or_array(x)
         like, *self.operands = operands_of(name, self._like, *parameters.values())
         ops = [like, *(x for x in self.operands if isinstance(x, Op))]
+        require_real(name, *ops, *(as_op(x) for x in self.operands if isinstance(x, complex)))
         super().__init__(key_or_fresh(key), combine(Kind(name), ops, FLOAT64).axes)
         self._checks: list[tuple[Op, str]] = []
 

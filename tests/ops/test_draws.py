@@ -263,6 +263,7 @@ def test_lengths_stay_open():
         ("exponential", [-1], "scale=-1"),
         ("gamma", [0], "alpha=0"),
         ("gamma", [np.array([1, np.nan])], "alpha above 0"),
+        ("gamma", [1j], "complex"),
         ("beta", [1, INF], "b=inf"),
         ("poisson", [1e19], "rate from 0 to 1e18"),
         ("truncated_normal", [1, 1], "low=1 and high=1"),
