@@ -7,6 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 
 import ngraph as ng
@@ -152,6 +153,7 @@ REFUSED = {
     "cg": lambda: ng.solvers.cg(lambda x: Z @ x, V),
     "minres": lambda: ng.solvers.minres(lambda x: Z @ x, RISING),
     "minres_qlp": lambda: ng.solvers.minres_qlp(lambda x: x, V),
+    "lbfgs": lambda: ng.solvers.lbfgs(ng.norm, V),
     "find_fixed_points": lambda: ng.solvers.find_fixed_points(lambda x: x / 2, Z),
     "mse_loss": lambda: functional.mse_loss(Z, W, reduction="sum"),
     "group_norm": lambda: functional.group_norm(Z, 1),
@@ -165,8 +167,15 @@ REFUSED = {
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_is_only_for_reals_refuses(name):
-    with pytest.raises((TypeError, ValueError), match=r"complex|real numbers"):
+    with pytest.raises((TypeError, ValueError), match=r"complex|real numbers|must be real"):
         REFUSED[name]()
+
+
+def test_what_is_linear_takes_them():
+    states = ng.solvers.odeint(lambda y, t: 1j * y, V, RISING).y
+    assert_allclose(states, np.exp(1j * RISING)[:, None] * V, 1e-4)
+    for matrix in (Z, Z.real):
+        assert_allclose(np.asarray(xp.asarray(V) @ scipy.sparse.csr_array(matrix)), V @ matrix)
 
 
 def test_checkpoints(tmp_path):
