@@ -28,6 +28,7 @@ from ngraph.graph.keys import *
 from ngraph.graph.op import Op as Op
 from ngraph.graph.storage import *
 from ngraph.ops import complex_functions as _complex_functions  # noqa: F401
+from ngraph.ops import complex_reductions as _complex_reductions  # noqa: F401
 from ngraph.ops import methods as _methods  # noqa: F401
 from ngraph.ops.assignment import *
 from ngraph.ops.autocast import *

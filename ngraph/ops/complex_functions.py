@@ -1,4 +1,4 @@
-"""The elementwise functions and the products of complex numbers, in terms of real ones.
+"""The elementwise functions of complex numbers, in terms of real ones.
 
 Branch cuts are NumPy's: on one, the sign of the part that is zero chooses the side. The inverse
 functions follow Kahan, "Branch cuts for complex elementary functions" (1987).
@@ -8,10 +8,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ngraph.graph.axes import Axes, length_of
 from ngraph.graph.op import Kind, Op, Tangents
-from ngraph.graph.rules import filled, spread
-from ngraph.ops.alignment import merged_axis
+from ngraph.graph.rules import spread
 from ngraph.ops.complex_numbers import RULES, each_part, is_real, pair, parts
 from ngraph.ops.elementwise import arithmetic, functions
 from ngraph.ops.elementwise.arithmetic import maximum, minimum, sign
@@ -21,17 +19,10 @@ from ngraph.ops.elementwise.floats import copysign, isinf
 from ngraph.ops.elementwise.functions import cos, exp, expm1, log, log1p, sin, sqrt
 from ngraph.ops.elementwise.logic import equal, where
 from ngraph.ops.elementwise.trigonometry import arcsin, arcsinh, arctan2, arctanh, cosh, sinh
-from ngraph.ops.indexing.gather import arange
-from ngraph.ops.rearranging import rolled
-from ngraph.ops.reductions.basic import PROD, SUM, reduce_over
-from ngraph.ops.reductions.running_products import EARLIER_PRODUCTS, running_products
-from ngraph.ops.reductions.statistics import SQUARED_DEVIATIONS
 from ngraph.ops.rules import total
-from ngraph.ops.slicing import cut, take_cuts
-from ngraph.ops.views import broadcast, regroup
-from ngraph.util.dtypes import BOOL, INT64
 
 Parts = tuple[Op, Op]
+Rule = Callable[..., Op]
 
 # Up to this exponent, a whole power is a product, as in NumPy.
 _MOST_FACTORS = 100
@@ -39,14 +30,14 @@ _MOST_FACTORS = 100
 _SATURATED = 20
 
 
-def _holomorphic(*slopes: Callable[..., Any]) -> Callable[[Callable[..., Parts]], Any]:
+def _holomorphic(*slopes: Callable[..., Any]) -> Callable[[Callable[..., Parts]], Rule]:
     """Makes a rule of a formula from parts to parts, with a `slope(result, *operands)` for each."""
 
     def jvp(op: Op, tangents: Tangents) -> Op | None:
         pairs = zip(slopes, tangents[1:])
         return total(chain(t, slope(op, *op.inputs[1:])) for slope, t in pairs if t is not None)
 
-    def decorate(formula: Callable[..., Parts]) -> Callable[..., Op]:
+    def decorate(formula: Callable[..., Parts]) -> Rule:
         kind = Kind(
             formula.__name__.lstrip("_"),
             lambda op, value, *_: spread(value, op.inputs[0].axes, op),
@@ -202,31 +193,6 @@ def _arctanh(a: Op, b: Op) -> Parts:
     return copysign(real, a), arctan2(2 * b, (1 - a) * (1 + a) - b * b) / 2
 
 
-def _earlier_products(op: Op, x: Op, ends: Op) -> Op:
-    """Each round doubles the number of factors, until a product reaches the start of its run."""
-    axis, reach = op.params["axis"], 1
-    is_done = equal(arange(axis, INT64), 0, dtype=BOOL)
-    is_done = is_done | rolled(broadcast(ends, ends.axes | axis), axis, 1)
-    products = where(is_done, 1, rolled(x, axis, 1))
-    while reach < length_of(axis):
-        products = where(is_done, products, products * rolled(products, axis, reach))
-        is_done, reach = is_done | rolled(is_done, axis, reach), 2 * reach
-    return products
-
-
-def _prod(op: Op, x: Op) -> Op:
-    over = x.axes - op.axes
-    if length_of(axis := merged_axis(over)) == 0:
-        return 1 + reduce_over(SUM, x, over)
-    products = running_products(regroup(x, over, axis), axis, filled(False, Axes(), BOOL))
-    return take_cuts(products, [cut(x, axis, -1)])
-
-
-def _squared_deviations(op: Op, z: Op) -> Op:
-    real, imaginary = (reduce_over(op.kind, part, z.axes - op.axes) for part in parts(z))
-    return real + imaginary
-
-
 RULES |= {
     arithmetic.ABSOLUTE: lambda _, z: hypot(*parts(z)),
     arithmetic.SIGN: lambda _, z: each_part(lambda part: over_length(part, abs(z)), z),
@@ -255,7 +221,4 @@ RULES |= {
     "arcsinh": _turned(arcsin),
     "arccosh": _arccosh,
     "arctanh": _arctanh,
-    EARLIER_PRODUCTS: _earlier_products,
-    PROD: _prod,
-    SQUARED_DEVIATIONS: _squared_deviations,
 }

@@ -152,7 +152,7 @@ def _filled(op: Op) -> Op:
 
 
 # (the op as it was asked for, *its inputs) -> an op with that value, made from real ones.
-# What `real_function` makes goes by its name. `complex_functions` adds to these.
+# What `real_function` makes goes by its name. The other `complex_*` modules add to these.
 RULES: dict[Kind | str, Callable[..., Op]] = {
     FILLED: _filled,
     base.CAST: _cast,
