@@ -14,7 +14,7 @@ from ngraph.graph.keys import fold_in
 from ngraph.graph.op import Kind, Op, next_serial
 from ngraph.graph.origins import as_eager, is_eager
 from ngraph.graph.rules import filled
-from ngraph.graph.storage import as_op, op_or_array
+from ngraph.graph.storage import op_or_array
 from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ops.elementwise.arithmetic import maximum
 from ngraph.ops.elementwise.base import cast, combine, operands_of, typed, zeros
@@ -22,7 +22,7 @@ from ngraph.ops.elementwise.logic import where
 from ngraph.ops.random import BITS, NORMAL, UNIFORM, draw, is_shape, key_or_fresh
 from ngraph.ops.reductions.basic import MAX, reduce_over
 from ngraph.ops.requirements import required
-from ngraph.util.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, is_float
+from ngraph.util.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT64, UINT64, DType, is_float
 
 # Over two thirds of proposals are accepted, so an element needs more with a chance below 1e-47.
 _MOST_PROPOSALS = 100
@@ -80,7 +80,9 @@ class Draw(Noise):
         self._like = zeros(x) if is_shape(x) else op_or_array(x)
         like, *self.operands = operands_of(name, self._like, *parameters.values())
         ops = [like, *(x for x in self.operands if isinstance(x, Op))]
-        require_real(name, *ops, *(as_op(x) for x in self.operands if isinstance(x, complex)))
+        require_real(
+            name, *ops, *(typed(x, COMPLEX128) for x in self.operands if type(x) is complex)
+        )
         super().__init__(key_or_fresh(key), combine(Kind(name), ops, FLOAT64).axes)
         self._checks: list[tuple[Op, str]] = []
 

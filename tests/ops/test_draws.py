@@ -263,7 +263,6 @@ def test_lengths_stay_open():
         ("exponential", [-1], "scale=-1"),
         ("gamma", [0], "alpha=0"),
         ("gamma", [np.array([1, np.nan])], "alpha above 0"),
-        ("gamma", [1j], "complex"),
         ("beta", [1, INF], "b=inf"),
         ("poisson", [1e19], "rate from 0 to 1e18"),
         ("truncated_normal", [1, 1], "low=1 and high=1"),
@@ -278,6 +277,12 @@ def test_lengths_stay_open():
 def test_known_bad_parameters_are_refused(name, parameters, message):
     with pytest.raises(ValueError, match=message):
         getattr(ng, name)((2,), *parameters)
+
+
+@pytest.mark.parametrize("alpha", [1j, np.array([1j, 2])])
+def test_complex_parameters_are_refused(alpha):
+    with pytest.raises(TypeError, match="gamma does not take complex"):
+        ng.gamma((2,), alpha)
 
 
 @pytest.mark.slow_on("cpu")
