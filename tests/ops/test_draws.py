@@ -41,6 +41,7 @@ def assert_counts(counts, chances, case=None):
     assert stats.chisquare(counts, chances * counts.sum()).pvalue > LEVEL, case
 
 
+@pytest.mark.slow_on("cpu")
 @pytest.mark.parametrize("size", SIZES)
 def test_exponential_and_gamma(default, size):
     assert_uniform(stats.expon.cdf(drawn(ng.exponential, size, [3])[0], scale=3), "exponential")
@@ -50,6 +51,7 @@ def test_exponential_and_gamma(default, size):
         assert_uniform(law.cdf(x), alpha)
 
 
+@pytest.mark.slow
 def test_gamma_of_a_tiny_shape_is_mostly_zero_but_keeps_its_tail():
     [x], edges = drawn(ng.gamma, 100_000, [1e-4]), [0, 1e-300, 1e-100, 1e-10, 0.01, INF]
     assert_counts(np.histogram(x, edges)[0], np.diff(stats.gamma.cdf(edges, 1e-4)))
@@ -243,6 +245,7 @@ def test_parameters_with_more_axes_get_draws_of_their_own(run):
     assert np.asarray(ng.poisson((0, 2), 20.0)).shape == (0, 2)
 
 
+@pytest.mark.slow
 def test_lengths_stay_open():
     traced = []
 

@@ -206,6 +206,7 @@ def test_three_derivatives_keep_their_digits_in_the_tails(run, name):
 
 
 @pytest.mark.parametrize(("a", "b"), [(1e15, 2.5), (3, 1e-12), (0.1, 1e9), (7, 5), (-2.3, 0.7)])
+@pytest.mark.slow
 def test_derivatives_of_betaln_do_not_cancel(a, b):
     got = three_derivatives(lambda x: special.betaln(x, b), ng.numpy.asarray([a], float))
     assert_allclose(np.ravel(got), exact_derivatives(lambda x: _betaln(x, b), a), rtol=1e-13)
