@@ -144,8 +144,8 @@ def _warn_if_built_before(y: Op, xs: list[Op], backward: Backward) -> None:
     earlier = [x for x in differentiable_ancestors([y]) if x.serial < since]
     if not {x.storage for x in xs}.isdisjoint(earlier):
         warn(
-            "all gradients are zero, as the function reads its variables only through ops that "
-            "were built before ng.grad called it; compute the loss inside the function"
+            "the function reads its variables only through ops that were built before ng.grad "
+            "called it, so the derivative is zero; compute the loss inside the function"
         )
 
 

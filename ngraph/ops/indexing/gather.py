@@ -117,7 +117,7 @@ def _lower_take(op: Op, x: Node, indices: Node) -> Node:
     if 0 in shape_of(op):
         return build.full(0, shape_of(op), op.dtype)
     dims = tuple(None if own == axis else op.axes.index(own) for own in source.axes)
-    positions = spread(indices, op.inputs[1].axes, op)
+    positions = spread(build.cast(indices, INT64), op.inputs[1].axes, op)
     return build.node(ir.Gather(dims), [x, positions], shape_of(op), op.dtype)
 
 
@@ -148,7 +148,7 @@ def _lower_scatter(op: Op, base: Node, indices: Node, values: Node) -> Node:
     axes = ((places.axes | what.axes) - op.axes) + (op.axes - axis)
     positions, updates = (
         build.broadcast(node, shape_of(op, axes), [axes.index(a) for a in own.axes])
-        for node, own in ((indices, places), (values, what))
+        for node, own in ((build.cast(indices, INT64), places), (values, what))
     )
     dims = tuple(None if own == axis else axes.index(own) for own in op.axes)
     dtype = computed_in(op.dtype) if op.params["adds"] else op.dtype

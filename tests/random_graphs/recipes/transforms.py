@@ -57,6 +57,15 @@ def jacobian(g):
 
 
 @recipe(0.6)
+def custom_jvp(g):
+    """The value comes from Python or from ops, and the derivative from the rule alone."""
+    x = g.real(g.tensor())
+    value = g.one_of("ng.stop_gradient(a * b)", "ng.callback(np.negative, a, -a) * b")
+    f = f"lambda a, b: ({value}, lambda da, db: da * b + a * db)"
+    return f"ng.custom_jvp({f})({x}, {g.exactly(x.axes, x.dtype)})"
+
+
+@recipe(0.6)
 def custom_gradient(g):
     """Finite differences need the true gradient."""
     x = g.real(g.tensor())
