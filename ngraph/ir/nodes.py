@@ -196,6 +196,14 @@ class CallOut(MultiResult):
 
 
 @dataclass(frozen=True)
+class Routine(CallOut):
+    """A library's function, which neither keeps nor changes its inputs, and so needs no copies.
+
+    A back end may give it the keyword `threads`.
+    """
+
+
+@dataclass(frozen=True)
 class Collective(CallOut):
     """An exchange with other processes, which a back end may make itself, through `exchange`.
 

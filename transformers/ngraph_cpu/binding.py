@@ -54,7 +54,11 @@ def _carry_out(
         dataclasses.replace(primitive, length=value_of(primitive.length, lengths)).enforce(*inputs)
         return
     assert isinstance(primitive, ir.CallOut)
-    for output, value in zip(outputs, primitive.function(*map(np.copy, inputs)), strict=True):
+    if isinstance(primitive, ir.Routine):
+        values = primitive.function(*inputs, threads=plan.threads)
+    else:
+        values = primitive.function(*map(np.copy, inputs))
+    for output, value in zip(outputs, values, strict=True):
         output[...] = value
 
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ngraph import ir
 from ngraph.graph.axes import Axes, Axis, DerivedAxis, length_of
 from ngraph.graph.errors import axes_error, require_real, value_error
 from ngraph.graph.op import Kind, Op
@@ -32,14 +33,18 @@ from ngraph.util.dtypes import (
 # The norm that scales the opposite transform as much.
 OPPOSITE_NORMS = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
 
+# Waking threads takes longer than a transform of fewer elements.
+_LEAST_SHARED = 2**16
+
 
 @functools.cache
 def _routine(name: str, dims: tuple[int, ...], norm: str | None) -> Callable[..., list[Array]]:
-    def call(x: Array, *lengths: Array) -> list[Array]:
+    def call(x: Array, *lengths: Array, threads: int = 1) -> list[Array]:
         import scipy.fft
 
         x = x if name == "rfftn" else from_pairs(x)
-        return [to_pairs(getattr(scipy.fft, name)(x, list(map(int, lengths)), dims, norm))]
+        routine, workers = getattr(scipy.fft, name), threads if x.size >= _LEAST_SHARED else 1
+        return [to_pairs(routine(x, list(map(int, lengths)), dims, norm, workers=workers))]
 
     return call
 
@@ -56,8 +61,8 @@ def _lower(op: Op, node: Node) -> Node:
     axes = _replaced(x.axes, old, new)
     routine = _routine(op.kind.name, tuple(dims_of(x, old)), op.params["norm"])
     inputs = [node, *(build.full(n, (), INT64) for n in lengths)]
-    types = [stored_type(shape_of(op, axes), op.dtype)]
-    return spread(build.call_out(op.kind.name, routine, inputs, types)[0], axes, op)
+    call = ir.Routine(op.kind.name, routine, (stored_type(shape_of(op, axes), op.dtype),))
+    return spread(build.results(call, inputs)[0], axes, op)
 
 
 def _transformed(kind: Kind, x: Op, old: Axes, new: Axes, norm: str | None) -> Op:
