@@ -12,7 +12,9 @@ from ngraph import ir
 from ngraph.graph.bodies import Marked
 from ngraph.ir import Function, Node, Program
 from ngraph.ir.affine import Index
+from ngraph.ir.build import uniform_value
 from ngraph.util.dtypes import Array, is_float
+from ngraph.util.walk import postorder
 
 Place: TypeAlias = tuple[int, ...]
 # An integer or an array of them for each dim. They broadcast together.
@@ -36,6 +38,17 @@ def _mapped(index: Index, places: Places) -> Places:
 
 def _grid(shape: Sequence[int]) -> Places:
     return np.indices(shape, sparse=True)
+
+
+def _each(places: Places) -> list[Any]:
+    return list(zip(*(x.flat for x in np.broadcast_arrays(*places)))) if places else [()]
+
+
+def _is_a_nan(node: Node) -> bool:
+    while isinstance(node.primitive, Marked | ir.View) and len(node.inputs) == 1:
+        node = node.inputs[0]
+    value = uniform_value(node)
+    return value is not None and bool(np.isnan(value))
 
 
 class Frame:
@@ -66,12 +79,24 @@ class Frame:
             matches &= target == wanted
         return (matches.any(), *np.argwhere(matches).T)
 
+    def _tested(self, test: Node, place: Place) -> list[tuple[Node, Places]]:
+        """The floats that an element of `test` was computed from."""
+
+        def inner(element: tuple[Node, Place]) -> list[tuple[Node, Place]]:
+            found = [] if is_float(element[0].dtype) else self.makers(*element)
+            return [(x, tuple(map(int, at))) for x, places in found for at in _each(places)]
+
+        return [(x, at) for x, at in postorder([(test, place)], inner) if is_float(x.dtype)]
+
     def makers(self, node: Node, place: Place) -> list[tuple[Node, Places]]:
         """The elements that this one was computed from."""
         inputs = node.inputs
         match node.primitive:
             case ir.Map("select"):
-                return [(inputs[1 if self.at(inputs[0], place) else 2], place)]
+                chosen = inputs[1 if self.at(inputs[0], place) else 2]
+                # A NaN that stands for a failed test comes from any NaN that was tested.
+                is_given = is_float(node.dtype) and _is_a_nan(chosen)
+                return [*(self._tested(inputs[0], place) if is_given else ()), (chosen, place)]
             case ir.Map():
                 return [(x, place) for x in inputs]
             case ir.After() | ir.CheckIndices():
