@@ -27,7 +27,7 @@ __all__ = [
 
 def _along(kind: Kind, x: Any, n: Any, axis: Any, norm: str | None) -> Op:
     x = operand(x)
-    return transform(kind, x, Axes(one_axis("a Fourier transform", x, axis, None)), [n], norm)
+    return transform(kind, x, Axes(one_axis("transform", x, axis, None)), [n], norm)
 
 
 def _over(kind: Kind, x: Any, s: Any, axes: Any, norm: str | None) -> Op:

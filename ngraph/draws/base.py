@@ -77,7 +77,9 @@ class Draw(Noise):
 
     def __init__(self, name: str, x: Any, key: Any, **parameters: Any) -> None:
         self._name, self._given = name, parameters
-        self._like = zeros(x) if is_shape(x) else op_or_array(x)
+        given = [p for p in parameters.values() if not getattr(p, "is_weak", False)]
+        is_wide = any(isinstance(p, Op | np.ndarray) and p.dtype == FLOAT64 for p in given)
+        self._like = zeros(x, FLOAT64 if is_wide else None) if is_shape(x) else op_or_array(x)
         like, *self.operands = operands_of(name, self._like, *parameters.values())
         ops = [like, *(x for x in self.operands if isinstance(x, Op))]
         require_real(

@@ -305,7 +305,9 @@ def minres(
     The residual is `norm(r) / (a_norm * norm(x) + norm(b))`, in the preconditioner's norms.
     """
     settings = {"x0": x0, "damp": damp, "precond": precond, "rtol": rtol, "maxiter": maxiter}
-    result: SolveResult = solving(functools.partial(implicitly, _solve), matvec, b, settings)
+    result: SolveResult = solving(
+        functools.partial(implicitly, _solve, is_lenient=True), matvec, b, settings
+    )
     return result
 
 
@@ -329,5 +331,7 @@ def minres_qlp(
     """
     settings = {"max_x_norm": max_x_norm, "max_cond": max_cond, "transfer_cond": transfer_cond}
     settings |= {"x0": x0, "damp": damp, "precond": precond, "rtol": rtol, "maxiter": maxiter}
-    result: SolveResult = solving(functools.partial(implicitly, _solve), matvec, b, settings)
+    result: SolveResult = solving(
+        functools.partial(implicitly, _solve, is_lenient=True), matvec, b, settings
+    )
     return result

@@ -18,7 +18,7 @@ from ngraph.tracing.values import as_traced
 from ngraph.util import checks, trees
 from ngraph.util.dtypes import BOOL, INT32
 
-RUNNING, _OUT_OF_STEPS, _NOT_CONVEX = -2, 8, 10
+RUNNING, _SINGULAR = -2, 9
 
 # The settings that are a number or a scalar op.
 _NUMBERS: Mapping[str, checks.Check] = {
@@ -123,19 +123,45 @@ class System:
         return x, self.b - self.times(x)
 
 
-def implicitly(method: Callable[[System], SolveResult], system: System) -> SolveResult:
-    """`method(system)`, with the derivatives of the solution and not those of the iteration."""
+def _for_solve(settings: Mapping[str, Any], is_first: Op, is_lenient: bool) -> dict[str, Any]:
+    own = dict(settings)
+    if is_lenient:
+        rtol = scalar(own["rtol"])
+        own["rtol"] = ng.where(is_first, rtol, rtol * rtol)
+    if "max_x_norm" in own:
+        own["max_x_norm"] = ng.where(is_first, scalar(own["max_x_norm"]), float("inf"))
+    return own
+
+
+def implicitly(
+    method: Callable[[System], SolveResult], system: System, is_lenient: bool = False
+) -> SolveResult:
+    """`method(system)`, with the derivatives of the solution and not those of the iteration.
+
+    A lenient method's residual is small for any long `x`. Nobody sees that of a derivative's
+    solve, so this one has a tighter tolerance.
+    """
     x0 = system.settings.get("x0")
 
     def solver(b: list[Op], start: list[Op]) -> list[Op]:
+        # A derivative's solve starts from zeros, and so has a 0 here.
+        is_first, *start = start
+        # It must be linear in its right side, whatever the size of that.
+        largest = Vector(b).largest()
+        unit = ng.where(is_first, 1, ng.where(largest, largest, 1))
         own = copy.copy(system)
-        own.b, own._given = Vector(b), b
-        own.settings = {**system.settings, "x0": own.tree(Vector(start)) if start else None}
-        x, flag, *rest = method(own)
-        has_failed = ng.logical_or(ng.equal(flag, _OUT_OF_STEPS), ng.equal(flag, _NOT_CONVEX))
-        return [*trees.flatten(x)[0], ng.cast(has_failed, BOOL), flag, *rest]
+        own._given = [x / ng.cast(unit, x.dtype) for x in b]
+        own.b = Vector(own._given)
+        own.settings = _for_solve(system.settings, is_first, is_lenient)
+        own.settings["x0"] = own.tree(Vector(start)) if start else None
+        x, flag, iterations, residual, *rest = method(own)
+        has_failed = ng.logical_and(flag >= 5, ng.logical_not(residual <= system.settings["rtol"]))
+        has_failed = ng.logical_and(has_failed, ng.not_equal(flag, _SINGULAR))
+        parts = (Vector(trees.flatten(x)[0]) * unit).parts
+        return [*parts, ng.cast(has_failed, BOOL), flag, iterations, residual, *rest]
 
-    start, count = [] if x0 is None else system.vector(x0, "x0").parts, len(system.b.parts)
+    start = [scalar(1.0), *([] if x0 is None else system.vector(x0, "x0").parts)]
+    count = len(system.b.parts)
     found = linear_solve(lambda v: system.times(Vector(v)).parts, solver, system.b.parts, start)
     return SolveResult(system.solution(Vector(found[:count])), *found[count + 1 :])
 

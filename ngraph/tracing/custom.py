@@ -18,6 +18,7 @@ from ngraph.tracing.grad import wrapping
 from ngraph.tracing.transformed import transform
 from ngraph.tracing.values import as_traced
 from ngraph.util import trees
+from ngraph.util.walk import postorder
 
 
 def _fresh(args: Sequence[Any]) -> tuple[Any, list[Op]]:
@@ -83,6 +84,14 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
     return wrapping(f, traced)
 
 
+def _require_tangent(change: Op, xs: list[Op], tangents: list[Op], since: int) -> None:
+    """Forgetting the tangent is the usual slip, and the two modes would then disagree."""
+    used = set(postorder([change], lambda op: op.inputs if op.serial >= since else ()))
+    if used.isdisjoint(tangents) and not used.isdisjoint(xs):
+        fix = "multiply the slope by the tangent, or give None for zeros"
+        raise value_error("the rule of a custom_jvp does not use its tangents", [change], fix)
+
+
 @transform
 def custom_jvp(f: Callable[..., Any]) -> Callable[..., Any]:
     """A function with a derivative of its own, which serves both modes and every order.
@@ -105,6 +114,8 @@ def custom_jvp(f: Callable[..., Any]) -> Callable[..., Any]:
                     for y, t in zip(ys, found)
                 ]
         _refuse_writes("custom_jvp", trace, inner)
+        for change in changes:
+            _require_tangent(change, xs, tangents, trace.start)
         stays, outputs = made_since(trace.start), [*ys, *map(trace.read, trace.writes)]
         # Where the rule uses a result, it gets the op's own. An argument stays an argument.
         own = [

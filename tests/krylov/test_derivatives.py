@@ -71,3 +71,27 @@ def test_a_variable_in_a_graph(backend):
     w = ng.variable({"i": 4}, np.float64, DIAGONAL)
     x = solvers.cg(lambda v: w * v, ng.constant(B, w.axes, np.float64), rtol=1e-12).x
     assert_allclose(backend.computation(ng.deriv(ng.sum(x), w))(), -B / DIAGONAL**2)
+
+
+@each_solver
+def test_a_derivative_is_linear_at_any_scale(solver):
+    @ng.jit
+    def f(weight):
+        return ng.grad(lambda b: weight * solver(lambda v: 1e-4 * DIAGONAL * v, b).x.sum())(B)
+
+    for weight in (1e-200, 1.0, 9e6, 1e200):
+        assert_allclose(f(weight), weight * 1e4 / DIAGONAL, rtol=1e-6)
+
+
+@pytest.mark.parametrize("solver", [solvers.minres, solvers.minres_qlp])
+def test_a_derivative_is_accurate_where_the_residual_of_minres_says_little(solver):
+    root = 2 * np.eye(30) - np.eye(30, k=1) - np.eye(30, k=-1)
+    a = root @ root
+    slope = ng.grad(lambda b: solver(lambda v: a @ v, b).x.sum())(a @ np.sin(np.arange(1, 31) / 10))
+    assert_allclose(slope, np.linalg.solve(a, np.ones(30)), rtol=1e-5)
+
+
+def test_the_derivative_of_a_least_squares_solution_by_its_right_side():
+    singular = np.array([2.0, -4.0, 0.0, 1.0])
+    slope = ng.grad(lambda b: solvers.minres_qlp(lambda v: singular * v, b).x.sum())(B)
+    assert_allclose(slope, [0.5, -0.25, 0, 1], atol=1e-7)

@@ -303,3 +303,11 @@ def test_a_star_import_leaves_a_programs_own_names_alone():
     assert all(getattr(ng, name) is getattr(draws, name) for name in names)
     exec("from ngraph import *", names)
     assert {names[name] for name in draws.__all__} == {0.9}
+
+
+def test_a_shape_follows_float64_parameters():
+    low = np.array(0.1)
+    drawn = np.asarray(ng.truncated_normal((9,), low, low + np.array([1e-9])))
+
+    assert drawn.dtype == np.float64 and ((low <= drawn) & (drawn <= low + 1e-9)).all()
+    assert ng.gamma((2,), 0.5).dtype == np.float32

@@ -91,3 +91,8 @@ def test_a_jacobian_takes_the_mode_that_exists(default):
     )
     with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
         ng.jacobian(lambda s: doubled(s * X), mode="forward")(1.0)
+
+
+def test_a_rule_that_forgets_its_tangent_is_refused():
+    with pytest.raises(ValueError, match="does not use its tangents"):
+        ng.custom_jvp(lambda x: (x, lambda dx: ng.cos(x)))(1.0)

@@ -92,7 +92,7 @@ def test_a_wrong_argument_names_the_placeholder_and_both_shapes(backend):
     with pytest.raises(ValueError, match=r"image.*\(2, 3\).*\(4,\)") as caught:
         compute(np.ones(4))
     assert "transpose" not in str(caught.value)
-    with pytest.raises(ValueError, match=r"image.*real numbers"):
+    with pytest.raises(ValueError, match=r"image.*must hold numbers"):
         compute("text")
 
 

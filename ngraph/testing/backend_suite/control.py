@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import ngraph.core as ng
-from ngraph import distributed
+from ngraph import distributed, fft
 from ngraph.testing.backend_suite.base import Base, for_each, raising, require_equal, sample
 
 
@@ -93,13 +93,16 @@ class Control(Base):
         self._check({"argsort": (lambda x: ng.argsort(-x).astype(np.int64), order)}, x)
         values, vectors = self._run(ng.linalg.eigh, matrix)
         np.testing.assert_allclose(vectors * values @ vectors.T, matrix, atol=1e-11)
+        np.testing.assert_allclose(self._run(fft.rfft, x), np.fft.rfft(x), atol=1e-11)
 
     def test_an_error_in_a_library_call_reaches_the_caller(self) -> None:
         with self._transformer.as_default():
             factor = ng.jit(ng.linalg.cholesky)
-            with raising(ValueError, "positive definite"):
-                factor(-np.eye(2))
-            require_equal(factor(4 * np.eye(2)), 2 * np.eye(2))
+            # The small matrix is native code with a check, and the large one goes to LAPACK.
+            for identity in (np.eye(2), np.eye(9)):
+                with raising(ValueError, "positive definite"):
+                    factor(-identity)
+                require_equal(factor(4 * identity), 2 * identity)
 
     def test_prints_come_once_each_and_in_order(self) -> None:
         def noisy(xs: Any) -> Any:

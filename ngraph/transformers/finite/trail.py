@@ -44,10 +44,21 @@ def _each(places: Places) -> list[Any]:
     return list(zip(*(x.flat for x in np.broadcast_arrays(*places)))) if places else [()]
 
 
-def _is_a_nan(node: Node) -> bool:
+def _under_views(node: Node) -> Node:
     while isinstance(node.primitive, Marked | ir.View) and len(node.inputs) == 1:
         node = node.inputs[0]
-    value = uniform_value(node)
+    return node
+
+
+def _is_measure(node: Node) -> bool:
+    """Whether it holds floats, other than the 0 and 1 of a comparison over names."""
+    node = _under_views(node)
+    is_truth = node.primitive == ir.Map("cast") and not is_float(node.inputs[0].dtype)
+    return is_float(node.dtype) and not is_truth
+
+
+def _is_a_nan(node: Node) -> bool:
+    value = uniform_value(_under_views(node))
     return value is not None and bool(np.isnan(value))
 
 
@@ -83,10 +94,10 @@ class Frame:
         """The floats that an element of `test` was computed from."""
 
         def inner(element: tuple[Node, Place]) -> list[tuple[Node, Place]]:
-            found = [] if is_float(element[0].dtype) else self.makers(*element)
+            found = [] if _is_measure(element[0]) else self.makers(*element)
             return [(x, tuple(map(int, at))) for x, places in found for at in _each(places)]
 
-        return [(x, at) for x, at in postorder([(test, place)], inner) if is_float(x.dtype)]
+        return [(x, at) for x, at in postorder([(test, place)], inner) if _is_measure(x)]
 
     def makers(self, node: Node, place: Place) -> list[tuple[Node, Places]]:
         """The elements that this one was computed from."""
