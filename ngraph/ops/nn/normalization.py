@@ -162,8 +162,9 @@ def batch_norm(
 ) -> Op:
     """`(x - mean) / sqrt(variance + eps) * weight + bias`. The others broadcast to `x`."""
     require_real("normalization", x, variance)
-    scale = rsqrt(widened(variance) + eps)
-    y = (widened(x) - mean) * (scale if weight is None else weight * scale)
+    y = (widened(x) - mean) * rsqrt(widened(variance) + eps)
+    # Folding the weight into that factor makes the backward pass keep more tensors.
+    y = y if weight is None else y * weight
     return cast(y if bias is None else y + bias, x.dtype)
 
 
