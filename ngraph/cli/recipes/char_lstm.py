@@ -19,10 +19,12 @@ class CharLSTM(nn.Module):
     ) -> None:
         self.embedding = nn.Embedding(len(outputs), 32)
         self.lstm = nn.LSTM(32, width, depth, dropout=dropout)
-        for name, weight in self.lstm.named_parameters():
-            if name.startswith("weight"):
-                nn.init.kaiming_uniform_(weight, nonlinearity="linear")
         self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, len(outputs)))
+        for weight in [*self.lstm.parameters(), *self.head.parameters()]:
+            if weight.ndim == 2:
+                nn.init.kaiming_uniform_(weight, nonlinearity="linear")
+            else:
+                nn.init.zeros_(weight)
 
     def forward(self, characters: ng.Op, past: Past | None = None) -> ng.Op:
         x = self.embedding(characters)

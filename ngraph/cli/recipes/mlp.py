@@ -12,7 +12,9 @@ def build(outputs: ng.Axis, example: ng.Axes, width: int, depth: int, dropout: f
         nn.init.kaiming_normal_(layer.weight)
         nn.init.zeros_(layer.bias)
         network.extend([layer, nn.ReLU(), nn.Dropout(dropout)])
-    return network.append(nn.Linear(features, len(outputs)))
+    head = nn.Linear(features, len(outputs))
+    nn.init.kaiming_uniform_(head.weight, nonlinearity="linear")
+    return network.append(head)
 
 
 RECIPE = Recipe(
