@@ -47,10 +47,10 @@ class Ranks(Team):
                 raise ValueError(f"ranks 0 and {rank} differ in {', '.join(differing)}")
 
     def joint(self, optimizer: optim.Optimizer, network: Any, max_rows: int) -> optim.Optimizer:
-        from ngraph.distributed import DataParallel
+        from ngraph.distributed import DataParallel, sync_batch_norm
 
         # Then the run does not depend on the number of ranks, and rank 0 holds all its state.
-        for module in network._modules():
+        for module in sync_batch_norm(network)._modules():
             if isinstance(module, BatchNorm):
                 module.across_ranks = True
         return DataParallel(optimizer, max_rows=max_rows)

@@ -1,5 +1,6 @@
 """Layers that normalise each channel, and may keep running statistics for evaluation."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -39,6 +40,7 @@ def _normalized(
     use_input_stats: bool,
     momentum: Any,
     eps: float,
+    sum_over_ranks: Callable[[Op], Op] | None = None,
 ) -> tuple[Op, dict[Op, Op]]:
     """The result, and the new running statistics. The last of the `kept` axes is the channels."""
     x = in_dtype_of(running[0] if weight is None else weight, layout.x)
@@ -50,11 +52,13 @@ def _normalized(
     )
     updates = {}
     if use_input_stats:
-        olds, correction = (
-            (mean, variance),
-            normalization.bessel_correction(layer, over, wide.dtype),
-        )
-        mean, variance = average(wide, over), var(wide, over)
+        olds = mean, variance
+        if sum_over_ranks is None:
+            correction = normalization.bessel_correction(layer, over, wide.dtype)
+            mean, variance = average(wide, over), var(wide, over)
+        else:
+            mean, variance, size = normalization.joint_moments(wide, over, sum_over_ranks)
+            correction = size / ng.maximum(size - 1, 1)
         for storage, old, new in zip(running, olds, (mean, variance * correction)):
             if old is None:
                 continue
@@ -112,6 +116,8 @@ class _ChannelNorm(Norm):
     _dims: ClassVar[int]
     # Many published checkpoints lack this.
     _optional = frozenset(["num_batches_tracked"])
+    # `distributed.sync_batch_norm` sets this.
+    _sum_over_ranks: Callable[[Op], Op] | None = None
 
     def __init__(
         self,
@@ -160,7 +166,7 @@ class _ChannelNorm(Norm):
         running = (None, None) if is_frozen else (self.running_mean, self.running_var)
         use_input_stats = is_training() or self.running_mean is None
         settings = running, self.weight, self.bias, use_input_stats, momentum, self.eps
-        return _normalized(layer, layout, kept, *settings)
+        return _normalized(layer, layout, kept, *settings, self._sum_over_ranks)
 
 
 class _BatchNorm(_ChannelNorm):

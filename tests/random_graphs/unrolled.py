@@ -3,8 +3,6 @@
 All back ends share the tracing and the batching, so their agreement says nothing about those.
 """
 
-import types
-
 import numpy as np
 
 import ngraph as ng
@@ -92,7 +90,14 @@ def _in_a_trace(function):
     return lambda *args, **kwargs: ng.jit(lambda _: function(*args, **kwargs))(ng.zeros([]) + 1)
 
 
-WRITTEN_OUT = types.SimpleNamespace(**{"fft": ng.fft, **vars(ng)})
+class _Namespace:
+    """`ngraph`, with the names that it loads on first use."""
+
+    def __getattr__(self, name):
+        return getattr(ng, name)
+
+
+WRITTEN_OUT = _Namespace()
 WRITTEN_OUT.scan = _in_a_trace(_scan)
 WRITTEN_OUT.while_loop = _in_a_trace(_while_loop)
 WRITTEN_OUT.cond = _in_a_trace(_cond)

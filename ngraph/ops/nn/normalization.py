@@ -1,5 +1,6 @@
 """Softmax and other ways to normalise along axes."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ngraph.graph.axes import Axes, length_of
@@ -16,11 +17,11 @@ from ngraph.ops.elementwise.functions import exp, log, log1p, rsqrt
 from ngraph.ops.elementwise.logic import equal, where
 from ngraph.ops.nn.pooling import avg_pool
 from ngraph.ops.reductions.basic import MAX, SUM, Reduction, reduce_over
-from ngraph.ops.reductions.statistics import average, norm
+from ngraph.ops.reductions.statistics import average, count, norm
 from ngraph.ops.rules import per_input
 from ngraph.ops.slicing import pad
 from ngraph.ops.views import broadcast, regroup, relabel
-from ngraph.util.dtypes import DType, computed_in
+from ngraph.util.dtypes import FLOAT64, DType, computed_in
 
 __all__ = ["layer_norm", "log_softmax", "logsumexp", "rms_norm", "softmax"]
 
@@ -166,6 +167,13 @@ def batch_norm(
     # Folding the weight into that factor makes the backward pass keep more tensors.
     y = y if weight is None else y * weight
     return cast(y if bias is None else y + bias, x.dtype)
+
+
+def joint_moments(x: Op, over: Axes, summed: Callable[[Op], Op]) -> tuple[Op, Op, Op]:
+    """The mean, the variance and the count of a batch, whose parts `summed` adds up."""
+    elements = cast(summed(count(over, FLOAT64)), x.dtype)
+    mean = summed(reduce_over(SUM, x, over)) / elements
+    return mean, summed(reduce_over(SUM, square(x - mean), over)) / elements, elements
 
 
 def _require_spread(layer: str, over: Axes) -> None:

@@ -1,7 +1,5 @@
 """Layers that normalise their input, or drop some of it."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import ngraph.core as ng
@@ -13,17 +11,18 @@ from ngraph.graph.errors import axes_error, value_error
 from ngraph.ops.elementwise.base import widened
 from ngraph.ops.nn import normalization
 from ngraph.ops.random import UNIFORM, draw
-from ngraph.ops.reductions.statistics import count
 from ngraph.util import checks
-from ngraph.util.dtypes import FLOAT32, FLOAT64
+from ngraph.util.dtypes import FLOAT32
 
 
-def _mean_across_ranks(over: Axes) -> Callable[[Op], Op]:
+def _moments(x: Op, over: Axes, across_ranks: bool) -> tuple[Op, Op]:
+    if not across_ranks:
+        mean = ng.mean(x, over=over)
+        return mean, ng.mean(ng.square(x - mean), over=over)
     # Under a launcher this import starts MPI, which other users of layers may not want.
     from ngraph.distributed import allreduce
 
-    elements = allreduce(count(over, FLOAT64))
-    return lambda x: allreduce(ng.sum(x, over=over)) / ng.cast(elements, x.dtype)
+    return normalization.joint_moments(x, over, allreduce)[:2]
 
 
 class BatchNorm(Layer):
@@ -80,9 +79,7 @@ class BatchNorm(Layer):
         if not over:
             problem = "there is no batch to take statistics over"
             raise axes_error(problem, [x], "name the batch axis 'N', or use LayerNorm")
-        average = _mean_across_ranks(over) if self.across_ranks else partial(ng.mean, over=over)
-        mean = average(x)
-        variance = average(ng.square(x - mean))
+        mean, variance = _moments(x, over, self.across_ranks)
         averages = [
             ng.assign(old, self.rho * old + (1 - self.rho) * new)
             for old, new in [(self.gmean, mean), (self.gvar, variance)]
