@@ -83,6 +83,7 @@ def as_array(value: Any, role: str) -> Array:
 
 def _lower_constant(op: Op) -> Node:
     assert op.const is not None
+    # This names an axis without a length, before shapes are compared.
     shape_of(op)
     _require_shape(op, op.const)
     node = build.constant(to_pairs(op.const))

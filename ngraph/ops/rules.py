@@ -44,6 +44,20 @@ def per_input(*rules: Callable[..., Op]) -> Callable[[Op, Tangents], Op | None]:
     )
 
 
+def per_position(rule: Callable[[Op, int, Op], Op]) -> Callable[[Op, Tangents], Op | None]:
+    """A JVP from one rule for all inputs: `rule(op, position, tangent)`."""
+    return lambda op, tangents: total(
+        rule(op, position, tangent)
+        for position, tangent in enumerate(tangents)
+        if tangent is not None
+    )
+
+
+def held_inputs(op: Op, position: int) -> list[Op]:
+    """The point and the directions of a derivative, without any direction at `position`."""
+    return [x for n, x in enumerate(op.inputs) if n == 0 or n != position]
+
+
 def total(terms: Iterable[Op | None]) -> Op | None:
     result = None
     for term in terms:

@@ -30,7 +30,7 @@ def _lower(op: Op, *nodes: Node) -> list[Node]:
     # The host checks each result against its shape, of which only a call knows the open lengths.
     lengths = [build.full(n, (), INT64) for shape in shapes for n in shape if is_open(n)]
     known = [[None if is_open(n) else n for n in shape] for shape in shapes]
-    function, given, wanted = op.params["function"], [x.dtype for x in op.inputs], outputs
+    function, given = op.params["function"], [x.dtype for x in op.inputs]
 
     def call(*arrays: Array) -> list[Array]:
         values = [from_pairs(x) if is_complex(dtype) else x for x, dtype in zip(arrays, given)]
@@ -39,7 +39,7 @@ def _lower(op: Op, *nodes: Node) -> list[Node]:
         with overriding(trace=None):
             return list(map(to_pairs, function(values, shapes)))
 
-    types = [stored_type(shape, x.dtype) for shape, x in zip(shapes, wanted)]
+    types = [stored_type(shape, x.dtype) for shape, x in zip(shapes, outputs)]
     return build.call_out("callback", call, [*nodes, *lengths], types)
 
 

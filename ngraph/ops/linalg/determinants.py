@@ -13,7 +13,7 @@ from ngraph.ops.linalg.lapack import Failure, call, like_operand, routine, widen
 from ngraph.ops.linalg.matrices import Matrix, named_like, require_matrix
 from ngraph.ops.linalg.multiplication import dot
 from ngraph.ops.linalg.unrolled import absolute, add, cofactors, equal, folded, less, mul, select
-from ngraph.ops.rules import per_input, total
+from ngraph.ops.rules import held_inputs, per_input, per_position
 from ngraph.util.dtypes import Array
 
 # Up to this logarithm, a number and its reciprocal are normal in float64.
@@ -68,12 +68,8 @@ def _cofactors(a: Array, *directions: Array) -> Any:
 
 def _along(op: Op, position: int, direction: Op) -> Op:
     # A mixed derivative is symmetric in its directions, so this is the transpose too.
-    a, *held = (x for n, x in enumerate(op.inputs) if n == 0 or n != position)
+    a, *held = held_inputs(op, position)
     return call(op.kind, like_operand(op, a), op.params["matrix"], others=[*held, direction])[0]
-
-
-def _cofactors_jvp(op: Op, tangents: Tangents) -> Op | None:
-    return total(_along(op, n, x) for n, x in enumerate(tangents) if x is not None)
 
 
 def _det_jvp(tangent: Op, op: Op, a: Op, *factors: Op) -> Op:
@@ -121,7 +117,7 @@ def _lower_slogdet(op: Op, a: Node, factors: Node, pivots: Node) -> Node:
     return build.cast(_signed_diagonal(op, factors, pivots)[1 + op.params["position"]], op.dtype)
 
 
-COFACTORS = routine("cofactors", _cofactors, cofactors, jvp=_cofactors_jvp, transpose=_along)
+COFACTORS = routine("cofactors", _cofactors, cofactors, jvp=per_position(_along), transpose=_along)
 DET = Kind("det", _lower_det, per_input(_det_jvp), through=FIRST)
 SLOGDET = Kind("slogdet", _lower_slogdet, _slogdet_jvp, through=FIRST)
 

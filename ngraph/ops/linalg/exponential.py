@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ngraph import ir
-from ngraph.graph.op import Kind, Op, Tangents
+from ngraph.graph.op import Kind, Op
 from ngraph.graph.rules import spread
 from ngraph.ir import Node, build
 from ngraph.ops.elementwise.base import to_float
@@ -20,7 +20,7 @@ from ngraph.ops.linalg.elimination import diagonal_of
 from ngraph.ops.linalg.lapack import call, like_operand, widened_to
 from ngraph.ops.linalg.matrices import Matrix, named_like, require_matrix
 from ngraph.ops.linalg.unrolled import absolute, add, equal, less, mul, select, sub
-from ngraph.ops.rules import total
+from ngraph.ops.rules import held_inputs, per_position
 from ngraph.util.dtypes import FLOAT64
 
 # At a norm of 1, the first term that is left out is 1 / 21!, or 2e-20. Terms go in blocks.
@@ -121,17 +121,13 @@ def _lower(op: Op, *nodes: Node) -> Node:
 
 
 def _along(op: Op, position: int, direction: Op, is_transposed: bool = False) -> Op:
-    kept = [like_operand(op, x) for n, x in enumerate(op.inputs) if n == 0 or n != position]
+    kept = [like_operand(op, x) for x in held_inputs(op, position)]
     a, *held = ((x.T if is_transposed else x).on(*x.axes) for x in kept)
     return call(EXPM, like_operand(op, a), op.params["matrix"], others=[*held, direction])[0]
 
 
-def _jvp(op: Op, tangents: Tangents) -> Op | None:
-    return total(_along(op, n, x) for n, x in enumerate(tangents) if x is not None)
-
-
 # The sum of a cotangent times a derivative is symmetric in its transpose and the directions.
-EXPM = Kind("expm", _lower, _jvp, functools.partial(_along, is_transposed=True))
+EXPM = Kind("expm", _lower, per_position(_along), functools.partial(_along, is_transposed=True))
 
 
 def expm(a: Any) -> Op:

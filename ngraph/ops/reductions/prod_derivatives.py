@@ -3,10 +3,10 @@
 from functools import reduce
 
 from ngraph.graph.axes import Axes
-from ngraph.graph.op import Kind, Op, Tangents
+from ngraph.graph.op import Kind, Op
 from ngraph.graph.rules import spread
 from ngraph.ir import Node, build
-from ngraph.ops.rules import total
+from ngraph.ops.rules import held_inputs, per_position
 
 # A number with a part for each subset of some directions, by bit mask: its mixed derivatives.
 Jet = list[Node]
@@ -56,17 +56,12 @@ def _lower(op: Op, *nodes: Node) -> Node:
     return spread(build.reshape(_others(jet)[-1], order.lengths), order, op)
 
 
-def _jvp(op: Op, tangents: Tangents) -> Op | None:
-    return total(_along(op, position, t) for position, t in enumerate(tangents) if t is not None)
-
-
 def _along(op: Op, position: int, direction: Op) -> Op:
     # A mixed derivative is symmetric in its directions, so this is the transpose too.
-    held = [x for n, x in enumerate(op.inputs) if n == 0 or n != position]
-    return op.rebuilt([*held, direction])
+    return op.rebuilt([*held_inputs(op, position), direction])
 
 
-OTHERS = Kind("product_of_others", _lower, _jvp, _along)
+OTHERS = Kind("product_of_others", _lower, per_position(_along), _along)
 
 
 def product_of_others(x: Op, over: Axes) -> Op:
