@@ -239,8 +239,13 @@ class Module:
         """The variables that are not frozen."""
         return {path: x for path, x in self.vars().items() if x.is_trainable}
 
+    def _globbed_vars(self) -> dict[str, AssignableTensorOp]:
+        """Storage by the paths that a glob is matched with."""
+        return self.vars()
+
     def _set_frozen(self, verb: str, selector: Any, flag: bool) -> Self:
-        variables = {path: x for path, x in self.vars().items() if is_variable(x)}
+        found = self._globbed_vars() if isinstance(selector, str) else self.vars()
+        variables = {path: x for path, x in found.items() if is_variable(x)}
         for path in selected(verb, checked_selector(verb, selector), variables):
             set_trainable(variables[path], not flag)
         return self

@@ -1,0 +1,1 @@
+"""Getting a functional graph of ATen operators from a module, through `torch.export`."""
