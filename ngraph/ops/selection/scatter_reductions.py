@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ngraph.graph.axes import Axis, DerivedAxis
+from ngraph.graph.axes import Axes, Axis, DerivedAxis
 from ngraph.graph.errors import agreed, axes_error
 from ngraph.graph.op import LAST, Kind, Op
 from ngraph.graph.positions import InternalAxis
@@ -15,7 +15,7 @@ from ngraph.ops.indexing.gather import checked, gathered, scattered
 from ngraph.ops.indexing.sorting import argsort, order_reversed
 from ngraph.ops.rearranging import rolled
 from ngraph.ops.reductions.running_products import running_products
-from ngraph.ops.views import broadcast, cast_axes, regroup, relabel
+from ngraph.ops.views import broadcast, cast_axes, positional, regroup, relabel
 from ngraph.util.dtypes import BOOL, INT64, extremes, is_float
 
 COMBINING = {"add": ADD, "multiply": MULTIPLY, "min": MINIMUM, "max": MAXIMUM}
@@ -106,3 +106,13 @@ def segment_reduced(data: Op, ids: Op, segments: Axis | int, how: str, over: Any
     if data.is_positional or len(over) == 1:
         return numbered_like(relabel(result, axis, DerivedAxis((*over, axis)[0], [axis])), data)
     raise axes_error(f"cannot {verb}: the segments need a name", operands, "give them as an Axis")
+
+
+def put_along_axis(x: Op, indices: Op, values: Op, dim: int, how: str) -> Op:
+    """`scatter_reduced` where `take_along_axis` would read. Operands are positional, and their
+    shapes agree but for that of `x` at `dim`, which counts from 0.
+    """
+    axes, axis = Axes(map(InternalAxis, indices.axes)), InternalAxis(x.axes[dim])
+    table = cast_axes(x, axes[:dim] + axis + axes[dim + 1 :])
+    places = cast_axes(checked(indices, axis, "a scatter"), axes)
+    return positional(scatter_reduced(table, axis, places, cast_axes(values, axes), how))
