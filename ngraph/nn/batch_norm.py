@@ -1,7 +1,7 @@
 """Layers that normalise each channel, and may keep running statistics for evaluation."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,16 @@ __all__ = [
 ]
 
 
-def _normalized(
+class Normalized(NamedTuple):
+    """A result, the statistics that it was made with, and new running ones where they change."""
+
+    y: Op
+    mean: Op
+    variance: Op
+    running: list[Op | None]
+
+
+def normalized_channels(
     layer: str,
     layout: Layout,
     kept: Axes,
@@ -41,8 +50,8 @@ def _normalized(
     momentum: Any,
     eps: float,
     sum_over_ranks: Callable[[Op], Op] | None = None,
-) -> tuple[Op, dict[Op, Op]]:
-    """The result, and the new running statistics. The last of the `kept` axes is the channels."""
+) -> Normalized:
+    """The last of the `kept` axes is the channels."""
     x = in_dtype_of(running[0] if weight is None else weight, layout.x)
     wide, over = widened(x), x.axes - kept
     given = zip(["running_mean", "running_var", "weight", "bias"], [*running, weight, bias])
@@ -50,7 +59,15 @@ def _normalized(
         None if value is None else ng.cast(on_axes(layer, name, value, kept[-1:]), wide.dtype)
         for name, value in given
     )
-    updates = {}
+
+    def moved(old: Op | None, new: Op) -> Op | None:
+        if old is None:
+            return None
+        new = average(new, kept[:-1]) if kept[:-1] else new
+        rate = ng.cast(momentum, old.dtype) if isinstance(momentum, Op) else momentum
+        return ng.positional((1 - rate) * old + rate * new)
+
+    news: list[Op | None] = [None, None]
     if use_input_stats:
         olds = mean, variance
         if sum_over_ranks is None:
@@ -59,18 +76,26 @@ def _normalized(
         else:
             mean, variance, size = normalization.joint_moments(wide, over, sum_over_ranks)
             correction = size / ng.maximum(size - 1, 1)
-        for storage, old, new in zip(running, olds, (mean, variance * correction)):
-            if old is None:
-                continue
-            if not is_state(storage):
-                problem = f"{layer} cannot update running statistics that are not storage"
-                raise value_error(problem, [], "make each with nn.Buffer")
-            new = average(new, kept[:-1]) if kept[:-1] else new
-            rate = ng.cast(momentum, old.dtype) if isinstance(momentum, Op) else momentum
-            updates[storage] = ng.cast(ng.positional((1 - rate) * old + rate * new), storage.dtype)
+        news = list(map(moved, olds, (mean, variance * correction)))
     if mean is None or variance is None:
         raise ValueError(f"outside training, {layer} needs running_mean and running_var")
-    return layout.restored(normalization.batch_norm(x, mean, variance, weight, bias, eps)), updates
+    y = normalization.batch_norm(x, mean, variance, weight, bias, eps)
+    return Normalized(layout.restored(y), mean, variance, news)
+
+
+def _normalized(
+    layer: str, layout: Layout, kept: Axes, running: tuple[Any, Any], *settings: Any
+) -> tuple[Op, dict[Op, Op]]:
+    """The result of `normalized_channels`, and what to write to the `running` statistics."""
+    result, updates = normalized_channels(layer, layout, kept, running, *settings), {}
+    for storage, new in zip(running, result.running):
+        if new is None:
+            continue
+        if not is_state(storage):
+            problem = f"{layer} cannot update running statistics that are not storage"
+            raise value_error(problem, [], "make each with nn.Buffer")
+        updates[storage] = ng.cast(new, storage.dtype)
+    return result.y, updates
 
 
 def _batch_layout(layer: str, input: Any) -> Layout:

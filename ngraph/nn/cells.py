@@ -40,7 +40,10 @@ class Recurrence(Module):
         if self.proj_size:
             shapes["weight_hr"] = [self.proj_size, self.hidden_size]
         for name, shape in shapes.items():
-            setattr(self, name + suffix, new_weight(shape, dtype))
+            setattr(self, name + suffix, self._new_weight(shape, dtype))
+
+    def _new_weight(self, shape: Sequence[int], dtype: Any) -> Op:
+        return new_weight(shape, dtype)
 
     def reset_parameters(self) -> None:
         """Draw the weights anew."""

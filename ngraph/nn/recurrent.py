@@ -1,6 +1,7 @@
 """Recurrent layers. Each projects its whole input at once, and then loops with `ng.scan`."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import ngraph.core as ng
@@ -92,6 +93,25 @@ class _Recurrent(Recurrence):
 
     def flatten_parameters(self) -> None:
         """Does nothing, as the compiler chooses the layouts of weights."""
+
+
+class Borrowing(_Recurrent):
+    """A layer of any `mode` on the caller's `weights`, which are in the order of `parameters()`.
+
+    `settings` are the arguments of `GRU` from `num_layers` to `bidirectional`.
+    """
+
+    def __init__(self, mode: str, weights: Sequence[Op], hidden_size: int, *settings: Any) -> None:
+        self.mode, self._unplaced = mode, iter(weights)
+        outputs = int(weights[1].shape[1])
+        self.proj_size = 0 if outputs == hidden_size else outputs
+        super().__init__(int(weights[0].shape[1]), hidden_size, *settings)
+
+    def _new_weight(self, shape: Sequence[int], dtype: Any) -> Op:
+        return next(self._unplaced)
+
+    def reset_parameters(self) -> None:
+        """Does nothing, as the weights are the caller's."""
 
 
 class RNN(_Recurrent):

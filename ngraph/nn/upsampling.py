@@ -1,6 +1,7 @@
 """Resizing sequences, images and volumes."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ _SMOOTH = {"linear": [1], "bilinear": [2], "bicubic": [2], "trilinear": [3]}
 _RANKS = {mode: [1, 2, 3] for mode in ("nearest", "nearest-exact", "area")} | _SMOOTH
 
 
-def _resized(
+def _resized_along(
     x: Op, axis: int, size: int, step: float, mode: str, corners: bool, antialias: bool
 ) -> Op:
     """`x` with `size` elements along `axis`, which lie `step` apart unless `corners` align."""
@@ -74,24 +75,41 @@ def interpolate(
         raise ValueError("interpolate needs either size or scale_factor, and not both")
     if size is not None and recompute_scale_factor:
         raise ValueError("interpolate takes no recompute_scale_factor with a size")
-    layout = spatial_layout("interpolate", x, rank := x.ndim - 2)
+    rank = x.ndim - 2
     sizes = each_axis("interpolate's size", size, rank, checks.optional(checks.positive_count))
     scales = each_axis("scale_factor", scale_factor, rank, checks.optional(checks.positive))
+    return resized(
+        x, sizes, scales, mode, bool(align_corners), antialias, bool(recompute_scale_factor)
+    )
+
+
+def resized(
+    x: Op,
+    sizes: Sequence[Any],
+    scales: Sequence[Any],
+    mode: str,
+    corners: bool = False,
+    antialias: bool = False,
+    recompute: bool = False,
+) -> Op:
+    """Each axis of space has a size, a scale or both. A scale sets the step unless `recompute`."""
+    layout = spatial_layout("interpolate", x, x.ndim - 2)
     y = widened(layout.x) if mode in _SMOOTH else layout.x
     for axis, count, scale in zip(range(2, x.ndim), sizes, scales):
-        if mode.startswith("nearest") and scale is not None and scale.is_integer():
+        is_repeat = mode.startswith("nearest") and scale is not None and scale.is_integer()
+        if is_repeat and (count is None or count == length_of(y.axes[axis]) * int(scale)):
             # This needs no length, so it leaves an open one open.
             y = resampling.repeated(y, axis, int(scale))
             continue
         length = int(length_of(y.axes[axis]))
-        count = count or math.floor(length * scale)
+        count = int(count or math.floor(length * scale))
         if not count:
             raise ValueError(f"a scale_factor of {scale} leaves nothing of a length of {length}")
-        step = length / count if scale is None or recompute_scale_factor else 1 / scale
+        step = length / count if scale is None or recompute else 1 / scale
         if mode == "area":
             y = adaptive_avg_pool(y, [count] + [None] * (x.ndim - 1 - axis))
         else:
-            y = _resized(y, axis, count, step, mode, bool(align_corners), antialias)
+            y = _resized_along(y, axis, count, step, mode, corners, antialias)
     return layout.restored(cast(y, x.dtype))
 
 

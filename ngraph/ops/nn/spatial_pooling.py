@@ -84,6 +84,11 @@ def avg_pool_nd(
     )
 
 
+def patches(x: Op, geometry: Geometry) -> Op:
+    """What the windows see, with zeros as padding: the axes of their places, then of their taps."""
+    return numbered_like(pooled(unfold, *_settings(opened(x), geometry)), x)
+
+
 def lp_pool(x: Op, geometry: Geometry, p: float = 2) -> Op:
     """The `p`-norm of each window."""
 
