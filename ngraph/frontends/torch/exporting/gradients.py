@@ -36,6 +36,9 @@ def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Traces the backward pass of an `autograd.Function` right after its forward pass."""
     if function is torch.utils.checkpoint.CheckpointFunction:
         return args[0](*args[2:])
+    if function.__module__ == "torch._library.autograd":
+        # A custom operator, such as a marker, stays whole in the graph.
+        return super(_SingleLevelFunction, function).apply(*args, **kwargs)
     context = _Context(args)
     with torch.no_grad():
         if function.setup_context is _SingleLevelFunction.setup_context:
