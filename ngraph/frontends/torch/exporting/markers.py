@@ -47,3 +47,13 @@ def recurrent(mode: str, x: Tensor, states: list[Tensor], *settings: Any) -> lis
     *_, bidirectional, _ = settings
     outputs = x.new_empty(*x.shape[:2], states[0].shape[2] * (1 + bidirectional))
     return [outputs, *(state.new_empty(state.shape) for state in states)]
+
+
+@_marker(
+    "(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank,"
+    " str reduction, bool zero_infinity) -> Tensor"
+)
+def ctc_loss(log_probs: Tensor, *settings: Any) -> Tensor:
+    """PyTorch's own keeps a table whose shape depends on the values of the lengths."""
+    *_, reduction, _ = settings
+    return log_probs.new_empty(log_probs.shape[1:-1] if reduction == "none" else ())

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import ngraph.core as ng
+from ngraph.frontends.torch.operators.backward import pulled_back
 from ngraph.frontends.torch.registry import DECOMPOSED, Call, operator
 from ngraph.graph.op import Op
 from ngraph.nn import functional
@@ -61,6 +62,16 @@ def dropout(x: Op, p: float, train: bool | None, *, call: Call) -> tuple[Op, Op 
     key = key_or_fresh(None) if is_on else None
     mask = ng.dropout(ones_like(x), p, is_on, key=key) != 0 if call.is_used(1) else None
     return ng.dropout(x, p, is_on, key=key), mask
+
+
+@operator("silu_backward")
+def silu_backward(cotangent: Op, x: Op) -> Op:
+    return pulled_back(functional.silu, cotangent, x)[0]
+
+
+@operator("mish_backward")
+def mish_backward(cotangent: Op, x: Op) -> Op:
+    return pulled_back(functional.mish, cotangent, x)[0]
 
 
 @operator("hardshrink_backward", "softshrink_backward")

@@ -12,6 +12,7 @@ from ngraph.frontends.torch.registry import Call, operator
 from ngraph.graph.op import Op
 from ngraph.nn import functional
 from ngraph.ops.linalg.norms import vector_norm
+from ngraph.util import checks
 
 # By ATen's numbers.
 _REDUCTIONS = ("none", "mean", "sum")
@@ -68,19 +69,16 @@ def nll_loss_backward(cotangent: Op, x: Op, *rest: Any) -> Op:
     return pulled_back(lambda x: nll_loss(x, *settings), cotangent, xp.zeros(x.shape, x.dtype))[0]
 
 
-@operator("ctc_loss")
-def ctc_loss(log_p: Op, labels: Op, steps: Any, lengths: Any, *settings: Any) -> Op:
+@operator("ngraph::ctc_loss")
+def ctc_loss(log_p: Op, labels: Op, steps: Op, lengths: Op, *settings: Any) -> Op:
     blank, reduction, zero_infinity = settings
-    steps, lengths = (
-        (x if isinstance(x, Op) else xp.stack([xp.asarray(n) for n in x])).reshape(-1)
-        for x in (steps, lengths)
-    )
-    batch = log_p if log_p.ndim == 3 else log_p[:, None]
-    losses = sequence_losses(batch, labels, steps, lengths, blank)
+    checks.one_of(*_REDUCTIONS)("ctc_loss's reduction", reduction)
+    batch, lengths = log_p if log_p.ndim == 3 else log_p[:, None], lengths.reshape(-1)
+    losses = sequence_losses(batch, labels, steps.reshape(-1), lengths, blank)
     losses = xp.where(xp.isinf(losses), 0, losses) if zero_infinity else losses
-    if _REDUCTIONS[reduction] == "mean":
-        losses = (losses / xp.maximum(lengths, 1).astype(losses.dtype)).mean()
-    return losses.sum() if _REDUCTIONS[reduction] == "sum" or log_p.ndim == 2 else losses
+    if reduction == "mean":
+        return (losses / xp.maximum(lengths, 1).astype(losses.dtype)).mean()
+    return losses.sum() if reduction == "sum" else losses.reshape(log_p.shape[1:-1])
 
 
 @operator("_cdist_forward")

@@ -109,4 +109,6 @@ def weight_norm_backward(cotangent: Op, direction: Op, size: Op, norms: Op, dim:
     return pulled_back(lambda v, g: weight_norm(v, g, dim)[0], cotangent, direction, size)
 
 
-DECOMPOSED.extend(["_batch_norm_no_update", "_batch_norm_with_update_functional"])
+DECOMPOSED.extend(
+    ["_batch_norm_no_update", "_batch_norm_with_update_functional", "batch_norm_backward"]
+)
