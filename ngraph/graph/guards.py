@@ -116,8 +116,15 @@ class Guards:
                     self.example.append(count)
                     self._add(add(part, number(-min(count, 1))), operator.ge)
                     return self._replace(whole, add(number(rest), part, divisor))
-        symbol = next(x for x in atoms_in(terms) if isinstance(x, Symbol))
-        return self._replace(symbol, number(self.example[symbol.position]))
+        symbols = [x for x in atoms_in(terms) if isinstance(x, Symbol)]
+        # Two tensors that are flattened to one length most likely have the same dims.
+        pairs = itertools.combinations(sorted(set(symbols)), 2)
+        dims = {n: dim for group in self._groups for dim, n in enumerate(group)}
+        for a, b in sorted(pairs, key=lambda pair: len({dims.get(x.position) for x in pair})):
+            is_apart = not any(a in atoms and b in atoms for atoms, _ in terms)
+            if is_apart and self.example[a.position] == self.example[b.position]:
+                return self._replace(b, of_atom(a))
+        return self._replace(symbols[0], number(self.example[symbols[0].position]))
 
     def _replace(self, atom: Atom, value: Polynomial) -> None:
         self._add(add(of_atom(atom), value, -1), operator.eq)

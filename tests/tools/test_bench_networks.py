@@ -6,6 +6,7 @@ import pytest
 import ngraph as ng
 from tools.bench import catalog
 from tools.bench.contest import Settings, hold
+from tools.bench.imported import IMPORTED
 from tools.bench.namespaces import ngraph_ops
 from tools.bench.networks import NETWORKS, jitted_step
 from tools.bench.networks.layers import Builder, batch_norm
@@ -117,3 +118,16 @@ def test_the_peers_agree(name, peer):
 
     for batch in model.batches * 2:
         assert ours(*batch) == pytest.approx(theirs(*batch), rel=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", IMPORTED)
+def test_imported_models_agree_with_pytorch_and_our_own(name):
+    workload = IMPORTED[name]
+    builders = [workload.with_ngraph, workload.with_written]
+    steps = [build(workload.model("tiny")) for build in builders if build]
+    theirs = workload.with_torch(model := workload.model("tiny"), False)
+
+    for batch in model.batches * 2:
+        expected = theirs(*batch)
+        assert [step(*batch) for step in steps] == pytest.approx([expected] * len(steps), rel=1e-4)

@@ -404,3 +404,13 @@ def test_unpacking_an_op_leaves_its_other_lengths_open(default):
     for n in (3, 5):
         assert jitted(np.arange(8.0 * n).reshape(n, 8)).tolist() == [[-4] * 4] * n
     assert len(traces) == 1
+
+
+def test_tensors_that_are_flattened_to_one_length_keep_their_dims_open(default):
+    traces = []
+    f = ng.jit(lambda a, b: traces.append(1) or a.reshape(-1) @ b.reshape(-1), dynamic=True)
+    for shapes in [[(3, 3)] * 2, [(2, 5)] * 2, [(7, 4)] * 2, [(2, 6), (4, 3)]]:
+        a, b = (ramp(*shape) for shape in shapes)
+        assert f(a, b) == a.ravel() @ b.ravel()
+
+    assert len(traces) == 2

@@ -13,6 +13,7 @@ from typing import Any
 from tools.bench import catalog, distributed, report, science, workloads
 from tools.bench.contest import Settings, hold
 from tools.bench.contestants import CONTESTANTS, OURS
+from tools.bench.imported import IMPORTED
 from tools.bench.networks import NETWORKS, Sizes, jitted_step
 from tools.bench.operations import OPERATIONS
 from tools.bench.process import ROOT, Dropout, write_bytecode
@@ -41,9 +42,10 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add(
         "workloads",
         nargs="*",
-        help=f"any of {', '.join(known)}; by default all but the three groups below",
+        help=f"any of {', '.join(known)}; by default all but the four groups below",
     )
     add("--networks", action="store_true", help=f"run the real networks: {', '.join(NETWORKS)}")
+    add("--imported", action="store_true", help=f"run PyTorch's models: {', '.join(IMPORTED)}")
     add("--operations", action="store_true", help=f"run single operations: {', '.join(OPERATIONS)}")
     add("--science", action="store_true", help=f"run science: {', '.join(science.names())}")
     add(
@@ -69,6 +71,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     chosen = [
         *options.workloads,
         *list(NETWORKS) * options.networks,
+        *list(IMPORTED) * options.imported,
         *list(OPERATIONS) * options.operations,
         *science.names() * options.science,
     ]

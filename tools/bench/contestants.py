@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-OURS = ("ngraph", "ngraph-nn", "ngraph-layers")
+OURS = ("ngraph", "ngraph-nn", "ngraph-layers", "ngraph-written", "ngraph-backend")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ CONTESTANTS = {
     "ngraph": Contestant("ngraph", ("ngraph", "ngraph.optim")),
     "ngraph-nn": Contestant("nn", ("ngraph", "ngraph.nn", "ngraph.optim")),
     "ngraph-layers": Contestant("layers", ("ngraph", "ngraph.frontends.neon")),
+    "ngraph-written": Contestant("written", ("ngraph", "ngraph.optim")),
+    "ngraph-backend": Contestant("backend", ("ngraph", "torch._dynamo")),
     "jax": Contestant("jax", ("jax", "optax")),
     # An optimizer imports torch._dynamo when it is first made.
     "torch": Contestant("torch", ("torch", "torch._dynamo"), {"compiled": False}),

@@ -34,12 +34,11 @@ def _inverse(order: Sequence[int]) -> list[int]:
 class _Pass:
     """A forward or a backward graph. Tensors cross in the order of their memory, uncopied."""
 
-    # AOTAutograd then gives a list of arguments, and keeps no other reference to them.
-    _boxed_call = True
-
     def __init__(self, module: Any, examples: Sequence[Any]) -> None:
         require_support(module)
         self._module = module
+        # AOTAutograd then gives a list of arguments, and keeps no other reference to them.
+        self._boxed_call = True
         inputs = module.graph.find_nodes(op="placeholder")
         outputs = module.graph.output_node().args[0]
         self._input_orders = [_memory_order(x.meta.get("val")) for x in inputs]

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 import ngraph.core as ng
+from ngraph.autodiff.control.calls import after
 from ngraph.frontends.torch import operators  # noqa: F401  (this fills the table)
 from ngraph.frontends.torch.registry import Call, find, name_of
 from ngraph.frontends.torch.tensors import to_array
@@ -16,7 +17,6 @@ from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import explain
 from ngraph.graph.op import Op
 from ngraph.graph.storage import as_dtype, positional_constant
-from ngraph.ops.elementwise.base import needing
 from ngraph.ops.requirements import REQUIRED
 from ngraph.util import trees
 from ngraph.util.source import Source
@@ -140,5 +140,5 @@ def interpret(module: Any, inputs: Sequence[Any]) -> list[Any]:
     results = list(results) if isinstance(results, list | tuple) else [results]
     # Nothing reads an assertion, so the results have to wait for it.
     for check in (x for x in values.values() if isinstance(x, Op) and x.kind is REQUIRED):
-        results = [needing(x, check) if isinstance(x, Op) else x for x in results]
+        results = [after(x, [check]) if isinstance(x, Op) else x for x in results]
     return results

@@ -11,3 +11,5 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "torch":
             item.add_marker("slow")
+            # Dynamo means to hide this warning of its own, but cannot where warnings are errors.
+            item.add_marker(pytest.mark.filterwarnings("ignore:The .grad attribute"))

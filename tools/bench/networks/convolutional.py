@@ -61,12 +61,38 @@ def resnet(batch: int, side: int, widths: Sequence[int], blocks: int, classes: i
     return _classifier(build, body, widths[-1], batch, side, classes)
 
 
+def _large_stem(build: Builder, width: int) -> Layer:
+    """A 7x7 convolution and a pooling, each with a stride of 2."""
+    return chain(_conv_norm(build, 3, width, 7, 2), relu, lambda xp, x: xp.max_pool(x, 3, 2, 1))
+
+
 def resnet18(batch: int, side: int, widths: Sequence[int], blocks: int, classes: int) -> Model:
-    """The stem for large images: a 7x7 convolution and a pooling, each with a stride of 2."""
     build = Builder()
-    stem = chain(_conv_norm(build, 3, widths[0], 7, 2), relu, lambda xp, x: xp.max_pool(x, 3, 2, 1))
-    body = chain(stem, _stages(build, widths, blocks))
+    body = chain(_large_stem(build, widths[0]), _stages(build, widths, blocks))
     return _classifier(build, body, widths[-1], batch, side, classes)
+
+
+def _bottleneck(build: Builder, inputs: int, outputs: int, stride: int) -> Layer:
+    keeps_shape, narrow = (inputs, stride) == (outputs, 1), outputs // 4
+    shortcut = chain() if keeps_shape else _conv_norm(build, inputs, outputs, 1, stride)
+    branch = chain(
+        *(_conv_norm(build, inputs, narrow, 1), relu),
+        *(_conv_norm(build, narrow, narrow, 3, stride), relu),
+        _conv_norm(build, narrow, outputs, 1),
+    )
+    return lambda xp, x: xp.relu(branch(xp, x) + shortcut(xp, x))
+
+
+def resnet50(
+    batch: int, side: int, widths: Sequence[int], depths: Sequence[int], classes: int
+) -> Model:
+    build, inputs = Builder(), widths[0] // 4
+    layers = [_large_stem(build, inputs)]
+    for stage, (width, depth) in enumerate(zip(widths, depths)):
+        for block in range(depth):
+            layers.append(_bottleneck(build, inputs, width, 2 if stage and not block else 1))
+            inputs = width
+    return _classifier(build, chain(*layers), inputs, batch, side, classes)
 
 
 def _inverted_residual(build: Builder, inputs: int, outputs: int, stride: int) -> Layer:

@@ -14,6 +14,8 @@ from ngraph.frontends.torch.exporting import markers
 from ngraph.frontends.torch.tensors import Tensor
 
 aten = torch.ops.aten
+# Dynamo traces the bodies of loops and branches, and these are what it leaves there.
+_UNSEEN = ("_set_grad_enabled", "wrap_with_set_grad_enabled", "autograd_function_apply")
 
 
 def needs_gradient(x: Any) -> bool:
@@ -100,7 +102,19 @@ def _written(node: Any) -> Iterator[Any]:
             yield from given if isinstance(given, list | tuple) else [given]
 
 
-def keep_gradients_past_writes(module: Any) -> None:
+def keep_gradients(module: Any) -> None:
+    """Prepares an exported graph for its decomposition, which would lose what this is about."""
+    for part in module.modules():
+        if isinstance(part, torch.fx.GraphModule):
+            if any(getattr(x.target, "__name__", "") in _UNSEEN for x in part.graph.nodes):
+                problem = (
+                    "`no_grad` and `autograd.Function` are not supported in a loop or a branch"
+                )
+                raise NotImplementedError(problem)
+            _keep_gradients_past_writes(part)
+
+
+def _keep_gradients_past_writes(module: Any) -> None:
     """A write to `x.detach()`, or under `no_grad`, changes `x` but not its gradient."""
     graph = module.graph
     for node in list(graph.nodes):

@@ -15,7 +15,7 @@ from ngraph.frontends.torch.decompositions import for_export
 from ngraph.frontends.torch.exporting.calls import Calls
 from ngraph.frontends.torch.exporting.gradients import (
     custom_functions_traced,
-    keep_gradients_past_writes,
+    keep_gradients,
 )
 from ngraph.frontends.torch.exporting.original import Original, Slot
 from ngraph.frontends.torch.interpreter import MODULE, interpret, require_support
@@ -30,6 +30,7 @@ from ngraph.util.collector import collector_paused
 from ngraph.util.dtypes import is_inexact
 from ngraph.util.source import warn
 
+_PYTORCHS_OWN_WARNINGS = ".*LeafSpec|The .grad attribute|.*should not be instantiated"
 _NUMBERS = (int, float, bool, torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
@@ -133,12 +134,11 @@ class Program:
 
         try:
             with torch.inference_mode(False), warnings.catch_warnings():
-                # PyTorch warns of its own use of its deprecated classes.
-                warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
+                warnings.filterwarnings("ignore", _PYTORCHS_OWN_WARNINGS)
                 exported = torch.export.export(
                     _Function(forward), (examples,), dynamic_shapes=(opened,), strict=False
                 )
-                keep_gradients_past_writes(exported.graph_module)
+                keep_gradients(exported.graph_module)
                 with torch.no_grad():
                     exported = exported.run_decompositions(for_export())
         except Exception as error:
