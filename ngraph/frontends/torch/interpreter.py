@@ -25,15 +25,18 @@ from ngraph.util.source import Source
 MODULE = "ngraph_module"
 _ABOUT_MEMORY = frozenset(["layout", "device", "pin_memory", "memory_format", "non_blocking"])
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
-_HOME = os.path.dirname(__file__)
+_LIBRARIES = (*torch.__path__, os.path.dirname(__file__), "<")
 _MOST_PLACES = 3
 
 
-def _source(node: Any) -> Source | None:
-    """The innermost line of the model's own code."""
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    own = [frame for frame in frames if not frame[0].startswith((*torch.__path__, _HOME))]
+def models_line(frames: Sequence[tuple[str, Any]]) -> Source | None:
+    """Of files and line numbers, the innermost that belong to the model's own code."""
+    own = [(file, n) for file, n in frames if not file.startswith(_LIBRARIES)]
     return Source(own[-1][0], int(own[-1][1])) if own else None
+
+
+def _source(node: Any) -> Source | None:
+    return models_line(_FRAME.findall(node.meta.get("stack_trace") or ""))
 
 
 def _place(node: Any) -> str:

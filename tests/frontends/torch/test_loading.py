@@ -285,6 +285,10 @@ def test_an_assertion_on_values_is_checked_in_each_call():
         model(-X)
 
 
+def _branching(self, x):
+    return x if x.sum() > 0 else -x
+
+
 def _counting(self, x):
     self.calls += 1
     return x * self.calls
@@ -324,7 +328,7 @@ def test_one_error_lists_every_unsupported_operator_with_its_module():
 @pytest.mark.parametrize(
     ("action", "error", "message"),
     [
-        (lambda: load(Function(lambda x: x if x.sum() > 0 else -x), (X,)), ValueError, "data-dep"),
+        (lambda: load(Net(_branching), (X,)), ValueError, "(?s)data-dep.*py:\\d+ +return x if"),
         (lambda: load(nn.Linear(5, 2), (X,)), ValueError, "same reduction dim"),
         (lambda: load(nn.LazyLinear(2), (X,)), ValueError, "'weight' has no values"),
         (lambda: load(torch.relu, (X,)), TypeError, "takes a torch.nn.Module"),

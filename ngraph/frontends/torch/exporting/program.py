@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import random
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -18,7 +19,7 @@ from ngraph.frontends.torch.exporting.gradients import (
     keep_gradients,
 )
 from ngraph.frontends.torch.exporting.original import Original, Slot
-from ngraph.frontends.torch.interpreter import MODULE, interpret, require_support
+from ngraph.frontends.torch.interpreter import MODULE, interpret, models_line, require_support
 from ngraph.frontends.torch.shapes import Shapes
 from ngraph.frontends.torch.tensors import Tensor, to_array, torch_dtype
 from ngraph.graph.errors import explain
@@ -143,6 +144,10 @@ class Program:
                     exported = exported.run_decompositions(for_export())
         except Exception as error:
             reason = str(error).strip().partition("\n\n")[0]
+            frames = [
+                (x.filename, x.lineno or 0) for x in traceback.extract_tb(error.__traceback__)
+            ]
+            reason += f"\n  {line.quoted()}" if (line := models_line(frames)) else ""
             problem = f"torch.export refuses the model: {type(error).__name__}: {reason}"
             fix = (
                 "check that the model runs on these arguments, and does not branch on their values"
