@@ -7,8 +7,8 @@ from ngraph.ops.elementwise.arithmetic import maximum, minimum
 from ngraph.ops.elementwise.base import cast, ones_like, stop_gradient, widened
 from ngraph.ops.elementwise.logic import where
 from ngraph.ops.indexing.gather import arange, take_along_axis
+from ngraph.ops.reductions.cumulative import cumsum
 from ngraph.ops.selection.scatter_reductions import segment_reduced
-from ngraph.ops.selection.searching import searchsorted
 from ngraph.util.dtypes import INT64
 
 
@@ -20,8 +20,8 @@ class Bags(NamedTuple):
 
     @classmethod
     def starting_at(cls, offsets: Op, number: int, ids: Op, padding_id: int | None) -> "Bags":
-        places = arange(ids.shape[0], INT64)
-        in_bag = cast(searchsorted(cast(offsets, INT64), places, is_right=True), INT64) - 1
+        starts = segment_reduced(ones_like(offsets), offsets, ids.shape[0] + 1, "add")
+        in_bag = cumsum(cast(starts[:-1], INT64), axis=0) - 1
         return cls(
             in_bag if padding_id is None else where(ids == padding_id, number, in_bag), number
         )

@@ -61,6 +61,9 @@ class Calls(TorchFunctionMode):  # type: ignore[misc]
             return _recurrent(_RECURRENT[function], *args)
         if function is torch.nn.functional.ctc_loss:
             return markers.ctc_loss(*args[:2], *map(torch.as_tensor, args[2:]), **kwargs)
+        if function is torch.nn.functional.max_pool1d:
+            # PyTorch's form without indices fixes the length.
+            return torch.nn.functional.max_pool1d_with_indices(*args, **kwargs)[0]
         # Layer drop asks `if torch.rand([]) < rate`, which at a rate of 0 does not depend on data.
         is_draw = function in _LESS and args[0] is self._last_draw and not args[0].ndim
         if is_draw and isinstance(args[1], int | float) and args[1] <= 0:

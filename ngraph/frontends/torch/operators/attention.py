@@ -8,10 +8,14 @@ import ngraph.numpy as xp
 from ngraph.frontends.torch.operators.backward import pulled_back
 from ngraph.frontends.torch.registry import Call, operator
 from ngraph.graph.op import Op
+from ngraph.nn import functional
 from ngraph.nn.attention import scaled_dot_product_attention as attention
 from ngraph.nn.module import refuse
 from ngraph.ops.elementwise.base import widened
 from ngraph.ops.nn.resampling import repeated
+
+# The type of a mask that has a row for each sequence, and none for each query.
+_BY_KEY = 1
 
 operator("scaled_dot_product_attention")(attention)
 
@@ -53,3 +57,30 @@ def flash_attention_backward(
     refuse("Flash attention on the CPU", dropout_p=(rate, 0))
     settings = attn_mask, 0.0, is_causal, scale, True
     return pulled_back(lambda *xs: attention(*xs, *settings), cotangent, q, k, v)
+
+
+@operator("_transformer_encoder_layer_fwd")
+def encoder_layer(x: Op, width: int, heads: int, *arguments: Any) -> Op:
+    """What `torch.compile` sees of a `TransformerEncoderLayer` in inference."""
+    packed, output = arguments[:2], arguments[2:4]
+    has_gelu, norm_first, eps, *weights, hidden, mask_type = arguments[4:]
+    first_norm, second_norm, expansion, contraction = zip(weights[::2], weights[1::2])
+    if mask_type == _BY_KEY:
+        hidden = hidden[:, None, None]
+
+    def attended(x: Op) -> Op:
+        roles = functional.linear(x, *packed).reshape(*x.shape[:2], 3, heads, width // heads)
+        q, k, v = (roles[:, :, n].swapaxes(1, 2) for n in range(3))
+        y = attention(q, k, v, None if hidden is None else hidden == 0)
+        return functional.linear(y.swapaxes(1, 2).reshape(x.shape), *output)
+
+    def fed_forward(x: Op) -> Op:
+        y = functional.linear(x, *expansion)
+        return functional.linear(ng.gelu(y) if has_gelu else ng.relu(y), *contraction)
+
+    for block, (scale, shift) in [(attended, first_norm), (fed_forward, second_norm)]:
+        if norm_first:
+            x = x + block(functional.layer_norm(x, [width], scale, shift, eps))
+        else:
+            x = functional.layer_norm(x + block(x), [width], scale, shift, eps)
+    return x
