@@ -7,7 +7,7 @@ import ngraph.core as ng
 from ngraph.frontends.torch.operators.backward import pulled_back
 from ngraph.frontends.torch.registry import DECOMPOSED, Call, operator
 from ngraph.graph.op import Op
-from ngraph.nn import functional
+from ngraph.nn.functions import activations as functional
 from ngraph.ops.elementwise import activations
 from ngraph.ops.elementwise.base import ones_like
 from ngraph.ops.nn.normalization import normalized

@@ -1,5 +1,6 @@
 """Scaled dot-product attention."""
 
+import functools
 import math
 from typing import Any
 
@@ -8,9 +9,10 @@ import ngraph.numpy as xp
 from ngraph.frontends.torch.operators.backward import pulled_back
 from ngraph.frontends.torch.registry import Call, operator
 from ngraph.graph.op import Op
-from ngraph.nn import functional
 from ngraph.nn.attention import scaled_dot_product_attention as attention
+from ngraph.nn.linear import linear
 from ngraph.nn.module import refuse
+from ngraph.nn.normalization import layer_norm
 from ngraph.ops.elementwise.base import widened
 from ngraph.ops.nn.resampling import repeated
 
@@ -55,8 +57,10 @@ def flash_attention_backward(
 ) -> list[Op]:
     _y, _logarithms, rate, is_causal = rest
     refuse("Flash attention on the CPU", dropout_p=(rate, 0))
-    settings = attn_mask, 0.0, is_causal, scale, True
-    return pulled_back(lambda *xs: attention(*xs, *settings), cotangent, q, k, v)
+    forward = functools.partial(
+        attention, attn_mask=attn_mask, is_causal=is_causal, scale=scale, enable_gqa=True
+    )
+    return pulled_back(forward, cotangent, q, k, v)
 
 
 @operator("_transformer_encoder_layer_fwd")
@@ -69,18 +73,18 @@ def encoder_layer(x: Op, width: int, heads: int, *arguments: Any) -> Op:
         hidden = hidden[:, None, None]
 
     def attended(x: Op) -> Op:
-        roles = functional.linear(x, *packed).reshape(*x.shape[:2], 3, heads, width // heads)
+        roles = linear(x, *packed).reshape(*x.shape[:2], 3, heads, width // heads)
         q, k, v = (roles[:, :, n].swapaxes(1, 2) for n in range(3))
         y = attention(q, k, v, None if hidden is None else hidden == 0)
-        return functional.linear(y.swapaxes(1, 2).reshape(x.shape), *output)
+        return linear(y.swapaxes(1, 2).reshape(x.shape), *output)
 
     def fed_forward(x: Op) -> Op:
-        y = functional.linear(x, *expansion)
-        return functional.linear(ng.gelu(y) if has_gelu else ng.relu(y), *contraction)
+        y = linear(x, *expansion)
+        return linear(ng.gelu(y) if has_gelu else ng.relu(y), *contraction)
 
     for block, (scale, shift) in [(attended, first_norm), (fed_forward, second_norm)]:
         if norm_first:
-            x = x + block(functional.layer_norm(x, [width], scale, shift, eps))
+            x = x + block(layer_norm(x, [width], scale, shift, eps))
         else:
-            x = functional.layer_norm(x + block(x), [width], scale, shift, eps)
+            x = layer_norm(x + block(x), [width], scale, shift, eps)
     return x

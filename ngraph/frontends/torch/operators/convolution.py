@@ -9,8 +9,8 @@ import ngraph.numpy as xp
 from ngraph.frontends.torch.operators.backward import pulled_back
 from ngraph.frontends.torch.registry import operator
 from ngraph.graph.op import Op
-from ngraph.nn import functional
 from ngraph.nn.functions.convolution import TRANSPOSES, convolved, geometry_of
+from ngraph.nn.linear import linear as dense
 from ngraph.ops.nn.spatial_pooling import patches
 from ngraph.util.dtypes import is_inexact
 
@@ -19,7 +19,7 @@ from ngraph.util.dtypes import is_inexact
 def linear(x: Op, weight: Op, bias: Op | None) -> Op:
     is_layer = weight.ndim == 2 and is_inexact(weight.dtype)
     if is_layer and (bias is None or bias.shape == weight.shape[:1]):
-        return functional.linear(x, weight, bias)
+        return dense(x, weight, bias)
     y: Op = xp.matmul(x, weight.T)
     return y if bias is None else y + bias
 

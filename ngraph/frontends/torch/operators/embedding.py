@@ -7,7 +7,7 @@ import ngraph.numpy as xp
 from ngraph.frontends.torch.operators.backward import pulled_back
 from ngraph.frontends.torch.registry import Call, operator
 from ngraph.graph.op import Op
-from ngraph.nn import functional
+from ngraph.nn.embedding import embedding as looked_up
 from ngraph.nn.module import refuse
 from ngraph.ops.nn.bags import Bags
 
@@ -18,7 +18,7 @@ _MEAN, _MAX = 1, 2
 @operator("embedding")
 def embedding(table: Op, ids: Op, padding_idx: int, scale_grad_by_freq: bool, sparse: bool) -> Op:
     padding = None if padding_idx < 0 else padding_idx
-    return functional.embedding(ids, table, padding, scale_grad_by_freq=scale_grad_by_freq)
+    return looked_up(ids, table, padding, scale_grad_by_freq=scale_grad_by_freq)
 
 
 @operator("embedding_dense_backward")
@@ -46,12 +46,11 @@ def embedding_bag(table: Op, ids: Op, offsets: Op, *settings: Any, call: Call) -
         places = bags.argmax(rows)
         y, winners = bags.picked(rows, places), ids[places]
     else:
-        y, winners = _added(bags, rows, mode, weights), 0
-    # Only the backward operators read the others. PyTorch shapes them by which kernel it would run.
-    _, *shapes = (x.shape for x in call.node.meta["val"])
-    saved = [bags.in_bag if shapes[0] != (0,) else xp.zeros(0), bags.sizes, winners]
-    if mode != _MAX or not ids.shape[0]:
-        saved[2] = xp.zeros(y.shape if mode == _MAX else bags.number)
+        y = _added(bags, rows, mode, weights)
+        winners = xp.zeros(y.shape if mode == _MAX else bags.number)
+    # Some of PyTorch's kernels leave the second result empty.
+    is_empty = call.node.meta["val"][1].shape == (0,)
+    saved = [xp.zeros(0) if is_empty else bags.in_bag, bags.sizes, winners]
     return [y, *(x if call.is_used(n) else None for n, x in enumerate(saved, 1))]
 
 

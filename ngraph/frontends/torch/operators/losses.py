@@ -10,7 +10,7 @@ from ngraph.autodiff.ctc import sequence_losses
 from ngraph.frontends.torch.operators.backward import pulled_back
 from ngraph.frontends.torch.registry import Call, operator
 from ngraph.graph.op import Op
-from ngraph.nn import functional
+from ngraph.nn.functions import losses as functional
 from ngraph.ops.linalg.norms import vector_norm
 from ngraph.util import checks
 

@@ -8,7 +8,7 @@ import ngraph.numpy as xp
 from ngraph.frontends.torch.operators.backward import pulled_back
 from ngraph.frontends.torch.registry import DECOMPOSED, Call, operator
 from ngraph.graph.op import Op
-from ngraph.nn import functional
+from ngraph.nn import normalization as functional
 from ngraph.nn.batch_norm import normalized_channels
 from ngraph.nn.layout import Layout
 from ngraph.ops.elementwise.base import widened

@@ -7,7 +7,7 @@ import ngraph.numpy as xp
 from ngraph.frontends.torch.operators.backward import pulled_back
 from ngraph.frontends.torch.registry import operator
 from ngraph.graph.op import Op
-from ngraph.nn import functional
+from ngraph.nn import shapes
 from ngraph.nn.upsampling import resized
 from ngraph.ops.nn import resampling
 from ngraph.util.dtypes import is_float
@@ -43,7 +43,7 @@ def _define_resizing(name: str, mode: str) -> None:
 def _define_padding(name: str, mode: str) -> None:
     @operator(name)
     def pad(x: Op, counts: Sequence[int]) -> Op:
-        return functional.pad(x, counts, mode)
+        return shapes.pad(x, counts, mode)
 
     @operator(f"{name}_backward")
     def pad_backward(cotangent: Op, x: Op, counts: Sequence[int]) -> Op:
