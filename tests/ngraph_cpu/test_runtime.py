@@ -1,6 +1,9 @@
 """Threads, instruction sets, and what a native step may do to its process."""
 
+import ctypes
+import gc
 import textwrap
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -128,3 +131,15 @@ def test_a_forked_child_starts_its_own_workers_and_both_exit_cleanly():
 
     assert outcome.returncode == 0, outcome.stderr
     assert outcome.stdout.split() == [str(2**20), "3", "0"]
+
+
+def test_an_error_is_released_whatever_argtypes_another_library_has_set(monkeypatch):
+    # Numba declares this when it is imported.
+    monkeypatch.setattr(ctypes.pythonapi.Py_DecRef, "argtypes", [ctypes.py_object])
+    with ngt.allocate_transformer("cpu").as_default(), pytest.raises(IndexError) as caught:
+        ng.jit(lambda x, i: x[i])(np.ones(2), np.array([5]))
+    caught.value.witness = witness = np.ones(1)
+    reference = weakref.ref(witness)
+    del caught, witness
+    gc.collect()
+    assert reference() is None

@@ -21,6 +21,10 @@ MOST_THREADS = 1024
 
 _ENTRIES = ("ngraph_launch", "ngraph_ask_host", "ngraph_poll", "ngraph_nanoseconds")
 
+# The attributes of `pythonapi` are shared, and libraries such as Numba set their `argtypes`.
+_keep = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
+_release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_DecRef", ctypes.pythonapi))
+
 
 class Runtime:
     def __init__(self) -> None:
@@ -37,7 +41,7 @@ class Runtime:
             [*_ENTRIES, "ngraph_work", "ngraph_forget_workers"],
         )
         # Workers run this code until the process ends, so not even shutdown may free it.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+        _keep(library)
         self.symbols = {name: library.address(name) for name in _ENTRIES}
         self._work = ctypes.CFUNCTYPE(None, ctypes.c_int64)(library.address("ngraph_work"))
         self._forget = ctypes.CFUNCTYPE(None)(library.address("ngraph_forget_workers"))
@@ -73,5 +77,5 @@ def raise_pending(table: Array) -> NoReturn:
     references = [ctypes.c_void_p(int(address)) for address in table[_EXCEPTION_SLOTS]]
     error: BaseException = ctypes.cast(references[1], ctypes.py_object).value
     for reference in references:
-        ctypes.pythonapi.Py_DecRef(reference)
+        _release(reference)
     raise error
