@@ -69,7 +69,8 @@ class _Pass:
 
     def __call__(self, arguments: list[Any]) -> list[Any]:
         arrays = [
-            to_array(x).transpose(order) if is_tensor else x
+            # None stands for the empty tensor that keeps a check in the graph.
+            to_array(torch.empty(0) if x is None else x).transpose(order) if is_tensor else x
             for x, order, is_tensor in zip(arguments, self._input_orders, self._is_tensor)
         ]
         results = [

@@ -13,8 +13,6 @@ from ngraph.ops.alignment import flattened_unless
 from ngraph.ops.elementwise.arithmetic import MULTIPLY
 from ngraph.ops.elementwise.base import cast, chain, combine, widened
 from ngraph.ops.elementwise.logic import where
-from ngraph.ops.numpy_style import concatenate
-from ngraph.ops.rearranging import part
 from ngraph.ops.reductions.basic import PROD, result_dtype
 from ngraph.ops.rules import tangent_dtype, total
 from ngraph.util.dtypes import BOOL
@@ -89,17 +87,3 @@ def cumprod(x: Any, over: Any = None) -> Op:
     """The running product along one axis. A positional op is by default flattened first."""
     x, axis = flattened_unless("cumprod", operand(x), over)
     return running_products(cast(x, result_dtype(PROD, x)), axis, filled(False, Axes(), BOOL))
-
-
-def running(associative: Callable[[Op, Op], Op], x: Op, dim: int) -> Op:
-    """`associative` of the elements of a positional op up to each position (Hillis and Steele).
-
-    Each round doubles the reach, so one trace serves the open lengths between two powers of 2.
-    """
-    reach = 1
-    while reach < x.shape[dim]:
-        first, earlier, later = (
-            part(x, x.axes[dim], item) for item in (slice(reach), slice(-reach), slice(reach, None))
-        )
-        x, reach = concatenate([first, associative(earlier, later)], dim), 2 * reach
-    return x

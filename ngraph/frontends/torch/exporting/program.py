@@ -213,6 +213,8 @@ class Program:
         arguments = [
             next(given)
             if spec.kind is InputKind.USER_INPUT
+            else positional_constant(np.zeros(0, np.float32))
+            if spec.kind is InputKind.TOKEN
             else positional_constant(to_array(self._constants[spec.target]))
             for spec in specs
         ]
@@ -223,7 +225,7 @@ class Program:
                 results.append(value)
             elif spec.kind is OutputKind.USER_INPUT_MUTATION:
                 by_name[spec.target].value = value
-            else:
+            elif spec.kind is not OutputKind.TOKEN:
                 problem = (
                     "the model writes to a tensor that none of its modules has as an attribute"
                 )

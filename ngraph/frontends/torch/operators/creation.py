@@ -34,8 +34,11 @@ def empty(shape: Sequence[int], *layout: Any, dtype: Any, call: Call) -> Op:
 def arange(start: Any, end: Any, step: Any, *, dtype: Any, call: Call) -> Op:
     if any(isinstance(x, Op) for x in (start, end, step)):
         raise NotImplementedError("`start`, `end` and `step` must not depend on the data")
-    if call.dtype == INT64:
-        start, end, step = (x if isinstance(x, int) else int(x) for x in (start, end, step))
+    # Whole numbers count exactly, and keep a length open. For int64 PyTorch drops fractions.
+    start, end, step = (
+        int(x) if type(x) is float and (x.is_integer() or call.dtype == INT64) else x
+        for x in (start, end, step)
+    )
     if is_number(start, 0) and is_number(step, 1) and isinstance(end, int):
         return xp.arange(end, dtype=computed_in(call.dtype))
     return xp.arange(start, end, step, dtype=call.dtype)

@@ -6,7 +6,7 @@ from typing import Any
 import ngraph.core as ng
 import ngraph.numpy as xp
 from ngraph.frontends.torch.operators.casting import working
-from ngraph.frontends.torch.registry import Call, operator
+from ngraph.frontends.torch.registry import DECOMPOSED, Call, operator
 from ngraph.graph.keys import KEY
 from ngraph.graph.op import Op
 from ngraph.graph.positions import positional_axes
@@ -15,6 +15,8 @@ from ngraph.ops.elementwise.base import widened
 from ngraph.ops.random import BITS, draw
 from ngraph.ops.requirements import required
 from ngraph.util.dtypes import DType, is_complex, real_of
+
+DECOMPOSED += ["cauchy", "geometric", "log_normal"]
 
 Draw = Callable[..., Op]
 

@@ -6,7 +6,7 @@ from typing import Any
 import ngraph.core as ng
 import ngraph.numpy as xp
 from ngraph import special
-from ngraph.frontends.torch.operators.casting import converted, is_number, scaled, working
+from ngraph.frontends.torch.operators.casting import converted, scaled, working
 from ngraph.frontends.torch.registry import Call, operator
 from ngraph.graph.op import Op
 from ngraph.ops.complex_numbers import pair
@@ -86,6 +86,7 @@ _PROMOTED: dict[str, Function] = {name: getattr(xp, name) for name in _NUMPY_NAM
     "special_xlog1py": special.xlog1py,
     "xlogy": special.xlogy,
 }
+_POWERS: dict[float, Function] = {2: xp.square, 0.5: xp.sqrt, -0.5: ng.rsqrt}
 _IN_COMMON: dict[str, Function] = {
     "eq": xp.equal,
     "ge": xp.greater_equal,
@@ -133,8 +134,8 @@ def subtract(x: Any, y: Any, alpha: Any = 1, *, call: Call) -> Op:
 @operator("pow")
 def power(x: Any, y: Any, *, call: Call) -> Op:
     base, exponent = working(x, call.dtype), working(y, call.dtype)
-    if is_number(y, 2):
-        return xp.square(base)
+    if type(y) in (int, float) and y in _POWERS:
+        return _POWERS[y](base)
     if isinstance(y, Op) and is_inexact(y.dtype):
         # PyTorch gives the exponent of `0 ** 0` no slope.
         exponent = xp.where((base == 0) & (exponent == 0), 0, exponent)

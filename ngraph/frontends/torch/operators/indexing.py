@@ -25,6 +25,11 @@ def index(x: Op, indices: Sequence[Op | None]) -> Op:
     return x[_subscript(indices)]
 
 
+@operator("take")
+def take(x: Op, indices: Op) -> Op:
+    return xp.take(x.ravel(), indices, 0)
+
+
 @operator("index_select")
 def index_select(x: Op, dim: int, indices: Op) -> Op:
     return xp.take(x, indices.ravel(), dim) if x.ndim else x[None][indices.reshape(())]

@@ -1,4 +1,4 @@
-"""Linear systems and factorizations."""
+"""Linear systems and factorizations of real matrices."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,14 +7,10 @@ import ngraph.core as ng
 import ngraph.numpy as xp
 from ngraph import linalg
 from ngraph.frontends.torch.operators.control import straight_through
-from ngraph.frontends.torch.registry import Call, operator
+from ngraph.frontends.torch.registry import Call, name_of, operator
 from ngraph.graph.op import Op
 from ngraph.ops.linalg.matrices import mirrored
 from ngraph.ops.requirements import required
-
-
-def _adjoint(x: Op) -> Op:
-    return xp.conj(xp.matrix_transpose(x))
 
 
 def _without_lu(call: Call, *positions: int) -> tuple[None, None]:
@@ -44,6 +40,14 @@ def check_errors(info: Op, name: str, *, is_matrix: bool) -> Op:
     return _checked(info, info)
 
 
+@operator("higher_order::with_effects")
+def with_effects(token: Op, target: Any, *args: Any, **kwargs: Any) -> tuple[Op, None]:
+    """PyTorch keeps a check, which has no result, by passing an empty tensor through it."""
+    if name_of(target) != "_linalg_check_errors.default":
+        raise NotImplementedError(f"{target} has effects that do not happen here")
+    return _checked(token, args[0]), None
+
+
 @operator("linalg_inv_ex")
 def inv(a: Op, *, check_errors: bool) -> tuple[Op, Op]:
     return _with_status(linalg.inv(a, on_failure="nan"), a, check_errors)
@@ -52,7 +56,7 @@ def inv(a: Op, *, check_errors: bool) -> tuple[Op, Op]:
 @operator("linalg_cholesky_ex")
 def cholesky(a: Op, *, upper: bool, check_errors: bool) -> tuple[Op, Op]:
     factor = linalg.cholesky(_read_from_triangle(a, upper), on_failure="nan")
-    return _with_status(_adjoint(factor) if upper else factor, a, check_errors)
+    return _with_status(xp.matrix_transpose(factor) if upper else factor, a, check_errors)
 
 
 def _from_either_side(solve: Callable[[Op, Op], Op], a: Op, b: Op, left: bool) -> Op:
@@ -84,7 +88,13 @@ def solve_triangular(a: Op, b: Op, *, upper: bool, left: bool, unitriangular: bo
 
 @operator("cholesky_solve")
 def cholesky_solve(b: Op, factor: Op, upper: bool) -> Op:
-    return linalg.cho_solve(_adjoint(factor) if upper else factor, b, on_failure="nan")
+    return linalg.cho_solve(xp.matrix_transpose(factor) if upper else factor, b, on_failure="nan")
+
+
+@operator("cholesky_inverse")
+def cholesky_inverse(factor: Op, upper: bool) -> Op:
+    identity = xp.broadcast_to(xp.eye(factor.shape[-1], dtype=factor.dtype), factor.shape)
+    return cholesky_solve(identity, factor, upper)
 
 
 @operator("_linalg_det")
@@ -106,14 +116,14 @@ def eigh(a: Op, triangle: str, with_vectors: bool) -> Any:
 @operator("_linalg_svd")
 def svd(a: Op, is_full: bool, with_vectors: bool, *, driver: str | None) -> Any:
     if with_vectors:
-        return tuple(xp.linalg.svd(a, full_matrices=is_full))
+        return xp.linalg.svd(a, full_matrices=is_full)
     return xp.zeros(0), xp.linalg.svdvals(a), xp.zeros(0)
 
 
 @operator("linalg_qr")
 def qr(a: Op, mode: str) -> Any:
     factors = xp.linalg.qr(a, mode)
-    return (xp.zeros(0), factors) if mode == "r" else tuple(factors)
+    return (xp.zeros(0), factors) if mode == "r" else factors
 
 
 @operator("linalg_pinv.atol_rtol_tensor")
@@ -126,4 +136,5 @@ def pinv(a: Op, *, atol: Op | None, rtol: Op | None, hermitian: bool) -> Op:
     return linalg.pinv(a, rtol)
 
 
+operator("linalg_eig")(xp.linalg.eig)
 operator("linalg_matrix_exp")(linalg.expm)

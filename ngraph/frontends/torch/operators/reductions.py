@@ -6,10 +6,12 @@ from typing import Any
 import ngraph.core as ng
 import ngraph.numpy as xp
 from ngraph.frontends.torch.operators.casting import converted, working
-from ngraph.frontends.torch.registry import Call, operator
+from ngraph.frontends.torch.registry import DECOMPOSED, Call, operator
 from ngraph.graph.op import Op
+from ngraph.ops.accumulation import running
 from ngraph.ops.elementwise.base import widened
-from ngraph.ops.reductions.running_products import running
+
+DECOMPOSED += ["dist"]
 
 Function = Callable[..., Any]
 

@@ -74,8 +74,8 @@ def searchsorted(
 
 
 @operator("bucketize")
-def bucketize(values: Any, edges: Op, **options: Any) -> Any:
-    return searchsorted(edges, values, side=None, sorter=None, **options)
+def bucketize(values: Any, edges: Op, *, call: Call, **options: Any) -> Any:
+    return searchsorted(edges, values, side=None, sorter=None, call=call, **options)
 
 
 @operator("histc")

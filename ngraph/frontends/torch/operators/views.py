@@ -6,9 +6,11 @@ from typing import Any
 
 import ngraph.numpy as xp
 from ngraph.frontends.torch.operators.casting import converted, is_number
-from ngraph.frontends.torch.registry import Call, operator
+from ngraph.frontends.torch.registry import DECOMPOSED, Call, operator
 from ngraph.graph.op import Op
 from ngraph.ops.numpy_style import padded
+
+DECOMPOSED += ["narrow_copy", "unbind_copy"]
 
 # What PyTorch writes for a slice without an end.
 _ENDLESS = 2**63 - 1
@@ -32,6 +34,9 @@ def same(x: Op) -> Op:
 @operator("_to_copy")
 def to_copy(x: Any, *, dtype: Any, call: Call) -> Op:
     return converted(x, call.dtype)
+
+
+operator("prims::convert_element_type")(converted)
 
 
 @operator("copy", "fill")
