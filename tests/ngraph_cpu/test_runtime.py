@@ -138,7 +138,8 @@ def test_an_error_is_released_whatever_argtypes_another_library_has_set(monkeypa
     monkeypatch.setattr(ctypes.pythonapi.Py_DecRef, "argtypes", [ctypes.py_object])
     with ngt.allocate_transformer("cpu").as_default(), pytest.raises(IndexError) as caught:
         ng.jit(lambda x, i: x[i])(np.ones(2), np.array([5]))
-    caught.value.witness = witness = np.ones(1)
+    # The context is the exception that passed through native code.
+    caught.value.__context__.witness = witness = np.ones(1)
     reference = weakref.ref(witness)
     del caught, witness
     gc.collect()
