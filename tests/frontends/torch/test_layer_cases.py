@@ -310,7 +310,7 @@ def test_backward_operators_with_open_lengths():
     def function(x, weight, ids):
         y = F.conv2d(x, weight, padding=1)
         y = F.scaled_dot_product_attention(y, y, y, is_causal=True)
-        pooled = F.max_pool2d(y, 2), F.avg_pool2d(y, 2)
+        pooled = F.max_pool2d(y, 2), F.avg_pool2d(y, 2), F.group_norm(y, 1)
         return [*pooled, F.cross_entropy(F.embedding(ids, y[0, 0]), ids)]
 
     tensors = normal(5, 2, 6, 7), normal(4, 2, 3, 3), torch.randint(6, (9,))

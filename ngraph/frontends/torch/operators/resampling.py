@@ -5,7 +5,7 @@ from typing import Any
 
 import ngraph.numpy as xp
 from ngraph.frontends.torch.operators.backward import pulled_back
-from ngraph.frontends.torch.registry import operator
+from ngraph.frontends.torch.registry import DECOMPOSED, operator
 from ngraph.graph.op import Op
 from ngraph.nn import shapes
 from ngraph.nn.upsampling import resized
@@ -70,3 +70,7 @@ def grid_sample(x: Op, grid: Op, kernel: int, padding: int, corners: bool) -> Op
 def grid_sample_backward(cotangent: Op, x: Op, grid: Op, *rest: Any) -> list[Op]:
     *settings, _wanted = rest
     return pulled_back(lambda *xs: grid_sample(*xs, *settings), cotangent, x, grid)
+
+
+# Circular padding writes to slices, and the backward pass of that needs this.
+DECOMPOSED.append("new_empty_strided")
