@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Hashable, Mapping, Sequence
+from inspect import Parameter
 from typing import Any
 
 import numpy as np
@@ -28,11 +29,11 @@ class Layout:
     def __init__(self, forward: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         signature = inspect.signature(forward)
         signature.bind(*args, **kwargs)
-        ordered = [
-            p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD
-        ]
-        self._by_position = [*ordered, *map(str, range(len(ordered), len(args)))][: len(args)]
-        self.parameters = [*signature.parameters, *self._by_position, *kwargs]
+        kinds = {p.name: p.kind for p in signature.parameters.values()}
+        ordered = [name for name, kind in kinds.items() if kind < Parameter.VAR_POSITIONAL]
+        rest = next((name for name, kind in kinds.items() if kind is Parameter.VAR_POSITIONAL), "")
+        self._by_position = [*ordered, *(f"{rest}/{n}" for n in range(len(args)))][: len(args)]
+        self.parameters = [*(x for x in kinds if kinds[x] is not Parameter.VAR_KEYWORD), *kwargs]
         named = dict(zip(self._by_position, args)) | dict(kwargs)
         named = {name: _as_tree(named[name]) for name in sorted(named)}
         leaves, self._structure = trees.flatten(named)

@@ -1,5 +1,6 @@
 """Turning a functional graph of ATen operators into ops."""
 
+import contextlib
 import functools
 import os
 import re
@@ -25,7 +26,7 @@ from ngraph.util.source import Source
 MODULE = "ngraph_module"
 _ABOUT_MEMORY = frozenset(["layout", "device", "pin_memory", "memory_format", "non_blocking"])
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
-_LIBRARIES = (*torch.__path__, os.path.dirname(__file__), "<")
+_LIBRARIES = (*torch.__path__, os.path.dirname(__file__), contextlib.__file__, "<")
 _MOST_PLACES = 3
 
 

@@ -241,6 +241,24 @@ def test_what_steers_gradients_is_refused_in_a_branch(branch):
         load(Function(lambda x: torch.cond(x.sum() > 0, branch, torch.cos, (x,))), (X,))
 
 
+def test_arguments_may_be_used_as_only_plain_data_can():
+    def function(x, weight):
+        first, *_ = x.unbind(1)
+        first -= 1
+        return x.sum(dtype=torch.int32), nn.functional.cross_entropy(x, x.argmax(1), weight)
+
+    assert_same(function, X, torch.rand(3))
+    assert load(Function(lambda: torch.ones(2)))()[0].tolist() == [1, 1]
+
+
+def test_dynamic_may_name_a_starred_parameter():
+    calls = []
+    model = load(Function(lambda x: calls.append(1) or -x), (X,), dynamic={"tensors": [0]})
+
+    assert_array_equal(model(X[:2])[0], -X[:2])
+    assert len(calls) == 1
+
+
 def test_a_reentrant_checkpoint_passes_gradients_on():
     assert_same_gradients(Net(lambda self, x: _checkpointed(True)(self.a(x)), a=nn.Linear(3, 3)))
 

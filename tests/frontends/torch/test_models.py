@@ -111,6 +111,12 @@ MODELS = {
         ),
         text,
     ),
+    "mixtral": (
+        from_hub(
+            hf.MixtralForCausalLM, hf.MixtralConfig, vocab_size=WORDS, num_key_value_heads=2, **BERT
+        ),
+        text,
+    ),
     "lstm": (lambda: nn.LSTM(8, 6, 2, batch_first=True, bidirectional=True), sequences),
     "gru": (lambda: nn.GRU(8, 6, 2), sequences),
     "transformer": (lambda: nn.Transformer(8, 2, 1, 1, 16, 0.0, batch_first=True), pairs),

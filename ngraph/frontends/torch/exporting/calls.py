@@ -1,11 +1,13 @@
 """Changing a model's calls to PyTorch while it is exported, where the graph would lose by them."""
 
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
+from torch.utils.hooks import RemovableHandle
 
 from ngraph.frontends.torch.exporting import markers
 from ngraph.frontends.torch.exporting.gradients import needs_gradient
@@ -55,6 +57,7 @@ class Calls(TorchFunctionMode):  # type: ignore[misc]
             return None
         if function is torch.Tensor.register_hook:
             self.has_gradient_hooks = True
+            return RemovableHandle(OrderedDict())
         if not torch.is_grad_enabled() and function.__name__ != "__get__":
             args, kwargs = tree_map_only(torch.Tensor, _detached, (args, kwargs))
         if function in _RECURRENT and isinstance(args[3], bool):

@@ -14,17 +14,25 @@ from ngraph.frontends.torch.exporting import markers
 from ngraph.frontends.torch.tensors import Tensor
 
 aten = torch.ops.aten
+# An attribute of the tensors that stand for buffers.
+IS_BUFFER = "ngraph_is_buffer"
 # Dynamo traces the bodies of loops and branches, and these are what it leaves there.
 _UNSEEN = ("_set_grad_enabled", "wrap_with_set_grad_enabled", "autograd_function_apply")
 
 
 def needs_gradient(x: Any) -> bool:
+    """Whether it might, as `ng.grad` may be asked for the gradient by any argument.
+
+    Arguments do not say `requires_grad`, or autograd would refuse what it allows with plain data.
+    """
     with torch._C.DisableTorchFunction():
-        return bool(torch.is_tensor(x) and x.requires_grad)
+        is_inexact = torch.is_tensor(x) and (x.is_floating_point() or x.is_complex())
+        return is_inexact and not getattr(x, IS_BUFFER, False)
 
 
 class _Context(FunctionCtx):  # type: ignore[misc]
-    to_save = non_differentiable = ()
+    to_save: tuple[Tensor, ...] = ()
+    non_differentiable: tuple[Tensor, ...] = ()
 
     def __init__(self, args: tuple[Any, ...]) -> None:
         self.needs_input_grad = tuple(map(needs_gradient, args))
@@ -48,7 +56,12 @@ def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:
         else:
             result = function.forward(*args, **kwargs)
             function.setup_context(context, args, result)
-    if not (torch.is_grad_enabled() and any(context.needs_input_grad)):
+    has_vjp = function.vjp is not _SingleLevelFunction.vjp
+    has_rule = has_vjp or function.backward is not _SingleLevelFunction.backward
+    is_needed = any(context.needs_input_grad) and (
+        has_rule or any(torch.is_tensor(x) and x.requires_grad for x in args)
+    )
+    if not (is_needed and torch.is_grad_enabled()):
         return result
     outputs = list(result) if isinstance(result, tuple) else [result]
     places = [
@@ -64,7 +77,6 @@ def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:
     cotangents = [markers.cotangent(outputs[n].detach()) for n in places]
     for n, own in zip(places, cotangents):
         given[n] = own.clone()
-    has_vjp = function.vjp is not _SingleLevelFunction.vjp
     found = (function.vjp if has_vjp else function.backward)(context, *given)
     pairs = [
         (x, gradient.sum_to_size(x.shape).to(x.dtype))

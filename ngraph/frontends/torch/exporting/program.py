@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import pickle
 import random
 import traceback
 import warnings
@@ -15,6 +16,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from ngraph.frontends.torch.decompositions import for_export
 from ngraph.frontends.torch.exporting.calls import Calls
 from ngraph.frontends.torch.exporting.gradients import (
+    IS_BUFFER,
     custom_functions_traced,
     keep_gradients,
 )
@@ -32,6 +34,7 @@ from ngraph.util.dtypes import is_inexact
 from ngraph.util.source import warn
 
 _PYTORCHS_OWN_WARNINGS = ".*LeafSpec|The .grad attribute|.*should not be instantiated"
+_CONTROL_FLOW = (torch.ops.higher_order.cond, torch.ops.higher_order.while_loop)
 _NUMBERS = (int, float, bool, torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
@@ -67,7 +70,7 @@ def _example(x: Op, requires_grad: bool) -> Tensor:
 
 
 def _python_draws() -> object:
-    return random.getstate(), repr(np.random.get_state()[2:]), np.random.get_state()[1].tobytes()
+    return random.getstate(), pickle.dumps(np.random.get_state())
 
 
 @contextlib.contextmanager
@@ -88,6 +91,19 @@ def _naming_modules(original: Original) -> Iterator[None]:
         module.register_forward_hook(leave)
     with torch.fx.traceback.preserve_node_meta(), torch.fx.traceback.annotate({MODULE: labels[0]}):
         yield
+
+
+@contextlib.contextmanager
+def _saying_why() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        reason = str(error).strip().partition("\n\n")[0]
+        frames = [(x.filename, x.lineno) for x in traceback.extract_tb(error.__traceback__)]
+        reason += f"\n  {line.quoted()}" if (line := models_line(frames)) else ""
+        problem = f"torch.export refuses the model: {type(error).__name__}: {reason}"
+        fix = "check that the model runs on these arguments, and does not branch on their values"
+        raise ValueError(explain(problem, [], fix)) from error
 
 
 class _Function(torch.nn.Module):  # type: ignore[misc]
@@ -116,11 +132,11 @@ class Program:
         open_dims: Sequence[Sequence[int]],
     ) -> None:
         # One slot for each tensor, however many hold it.
-        self._slots = list({x: slot for slot, x in reversed(storage.items())}.values())[::-1]
+        self._slots = list({x: slot for slot, x in storage.items()}.values())
         trained = {x for slot, x in storage.items() if slot.table == "_parameters"}
         examples = [_example(storage[slot], storage[slot] in trained) for slot in self._slots]
-        examples += [_example(x, True) for x in inputs]
-        dims = [[]] * len(self._slots) + list(open_dims)
+        examples += [_example(x, False) for x in inputs]
+        dims = [*(() for _ in self._slots), *open_dims]
         auto = torch.export.Dim.AUTO
         opened = [{n: auto for n in own if x.shape[n] > 1} for x, own in zip(examples, dims)]
         self._lost: list[str] = []
@@ -128,31 +144,28 @@ class Program:
         def forward(tensors: list[Tensor]) -> list[Any]:
             by_storage = {storage[slot]: x for slot, x in zip(self._slots, tensors)}
             stand_ins = {slot: by_storage[x] for slot, x in storage.items()}
+            for x, stand_in in by_storage.items():
+                setattr(stand_in, IS_BUFFER, x not in trained)
             given = tensors[len(self._slots) :]
             self._shapes = Shapes(n for x in given for n in x.shape)
             with original.borrowed(stand_ins, modes):
                 return self._traced(original, stand_ins, call, given)
 
-        try:
-            with torch.inference_mode(False), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", _PYTORCHS_OWN_WARNINGS)
-                exported = torch.export.export(
-                    _Function(forward), (examples,), dynamic_shapes=(opened,), strict=False
-                )
-                keep_gradients(exported.graph_module)
-                with torch.no_grad():
-                    exported = exported.run_decompositions(for_export())
-        except Exception as error:
-            reason = str(error).strip().partition("\n\n")[0]
-            frames = [
-                (x.filename, x.lineno or 0) for x in traceback.extract_tb(error.__traceback__)
-            ]
-            reason += f"\n  {line.quoted()}" if (line := models_line(frames)) else ""
-            problem = f"torch.export refuses the model: {type(error).__name__}: {reason}"
-            fix = (
-                "check that the model runs on these arguments, and does not branch on their values"
-            )
-            raise ValueError(explain(problem, [], fix)) from error
+        def export() -> Any:
+            shapes = (opened,) if any(opened) else None
+            return torch.export.export(_Function(forward), (examples,), dynamic_shapes=shapes)
+
+        with _saying_why(), torch.inference_mode(False), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", _PYTORCHS_OWN_WARNINGS)
+            exported = export()
+            if any(x.target in _CONTROL_FLOW for x in exported.graph.nodes):
+                # In a body, an `autograd.Function` leaves no trace unless its arguments say so.
+                examples[len(self._slots) :] = [_example(x, True) for x in inputs]
+                self._lost.clear()
+                exported = export()
+            keep_gradients(exported.graph_module)
+            with torch.no_grad():
+                exported = exported.run_decompositions(for_export())
         require_support(exported.graph_module)
         self._graph, self._signature = exported.graph_module, exported.graph_signature
         self._constants = exported.constants | exported.state_dict

@@ -48,7 +48,7 @@ operator("python::sym_sum")(sum)
 
 
 @operator("sym_size.int")
-def sym_size(x: Op, dim: int) -> int:
+def sym_size(x: Op, dim: int) -> Any:
     return x.shape[dim]
 
 

@@ -55,3 +55,9 @@ def grouped_mm(x: Op, y: Op, ends: Op | None, bias: Op | None, out_dtype: Any) -
     if x.ndim == 3:
         return grouped_matmul(y.T, xp.matrix_transpose(x), ends).T
     return grouped_matmul(x, y, ends) if y.ndim == 3 else grouped_inner(x.T, y, ends)
+
+
+@operator("transformers::grouped_mm_fallback")
+def experts(x: Op, weights: Op, ends: Op) -> Op:
+    """Hugging Face's mixtures of experts use this where `_grouped_mm` lacks their dtype."""
+    return grouped_matmul(x, weights, ends)
