@@ -37,7 +37,8 @@ def distilgpt2(batch: int, tokens: int, layers: int, width: int, heads: int, wor
     rates = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], 0.0)
     config = GPT2Config(vocab_size=words, n_embd=width, n_layer=layers, n_head=heads, **rates)
     module, rng = GPT2LMHeadModel(config), np.random.default_rng(0)
-    body = module.transformer
+    # Left unset, it logs a line, which would split Dynamo's graph.
+    module.loss_type, body = "ForCausalLM", module.transformer
 
     def written() -> Model:
         parts = [body.wte, body.wpe]

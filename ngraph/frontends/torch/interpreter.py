@@ -12,6 +12,7 @@ import torch
 import ngraph.core as ng
 from ngraph.autodiff.control.calls import after
 from ngraph.frontends.torch import operators  # noqa: F401  (this fills the table)
+from ngraph.frontends.torch.narrowing import Narrowing
 from ngraph.frontends.torch.registry import Call, find, name_of
 from ngraph.frontends.torch.tensors import to_array
 from ngraph.graph.context import building, overriding
@@ -95,26 +96,27 @@ def _arguments(node: Any) -> tuple[list[Any], dict[str, Any]]:
     return args, kwargs
 
 
-def _like(result: Any, expected: Any) -> Any:
+def _like(result: Any, expected: Any, is_whole: bool) -> Any:
     if isinstance(expected, list | tuple) and isinstance(result, list | tuple):
-        return [_like(x, like) for x, like in zip(result, expected, strict=True)]
+        return [_like(x, like, is_whole) for x, like in zip(result, expected, strict=True)]
     if not isinstance(result, Op) or not torch.is_tensor(expected):
         return result
     if result.ndim != expected.ndim or any(
-        type(n) is int and n != m for n, m in zip(expected.shape, result.shape)
+        is_whole and type(n) is int and n != m for n, m in zip(expected.shape, result.shape)
     ):
         raise ValueError(f"its result has shape {result.shape}, not {tuple(expected.shape)}")
     return ng.cast(ng.positional(result), as_dtype(expected.dtype))
 
 
-def _apply(node: Any, values: dict[Any, Any]) -> Any:
+def _apply(node: Any, values: dict[Any, Any], narrowing: Narrowing) -> Any:
     operator = find(node.target)
     assert operator is not None
     try:
         args, kwargs = torch.fx.node.map_arg(_arguments(node), values.__getitem__)
         call = {"call": Call(node)} if operator.takes_call else {}
         with overriding(source=_source(node) or building.source):
-            return _like(operator.function(*args, **kwargs, **call), node.meta.get("val"))
+            result = operator.function(*narrowing.arguments(node, args), **kwargs, **call)
+            return _like(result, node.meta.get("val"), node not in narrowing.parts)
     except NotImplementedError as error:
         raise NotImplementedError(f"{name_of(node.target)} in {_place(node)}: {error}") from None
     except (ValueError, TypeError, LookupError, ArithmeticError) as error:
@@ -131,13 +133,13 @@ def _attribute(module: Any, name: str) -> Any:
 
 def interpret(module: Any, inputs: Sequence[Any]) -> list[Any]:
     """The results of a `GraphModule` that has passed `require_support`, in an open trace."""
-    graph = module.graph
+    graph, narrowing = module.graph, Narrowing(module.graph)
     values = dict(zip(graph.find_nodes(op="placeholder"), inputs, strict=True))
     # The graph says itself whether each dropout is on.
     with overriding(training=True):
         for node in graph.nodes:
             if node.op == "call_function":
-                values[node] = _apply(node, values)
+                values[node] = _apply(node, values, narrowing)
             elif node.op == "get_attr":
                 values[node] = _attribute(module, node.target)
     results = torch.fx.node.map_arg(graph.output_node().args[0], values.__getitem__)

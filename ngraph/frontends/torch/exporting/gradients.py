@@ -17,6 +17,7 @@ aten = torch.ops.aten
 # An attribute of the tensors that stand for buffers.
 IS_BUFFER = "ngraph_is_buffer"
 # Dynamo traces the bodies of loops and branches, and these are what it leaves there.
+_IN_A_BODY = "`no_grad` and `autograd.Function` are not supported in a loop or a branch"
 _UNSEEN = ("_set_grad_enabled", "wrap_with_set_grad_enabled", "autograd_function_apply")
 
 
@@ -46,8 +47,8 @@ def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Traces the backward pass of an `autograd.Function` right after its forward pass."""
     if function is torch.utils.checkpoint.CheckpointFunction:
         return args[0](*args[2:])
-    if function.__module__ == "torch._library.autograd":
-        # A custom operator, such as a marker, stays whole in the graph.
+    if function.__module__.startswith(("torch._library", "torch._higher", "torch._functorch")):
+        # A custom operator, such as a marker, stays whole in the graph, as do loops and branches.
         return super(_SingleLevelFunction, function).apply(*args, **kwargs)
     context = _Context(args)
     with torch.no_grad():
@@ -119,10 +120,7 @@ def keep_gradients(module: Any) -> None:
     for part in module.modules():
         if isinstance(part, torch.fx.GraphModule):
             if any(getattr(x.target, "__name__", "") in _UNSEEN for x in part.graph.nodes):
-                problem = (
-                    "`no_grad` and `autograd.Function` are not supported in a loop or a branch"
-                )
-                raise NotImplementedError(problem)
+                raise NotImplementedError(_IN_A_BODY)
             _keep_gradients_past_writes(part)
 
 

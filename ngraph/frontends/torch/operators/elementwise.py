@@ -62,6 +62,7 @@ _PROMOTED: dict[str, Function] = {name: getattr(xp, name) for name in _NUMPY_NAM
     "clamp": _clamp,
     "digamma": special.digamma,
     "div": _divide,
+    "true_divide.Tensor": _divide,
     "erf": special.erf,
     "erfc": special.erfc,
     "erfinv": special.erfinv,

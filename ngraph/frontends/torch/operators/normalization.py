@@ -5,9 +5,8 @@ from typing import Any
 
 import ngraph.core as ng
 import ngraph.numpy as xp
-from ngraph.frontends.torch.operators import elementwise  # noqa: F401  (this defines "div")
 from ngraph.frontends.torch.operators.backward import pulled_back
-from ngraph.frontends.torch.registry import DECOMPOSED, OPERATORS, Call, operator
+from ngraph.frontends.torch.registry import DECOMPOSED, Call, operator
 from ngraph.graph.op import Op
 from ngraph.nn import normalization as functional
 from ngraph.nn.batch_norm import normalized_channels
@@ -113,5 +112,3 @@ def weight_norm_backward(cotangent: Op, direction: Op, size: Op, norms: Op, dim:
 DECOMPOSED.extend(
     ["_batch_norm_no_update", "_batch_norm_with_update_functional", "batch_norm_backward"]
 )
-# With open lengths, the decomposition of group norm's backward operator divides by this name.
-operator("true_divide.Tensor")(OPERATORS["div"].function)
