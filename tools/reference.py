@@ -22,7 +22,8 @@ INTRODUCTION = """\
 # Reference
 
 Every public name, by module. `python tools/reference.py` writes this page from the code.
-[Conventions](conventions.md) has the rules that all functions share."""
+[Conventions](conventions.md) has the rules that all functions share. `ngraph.frontends.torch`
+has [a page of its own](pytorch.md)."""
 
 
 class _Verbatim(str):

@@ -1,6 +1,8 @@
 """Whole models train as they do in PyTorch."""
 
 import copy
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -222,3 +224,17 @@ def test_the_example_saves_a_model_that_has_learnt(tmp_path):
     for texts in fine_tune_torch.BATCHES:
         logits = model(**tokenizer([*texts], padding=True, return_tensors="pt")).logits
         assert np.argmax(to_array(logits), 1).tolist() == [*texts.values()]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/pytorch.md"])
+def test_the_code_in_the_docs_trains(page):
+    make, draw = MODELS["gpt2"]
+    names = {"ng": ng, "original": make(), "batches": [draw(3, 7), draw(2, 5)] * 20}
+    before = names["original"](**names["batches"][0]).loss
+    text = (Path(__file__).parents[3] / page).read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"^```py\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)), names)
+
+    if page == "README.md":
+        assert names["model"].copy_to()(**names["batches"][0]).loss < before - 0.005
+    else:
+        assert all(x.grad is not None for x in names["original"].parameters())
