@@ -12,7 +12,7 @@ from ngraph.checkpoint import formats, transfer
 from ngraph.checkpoint.reader import Path, Reader, manifest_of, refusal
 from ngraph.graph.keys import FRESH_KEY
 from ngraph.graph.op import Op, ancestors
-from ngraph.graph.storage import is_state
+from ngraph.graph.storage import is_saved
 from ngraph.transformers import Transformer
 from ngraph.util import trees
 from ngraph.util.dtypes import Array, is_bfloat16
@@ -65,7 +65,7 @@ def _ops_of(computation: Any) -> list[Op]:
 
 def _by_name(ops: Iterable[Op]) -> dict[str, Op]:
     """The storage among `ops`, in order of creation."""
-    return {x.name: x for x in sorted(filter(is_state, ops), key=lambda x: x.serial)}
+    return {x.name: x for x in sorted(filter(is_saved, ops), key=lambda x: x.serial)}
 
 
 def _suffixes(name: str) -> list[list[int]]:

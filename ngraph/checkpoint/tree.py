@@ -12,7 +12,7 @@ from ngraph.checkpoint.slots import Held, existing_slots, slots_to_restore
 from ngraph.graph.context import building
 from ngraph.graph.op import Op
 from ngraph.graph.origins import is_eager
-from ngraph.graph.storage import as_array, is_state
+from ngraph.graph.storage import as_array, is_saved, is_state
 from ngraph.optim.stored import Commits, SlotOwner
 from ngraph.tracing.module import Module
 from ngraph.tracing.values import is_tensor
@@ -72,7 +72,7 @@ class _Contents:
         self._owners = {x: path for path, x in members if isinstance(x, SlotOwner)}
         held = [x for optimizer in self._owners for x in existing_slots(optimizer)]
         slots = {slot for x in held for slot in trees.flatten(x.slots)[0]}
-        self._paths = {x: path for path, x in members if is_state(x) and x not in slots}
+        self._paths = {x: path for path, x in members if is_saved(x) and x not in slots}
         self.storages: dict[str, Op] = {}
         for storage, path in self._paths.items():
             self._add(path, storage)

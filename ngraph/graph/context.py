@@ -39,6 +39,8 @@ class _Building(threading.local):
     primal: Any = None
     # The innermost open `Trace`.
     trace: Any = None
+    # While `jit` traces, the `Captures` that collect the Python values which the function reads.
+    captures: Any = None
     # The lengths that open axes have while a computation is lowered. See `lengths_bound`.
     open_axes: Any = None
     # Inside `sharing_scalars`, the scalar ops that have been made, by what they were made from.

@@ -125,6 +125,8 @@ class AssignableTensorOp(Op):
     _is_frozen = False
     # A weight of `ngraph.nn`, which follows PyTorch: optimizers leave it alone while it is frozen.
     _is_parameter = False
+    # A number that a Python object owns, such as a learning rate. See `transformers.settings`.
+    _is_setting = False
     # A constant from `ng.tensor`, which transforms treat as the array that it names.
     _is_array = False
 
@@ -174,6 +176,11 @@ class AssignableTensorOp(Op):
 def is_state(x: Any) -> bool:
     """Whether `x` is storage that is kept between calls."""
     return isinstance(x, Op) and x.kind is STORAGE and x.is_persistent and not x.is_placeholder
+
+
+def is_saved(x: Any) -> bool:
+    """Whether `x` is storage that modules list and checkpoints hold."""
+    return is_state(x) and not x._is_setting
 
 
 def _copy_constant(array: Array, axes: Axes, is_positional: bool, is_array: bool) -> Op:

@@ -1,6 +1,5 @@
 """The base of all layers, with the part of PyTorch's interface that models are written against."""
 
-import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
@@ -12,7 +11,7 @@ import ngraph.core as ng
 from ngraph.graph.context import building
 from ngraph.graph.errors import explain
 from ngraph.graph.storage import AssignableTensorOp, as_array, as_dtype, is_state
-from ngraph.tracing.module import is_variable, members, revise, set_trainable
+from ngraph.tracing.module import is_variable, members, set_trainable
 from ngraph.util import trees
 from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float
 from ngraph.util.source import Source, user_line
@@ -98,9 +97,6 @@ class Module(ng.Module):
             raise TypeError(explain(problem, [], "use ngraph's nn.Parameter and layers"))
         if name in self._unset_buffers and not (value is None or is_state(value)):
             value = Buffer(value)
-        kind: type = type(self)
-        if vars(self).get(name, value) is not value and name in _settings_of(kind):
-            revise(self)
         super().__setattr__(name, value)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
@@ -227,15 +223,6 @@ def _with_slashes(selector: Any) -> Any:
 
 def _is_ours(cls: type) -> bool:
     return cls.__module__.startswith(f"{__package__}.")
-
-
-@functools.lru_cache(256)
-def _settings_of(cls: type) -> frozenset[str]:
-    """The arguments of the layers that `cls` extends. A user's own attribute may count calls."""
-    layers = [base for base in cls.__mro__ if _is_ours(base) and "__init__" in vars(base)]
-    return frozenset(
-        x for base in layers for x in inspect.signature(vars(base)["__init__"]).parameters
-    )
 
 
 def _is_pytorchs(x: Any) -> bool:

@@ -44,6 +44,8 @@ def chosen_axis(x: Op, choice: Any) -> Axis:
 
 
 def _scheduled(schedule: Callable[[Op], Any], n: Op) -> Scalar:
+    if building.captures is not None:
+        building.captures.add(schedule, "the schedule")
     try:
         # In a trace, `if n < 5` is an error rather than always true.
         with Trace() if building.trace is None else contextlib.nullcontext():

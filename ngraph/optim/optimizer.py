@@ -18,9 +18,10 @@ from ngraph.ops.indexing.rows import Rows, as_rows
 from ngraph.optim.leaves import Leaf, Slots, as_gradient, shown
 from ngraph.optim.state import OptimizerState, unique_paths
 from ngraph.optim.stepping import SCALED, Call, Outcome, Stepper
-from ngraph.optim.stored import Commits, Stored, new_storage
+from ngraph.optim.stored import Commits, Stored, making_slots, new_storage
 from ngraph.optim.variables import as_tree, by_path, objective_of, require_list, updatable
 from ngraph.tracing.agreement import matched
+from ngraph.tracing.built import GraphReads
 from ngraph.tracing.running import Recording, run
 from ngraph.tracing.selectors import checked_selector, selected
 from ngraph.tracing.values import as_traced, is_graph_op, with_arrays
@@ -36,7 +37,8 @@ class Optimizer(Stepper):
         raise TypeError("Optimizer is only a base class; use a rule such as SGD or Adam")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in self.__dict__.items() if name not in ("_compiled", "info")}
+        dropped = "_compiled", "info", "_live"
+        return {name: x for name, x in self.__dict__.items() if name not in dropped}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -188,6 +190,7 @@ class Optimizer(Stepper):
             tree = structure.build(parallel._weighted_leaves(leaves, state.step, overrides))
         return self._advance(tree, state, overrides)
 
+    @making_slots()
     def _one_step(
         self,
         paths: Mapping[str, Op],
@@ -195,6 +198,8 @@ class Optimizer(Stepper):
         overrides: Mapping[str, Any],
         first: Sequence[Op] = (),
     ) -> Op:
+        for member in self._nested() if isinstance(building.captures, GraphReads) else ():
+            member._enter_graph()
         # Each mention of storage is a read of its own, so each is read just once here.
         tree = {}
         for path, variable in paths.items():

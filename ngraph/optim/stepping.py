@@ -11,19 +11,13 @@ import ngraph.core as ng
 from ngraph.core import Axes, Op
 from ngraph.graph.errors import value_error
 from ngraph.graph.rules import filled
-from ngraph.optim.fields import Configured
 from ngraph.optim.hyper import Hyper, Scalar, at_step
 from ngraph.optim.leaves import Leaf, Slots, shown
+from ngraph.optim.settings import FIXED, Settings
 from ngraph.optim.state import OptimizerState
-from ngraph.optim.stored import SlotOwner
 from ngraph.util import trees
 from ngraph.util.dtypes import FLOAT64, INT64
 
-# Settings that shape the graph or the state, so that one call cannot replace them.
-_FIXED = (
-    *("block_size", "max_dim", "min_dim_size_to_factor", "ns_steps", "axis", "out_axis", "seed"),
-    *("initial_accumulator", "initial_scale", "max_rows", "no_decay", "precond"),
-)
 # Among the overrides if the cost has been through the wrappers' `_scalers`.
 SCALED = "cost is scaled"
 
@@ -54,7 +48,7 @@ class Outcome(NamedTuple):
     shared: Mapping[str, Op] = MappingProxyType({})
 
 
-class Stepper(Configured, SlotOwner):
+class Stepper(Settings):
     """A subclass declares its state and implements `_step`."""
 
     # What one call may give besides numbers.
@@ -76,10 +70,6 @@ class Stepper(Configured, SlotOwner):
         """The `DataParallel` that this is or holds, or None."""
         return self._inners[0]._data_parallel if self._inners else None
 
-    def _nested(self) -> list[Any]:
-        """This optimizer and all that it wraps, at any depth."""
-        return [self, *(member for inner in self._inners for member in inner._nested())]
-
     def _refuse_loss_scale(self, reason: str, fix: str) -> None:
         if any(member._scales_loss for member in self._nested()):
             raise value_error(f"{reason}, so it cannot hold a LossScale", [], fix)
@@ -87,7 +77,7 @@ class Stepper(Configured, SlotOwner):
     def _require_overridable(self, name: str, value: Any) -> None:
         current, role = self._hyper[name], f"the override of {type(self).__name__}'s {name}"
         is_numeric = current is None or isinstance(current, int | float) or name == "learning_rate"
-        if name in _FIXED or isinstance(current, bool) or not is_numeric:
+        if name in FIXED or isinstance(current, bool) or not is_numeric:
             raise ValueError(f"{name} cannot be overridden for one call; use `replace`")
         if isinstance(value, Op) and value.is_scalar:
             return
@@ -128,7 +118,7 @@ class Stepper(Configured, SlotOwner):
             own = _paired(self._first_slots(leaf), slots, _on_axes_of)
             leaves.append(replace(leaf, slots=own))
         n = ng.cast(state.step, FLOAT64)
-        hyper = at_step({k: overrides.get(k, x) for k, x in self._hyper.items()}, n)
+        hyper = at_step({k: overrides.get(k, x) for k, x in self._current().items()}, n)
         outcome = self._step(Call(hyper, n, leaves, structure, state, overrides))
 
         def slots_after(leaf: Leaf) -> Any:

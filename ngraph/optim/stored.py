@@ -1,6 +1,7 @@
 """The storage of an optimizer that is called on variables."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -9,11 +10,21 @@ import ngraph.core as ng
 from ngraph.core import Axes, Op
 from ngraph.graph.rules import FILLED
 from ngraph.optim.leaves import Leaf, Slots
-from ngraph.util import trees
+from ngraph.util import forks, trees
 from ngraph.util.forks import cached_property
 
 # New storage is kept only once these are called, so that an error before then changes nothing.
 Commits: TypeAlias = list[Callable[[], Any]]
+
+
+_LOCK = forks.lock(forks.SLOTS)
+
+
+@contextmanager
+def making_slots() -> Iterator[None]:
+    """Threads that build their first steps together would each make slots of their own."""
+    with _LOCK:
+        yield
 
 
 class Stored(SimpleNamespace):

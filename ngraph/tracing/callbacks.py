@@ -90,6 +90,8 @@ def callback(function: Callable[..., Any], like: Any, *args: Any, ordered: bool 
     """
     if not callable(function):
         raise TypeError(f"{function!r} is not a function")
+    if building.captures is not None:
+        building.captures.skip(function)
     likes, shape = trees.flatten(like, _is_type)
     is_ordered = ordered or not likes
 

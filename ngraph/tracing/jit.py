@@ -17,6 +17,7 @@ from ngraph.graph.errors import axes_error
 from ngraph.graph.op import Op
 from ngraph.graph.origins import STATE, is_eager, origins
 from ngraph.ops.views import axes_or_names, broadcast, cast_axes
+from ngraph.tracing.captures import Captures
 from ngraph.tracing.dynamic import OpenArguments, dynamic_names, is_integer_scalar, lengths_of
 from ngraph.tracing.module import Modes, Module, watch
 from ngraph.tracing.retracing import History, argument_names, facts_of
@@ -39,7 +40,7 @@ from ngraph.tracing.values import (
     type_of,
     with_arrays,
 )
-from ngraph.util import trees
+from ngraph.util import forks, trees
 from ngraph.util.caches import caches
 
 # Kinds of arguments that a function keeps traces for, and traces of a kind: by mode, or by guard.
@@ -66,11 +67,12 @@ def _is_data(x: Any) -> bool:
 
 
 class _Entry:
-    """A recording, and the modes that it was made in."""
+    """A recording, and the modes and the Python values that it was made with."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, captures: Captures) -> None:
         self.recording = recording
         self._modes = self._look()
+        self._values, self._attributes = captures.finish()
         self._seen, self._holds = Modes.changes, True
 
     def _look(self) -> list[tuple[object, int]]:
@@ -78,9 +80,13 @@ class _Entry:
         return [(getattr(x, "_mode", None), getattr(x, "_revision", 0)) for x in watched]
 
     def holds(self) -> bool:
-        if self._seen != Modes.changes:
-            self._seen, self._holds = Modes.changes, self._look() == self._modes
-        return self._holds
+        if self._seen != (changes := Modes.changes):
+            self._holds = self._look() == self._modes and self._attributes.holds()
+            self._seen = changes
+        return self._holds and self._values.holds()
+
+    def changed_values(self) -> list[str]:
+        return self._values.changed() + self._attributes.changed()
 
     def changes(self, lengths: tuple[int, ...]) -> Iterator[str]:
         """Why this does not hold for a call with these lengths."""
@@ -97,6 +103,7 @@ class _Entry:
                 yield f"the variable {x.name} was replaced"
             elif before != now:
                 yield f"a {type(x).__name__} holds other variables or settings, or was replaced"
+        yield from (f"{label} has changed" for label in self.changed_values())
 
 
 class Jitted(Transformed):
@@ -118,6 +125,8 @@ class Jitted(Transformed):
         self._cache: dict[Hashable, list[_Entry]] = {}
         self._with_graphs: list[weakref.ref[Recording]] = []
         self._history = History(function)
+        # Tracing makes storage on first use, which must happen once however many threads call.
+        self._lock = forks.lock(forks.TRACING)
         caches.add(self)
 
     def clear_cache(self) -> None:
@@ -208,34 +217,63 @@ class Jitted(Transformed):
             keys = map(open_leaf_key if self._dynamic else leaf_key, leaves)
             key = building.training, building.autocast, structure, static_key(fixed), *keys
         given = tuple([n for x, own in zip(leaves, owners) for n in lengths_of(x, own in chosen)])
+
+        def trace() -> Recording:
+            entries = self._cache.get(key, ())
+            facts = facts_of(self._function, traced, fixed, leaf_facts, static_facts)
+            self._history.explain(facts, [list(entry.changes(given)) for entry in entries])
+            self._history.suggest_arguments(entries[-1].changed_values() if entries else [])
+            opened = None
+            if self._dynamic:
+                axes = self._axes_for(traced[0]) if self._axes is not None else []
+                axes += [None] * (len(leaves) - len(axes))
+                opened = OpenArguments(self._function, self._dynamic, leaves, owners, axes)
+            inputs = [n for n, x in enumerate(leaves) if is_tensor(x)]
+            statics = [x for x in (*leaves, *trees.flatten(fixed)[0]) if not is_tensor(x)]
+            captures = Captures()
+            # The arguments' containers are new in each call, and their keys are compared.
+            known = [
+                None if isinstance(x, list | dict | tuple) or is_tensor(x) else x for x in args
+            ]
+            captures.add(self._function, "the function", known)
+            for x in statics:
+                if not any(x is own for own in known):
+                    captures.add(x, "a static argument")
+            with overriding(captures=captures):
+                recording = Recording(flat, leaves, inputs, opened)
+            entry = _Entry(recording, captures)
+            self._history.add(facts)
+            recording.on_new_transformer = self._history.note_transformer
+            if not recording.needs_placeholders():
+                recording.compile()
+                if not opened:
+                    self._history.suggest_dynamic()
+                self._remember(key, entry, statics)
+            return recording
+
+        while True:
+            if not (found := self._find(key, given)):
+                with self._lock:
+                    if not (found := self._find(key, given)):
+                        if (recording := trace()).needs_placeholders():
+                            return recording.as_ops(leaves)
+                        found = (
+                            recording,
+                            recording.opened and tuple(recording.opened.guards.example),
+                        )
+            try:
+                return finish(found[0], leaves, found[1])
+            except GraphFreed:
+                self._cache[key] = [x for x in self._cache[key] if x.recording is not found[0]]
+
+    def _find(self, key: Hashable, given: tuple[int, ...]) -> tuple[Recording, Any] | None:
+        """A trace that holds, and what its guards admit for the `given` lengths."""
         for entry in self._cache.get(key, ()):
             opened = entry.recording.opened
             lengths = opened.guards.admit(given) if opened else None
             if (lengths is not None or not opened) and entry.holds():
-                try:
-                    return finish(entry.recording, leaves, lengths)
-                except GraphFreed:
-                    self._cache[key] = [x for x in self._cache[key] if x is not entry]
-        stale = [list(entry.changes(given)) for entry in self._cache.get(key, ())]
-        facts = facts_of(self._function, traced, fixed, leaf_facts, static_facts)
-        self._history.explain(facts, stale)
-        opened = None
-        if self._dynamic:
-            axes = self._axes_for(traced[0]) if self._axes is not None else []
-            axes += [None] * (len(leaves) - len(axes))
-            opened = OpenArguments(self._function, self._dynamic, leaves, owners, axes)
-        inputs = [n for n, x in enumerate(leaves) if is_tensor(x)]
-        recording = Recording(flat, leaves, inputs, opened)
-        self._history.add(facts)
-        recording.on_new_transformer = self._history.note_transformer
-        if recording.needs_placeholders():
-            return recording.as_ops(leaves)
-        if opened:
-            recording.compile()
-        else:
-            self._history.suggest_dynamic()
-        self._remember(key, recording, [*leaves, *trees.flatten(fixed)[0]])
-        return finish(recording, leaves, opened and tuple(opened.guards.example))
+                return entry.recording, lengths
+        return None
 
     def _owners_of(self, traced: tuple[Any, Any], structure: trees.Structure) -> list[str]:
         if structure not in self._owners:
@@ -268,12 +306,12 @@ class Jitted(Transformed):
                 axes = [dict(zip(tensors, axes)).get(n) for n in range(len(args))]
         return trees.flatten(args)[1].leaves_of(axes, "`axes`", spreads=lambda part: part is None)
 
-    def _remember(self, key: Hashable, recording: Recording, arguments: Iterable[Any]) -> None:
+    def _remember(self, key: Hashable, entry: _Entry, arguments: Iterable[Any]) -> None:
         if len(self._cache) >= _MOST_SIGNATURES:
             self._cache.pop(next(iter(self._cache)), None)
         most = _MOST_GUARDED if self._dynamic else _MOST_MODES
-        self._cache[key] = [*self._cache.get(key, [])[1 - most :], _Entry(recording)]
-        self._with_graphs.append(weakref.ref(recording))
+        self._cache[key] = [*self._cache.get(key, [])[1 - most :], entry]
+        self._with_graphs.append(weakref.ref(entry.recording))
         if len(self._with_graphs) > _MOST_GRAPHS and (oldest := self._with_graphs.pop(0)()):
             oldest.free_graph()
         for owner in map(owner_of, arguments):

@@ -5,27 +5,32 @@ from __future__ import annotations
 import copy
 import functools
 import reprlib
+import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import FunctionType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import DTypeLike
 
 from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import explain, value_error
 from ngraph.graph.op import Op
-from ngraph.graph.storage import AssignableTensorOp, as_dtype, is_state
+from ngraph.graph.storage import AssignableTensorOp, as_dtype, is_saved, is_state
 from ngraph.graph.traced_lengths import OpenNumber, known
 from ngraph.tracing import state_dicts
+from ngraph.tracing.built import noting_reads, outdate
+from ngraph.tracing.captures import Reporting, names_read
+from ngraph.tracing.places import MISSING, is_same
 from ngraph.tracing.selectors import checked_selector, selected
 from ngraph.util import trees
 from ngraph.util.dtypes import Array, DType, convert, is_float
+from ngraph.util.source import is_library, warn
 from ngraph.util.trees import join
 
 
 class Modes:
-    """Counts changes to the `_mode` of any object, so that most calls need not look at them."""
+    """Counts changes to any module or `_mode`, so that most calls need not look at them."""
 
     changes = 0
 
@@ -75,8 +80,10 @@ AssignableTensorOp.requires_grad = property(  # type: ignore[attr-defined]
 def in_own_mode(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def wrapper(self: Module, /, *args: Any, **kwargs: Any) -> Any:
+        if building.captures is not None:
+            building.captures.add(method, method.__name__, [self])
         with overriding(training=None if building.training is None else self.training):
-            return method(self, *args, **kwargs)
+            return noting_reads(lambda: method(self, *args, **kwargs))
 
     return wrapper
 
@@ -92,7 +99,7 @@ def _items(container: Any) -> Iterable[tuple[Any, Any]]:
 
 def members(path: str, value: Any, seen: dict[int, Any]) -> Iterator[tuple[str, Any]]:
     """The modules and the storage in `value`, each under the first path that leads to it."""
-    is_member = isinstance(value, Module) or is_state(value)
+    is_member = isinstance(value, Module) or is_saved(value)
     if id(value) in seen or not (is_member or isinstance(value, _CONTAINERS)):
         return
     # Holding it keeps a temporary container's id from being used again.
@@ -108,7 +115,7 @@ def members(path: str, value: Any, seen: dict[int, Any]) -> Iterator[tuple[str, 
 
 def _children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     """The modules and the storage that containers in `value` hold, under dotted paths."""
-    if isinstance(value, Module) or is_state(value):
+    if isinstance(value, Module) or is_saved(value):
         yield path, value
     elif isinstance(value, _CONTAINERS):
         for key, child in _items(value):
@@ -141,6 +148,23 @@ def _note_replacement(module: Module, old: Any, new: Any) -> None:
         revise(module, *(x for key, x in before.items() if key not in after))
 
 
+def _warn_if_storage_is_lost(name: str, old: Any, new: Any) -> None:
+    before = {path for path, x in _children(name, old) if is_state(x)}
+    for path, x in _leaves(name, new) if before else ():
+        if path in before and x is not None and not any(_children(path, x)):
+            warn(
+                f"{path!r} was storage, and is now a constant that is neither trained nor saved; "
+                f"to write to it, set `{path}.value`"
+            )
+            return
+
+
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    yield path, value
+    for key, child in _items(value) if isinstance(value, _CONTAINERS) else ():
+        yield from _leaves(f"{path}.{key}", child)
+
+
 def revise(*changed: Any) -> None:
     """Make stale the traces that have used any of these modules or variables."""
     for x in changed:
@@ -148,7 +172,7 @@ def revise(*changed: Any) -> None:
     Modes.changes += 1
 
 
-class Module:
+class Module(Reporting):
     """Subclass this, and keep variables in attributes, alone or in modules, lists and dicts.
 
     While `__call__` or a public method runs, `ng.dropout` follows `training`.
@@ -169,8 +193,23 @@ class Module:
             if isinstance(member, FunctionType) and (name == "__call__" or name[0] != "_"):
                 setattr(cls, name, in_own_mode(member))
 
+    if not TYPE_CHECKING:
+
+        def __getattribute__(self, name: str) -> Any:
+            if (captures := building.captures) is None or (
+                name[:1] == "_" and is_library(sys._getframe(1).f_code.co_filename)
+            ):
+                return object.__getattribute__(self, name)
+            value = MISSING
+            try:
+                return (value := object.__getattribute__(self, name))
+            finally:
+                captures.note_read(self, name, value)
+
     def __setattr__(self, name: str, value: Any) -> None:
         old = self.__dict__.get(name)
+        if building.captures is not None:
+            building.captures.note_write(self, name)
         if building.trace is not None and isinstance(value, OpenNumber | tuple | list | dict):
             # What outlives a trace cannot follow the lengths of later calls.
             for leaf in trees.flatten(value)[0]:
@@ -180,13 +219,18 @@ class Module:
         if is_state(old) and is_computed and (building.trace is not None or not value.has_value):
             problem = f"this would replace the storage in {name!r} by an op, not write to it"
             raise value_error(problem, [value], f"set `{name}.value`")
-        if old is not value:
+        if not is_same(old, value):
+            if name not in ("training", "_training"):
+                outdate(self, name)
+            _warn_if_storage_is_lost(name, old, value)
             _note_replacement(self, old, value)
         super().__setattr__(name, value)
+        Modes.changes += name in names_read
 
     def __delattr__(self, name: str) -> None:
         _note_replacement(self, self.__dict__.get(name), None)
         super().__delattr__(name)
+        Modes.changes += 1
 
     @property
     def _mode(self) -> object:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import reprlib
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,6 +15,7 @@ from ngraph.util.logs import jit_logger
 from ngraph.util.source import user_line
 
 _MOST_CALLS, _MOST_REASONS, _CALLS_FOR_A_HINT = 16, 6, 4
+_CHANGES_FOR_A_HINT = 10
 _MODES = {True: "training", False: "eval", None: "inference"}
 
 
@@ -77,6 +78,7 @@ class History:
         self._name = getattr(wrapped, "__qualname__", type(wrapped).__name__)
         self._calls: deque[Facts] = deque(maxlen=_MOST_CALLS)
         self._has_suggested = False
+        self._changes: Counter[str] = Counter()
 
     def explain(self, facts: Facts, stale: Sequence[Sequence[str]]) -> None:
         """`stale` has, for each trace that is kept for such arguments, why it does not hold."""
@@ -109,6 +111,17 @@ class History:
             jit_logger(only_if_heard=False).warning(
                 message, self._name, len(alike) + 1, user_line()
             )
+
+    def suggest_arguments(self, changed: Sequence[str]) -> None:
+        """Say once for each Python value that it has made the function trace several times."""
+        self._changes.update(changed)
+        for label in changed:
+            if self._changes[label] == _CHANGES_FOR_A_HINT:
+                message = (
+                    "%s is traced again each time that %s changes, last at %s. "
+                    "As an argument, or in an ng.persistent_tensor, it could change at no cost."
+                )
+                jit_logger(only_if_heard=False).warning(message, self._name, label, user_line())
 
     def note_transformer(self, transformer: Any) -> None:
         if (logger := jit_logger()) is not None:

@@ -22,6 +22,7 @@ from ngraph.graph.traced_lengths import OpenNumber, number_in_call
 from ngraph.ir.lengths import is_open
 from ngraph.ops.assignment import assign
 from ngraph.ops.elementwise.base import needing
+from ngraph.tracing.built import noting_reads
 from ngraph.tracing.dynamic import OpenArguments
 from ngraph.tracing.unjitted import give_value, interpret
 from ngraph.tracing.values import (
@@ -103,6 +104,9 @@ class Recording:
         self._ops: list[Op] = [self._leaves[n] for n in self._places]
         self._writes = [assign(storage, values[-1]) for storage, values in trace.writes.items()]
         self._reads = trace.entries
+        self._needs_placeholders = any(
+            op.is_placeholder for op in ancestors([*self._ops, *self._writes])
+        )
         # Which objects the result depends on, besides the arguments.
         self.watched = [
             weakref.ref(x) for x in (*trace.watched.values(), *trace.entries, *trace.writes)
@@ -124,7 +128,7 @@ class Recording:
             computation._keep_only_the_call()
 
     def needs_placeholders(self) -> bool:
-        return any(op.is_placeholder for op in ancestors([*self._ops, *self._writes]))
+        return self._needs_placeholders
 
     def has_effects(self) -> bool:
         return bool(self._writes)
@@ -219,7 +223,7 @@ def run(function: Callable[..., Any], *arguments: Any) -> Any:
         return flat(*map(entering, leaves))
     ops = list(filter(is_graph_op, leaves))
     if not all(map(is_eager, ops)):
-        return Recording(flat, leaves, []).as_ops(leaves)
+        return noting_reads(lambda: Recording(flat, leaves, []).as_ops(leaves))
     inputs = [n for n, x in enumerate(leaves) if is_tensor(x) and not isinstance(x, int)]
     recording = Recording(flat, leaves, inputs, has_values=building.is_jit_disabled)
     # Effects on eager ops cannot wait, as nobody may ever look at the results.

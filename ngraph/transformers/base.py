@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from ngraph.transformers.executable import Cell, Executable
 from ngraph.transformers.explanation import Explanation, after_each
 from ngraph.transformers.open_axes import OpenAxes, OpenComputation
 from ngraph.transformers.per_length import PerLength
-from ngraph.transformers.writes import stamp_for, writers
+from ngraph.transformers.writes import holders, stamp_for, writers
 from ngraph.util import checks, forks
 from ngraph.util.collector import collector_paused
 from ngraph.util.dtypes import Array, from_pairs, is_complex, stored_type, to_pairs
@@ -183,6 +183,8 @@ class Transformer:
                 else self._compiled(ComputationOp(first), is_checked=False)()
             )
             self._cells[storage], storage._is_allocated = Cell(to_pairs(array)), True
+            if storage._is_setting:
+                holders.setdefault(storage, WeakSet()).add(self)
         cell = self._cells[storage]
         if cell.array.shape != stored_type(shape_of(storage), storage.dtype)[0]:
             raise axes_error(

@@ -14,6 +14,7 @@ from numpy import ndarray
 from ngraph.graph.computation import ComputationOp
 from ngraph.graph.keys import KEY, keys
 from ngraph.graph.op import Op, next_serial
+from ngraph.graph.outdated import Outdated, warn_if_outdated
 from ngraph.ir import CallOut, Function, IndexOutsideAxis, Program, While
 from ngraph.transformers.arguments import Parameter
 from ngraph.transformers.executable import Cell, Executable
@@ -32,6 +33,8 @@ def _runs_on_anything(function: Function) -> bool:
 
 class Computation:
     """Call it with one value for each parameter, or with `feed_dict`. Results are the caller's."""
+
+    _outdated = 0
 
     def __init__(
         self,
@@ -123,6 +126,10 @@ class Computation:
     def __call__(self, *args: Any, feed_dict: Mapping[Op, Any] | None = None) -> Any:
         if feed_dict is not None or len(args) != self._count:
             args = self._in_order(args, feed_dict)
+        if self._outdated != Outdated.changes:
+            self._outdated = Outdated.changes
+            if hasattr(self, "computation_op"):
+                warn_if_outdated(self.computation_op)
         self._stamp.serial = next_serial()
         try:
             results = self._call(*args)

@@ -89,7 +89,7 @@ def restart(storage: AssignableTensorOp, value: Array) -> AssignableTensorOp:
     return storage
 
 
-_COPIED = {"metadata", "_is_frozen", "_is_parameter", "_is_trained"} | {
+_COPIED = {"metadata", "_is_frozen", "_is_parameter", "_is_trained", "_is_setting"} | {
     f"is_{flag}" for flag in ("trainable", "persistent", "input", "placeholder", "positional")
 }
 

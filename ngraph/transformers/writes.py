@@ -1,7 +1,8 @@
 """Who has written each storage, and when."""
 
 from collections.abc import Iterable
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 from ngraph.graph.op import Op
 
@@ -17,6 +18,8 @@ class Stamp:
 
 # For each storage that has been written, the serial numbers of the transformers that did so.
 writers: WeakKeyDictionary[Op, set[int]] = WeakKeyDictionary()
+# For each setting, the transformers that have allocated it.
+holders: WeakKeyDictionary[Op, WeakSet[Any]] = WeakKeyDictionary()
 # A step writes hundreds of tensors, and has time to set only one stamp.
 _stamps: WeakValueDictionary[frozenset[int], Stamp] = WeakValueDictionary()
 _stamps_of: WeakKeyDictionary[Op, set[Stamp]] = WeakKeyDictionary()

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 T = TypeVar("T")
 
 # A thread that holds one lock takes only those of a higher rank.
-STORAGE, NAMES, COMPILER = range(3)
+TRACING, SLOTS, STORAGE, NAMES, COMPILER = _ALL = range(5)
 
 _ranks: "WeakKeyDictionary[threading.RLock, int]" = WeakKeyDictionary()
 _held = threading.local()
@@ -23,7 +23,7 @@ def lock(rank: int, existing: "threading.RLock | None" = None) -> "threading.RLo
 
 def _acquire() -> None:
     _held.locks = []
-    for rank in (STORAGE, NAMES, COMPILER):
+    for rank in _ALL:
         for reference in _ranks.keyrefs():
             if (own := reference()) is not None and _ranks.get(own) == rank:
                 own.acquire()

@@ -55,7 +55,7 @@ def listed(sources: Iterable[Source]) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def _is_library(file: str) -> bool:
+def is_library(file: str) -> bool:
     if file.startswith(_PACKAGE):
         return not file.startswith(_RECIPES)
     return file in (contextlib.__file__, functools.__file__) or file.startswith(_NUMPY)
@@ -63,7 +63,7 @@ def _is_library(file: str) -> bool:
 
 def _user_frame() -> tuple[FrameType, int]:
     frame, depth = sys._getframe(1), 1
-    while frame.f_back is not None and _is_library(frame.f_code.co_filename):
+    while frame.f_back is not None and is_library(frame.f_code.co_filename):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 

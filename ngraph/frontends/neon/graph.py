@@ -12,7 +12,7 @@ from ngraph.core import NameScope, Op
 from ngraph.frontends.neon.css import matching
 from ngraph.graph.context import building, current_source, log_all_ops, overriding
 from ngraph.graph.effects import DOALL, SEQUENTIAL
-from ngraph.graph.storage import is_state
+from ngraph.graph.storage import is_saved
 
 __all__ = ["ComputationalGraph", "SubGraph", "scope_ops"]
 
@@ -125,7 +125,7 @@ class SubGraph(ComputationalGraph, ng.Module):
     def _record(self, ops: list[Op]) -> None:
         # Keeping every trace would make a model grow with each new shape of its input.
         is_retraced = building.trace is not None and self.ops
-        self.ops.extend(filter(is_state, ops) if is_retraced else ops)
+        self.ops.extend(filter(is_saved, ops) if is_retraced else ops)
 
     def _key(self, op: Op) -> str:
         _, found, rest = f"/{op.name}".partition(f"/{self.name}/")
@@ -168,7 +168,7 @@ class SubGraph(ComputationalGraph, ng.Module):
         state = self.__dict__ | dict.fromkeys(self._uncopied)
         if "scope" in state:
             # Of the ops, only the storage stays, so that a copy does not make its weights again.
-            state |= {"scope": self.name, "ops": [(op, op.name) for op in self if is_state(op)]}
+            state |= {"scope": self.name, "ops": [(op, op.name) for op in self if is_saved(op)]}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 import inspect
 import logging
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import ngraph.core as ng
@@ -12,9 +13,13 @@ from ngraph.frontends.neon.clipping import clip_gradient_norm, clip_weight_value
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.graph.context import building
 from ngraph.graph.errors import value_error
-from ngraph.graph.storage import is_state
-from ngraph.optim.stored import SlotOwner
+from ngraph.graph.storage import is_saved
+from ngraph.optim.settings import require_outside_trace
+from ngraph.optim.stored import SlotOwner, making_slots
 from ngraph.optim.variables import objective_of, require_list, updatable
+from ngraph.tracing.places import is_same
+from ngraph.transformers.settings import change, setting
+from ngraph.util.dtypes import FLOAT32
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +31,8 @@ def _rate(learning_rate: Any, iteration: Any) -> Op:
         if (name := learning_rate["name"]) not in lr_policies:
             raise NotImplementedError(f"{name!r} is none of the policies {list(lr_policies)}")
         learning_rate = lr_policies[name]["obj"](learning_rate)(iteration)
+    if isinstance(learning_rate, Real):
+        return setting("lrate", float(learning_rate), FLOAT32)
     rate = learning_rate if isinstance(learning_rate, Op) else ng.constant(learning_rate)
     if not rate.is_scalar:
         raise ValueError(f"the learning rate must be a scalar or a policy, not {learning_rate!r}")
@@ -51,7 +58,7 @@ class Optimizer(SubGraph, SlotOwner):
     def _attributes_but_slots(self) -> Mapping[str, Any]:
         listed = set(self.vars().values())
         # A subclass's `variable_update` may make storage and keep it in no attribute.
-        made = [x for x in self.ops if is_state(x) and x not in listed]
+        made = [x for x in self.ops if is_saved(x) and x not in listed]
         return {**self._attributes(), "made": made}
 
 
@@ -61,7 +68,7 @@ class LearningRateOptimizer(Optimizer):
     `learning_rate` is a number, a scalar op, or a dict that names a policy of `iteration`.
     """
 
-    _is_stepping = False
+    _is_stepping = _is_used = False
 
     def __init__(
         self,
@@ -78,6 +85,27 @@ class LearningRateOptimizer(Optimizer):
         self.gradient_clip_norm = gradient_clip_norm
         self.gradient_clip_value = gradient_clip_value
         self.weight_clip_value = weight_clip_value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name)
+        if (
+            name not in ("learning_rate", "lrate", "iteration")
+            or "_own_rate" not in vars(self)
+            or is_same(old, value)
+        ):
+            return super().__setattr__(name, value)
+        require_outside_trace(self, name)
+        if name in ("learning_rate", "lrate") and isinstance(value, Real):
+            name = "learning_rate"
+            if self.lrate is self._own_rate and getattr(self.lrate, "_is_setting", False):
+                change(self.lrate, float(value))
+                return super().__setattr__(name, value)
+        has_policy = self.lrate is self._own_rate and isinstance(self.learning_rate, Mapping)
+        if name == "learning_rate" or (name == "iteration" and has_policy):
+            given = {"learning_rate": self.learning_rate, "iteration": self.iteration, name: value}
+            self._own_rate = _rate(**given)
+            super().__setattr__("lrate", self._own_rate)
+        return super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -102,6 +130,7 @@ class LearningRateOptimizer(Optimizer):
         return True
 
     @SubGraph.scope_op_creation
+    @making_slots()
     def __call__(
         self,
         cost_func: Op,
@@ -114,6 +143,7 @@ class LearningRateOptimizer(Optimizer):
         The gradient is that of the summed cost, divided by the length of its batch axis.
         """
         objective = objective_of(cost_func)
+        self._is_used = True
         trained = _chosen(objective, variables, subgraph, warning)
         # All at once: derivatives share a backward pass only while they are alive.
         grads = [ng.deriv(objective, variable) for variable in trained]
