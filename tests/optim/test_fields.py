@@ -40,4 +40,4 @@ def test_a_subclass_may_have_its_own_constructor_and_attributes():
     names = "learning_rate", "momentum", "weight_decay"
     assert [heavy.hyper_params[name] for name in names] == [2, 0.75, 0.5]
     assert (heavy.label, heavy.momentum) == ("heavy", "its own")
-    assert not hasattr(optim.SGD(momentum=0.5), "momentum")
+    assert optim.SGD(momentum=0.5).momentum == 0.5
