@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from ngraph.autodiff.batching import batched
+from ngraph.autodiff.control.calls import apart_in_each_lane
 from ngraph.graph.axes import Axis
 from ngraph.graph.effects import STDOUT
 from ngraph.graph.errors import axes_error, value_error
@@ -53,6 +54,7 @@ def _mapped_call(
     replacements = dict(zip(mapped.parts, mapped.wholes))
     if trace.key is not None:
         replacements[trace.key] = fold_in(trace.key.inputs[0], arange(mapped.axis, INT64))
+    ys = apart_in_each_lane(ys, mapped.parts[0], trace.start)
     ys = batched([*ys, *map(trace.read, trace.writes)], replacements, mapped.axis, trace.start)
     if trace.writes:
         assert trace.parent is not None

@@ -260,3 +260,47 @@ def test_a_custom_gradient_refuses_what_it_does_not_define():
         ng.grad(closed, w)(1.0)
     with pytest.raises(ValueError, match="pair"):
         ng.custom_gradient(lambda x: x)(1.0)
+
+
+def _in_a_scan(f, w, xs):
+    return ng.scan(lambda total, x: (total + f(w) * x, None), 0.0 * w, xs)[0]
+
+
+def _in_a_while_loop(f, w, xs):
+    def step(state):
+        return state[0] + 1, state[1] + f(w) * xs[state[0]]
+
+    return ng.while_loop(lambda state: state[0] < 3, step, (0, 0.0 * w), max_steps=5)[1]
+
+
+def _in_lanes(f, w, xs):
+    return ng.vmap(lambda x: f(w) * x)(xs).sum()
+
+
+@pytest.mark.parametrize("repeat", [_in_a_scan, _in_a_while_loop, _in_lanes])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda f: f,
+        ng.remat,
+        lambda f: lambda w: ng.cond(w > 0, f, ng.negative, w),
+        lambda f: lambda w: _in_a_scan(f, w, np.ones(1)),
+    ],
+)
+@pytest.mark.parametrize(
+    ("rule", "expected"), [(lambda g: ng.clip(g, -1, 1), 3), (lambda g: g + 1, 18), (abs, 15)]
+)
+def test_a_custom_gradient_sees_each_use_of_a_shared_weight(default, repeat, wrap, rule, expected):
+    f = wrap(ng.custom_gradient(lambda w: (w, rule)))
+    xs = np.array([5.0, 5.0, -5.0 if rule is abs else 5.0])
+
+    assert ng.jit(ng.grad(lambda w, xs: repeat(f, w, xs)))(np.array(2.0), xs) == expected
+
+
+def test_a_linear_custom_gradient_is_still_shared_by_the_lanes(default):
+    rounded = ng.custom_gradient(lambda w: (ng.round(w), lambda g: ng.where(abs(w) < 1, 2 * g, 0)))
+    f = ng.jit(ng.grad(lambda w, xs: ng.vmap(lambda x: x @ rounded(w))(xs).sum()))
+    w, xs = np.full((3, 5), 0.5), np.ones((7, 3))
+
+    assert (f(w, xs) == 14).all()
+    assert "[7, 3, 5]" not in str(f.explain(w, xs))

@@ -1,5 +1,6 @@
 """How ngraph's own costs grow. Each check is a ratio of two measurements."""
 
+import argparse
 import itertools
 import multiprocessing
 import statistics
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 import ngraph as ng
+from ngraph import nn
 from ngraph.optim import Adam
 from tools.bench import workloads
 from tools.bench.report import Ratio
@@ -32,6 +34,21 @@ def _compared(title: str, work: Callable[[], Any], base: Callable[[], Any], roun
             function()
             own.append(time.perf_counter() - start)
     return Ratio(title, *map(statistics.median, seconds))
+
+
+def checks_in_a_call() -> Ratio:
+    """What it takes to see that a step's model, optimizer, loss and two numbers are as traced."""
+    net, adam = nn.Sequential(nn.Linear(3, 4), nn.ReLU(), nn.Linear(4, 1)), Adam()
+    scale, options = 2.0, argparse.Namespace(margin=0.5)
+
+    def loss(x: ng.Op) -> ng.Op:
+        return (scale * net(x) + options.margin).sum()
+
+    step = ng.jit(lambda x: adam.update(net.train_vars(), ng.grad(loss, net.train_vars())(x)))
+    step(np.zeros((2, 3), np.float32))
+    [[entry]] = step._cache.values()
+    seconds = statistics.median(timeit.repeat(entry.holds, number=10_000, repeat=21)) / 10_000
+    return Ratio("the checks that keep a small jitted step current, over 1 us", seconds, 1e-6)
 
 
 def _differentiate_and_compile(cost: ng.Op) -> None:
@@ -174,4 +191,5 @@ def measure() -> list[Ratio]:
         ),
         *map(_beside_a_busy_process, NETWORKS),
         _idle(),
+        checks_in_a_call(),
     ]

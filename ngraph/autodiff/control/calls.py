@@ -8,6 +8,7 @@ from ngraph.autodiff.batching import arranged_like, batched_body, leading
 from ngraph.autodiff.control import linearize
 from ngraph.autodiff.control.scan import one_at_a_time
 from ngraph.autodiff.derivatives import or_zeros, push_forward
+from ngraph.autodiff.nonlinear import has_nonlinear_rule, is_linear
 from ngraph.graph.axes import Axis
 from ngraph.graph.bodies import Body, require_same_shapes, results, running
 from ngraph.graph.errors import explain
@@ -15,6 +16,8 @@ from ngraph.graph.op import FIRST, Kind, Op, Tangents
 from ngraph.graph.rules import pass_cotangent, spread
 from ngraph.ir import Node, build
 from ngraph.ops.rules import MissingDerivative
+from ngraph.util.dtypes import is_inexact
+from ngraph.util.walk import postorder
 
 
 def _lower_after(op: Op, x: Node, *earlier: Node) -> Node:
@@ -146,7 +149,7 @@ def _custom_batch(op: Op, inputs: list[Op], axis: Axis) -> Op:
         backward, flags + [True] * (len(backward.parameters) - len(flags)), axis
     )
     backward.outputs[:] = [leading(x, axis) for x in backward.outputs]
-    return running(CUSTOM, inputs, [forward, backward])
+    return running(CUSTOM, inputs, [forward, backward], is_linear=op.params["is_linear"])
 
 
 CUSTOM = Kind("custom_gradient", inline, vjp=_custom_vjp, batch=_custom_batch, holds_complex=True)
@@ -154,4 +157,17 @@ CUSTOM = Kind("custom_gradient", inline, vjp=_custom_vjp, batch=_custom_batch, h
 
 def with_gradient(inputs: Sequence[Op], forward: Body, backward: Body) -> list[Op]:
     """`backward` maps the inputs and then cotangents to the gradients of the first inputs."""
-    return results(running(CUSTOM, inputs, [forward, backward]))
+    flag = is_linear(backward, backward.parameters[len(inputs) :])
+    return results(running(CUSTOM, inputs, [forward, backward], is_linear=flag))
+
+
+def apart_in_each_lane(outputs: Sequence[Op], lane: Op, since: int) -> list[Op]:
+    """`outputs`, where all that has a nonlinear rule depends on `lane`, and so will be batched."""
+    new: dict[Op, Op] = {}
+    for op in postorder(outputs, lambda op: op.inputs if op.serial >= since else ()):
+        inputs = [new.get(x, x) for x in op.inputs]
+        if op.serial >= since and has_nonlinear_rule(op):
+            new[op] = op.rebuilt([after(x, [lane]) if is_inexact(x.dtype) else x for x in inputs])
+        elif op.serial >= since and any(x in new for x in op.inputs):
+            new[op] = op.rebuilt(inputs)
+    return [new.get(x, x) for x in outputs]

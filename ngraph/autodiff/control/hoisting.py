@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from ngraph.autodiff.nonlinear import has_nonlinear_rule
 from ngraph.graph.bodies import Body, enclose, is_known, replay
 from ngraph.graph.op import Op, ancestors
 from ngraph.graph.rules import IDENTITY
@@ -25,7 +26,7 @@ def without_invariants(
     """
     changing = set(varying)
     for op in ancestors(body.outputs):
-        if must_stay(op) or not changing.isdisjoint(op.inputs):
+        if must_stay(op) or not changing.isdisjoint(op.inputs) or has_nonlinear_rule(op):
             changing.add(op)
 
     def stays(op: Op) -> bool:
