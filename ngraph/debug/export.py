@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ngraph.graph.bodies import Body
 from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
-from ngraph.graph.storage import STORAGE
+from ngraph.graph.storage import STORAGE, is_state
 from ngraph.util.walk import postorder
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def kind_of(op: Op) -> str:
     if op.kind is STORAGE:
         if op.is_placeholder or op.is_trainable:
             return "placeholder" if op.is_placeholder else "variable"
-        return "persistent_tensor" if op.is_persistent else "temporary"
+        return "persistent_tensor" if is_state(op) else "temporary"
     names = {"AssignOp": "assign", "ComputationOp": "computation", "filled": "constant"}
     return names.get(op.kind.name, op.kind.name)
 

@@ -175,12 +175,12 @@ class AssignableTensorOp(Op):
 
 def is_state(x: Any) -> bool:
     """Whether `x` is storage that is kept between calls."""
-    return isinstance(x, Op) and x.kind is STORAGE and x.is_persistent and not x.is_placeholder
+    return is_saved(x) or (isinstance(x, AssignableTensorOp) and x._is_setting)
 
 
 def is_saved(x: Any) -> bool:
     """Whether `x` is storage that modules list and checkpoints hold."""
-    return is_state(x) and not x._is_setting
+    return isinstance(x, Op) and x.kind is STORAGE and x.is_persistent and not x.is_placeholder
 
 
 def _copy_constant(array: Array, axes: Axes, is_positional: bool, is_array: bool) -> Op:

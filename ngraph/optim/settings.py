@@ -119,8 +119,8 @@ class Settings(Configured, SlotOwner):
             outdate(self, name)
 
     def _keep_live(self, name: str) -> None:
-        if name not in self._live and _is_number(value := self._hyper.get(name)):
-            self._live[name] = setting(name, value, FLOAT64)
+        if name not in self._live and _is_number(self._hyper.get(name)):
+            self._live[name] = setting(name, self._hyper[name], FLOAT64)
 
     def _enter_graph(self) -> None:
         """A graph cannot be traced again, so its learning rate is in storage from the start."""

@@ -26,6 +26,8 @@ from ngraph.util.source import is_library, warn
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 # Each call compares the items of a container. Of a longer one, it compares the length.
 _MOST_ITEMS = 256
+# Likewise the elements of an array, or of a larger one, some of them.
+_MOST_BYTES, _SAMPLES = 4096, 16
 # Calling one of these reads nothing that a trace could depend on.
 _WRITERS = frozenset(["append", "extend", "insert", "add", "update", "clear"])
 _OWN_VALUE: Any = object()
@@ -86,6 +88,10 @@ class _Search:
             self.use(x.keywords, label)
         elif isinstance(x, FunctionType):
             self._function(x, arguments)
+        elif isinstance(x, np.ndarray):
+            # An odd step does not keep to one column of the usual widths.
+            sample = Place(places.SAMPLE, x, x.size // _SAMPLES | 1, label)
+            self._read(Place(places.BYTES, x, None, label) if x.nbytes <= _MOST_BYTES else sample)
         elif type(x) in (list, dict, set) or isinstance(x, list | dict | tuple):
             self._container(x, label)
         elif not _is_ours(x):
@@ -132,6 +138,10 @@ class _Search:
             is_container = isinstance(x, list | dict | set | tuple)
             if is_attribute and (key in _WRITERS if is_container else key == "__setattr__"):
                 return
+            if isinstance(x, np.ndarray):
+                if is_attribute and key in ("shape", "ndim", "size", "dtype"):
+                    return
+                break
             if is_attribute and not is_container:
                 x, label = self._attribute(x, key, f"{label}.{key}"), f"{label}.{key}"
             elif not is_attribute and type(x) in (list, dict, tuple):

@@ -14,12 +14,13 @@ MISSING: Any = object()
 # How to read each kind of place, from its holder and its key.
 ATTRIBUTE, ITEM = "getattr({holder}, {key}, MISSING)", "{holder}[{key}]"
 CELL, CONTENTS, LENGTH = "{holder}.cell_contents", "{holder}", "len({holder})"
+BYTES, SAMPLE = "{holder}.tobytes()", "{holder}.flat[::{key}].tobytes()"
 _PLAIN = (bool, int, float, complex, str, bytes, range, np.generic, np.dtype)
 _READERS = {
     kind: eval(
         f"lambda holder, key: {kind.format(holder='holder', key='key')}", {"MISSING": MISSING}
     )
-    for kind in (ATTRIBUTE, ITEM, CELL, CONTENTS, LENGTH)
+    for kind in (ATTRIBUTE, ITEM, CELL, CONTENTS, LENGTH, BYTES, SAMPLE)
 }
 
 
@@ -81,7 +82,7 @@ class Unchanged:
         scope, value = self._scope, place.read()
         scope[f"key{n}"] = place.key
         now = place.kind.format(holder=_named(place.holder, f"holder{n}", scope), key=f"key{n}")
-        if place.kind is CONTENTS:
+        if place.kind in (CONTENTS, BYTES, SAMPLE):
             scope[f"old{n}"] = value
             return f"{now} == old{n}"
         old = _named(value, f"old{n}", scope)

@@ -15,7 +15,8 @@ from ngraph.util.dtypes import convert
 def setting(name: str, value: float, dtype: DTypeLike) -> AssignableTensorOp:
     """A scalar with one value in all transformers. Modules and checkpoints leave it out."""
     storage = persistent_tensor((), dtype, value, name=f"setting/{name}")
-    storage._is_setting = True
+    # Programs that save the persistent tensors of a graph themselves must not find another one.
+    storage._is_setting, storage.is_persistent = True, False
     return storage
 
 

@@ -58,6 +58,7 @@ class Net(ng.Module):
         "net.parts[0] = 5",
         "net.config.gain = 5",
         "net.mask = 5 * net.mask",
+        "net.mask *= 5",
         "net.act = lambda x: 5 * x",
     ],
 )
@@ -116,6 +117,16 @@ def test_a_global_number(f, monkeypatch):
     for scale in (2, 3.5, 2):
         monkeypatch.setitem(globals(), "SCALE", scale)
         assert f(ONE) == scale
+
+
+@pytest.mark.parametrize("size", [3, 5000])
+def test_an_array_that_is_changed_in_place(size):
+    array = np.ones(size)
+    f = ng.jit(lambda x: x * array.mean())
+    assert f(ONE) == 1
+    array *= 2
+
+    assert f(ONE) == 2
 
 
 def test_a_closure_and_a_function_that_is_defined_again():
