@@ -86,6 +86,7 @@ class Draw(Noise):
             name, *ops, *(typed(x, COMPLEX128) for x in self.operands if type(x) is complex)
         )
         super().__init__(key_or_fresh(key), combine(Kind(name), ops, FLOAT64).axes)
+        self.float_dtype = self._like.dtype if is_float(self._like.dtype) else FLOAT32
         self._checks: list[tuple[Op, str]] = []
 
     def reals(self) -> list[Op]:
@@ -111,8 +112,7 @@ class Draw(Noise):
 
     def result(self, value: Op, dtype: DType | None = None) -> Op:
         """`value` in `dtype`, or as floats like `x`. A broken rule gives NaN, or else an error."""
-        if dtype is None:
-            dtype = self._like.dtype if is_float(self._like.dtype) else FLOAT32
+        dtype = self.float_dtype if dtype is None else dtype
         for holds, problem in self._checks:
             if is_float(dtype):
                 value = where(holds, value, math.nan)

@@ -9,6 +9,7 @@ from ngraph.ops.elementwise.arithmetic import clip, maximum, minimum
 from ngraph.ops.elementwise.formulas import real_function
 from ngraph.ops.elementwise.functions import exp, expm1, log, log1p, sqrt
 from ngraph.ops.elementwise.logic import where
+from ngraph.ops.random import rounded_within
 from ngraph.ops.special.normal import hazard, ndtr, ndtri, scaled_tail
 
 # In standard deviations: where the tail's own method starts, and where its mass underflows.
@@ -75,6 +76,11 @@ def _quantile_past(u: Op, a: Op, width: Op) -> Op:
     return offset
 
 
+def _distance(start: Op, end: Op, unit: Op) -> Op:
+    """`(end - start) / unit`. The difference of halves cannot overflow."""
+    return (end / 2 - start / 2) / unit * 2
+
+
 def truncated_normal(
     x: Any, low: Any, high: Any, loc: Any = 0.0, scale: Any = 1.0, *, key: Any = None
 ) -> Op:
@@ -91,10 +97,15 @@ def truncated_normal(
     is_mirrored = high - loc < loc - low
     start, end = where(is_mirrored, high, low), where(is_mirrored, low, high)
     u, unit = where(is_mirrored, 1 - u, u), where(is_mirrored, -scale, scale)
-    a, b, width = (start - loc) / unit, (end - loc) / unit, (high - low) / scale
+    a, b, width = (
+        _distance(loc, start, unit),
+        _distance(loc, end, unit),
+        _distance(low, high, scale),
+    )
     is_flat = width * maximum(abs(a), 1) < _FLAT
     tilted = width * u * (1 - a * width * (1 - u) / 2)
     past = _quantile_past(u, clip(a, _TAIL - 1, 1e150), minimum(width, _EMPTY))
-    central = loc + unit * _quantile(u, maximum(a, -_EMPTY), minimum(b, _EMPTY))
+    central = (loc / 2 + unit / 2 * _quantile(u, maximum(a, -_EMPTY), minimum(b, _EMPTY))) * 2
     value = where(is_flat | (a > _TAIL), start + unit * where(is_flat, tilted, past), central)
-    return draw.result(where(value < low, low, where(value > high, high, value)))
+    value = where(value < low, low, where(value > high, high, value))
+    return draw.result(rounded_within(value, draw.float_dtype, low, high, includes_high=True))

@@ -10,7 +10,7 @@ from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis
 from ngraph.graph.storage import constant
 from ngraph.ops.elementwise.arithmetic import maximum, minimum
-from ngraph.ops.elementwise.base import stop_gradient
+from ngraph.ops.elementwise.base import stop_gradient, typed
 from ngraph.ops.elementwise.formulas import real_function
 from ngraph.ops.elementwise.functions import exp, expm1, log, log1p, sqrt
 from ngraph.ops.elementwise.logic import where
@@ -109,5 +109,7 @@ def beta(x: Any, a: Any, b: Any, *, key: Any = None) -> Op:
     draw = Draw("beta", x, key, a=a, b=b)
     draw.require("a", "a finite a above 0", is_positive)
     draw.require("b", "a finite b above 0", is_positive)
-    first, second = (_standard_gamma(draw, alpha)[1] for alpha in draw.reals())
+    # Shapes this small give 0 or 1 by their ratio alone, and their logarithms would overflow.
+    lift = where(maximum(*draw.reals()) < 1e-200, typed(1e100, FLOAT64), 1)
+    first, second = (_standard_gamma(draw, alpha * lift)[1] for alpha in draw.reals())
     return draw.result(expit(first - second))
