@@ -11,6 +11,9 @@ from onnx import external_data_helper, numpy_helper
 
 from ngraph.util.dtypes import Array, DType, is_supported
 
+# Older versions read the types that NumPy lacks as the integers that hold their bits.
+_GIVES_BITS = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16).name != "bfloat16"
+
 
 def read_model(path: Path) -> onnx.ModelProto:
     """The model, without its external data."""
@@ -23,9 +26,12 @@ def read_model(path: Path) -> onnx.ModelProto:
 def element_type(code: int) -> DType:
     if not code or code not in onnx.TensorProto.DataType.values():
         raise ValueError(f"{code} is no element type")
+    name = onnx.TensorProto.DataType.Name(code).lower()
+    if code >= onnx.TensorProto.BFLOAT16 and _GIVES_BITS:
+        raise NotImplementedError(f"the type {name}, unless onnx is upgraded to 1.19 or later")
     dtype: DType = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code))
     if not is_supported(dtype):
-        raise NotImplementedError(f"the type {onnx.TensorProto.DataType.Name(code).lower()}")
+        raise NotImplementedError(f"the type {name}")
     return dtype
 
 

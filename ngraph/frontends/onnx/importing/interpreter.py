@@ -17,16 +17,18 @@ from ngraph.frontends.onnx.importing.graph import Graph, Node
 from ngraph.frontends.onnx.importing.parsing import Parser
 from ngraph.frontends.onnx.importing.registry import KNOWN_ROLES, OPERATORS, Role
 from ngraph.graph.op import Op
-from ngraph.graph.storage import positional_constant
+from ngraph.graph.storage import is_state, positional_constant
 from ngraph.graph.traced_lengths import settled
 from ngraph.ir.lengths import is_open
+from ngraph.ops.elementwise.base import widened
 from ngraph.util.dtypes import Array
 
 
 class Interpreter:
-    def __init__(self, values: Mapping[str, Op], folder: ConstantFolder) -> None:
+    def __init__(self, tensors: Mapping[str, Op], folder: ConstantFolder) -> None:
         self.folder = folder
-        self._values = dict(values)
+        self.storage = {name: x for name, x in tensors.items() if is_state(x)}
+        self._values = {name: ng.positional(x) for name, x in tensors.items()}
 
     def run(self, graph: Graph, inputs: Sequence[Op | None]) -> list[Op]:
         if len(inputs) != len(graph.inputs):
@@ -45,7 +47,11 @@ class Interpreter:
     def _run_node(self, node: Node) -> None:
         operator = OPERATORS[node.operator]
         inputs = [self._values[name] if name else None for name in node.inputs]
-        if operator.function is None:
+        if operator.widens:
+            dtype = self._values[node.inputs[0]].dtype
+            wide = self._expand(node, [None if x is None else widened(x) for x in inputs])
+            results: Any = [None if y is None else ng.cast(y, dtype) for y in wide]
+        elif operator.function is None:
             results = self._expand(node, inputs)
         else:
             arguments = [

@@ -16,6 +16,7 @@ from ngraph.frontends.onnx.importing.folding import ConstantFolder
 from ngraph.frontends.onnx.importing.interpreter import Interpreter
 from ngraph.frontends.onnx.importing.parsing import Parser
 from ngraph.frontends.onnx.importing.weights import Uses, untied
+from ngraph.graph.context import building
 from ngraph.graph.op import Op
 from ngraph.graph.storage import as_array, positional_constant
 from ngraph.util.dtypes import BOOL, Array, DType, convert, is_float
@@ -29,14 +30,13 @@ class _Input:
     shape: tuple[int | str, ...] | None
 
     @classmethod
-    def declared(cls, value: onnx.ValueInfoProto) -> Self:
+    def declared(cls, value: onnx.ValueInfoProto, default: Array | None) -> Self:
         tensor = value.type.tensor_type
         shape = tuple(
             d.dim_value if d.dim_value > 0 else d.dim_param or "?" for d in tensor.shape.dim
         )
-        return cls(
-            value.name, element_type(tensor.elem_type), shape if tensor.HasField("shape") else None
-        )
+        dtype = element_type(tensor.elem_type) if default is None else default.dtype
+        return cls(value.name, dtype, shape if tensor.HasField("shape") else None)
 
     @property
     def varies(self) -> bool:
@@ -67,11 +67,17 @@ class ImportedModel(ng.Module):
     def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
         parser = Parser(path)
         graph, initializers = parser.model(model), parser.initializers
+        self._originals: dict[str, str] = {}
         if model.producer_name == "pytorch":
-            graph, initializers = untied(graph, initializers)
+            graph, self._originals = untied(graph, initializers)
+            initializers |= {copy: initializers[name] for copy, name in self._originals.items()}
         self.input_names = tuple(graph.inputs)
         self.output_names = tuple(x.name for x in model.graph.output)
-        self._inputs = [_Input.declared(x) for x in model.graph.input if x.name in graph.inputs]
+        self._inputs = {
+            x.name: _Input.declared(x, initializers.get(x.name)) for x in model.graph.input
+        }
+        # Whether a call has needed the inputs of conditions to be known.
+        self._fixes_branches = False
         self._graph, self._uses = graph, Uses(graph)
         self._tensors = {name: self._uses.to_op(name, x) for name, x in initializers.items()}
         self._tensors |= {name: positional_constant(x) for name, x in parser.constants.items()}
@@ -84,40 +90,59 @@ class ImportedModel(ng.Module):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """The output, or a tuple of several, for inputs by position or by name."""
-        given, known = {}, []
-        for spec, value in zip(self._inputs, self._bind(args, kwargs)):
-            x = spec.accept(value)
-            if not isinstance(x, Op) and self._uses.must_know(spec.name, x):
-                known.append((spec.name, x.dtype, x.shape, x.tobytes()))
-            else:
-                given[spec.name] = x
-        varies = any(spec.varies for spec in self._inputs)
-        return (_open_outputs if varies else _outputs)(self, tuple(known), given)
+        inputs = {
+            name: self._inputs[name].accept(x) for name, x in self._bind(args, kwargs).items()
+        }
+        # In a trace, an array is a constant anyway.
+        if self._fixes_branches or building.trace is not None:
+            return self._run(inputs, self._known(inputs, fixes_branches=True))
+        known = self._known(inputs, fixes_branches=False)
+        try:
+            return self._run(inputs, known)
+        except (ValueError, NotImplementedError):
+            if known == (more := self._known(inputs, fixes_branches=True)):
+                raise
+        # Only the chosen branches need fit then, but each new value compiles again.
+        outputs = self._run(inputs, more)
+        self._fixes_branches = True
+        return outputs
 
-    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
-        names = self.input_names
-        given = dict(zip(names, args))
+    def _known(self, inputs: Mapping[str, Any], fixes_branches: bool) -> list[str]:
+        """The inputs whose values are compiled in."""
+        arrays = {name: x for name, x in inputs.items() if not isinstance(x, Op)}
+        return [name for name, x in arrays.items() if self._uses.must_know(name, x, fixes_branches)]
+
+    def _run(self, inputs: Mapping[str, Any], known: Sequence[str]) -> Any:
+        fixed = tuple((name, inputs[name].shape, inputs[name].tobytes()) for name in known)
+        given = {name: x for name, x in inputs.items() if name not in known}
+        varies = any(self._inputs[name].varies for name in inputs)
+        return (_open_outputs if varies else _outputs)(self, fixed, given)
+
+    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """Arguments beyond the required ones make all follow the order of the file."""
+        required, names = self.input_names, self._inputs
+        given = dict(zip(names if len(args) > len(required) else required, args))
         problems = [f"got {len(args)} inputs"] if len(args) > len(names) else []
         problems += [f"has no input {name!r}" for name in kwargs if name not in names]
         problems += [f"got {name!r} twice" for name in kwargs if name in given]
         given |= kwargs
-        problems += [f"lacks the input {name!r}" for name in names if name not in given]
+        problems += [f"lacks the input {name!r}" for name in required if name not in given]
         if problems:
-            raise TypeError(f"the model {problems[0]}; its inputs are {list(names)}")
-        return [given[name] for name in names]
+            raise TypeError(f"the model {problems[0]}; its inputs are {list(required)}")
+        return {name: given[name] for name in names if name in given}
 
 
 def _build(model: ImportedModel, known: Sequence[Any], given: Mapping[str, Op]) -> Any:
-    inputs = dict(given)
-    for spec in model._inputs:
+    inputs = {}
+    for name, x in given.items():
         # `jit` opens every dim, and this fixes those that the file declares.
-        if spec.name in given:
-            spec.accept(given[spec.name])
-    for name, dtype, shape, data in known:
-        inputs[name] = positional_constant(np.frombuffer(data, dtype).reshape(shape))
-    tensors = {name: ng.positional(x) for name, x in model._tensors.items()}
-    results = Interpreter(tensors, ConstantFolder()).run(
-        model._graph, [ng.cast(inputs[spec.name], spec.dtype) for spec in model._inputs]
+        inputs[name] = ng.cast(model._inputs[name].accept(x), model._inputs[name].dtype)
+    for name, shape, data in known:
+        array = np.frombuffer(data, model._inputs[name].dtype)
+        inputs[name] = positional_constant(array.reshape(shape))
+    inputs |= {copy: inputs[name] for copy, name in model._originals.items() if name in inputs}
+    results = Interpreter(model._tensors | inputs, ConstantFolder()).run(
+        model._graph, [inputs[name] for name in model.input_names]
     )
     return results[0] if len(results) == 1 else tuple(results)
 
@@ -129,8 +154,9 @@ _open_outputs = ng.jit(_build, static_argnums=1, dynamic=["given"])
 def load(model: str | os.PathLike[str] | onnx.ModelProto) -> ImportedModel:
     """An ONNX file or `ModelProto` as an `ng.Module`, whose weights are variables.
 
-    Call it with inputs by position or by name. It has `input_names` and `output_names`. One
-    `NotImplementedError` lists all that is unsupported, and a damaged model is a `ValueError`.
+    Call it with inputs by position or by name. It has `output_names`, and the `input_names` that
+    have no default. One `NotImplementedError` lists all that is unsupported, and a damaged model
+    is a `ValueError`.
     """
     if not isinstance(model, str | os.PathLike | onnx.ModelProto):
         raise TypeError(f"load takes a path or a ModelProto, not a {type(model).__name__}")

@@ -53,6 +53,8 @@ class Operator:
     parameters: dict[str, Role]
     # Whether known inputs give known outputs.
     foldable: bool
+    # Whether an expansion computes 16-bit floats in float32, where its steps do not overflow.
+    widens: bool = False
 
     def role(self, position: int) -> Role:
         return self.inputs[min(position, len(self.inputs) - 1)]
@@ -86,9 +88,11 @@ def operator(
     return register
 
 
-def expanded(*names: str, inputs: Sequence[Role] = (Role.DATA,)) -> None:
+def expanded(*names: str, inputs: Sequence[Role] = (Role.DATA,), widens: bool = False) -> None:
     """Register operators that ONNX defines in terms of others."""
-    OPERATORS.update(dict.fromkeys(names, Operator(None, inputs, {}, foldable=False)))
+    OPERATORS.update(
+        dict.fromkeys(names, Operator(None, inputs, {}, foldable=False, widens=widens))
+    )
 
 
 def choice(attribute: str, value: Any, *allowed: Any) -> None:

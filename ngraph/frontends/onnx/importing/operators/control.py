@@ -7,7 +7,9 @@ from ngraph.frontends.onnx.importing.folding import DataDependent
 from ngraph.frontends.onnx.importing.graph import Graph
 from ngraph.frontends.onnx.importing.interpreter import Call
 from ngraph.frontends.onnx.importing.registry import Ints, operator
+from ngraph.graph.context import overriding
 from ngraph.graph.op import Op
+from ngraph.ir.lengths import is_open
 from ngraph.ops.numpy_style import array, full, moveaxis
 from ngraph.util.dtypes import INT64
 
@@ -21,9 +23,15 @@ def branch(condition: Op, *, then_branch: Graph, else_branch: Graph, call: Call)
     run = call.interpreter.run
     if (known := call.known(condition)) is not None:
         return run(then_branch if known.item() else else_branch, [])
-    results: list[Op] = ng.cond(
-        condition.reshape(()), lambda: run(then_branch, []), lambda: run(else_branch, [])
-    )
+    try:
+        results: list[Op] = ng.cond(
+            condition.reshape(()), lambda: run(then_branch, []), lambda: run(else_branch, [])
+        )
+    except ValueError as error:
+        raise ValueError(
+            f"{error}\nFix: both branches must fit, unless the condition follows from small "
+            "inputs that are given as plain arrays, and so are static under jit."
+        ) from error
     return results
 
 
@@ -44,11 +52,19 @@ class _Loop:
     def _is_true(self, x: Op) -> bool:
         return (known := self._call.known(x)) is not None and bool(known.item())
 
+    def _has_no_steps(self) -> bool:
+        known = [self._call.number(x) for x in (self._first, self._limit) if x is not None]
+        return any(n is not None and not is_open(n) and n <= 0 for n in known)
+
     def run(self, starts: list[Op]) -> list[Op]:
+        if len(self._body.outputs) == 1 + len(starts) and self._has_no_steps():
+            return starts
         try:
             # These are new ops, and so not known.
             number, *carries = map(ng.stop_gradient, [array(0, INT64), *starts])
-            goes_on, ends, stacked = self._step(number, carries)
+            # This step is only a trial, so it must not update statistics.
+            with overriding(training=None):
+                goes_on, ends, stacked = self._step(number, carries)
         except DataDependent:
             return self._unrolled(starts)
         if any(start.shape != end.shape for start, end in zip(starts, ends)):

@@ -15,6 +15,7 @@ from ngraph.frontends.onnx.importing.registry import (
     choice,
     operator,
 )
+from ngraph.graph.context import building
 from ngraph.graph.op import Op
 from ngraph.ops.elementwise import arithmetic, bitwise, floats
 from ngraph.ops.elementwise.base import widened
@@ -22,12 +23,12 @@ from ngraph.ops.numpy_style import full
 from ngraph.util.dtypes import FLOAT32, is_float
 
 operator("Identity")(lambda x: x)
-operator("Add", "Sum")(lambda *xs: reduce(ng.add, xs))
+operator("Add")(lambda x, y: x + y)
+operator("Sum")(lambda *xs: ng.cast(reduce(ng.add, map(widened, xs)), xs[0].dtype))
 operator("Sub")(lambda x, y: x - y)
 operator("Mul")(lambda x, y: x * y)
 operator("Max")(lambda *xs: reduce(ng.maximum, xs))
 operator("Min")(lambda *xs: reduce(ng.minimum, xs))
-operator("Mean")(lambda *xs: reduce(ng.add, xs) / len(xs))
 operator("Not")(ng.logical_not)
 operator("IsNaN")(ng.isnan)
 operator("Where")(ng.where)
@@ -55,6 +56,15 @@ for _name, _function in {
     "Xor": ng.not_equal,
 }.items():
     operator(_name)(_comparison(_function))
+
+
+@operator("Mean")
+def mean(*xs: Op) -> Op:
+    # Scaling by a power of two is exact, and keeps the sum in range.
+    scale = 0.5 ** (len(xs) - 1).bit_length()
+    return ng.cast(
+        reduce(ng.add, [widened(x) * scale for x in xs]) / (len(xs) * scale), xs[0].dtype
+    )
 
 
 @operator("BitShift")
@@ -120,7 +130,7 @@ def dropout(
     seed: int | None = None,
 ) -> tuple[Op, Op]:
     rate = 0.5 if ratio is None else ratio.item()
-    if not (training_mode and rate):
+    if not (training_mode and rate and building.training):
         return x, full(x.shape, True, bool)
     _refuse_seed(seed)
     scale = ng.dropout(widened(full(x.shape, 1, x.dtype)), rate)
@@ -137,8 +147,7 @@ def random_normal(
     seed: float | None = None,
 ) -> Op:
     _refuse_seed(seed)
-    draws = ng.normal(full(shape, 0, FLOAT32), mean, scale)
-    return ng.cast(draws, FLOAT32 if dtype is None else dtype)
+    return ng.normal(full(shape, 0, FLOAT32 if dtype is None else dtype), mean, scale)
 
 
 @operator("RandomNormalLike", foldable=False, passing_to=[random_normal])

@@ -3,10 +3,15 @@
 from ngraph.frontends.onnx.importing.registry import Role, expanded
 
 expanded("Attention", "CausalConvWithState", "GroupedMatMul", "LinearAttention")
-expanded("Celu", "GeGLU", "Shrink", "SwiGLU", "Swish")
-expanded("DynamicQuantizeLinear", "LogCumSumExp", "MeanVarianceNormalization")
+expanded("GeGLU", "LogCumSumExp", "SwiGLU", "Swish", widens=True)
+expanded("DynamicQuantizeLinear")
 expanded("BlackmanWindow", "HammingWindow", "HannWindow", inputs=[Role.KNOWN])
 expanded("AffineGrid", "CenterCropPad", inputs=[Role.DATA, Role.KNOWN])
 # The tables of sines and cosines, and the weights of classes, are not for training.
 expanded("RotaryEmbedding", inputs=[Role.DATA, Role.SETTING])
-expanded("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", inputs=[Role.DATA, Role.SETTING])
+expanded(
+    "NegativeLogLikelihoodLoss",
+    "SoftmaxCrossEntropyLoss",
+    inputs=[Role.DATA, Role.SETTING],
+    widens=True,
+)

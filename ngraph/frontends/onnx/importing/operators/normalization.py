@@ -7,12 +7,14 @@ from numpy.lib.array_utils import normalize_axis_index
 import ngraph.core as ng
 from ngraph.frontends.onnx.importing.interpreter import Call
 from ngraph.frontends.onnx.importing.operators.shapes import flatten
-from ngraph.frontends.onnx.importing.registry import Statistic, Type, choice, operator
+from ngraph.frontends.onnx.importing.registry import Ints, Statistic, Type, choice, operator
+from ngraph.graph.context import building
 from ngraph.graph.op import Op
 from ngraph.ops.elementwise.base import widened
 from ngraph.ops.nn import normalization
 from ngraph.ops.numpy_style import along_axis, moveaxis
 from ngraph.util.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
+from ngraph.util.source import warn
 
 
 def _hardmax(x: Op, axis: int) -> Op:
@@ -104,6 +106,30 @@ def group_norm(
     return (y * scale.reshape(shape) + bias.reshape(shape)).reshape(x.shape)
 
 
+@operator("MeanVarianceNormalization")
+def standardize(x: Op, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9) -> Op:
+    # ONNX's definition works in float32 whatever the input, and in older versions it cancels.
+    wide, over = ng.cast(x, FLOAT64), tuple(axes or range(x.ndim))
+    mean, deviation = (f(wide, axis=over, keepdims=True) for f in (ng.mean, ng.std))
+    return ng.cast((wide - mean) / (deviation + epsilon), x.dtype)
+
+
+def _moved(call: Call, name: str, old: Op, new: Op, momentum: float) -> Op:
+    """The next value of a running statistic, which is also written to its storage."""
+    storage = call.interpreter.storage.get(name)
+    # Another node may have written it since `old` was read.
+    old = old if storage is None else ng.positional(storage)
+    moved = ng.cast(widened(old) * momentum + new * (1 - momentum), old.dtype)
+    if storage is not None:
+        ng.assign(storage, moved)
+    elif call.interpreter.folder.knows(old):
+        warn(
+            f"{call.node.label} cannot update the constant {name!r}, so eval() will use it as it "
+            "is; give the node an initializer directly"
+        )
+    return moved
+
+
 @operator("BatchNormalization")
 def batch_norm(
     x: Op,
@@ -119,21 +145,22 @@ def batch_norm(
     call: Call,
 ) -> list[Op]:
     choice("spatial", spatial, 1)
-    if not training_mode and any(call.node.outputs[1:]):
-        raise NotImplementedError("training mode needs opset 14 or later, and its attribute")
-    wide, running = widened(x), []
-    if training_mode:
+    running = [mean, variance]
+    # Before opset 14, further outputs are what asks for training.
+    if building.training and (training_mode or any(call.node.outputs[1:])):
         axes = tuple(axis for axis in range(x.ndim) if axis != 1)
-        olds, (mean, variance) = (mean, variance), (wide.mean(axis=axes), wide.var(axis=axes))
+        news = widened(x).mean(axis=axes), widened(x).var(axis=axes)
         running = [
-            ng.cast(old * momentum + new * (1 - momentum), old.dtype)
-            for old, new in zip(olds, (mean, variance))
+            _moved(call, name, old, new, momentum)
+            for name, old, new in zip(call.node.inputs[3:], running, news)
         ]
+        mean, variance = news
+    used = [ng.cast(value, x.dtype) for value in (mean, variance)]
     if x.ndim > 1:
         mean, variance, scale, bias = (
             along_axis(v, 1, x.ndim) for v in (mean, variance, scale, bias)
         )
-    return [normalization.batch_norm(x, mean, variance, scale, bias, epsilon), *running]
+    return [normalization.batch_norm(x, mean, variance, scale, bias, epsilon), *running, *used]
 
 
 @operator("LpNormalization")

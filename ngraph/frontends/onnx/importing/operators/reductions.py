@@ -7,7 +7,6 @@ import ngraph.core as ng
 from ngraph.frontends.onnx.importing.registry import Ints, Setting, operator
 from ngraph.graph.op import Op
 from ngraph.ops.elementwise.base import widened
-from ngraph.ops.indexing.sorting import order_reversed
 from ngraph.ops.numpy_style import full, moveaxis, padded
 from ngraph.ops.reductions.running_products import cumprod
 from ngraph.util.dtypes import INT64, extremes
@@ -80,5 +79,9 @@ operator("CumProd")(_cumulative(lambda x: cumprod(x, -1), 1))
 @operator("TopK")
 def top_k(x: Op, k: Ints, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Op, Op]:
     # Sorted results also serve where any order would do.
-    _, places = ng.top_k(x if largest else order_reversed(x), k[0], axis=axis)
+    _, places = ng.top_k(x, k[0], axis=axis)
+    if not largest:
+        # NaN is the greatest value, which negating `x` would not respect.
+        order = moveaxis(ng.argsort(x, axis=axis), axis, 0)
+        places = moveaxis(order[: places.shape[axis]], 0, axis)
     return ng.take_along_axis(x, places, axis), places

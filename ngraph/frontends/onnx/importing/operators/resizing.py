@@ -13,9 +13,11 @@ from ngraph.ops.nn import resampling
 from ngraph.ops.numpy_style import along_axis, array
 from ngraph.util.dtypes import FLOAT32, FLOAT64, Array, DType, is_float
 
+# ONNX Runtime takes a position this near to halfway for a tie.
+_TIE = 1e-6
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5 - _TIE),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
@@ -29,9 +31,12 @@ def _sources(
     centres = (steps + 0.5) / scale - 0.5
     corners = steps * (length - 1) / max(count - 1, 1)
     spread = corners if count > 1 else steps + (length - 1) / 2
+    step = dtype.type(scale)
+    offset = length / 2 * (1 - count / (step * length))
+    symmetric = offset + (steps.astype(FLOAT64) + 0.5) / step - 0.5
     choices: dict[str, Array] = {
         "half_pixel": centres,
-        "half_pixel_symmetric": centres + (length - count / scale) / 2,
+        "half_pixel_symmetric": symmetric.astype(dtype),
         "pytorch_half_pixel": centres if count > 1 else steps,
         "align_corners": corners,
         "asymmetric": steps / scale,
@@ -105,7 +110,7 @@ def resize(
             outside.append(along_axis(array((sources < 0) | (sources > length - 1)), axis, x.ndim))
         if mode == "nearest":
             rounding = ("ceil" if scale < 1 else "floor") if is_old else nearest_mode
-            y = resampling.take_clipped(y, axis, _ROUNDINGS[rounding](sources))
+            y = resampling.take_clipped(y, axis, _ROUNDINGS[rounding](sources.astype(FLOAT64)))
         else:
             cutoff, repeat_edges = min(scale, 1) if antialias else 1, not exclude_outside
             y = resampling.interpolate(y, axis, sources, mode, cubic_coeff_a, cutoff, repeat_edges)

@@ -17,6 +17,7 @@ UNARY: dict[str, Any] = {
     "Atan": trigonometry.arctan,
     "Atanh": trigonometry.arctanh,
     "Ceil": ng.ceil,
+    "Celu": activations.celu,
     "Cos": ng.cos,
     "Cosh": trigonometry.cosh,
     "Elu": activations.elu,
@@ -50,6 +51,12 @@ for _name, _function in UNARY.items():
     operator(_name)(_function)
 
 operator("PRelu")(activations.leaky_relu)
+
+
+@operator("Shrink")
+def shrink(x: Op, *, bias: float = 0.0, lambd: float = 0.5) -> Op:
+    # ONNX's definition casts the attributes to an integer type, in which `-lambd` may wrap.
+    return ng.cast(ng.where(x < -lambd, x + bias, ng.where(x > lambd, x - bias, 0)), x.dtype)
 
 
 @operator("Gelu")
