@@ -25,7 +25,8 @@ FIXED = (
     *("initial_accumulator", "initial_scale", "max_rows", "no_decay", "precond"),
 )
 # Once there is state, it was made for these.
-_OF_THE_STATE = {*FIXED, "dynamic", "factored", "lr_in_momentum"} - {"ns_steps", "no_decay"}
+_OF_THE_STATE = {*FIXED, "dynamic", "examples", "factored", "lr_in_momentum"}
+_OF_THE_STATE -= {"ns_steps", "no_decay"}
 _WRAPPED = ("inner", "groups")
 
 
