@@ -19,8 +19,10 @@ from ngraph.graph.storage import read_of
 class Trace:
     """A context manager. The ops made inside have serials from `start` on."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_mapped: bool = False) -> None:
         self.parent = building.trace
+        # Whether this is, or is within, the trace of a `vmap`, which cannot write storage.
+        self.is_mapped: bool = is_mapped or (self.parent is not None and self.parent.is_mapped)
         self.start = next_serial()
         # What each storage that was mentioned held when the trace began.
         self.entries: dict[Op, Op] = {}

@@ -43,7 +43,7 @@ def _mapped_call(
     for n, part in zip(places, mapped.parts):
         leaves[n] = part
 
-    with Trace() as trace:
+    with Trace(is_mapped=True) as trace:
         remaining = iter(leaves)
         result = f(*structure.build(remaining), **keyword_structure.build(remaining))
         ys, shape = trees.flatten(densified(without_effects(result)))

@@ -186,6 +186,14 @@ def test_batch_norm_follows_the_mode(default, opset, node):
     assert_allclose(model.eval()(BATCH), (BATCH - 2.5) / 7**0.5, atol=1e-6)
 
 
+def test_batch_norm_under_vmap_says_that_it_keeps_its_statistics(default):
+    model = normalizing(f"y, {TRAINING}(x, s, b, mean, variance)")
+
+    with pytest.warns(UserWarning, match="under vmap"):
+        assert_allclose(ng.vmap(model)(np.stack([BATCH] * 2)), [[[-1], [1]]] * 2, atol=1e-6)
+    assert statistics(model) == [1, 16]
+
+
 def test_batch_norm_in_a_loop_updates_once_a_step(default):
     model = normalizing(f"""n = Constant<value_int=2>() y = Loop(n, "", x)
         <body = g (int64 i, bool c, float[N, 1] h) => (bool d, float[N, 1] w) {{

@@ -120,7 +120,9 @@ def _moved(call: Call, name: str, old: Op, new: Op, momentum: float) -> Op:
     # Another node may have written it since `old` was read.
     old = old if storage is None else ng.positional(storage)
     moved = ng.cast(widened(old) * momentum + new * (1 - momentum), old.dtype)
-    if storage is not None:
+    if storage is not None and building.trace.is_mapped:
+        warn("under vmap, batch norm does not update its running statistics; call eval() first")
+    elif storage is not None:
         ng.assign(storage, moved)
     elif call.interpreter.folder.knows(old):
         warn(
