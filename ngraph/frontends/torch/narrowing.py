@@ -34,7 +34,7 @@ def _kind(node: Any) -> str:
 
 def _shape(node: Any) -> list[str]:
     """As text, since to compare symbols would add guards. Empty for what is no tensor."""
-    value = getattr(node, "meta", {}).get("val")
+    value: Any = getattr(node, "meta", {}).get("val")
     value = value[0] if isinstance(value, tuple | list) and value else value
     return list(map(str, value.shape)) if torch.is_tensor(value) else []
 
@@ -44,7 +44,9 @@ def _taken_by(node: Any) -> Part | None:
     if _kind(node) not in ("select", "slice") or any(hasattr(x, "meta") for x in node.args[1:]):
         return None
     rank = len(_shape(node.args[0]))
-    dim, start, stop, step = (*node.args[1:], *(0, None, None, 1)[len(node.args) - 1 :])
+    settings: list[Any] = [0, None, None, 1]
+    settings[: len(node.args) - 1] = node.args[1:]
+    dim, start, stop, step = settings
     stop = (start + 1 or None) if _kind(node) == "select" else stop
     return Part(dim % rank - rank, start, stop) if step == 1 and not node.kwargs else None
 
@@ -96,7 +98,7 @@ class Narrowing:
                 self.parts[node], self._needs[node] = part, needs
 
     def _asked(self, user: Any, node: Any) -> list[Part | None]:
-        needs = self._needs.get(user) or {0: _taken_by(user)}
+        needs: Mapping[int, Part | None] = self._needs.get(user) or {0: _taken_by(user)}
         found = [needs.get(n) for n, x in enumerate(user.args) if x is node]
         return found or [None]
 
