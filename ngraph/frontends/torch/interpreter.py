@@ -48,7 +48,7 @@ def _place(node: Any) -> str:
     return str([*stack.values()][-1][0] if stack else _source(node) or "the model")
 
 
-def _calls(module: Any) -> Iterator[Any]:
+def calls_in(module: Any) -> Iterator[Any]:
     for part in module.modules():
         if isinstance(part, torch.fx.GraphModule):
             yield from (node for node in part.graph.nodes if node.op == "call_function")
@@ -57,7 +57,7 @@ def _calls(module: Any) -> Iterator[Any]:
 def require_support(module: Any) -> None:
     """One error lists each operator that has no translation, and where it is used."""
     places: dict[str, dict[str, None]] = {}
-    for node in _calls(module):
+    for node in calls_in(module):
         results = trees.flatten(node.meta.get("val"))[0]
         if node.meta.get("unbacked_bindings") and any(map(torch.is_tensor, results)):
             problem = f"{node.target} (the shape of its result depends on the data)"

@@ -69,6 +69,47 @@ def test_bfloat16():
     assert_same_with_gradients(lambda x: x * 2, compiled(lambda x: x * 2), x)
 
 
+def _dropped(x):
+    return torch.nn.functional.dropout(x, 0.5) * x
+
+
+def _checkpointed(function):
+    return lambda x: torch.utils.checkpoint.checkpoint(function, x, use_reentrant=False)
+
+
+@pytest.mark.parametrize("order", [(compiled, _checkpointed), (_checkpointed, compiled)])
+def test_a_checkpoint_differentiates_the_draw_that_was_used(order):
+    x = torch.ones(200, requires_grad=True)
+    y = order[0](order[1](_dropped))(x)
+    y.sum().backward()
+
+    assert set(y.tolist()) == {0, 2}
+    torch.testing.assert_close(x.grad, 2 * y)
+
+
+def test_draws_follow_pytorchs_seed():
+    twin = compiled(lambda x: torch.stack([_dropped(x), _dropped(x)]))
+    first, second = twin(torch.ones(200)), twin(torch.ones(200))
+    torch.manual_seed(0)
+
+    assert torch.equal(twin(torch.ones(200)), first)
+    assert not torch.equal(first, second)
+    assert not torch.equal(*first)
+
+
+def test_a_model_without_draws_leaves_the_generator_alone():
+    x, before = torch.ones(1, 2, 3, 4), torch.get_rng_state()
+    compiled(lambda x: torch.nn.functional.scaled_dot_product_attention(x, x, x))(x)
+
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("settings", [{"mode": "max-autotune"}, {"options": {"fast": True}}])
+def test_inductors_settings_are_ignored_with_a_warning(settings):
+    with pytest.warns(UserWarning, match="no modes or options"):
+        assert compiled(torch.neg, **settings)(torch.ones(1)) == -1
+
+
 def test_an_unsupported_operator_is_named():
     with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match="special_airy_ai"):
         compiled(torch.special.airy_ai)(torch.ones(2))

@@ -1,4 +1,4 @@
-"""Random draws. They follow `ng.seed`, not PyTorch's generators."""
+"""Random draws. They take the keys of the trace, so their values are not PyTorch's."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
