@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from ngraph.frontends.torch.tensors import to_array
+from ngraph.frontends.torch.tensors import named_array
 from ngraph.graph.errors import explain
 from ngraph.graph.op import Op
 from ngraph.graph.traced_lengths import known
 from ngraph.tracing.signatures import static_key
 from ngraph.util import trees
+
+_STATIC = (int, float, complex, str, np.generic, torch.dtype, torch.device)
 
 
 def _as_tree(x: Any) -> Any:
@@ -42,10 +44,11 @@ class Layout:
         self._fixed = {n: known(x) for n, x in enumerate(leaves) if n not in places}
         self.paths = [paths[n] for n in places]
         self.tensors = [
-            to_array(leaves[n]) if torch.is_tensor(leaves[n]) else leaves[n] for n in places
+            named_array(leaves[n], paths[n]) if torch.is_tensor(leaves[n]) else leaves[n]
+            for n in places
         ]
         for n, x in self._fixed.items():
-            if not isinstance(x, int | float | complex | str | np.generic | torch.dtype):
+            if not isinstance(x, _STATIC):
                 problem = f"the argument {paths[n]!r} is a {type(x).__name__}"
                 fix = "give tensors, numbers and strings, alone or in tuples, lists and dicts"
                 raise TypeError(explain(problem, [], fix))

@@ -14,8 +14,8 @@ import ngraph.core as ng
 from ngraph import nn
 from ngraph.frontends.torch.arguments import Layout, chosen_dims
 from ngraph.frontends.torch.exporting.original import Original, Slot, slots_of
-from ngraph.frontends.torch.exporting.program import Program
-from ngraph.frontends.torch.tensors import Tensor, to_array, to_tensor
+from ngraph.frontends.torch.exporting.program import ExportError, Program
+from ngraph.frontends.torch.tensors import Tensor, named_array, to_tensor
 from ngraph.graph.context import building
 from ngraph.graph.errors import explain
 from ngraph.graph.op import Op
@@ -26,6 +26,7 @@ from ngraph.ir.lengths import is_open
 from ngraph.tracing.module import set_trainable
 from ngraph.tracing.values import standing_for
 from ngraph.util.dtypes import FLOAT32, FLOAT64, INT64, DType, is_float, is_integer
+from ngraph.util.source import warn
 
 _MOST_PROGRAMS = 64
 
@@ -34,10 +35,7 @@ def _storage_for(tensor: Tensor, path: str, is_parameter: bool) -> AssignableTen
     if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
         fix = "load its weights, or call a lazy module once"
         raise ValueError(explain(f"{path!r} has no values yet", [], fix))
-    try:
-        array = to_array(tensor)
-    except (TypeError, RuntimeError) as error:
-        raise ValueError(f"{path!r} is no dense tensor of a supported dtype: {error}") from None
+    array = named_array(tensor, path)
     make = ng.variable if is_parameter else ng.persistent_tensor
     storage = make(dtype=array.dtype, initial_value=array, name=path)
     if is_parameter:
@@ -141,7 +139,16 @@ class ImportedModule(nn.Module):
             if own == key and program.fits(inputs) and program.admits(inputs):
                 return program
         call = functools.partial(layout.call, self._original)
-        program = Program(shared.original, storage, modes, call, inputs, open_dims)
+        export = functools.partial(Program, shared.original, storage, modes, call, inputs)
+        try:
+            program = export(open_dims)
+        except ExportError as error:
+            if not any(open_dims):
+                raise
+            # If this fails too, its reason has numbers in place of symbols.
+            program = export([()] * len(inputs))
+            name = type(self._original).__name__
+            warn(f"{name} is exported for each shape, as it fails on open lengths: {error.reason}")
         # This leaves the guards.
         if not program.admits(inputs):
             raise AssertionError("an exported graph does not hold for its own example")

@@ -23,6 +23,13 @@ def to_array(tensor: Tensor) -> Array:
     return array
 
 
+def named_array(tensor: Tensor, name: str) -> Array:
+    try:
+        return to_array(tensor)
+    except (TypeError, RuntimeError) as error:
+        raise ValueError(f"{name!r} is no dense tensor of a supported dtype: {error}") from None
+
+
 def to_tensor(array: Array) -> Tensor:
     if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)

@@ -303,6 +303,90 @@ def test_an_assertion_on_values_is_checked_in_each_call():
         model(-X)
 
 
+def test_distributions_train_and_check_their_arguments():
+    def function(self, x):
+        kinds = torch.distributions
+        normal = kinds.Normal(self.a(x), x + 2, validate_args=True)
+        choice = kinds.Categorical(logits=self.a(x))
+        divergence = kinds.kl_divergence(normal, kinds.Normal(0.0, 1.0))
+        return divergence + normal.log_prob(x) + choice.entropy()[:, None]
+
+    original = Net(function, a=nn.Linear(3, 3))
+
+    assert_same_gradients(original)
+    with pytest.raises(ValueError, match="outside its domain"):
+        load(original, (X,))(X - 5)
+
+
+def test_a_transformer_takes_a_mask_without_being_told_that_it_is_causal():
+    def function(self, x):
+        mask = nn.Transformer.generate_square_subsequent_mask(len(x))
+        return self.a(x, x, src_mask=mask.T, tgt_mask=mask)[:, 0]
+
+    layers = nn.Transformer(4, 2, 1, 1, 4, dropout=0.0, batch_first=True)
+
+    assert_same_gradients(nn.Sequential(nn.Linear(3, 4), Net(function, a=layers)))
+
+
+def test_batch_norm_without_a_momentum_averages_all_batches():
+    def function(self, x):
+        return self.a(x) * self.a(x * x)
+
+    assert_same_gradients(Net(function, a=nn.BatchNorm1d(3, momentum=None)), steps=2)
+
+
+@pytest.mark.parametrize(
+    "mode", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu")]
+)
+def test_pytorchs_modes_around_an_export_leave_no_trace(mode):
+    original = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3))
+    with mode():
+        model = load(original, (X,))
+
+    assert_allclose(model(X), to_array(original(X)), 1e-4, 1e-5)
+
+
+def test_a_device_is_a_static_argument():
+    arguments = X, torch.device("cpu")
+
+    assert_array_equal(load(Net(lambda self, x, to: -x.to(to)), arguments)(*arguments), -X)
+
+
+def test_a_model_that_needs_a_length_as_a_number_is_exported_for_each():
+    with pytest.warns(UserWarning, match="(?s)exported for each shape.*np.sqrt"):
+        model = load(Function(lambda x: x / np.sqrt(x.size(0))), (X,), dynamic=True)
+        results = model(X), model(X[:3])
+
+    assert_allclose(results[0][0], X / 2, 1e-6)
+    assert_allclose(results[1][0], X[:3] / 3**0.5, 1e-6)
+
+
+@pytest.mark.parametrize("kind", ["full_backward_hook", "full_backward_pre_hook"])
+def test_a_modules_hooks_on_gradients_draw_a_warning(kind):
+    original = stack().eval()
+    getattr(original[3], f"register_{kind}")(lambda *_: None)
+
+    with pytest.warns(UserWarning, match="hooks on gradients"):
+        assert_same_gradients(original)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_torchscript_is_refused_by_name():
+    with pytest.raises(TypeError, match=r"1 .* is TorchScript"):
+        load(nn.Sequential(nn.ReLU(), torch.jit.script(nn.Linear(3, 3))), (X,))
+
+
+def test_a_refusal_prints_no_graph(capsys):
+    with pytest.raises(ValueError, match=r"torch\.compile"):
+        load(Net(_branching), (X,))
+
+    assert "def forward" not in capsys.readouterr().err
+
+
+def _slope(self, x):
+    return torch.autograd.grad(x.requires_grad_().tanh().sum(), x)
+
+
 def _branching(self, x):
     return x if x.sum() > 0 else -x
 
@@ -316,13 +400,17 @@ def _counting(self, x):
     ("function", "message"),
     [
         (_counting, "sets calls as it runs"),
+        (lambda self, x: setattr(self, "state", (x, -x)) or x, "sets state as it runs"),
+        (lambda self, x: setattr(self, "new", -x) or x, "sets new as it runs"),
+        (lambda self, x: self.memory.append(-x) or x, "sets memory as it runs"),
+        (lambda self, x: self.register_buffer("late", -x) or x, "sets late as it runs"),
         (lambda self, x: x * random.random(), "repeats that draw"),
         (lambda self, x: x * np.random.rand(), "repeats that draw"),
         (lambda self, x: x.register_hook(torch.neg) and x, "hooks on gradients"),
     ],
 )
 def test_what_a_graph_cannot_hold_is_said(function, message):
-    original = Net(function, calls=0)
+    original = Net(function, calls=0, state=(X, X), memory=[])
     with pytest.warns(UserWarning, match=message):
         load(original, (X,))
 
@@ -348,6 +436,9 @@ def test_one_error_lists_every_unsupported_operator_with_its_module():
     [
         (lambda: load(Net(_branching), (X,)), ValueError, "(?s)data-dep.*py:\\d+ +return x if"),
         (lambda: load(nn.Linear(5, 2), (X,)), ValueError, "same reduction dim"),
+        (lambda: load(nn.Linear(5, 2), (X,), dynamic=True), ValueError, r"\[4, 3\] X \[5, 2\]"),
+        (lambda: load(Net(_slope), (X,)), ValueError, "runs autograd in `forward`"),
+        (lambda: load(nn.ReLU(), (X.to_sparse(),)), ValueError, "'input' is no dense tensor"),
         (lambda: load(nn.LazyLinear(2), (X,)), ValueError, "'weight' has no values"),
         (lambda: load(torch.relu, (X,)), TypeError, "takes a torch.nn.Module"),
         (lambda: load(nn.ReLU(), X), TypeError, "give a tuple"),

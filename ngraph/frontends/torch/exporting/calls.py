@@ -16,6 +16,8 @@ from ngraph.frontends.torch.tensors import Tensor
 _RECURRENT = {torch.lstm: "LSTM", torch.gru: "GRU", torch.rnn_tanh: "tanh", torch.rnn_relu: "relu"}
 _DETACHING = (torch.Tensor.detach, torch.detach, torch.Tensor.data.__get__)
 _LESS = (torch.Tensor.lt, torch.Tensor.__lt__, torch.lt)
+_DIFFERENTIATING = (torch.autograd.grad, torch.autograd.backward, torch.Tensor.backward)
+_OUTSIDE_DOMAIN = "a distribution has a parameter or a value outside its domain"
 
 
 def _detached(x: Tensor) -> Tensor:
@@ -58,6 +60,12 @@ class Calls(TorchFunctionMode):  # type: ignore[misc]
         if function is torch.Tensor.register_hook:
             self.has_gradient_hooks = True
             return RemovableHandle(OrderedDict())
+        if function in _DIFFERENTIATING:
+            raise NotImplementedError("it runs autograd in `forward`; use `ng.grad` around it")
+        if function is torch._is_all_true:
+            # `torch.distributions` branches on this, only to raise an error.
+            torch._assert_async(args[0].all(), _OUTSIDE_DOMAIN)
+            return True
         if not torch.is_grad_enabled() and function.__name__ != "__get__":
             args, kwargs = tree_map_only(torch.Tensor, _detached, (args, kwargs))
         if function in _RECURRENT and isinstance(args[3], bool):

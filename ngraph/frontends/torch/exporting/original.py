@@ -7,12 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from ngraph.frontends.torch.tensors import Tensor
+from ngraph.graph.errors import explain
 
 # `torch.export` changes settings of the whole process, and modules may be shared.
 _LOCK = threading.RLock()
 _PLAIN = (bool, int, float, str, type(None))
+# PyTorch's own. A recurrent layer fills the last from its attributes in each call.
+_TABLES = ("_parameters", "_buffers", "_flat_weights")
 
 
 class Slot(NamedTuple):
@@ -49,6 +53,10 @@ class Original:
         self.root = root
         # Each module once, with its path.
         self.paths: dict[Any, str] = {module: path for path, module in root.named_modules()}
+        for module in self.paths:
+            if isinstance(module, torch.jit.ScriptModule):
+                problem = f"{self.label(module)} is TorchScript, which torch.export does not take"
+                raise TypeError(explain(problem, [], "load the module that it was made from"))
         self._attributes = {module: _copied(vars(module)) for module in self.paths}
         self.tensors = {slot: slot.get() for module in self.paths for slot in slots_of(module)}
 
@@ -87,6 +95,18 @@ class Original:
             and type(old) in _PLAIN
             and (new := vars(module).get(name)) is not old
             and (type(new) is not type(old) or new != old)
+        ]
+
+    def stored_tensors(self) -> list[str]:
+        """While it is borrowed: the attributes, other than slots, that have been given tensors."""
+        olds = tree_leaves([*self._attributes.values()])
+        known = {id(x) for x in (*olds, *(slot.get() for slot in self.tensors))}
+        return [
+            self.path(module, name)
+            for module in self.paths
+            for name, value in (vars(module) | module._buffers | module._parameters).items()
+            if name not in _TABLES
+            and any(torch.is_tensor(x) and id(x) not in known for x in tree_leaves(value))
         ]
 
     def has_gradient_hooks(self) -> bool:

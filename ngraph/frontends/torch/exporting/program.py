@@ -20,6 +20,7 @@ from ngraph.frontends.torch.exporting.gradients import (
     custom_functions_traced,
     keep_gradients,
 )
+from ngraph.frontends.torch.exporting.layers import layers_exportable
 from ngraph.frontends.torch.exporting.original import Original, Slot
 from ngraph.frontends.torch.interpreter import MODULE, interpret, models_line, require_support
 from ngraph.frontends.torch.shapes import Shapes
@@ -94,16 +95,39 @@ def _naming_modules(original: Original) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def _plain_modes() -> Iterator[None]:
+    """A program is kept, so it must not depend on PyTorch's modes around one call."""
+    with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+        yield
+
+
+class ExportError(ValueError):
+    """`reason` is PyTorch's, with the model's line."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        fix = (
+            "check that the model runs on these arguments. If it branches on their values, use "
+            '`torch.cond` or `torch.compile(model, backend="ngraph")`'
+        )
+        self._message = explain(f"torch.export refuses the model: {reason}", [], fix)
+
+    def __str__(self) -> str:
+        return self._message
+
+
+@contextlib.contextmanager
 def _saying_why() -> Iterator[None]:
     try:
         yield
+    except ExportError:
+        raise
     except Exception as error:
         reason = str(error).strip().partition("\n\n")[0]
         frames = [(x.filename, x.lineno) for x in traceback.extract_tb(error.__traceback__)]
         reason += f"\n  {line.quoted()}" if (line := models_line(frames)) else ""
-        problem = f"torch.export refuses the model: {type(error).__name__}: {reason}"
-        fix = "check that the model runs on these arguments, and does not branch on their values"
-        raise ValueError(explain(problem, [], fix)) from error
+        raise ExportError(f"{type(error).__name__}: {reason}") from error
 
 
 class _Function(torch.nn.Module):  # type: ignore[misc]
@@ -122,6 +146,7 @@ class Program:
     """
 
     @collector_paused()
+    @_plain_modes()
     def __init__(
         self,
         original: Original,
@@ -148,14 +173,15 @@ class Program:
                 setattr(stand_in, IS_BUFFER, x not in trained)
             given = tensors[len(self._slots) :]
             self._shapes = Shapes(n for x in given for n in x.shape)
-            with original.borrowed(stand_ins, modes):
+            # Export would print its whole graph for an error of its own kind.
+            with _saying_why(), original.borrowed(stand_ins, modes), layers_exportable():
                 return self._traced(original, stand_ins, call, given)
 
         def export() -> Any:
             shapes = (opened,) if any(opened) else None
             return torch.export.export(_Function(forward), (examples,), dynamic_shapes=shapes)
 
-        with _saying_why(), torch.inference_mode(False), warnings.catch_warnings():
+        with _saying_why(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", _PYTORCHS_OWN_WARNINGS)
             exported = export()
             if any(x.target in _CONTROL_FLOW for x in exported.graph.nodes):
@@ -197,7 +223,8 @@ class Program:
             if torch.is_tensor(x) and x.shape == stand_ins[slot].shape
         ]
         lost = [original.path(x.module, x.name) for x in replaced if x not in self._replaced]
-        if lost := lost + original.changed_settings():
+        lost += original.changed_settings() + original.stored_tensors()
+        if lost := [*dict.fromkeys(lost)]:
             self._lost += [
                 f"sets {', '.join(lost[:3])}{' and others' * (len(lost) > 3)} as it runs, but each "
                 "call here starts from what was loaded; keep state in a buffer of a fixed shape"
