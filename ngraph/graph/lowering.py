@@ -56,7 +56,7 @@ class _Lowering:
 
         for item in postorder([*self.ops, *roots], self._dependencies, on_cycle):
             if isinstance(item, Version):
-                with lowering_at(item.write or item.storage):
+                with lowering_at(item.storage if item.write is None else item.write):
                     self.nodes[item] = self._contents(item)
             else:
                 self.nodes[item] = self._value(item)

@@ -83,7 +83,7 @@ class _Looks:
     def __bool__(self: Any) -> bool:
         # Legacy programs test graph ops for truth, to tell them from None.
         is_graph = self.kind is STORAGE or not (self.is_positional and is_concrete(self))
-        if building.trace is None and is_graph and not origins(self) & TEST:
+        if not self.has_value or (building.trace is None and is_graph and not origins(self) & TEST):
             return True
         return bool(_number_for(self, "bool()"))
 

@@ -196,3 +196,13 @@ def test_threads_that_make_the_first_step_together_share_the_slots(is_shared, mo
 
     assert_allclose(w.value, -30 - 2.0**-15)
     assert_allclose(opt.get_slot(w, "m").value, 2 - 2.0**-15)
+
+
+def test_a_selector_may_list_globs():
+    weights = {name: ng.variable(initial_value=1.0) for name in ("a.bias", "b.gain", "c")}
+    zeros = dict.fromkeys(weights, np.float32(0))
+    optim.SGD(1, weight_decay=0.5, no_decay=["*.bias", "*.gain"]).update(weights, zeros)
+
+    assert [x.value for x in weights.values()] == [1, 1, 0.5]
+    with pytest.raises(ValueError, match="'typo' matches none"):
+        optim.SGD(1, weight_decay=0.5, no_decay=["c", "typo"]).update(weights, zeros)

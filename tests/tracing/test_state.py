@@ -207,3 +207,13 @@ def test_on_graph_ops_the_writes_run_with_the_result(backend):
     step = backend.computation([add(x), total], x)
 
     assert [step(2), step(3)] == [(1, 3), (3, 6)]
+
+
+def test_a_write_may_depend_on_a_test_of_all_elements(default):
+    w = ng.variable(initial_value=np.ones(2))
+    f = ng.jit(lambda x: ng.assign(w, (w + 1) * (x > 0).all()) and None)
+
+    f(np.ones(2))
+    assert w.value.tolist() == [2, 2]
+    f(np.arange(2.0))
+    assert w.value.tolist() == [0, 0]

@@ -453,3 +453,16 @@ def test_one_error_lists_every_unsupported_operator_with_its_module():
 def test_bad_input_names_its_cause(action, error, message):
     with pytest.raises(error, match=message):
         action()
+
+
+def test_a_model_whose_distributions_check_their_arguments_trains():
+    def function(self, x):
+        return -torch.distributions.Normal(self.a(x), 1.0).log_prob(x).mean()
+
+    model, opt = load(Net(function, a=nn.Linear(3, 3)), (X,)), ng.optim.EMA(ng.optim.Muon(0.02))
+    weights, before = model.train_vars(), model(X)
+    step = ng.jit(lambda x: opt.update(weights, ng.grad(model, weights)(x)))
+    for _ in range(5):
+        step(X)
+
+    assert model(X) < before
