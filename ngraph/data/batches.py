@@ -8,6 +8,7 @@ import numpy as np
 from ngraph.graph.storage import as_array
 from ngraph.util import checks, trees
 from ngraph.util.dtypes import Array
+from ngraph.util.masked import warn_if_masked
 
 
 def batch_positions(
@@ -25,6 +26,7 @@ def _is_list(x: Any) -> bool:
 def _as_array(x: Any) -> Array:
     if hasattr(x, "detach"):
         return as_array(x, "a tensor")
+    warn_if_masked(x, "the data")
     try:
         return np.asarray(x)
     except ValueError:

@@ -14,7 +14,7 @@ from ngraph.graph.storage import as_dtype, op_or_array, operand
 from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ir import Node, build
 from ngraph.ops.alignment import one_axis
-from ngraph.ops.elementwise.base import cast, combine, pointwise, typed, zeros
+from ngraph.ops.elementwise.base import cast, combine, pointwise, typed, wrapped, zeros
 from ngraph.ops.indexing.gather import gathered
 from ngraph.ops.indexing.sorting import argsort
 from ngraph.ops.random import is_shape, key_or_fresh
@@ -76,7 +76,9 @@ def randint(x: Any, low: Any, high: Any, dtype: DTypeLike = INT64, *, key: Any =
         else:
             holds = (low <= high - 1) & (high - 1 <= most)
         draw.require_at_run_time(holds & (low >= least), rule)
-    bounds = [typed(b if isinstance(b, Op) else b % 2**64, UINT64) for b in draw.operands]
+    bounds = [
+        wrapped(b, UINT64) if isinstance(b, Op) else typed(b % 2**64, UINT64) for b in draw.operands
+    ]
     return draw.result(combine(RANDINT, [*bounds, draw.bits(), draw.bits()], UINT64), dtype)
 
 

@@ -75,6 +75,8 @@ class Op(Operators["Op"], ScopedNameableValue):
     has_value = True
     # A traced Python number, which takes the dtype of what it meets.
     is_weak = False
+    # A NumPy scalar, or a function of such alone. Its dtype is seldom one that the user chose.
+    _is_numpy_scalar = False
     # In a trace, the storage whose value this op is.
     storage: Op | None = None
     # For pictures: whether a derivative rule made this, and the scopes of the op it was made from.

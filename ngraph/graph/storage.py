@@ -20,8 +20,20 @@ from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ir import Node, build
 from ngraph.util import trees
 from ngraph.util.alignment import aligned_zeros
-from ngraph.util.dtypes import FLOAT32, Array, DType, convert, dtype_named, is_supported, to_pairs
+from ngraph.util.dtypes import (
+    FLOAT32,
+    Array,
+    DType,
+    convert,
+    dtype_named,
+    extremes,
+    is_integer,
+    is_supported,
+    to_pairs,
+)
+from ngraph.util.masked import warn_if_masked
 from ngraph.util.scipy_sparse import is_scipy_sparse
+from ngraph.util.source import warn
 
 __all__ = ["AssignableTensorOp", "as_op", "as_ops", "constant", "value_of"]
 
@@ -66,6 +78,7 @@ def as_array(value: Any, role: str) -> Array:
         value = _from_pytorch(value)
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
+    warn_if_masked(value, role)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -79,6 +92,38 @@ def as_array(value: Any, role: str) -> Array:
         given = repr(value) if array.ndim == 0 else f"an array of {array.dtype}"
         raise ValueError(f"{role} must hold numbers, not {given}")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def warn_if_outside(array: Array, dtype: DType, role: str) -> None:
+    """Say so if `dtype` is an integer that cannot hold all of `array`."""
+    if not is_integer(dtype) or not array.size or np.can_cast(array.dtype, dtype):
+        return
+    low, high = extremes(dtype)
+    least, most = (np.asarray(x).item() for x in (array.min(), array.max()))
+    if not low - 1 < least <= most < high + 1:
+        warn(
+            f"{most if least >= low else least} does not fit in {role}\n"
+            f"Fix: give values from {low} to {high}, or use a wider dtype than {dtype}."
+        )
+
+
+def lists_integers(value: Any) -> bool:
+    """Whether `value` is a Python integer, or nested lists of such."""
+    if isinstance(value, list | tuple):
+        return all(map(lists_integers, value))
+    return isinstance(value, int | np.integer)
+
+
+def stored_as(value: Any, dtype: DType, role: str) -> Array:
+    """`value` as a new array of `dtype`. Python's integers keep all their digits, or warn."""
+    array = as_array(value, role)
+    if is_integer(dtype) and lists_integers(value):
+        # NumPy makes floats of integers beyond int64.
+        array = np.array(value, object) if array.dtype.kind == "f" else array
+        warn_if_outside(array, dtype, role)
+        if array.dtype == object:
+            return np.asarray(np.clip(array, *extremes(dtype)), dtype)
+    return convert(array, dtype)
 
 
 def _lower_constant(op: Op) -> Node:
@@ -156,7 +201,9 @@ class AssignableTensorOp(Op):
     def initial_array(self) -> Array:
         """A new array of the value that this storage starts with."""
         shape = shape_of(self)
-        start = as_array(0 if self.initial_value is None else self.initial_value, "initial_value")
+        start = 0 if self.initial_value is None else self.initial_value
+        if type(start) is not np.ndarray:
+            start = stored_as(start, self.dtype, "initial_value")
         try:
             np.broadcast_to(start, shape)
         except ValueError:
@@ -193,7 +240,7 @@ def constant(
     const: Any, axes: AxesLike = None, dtype: DTypeLike | None = None, **kw: Any
 ) -> AssignableTensorOp:
     """A fixed tensor. A number is repeated over `axes`; an array without `axes` gets fresh ones."""
-    array = convert(as_array(const, "a constant"), as_dtype(dtype))
+    array = stored_as(const, as_dtype(dtype), "a constant")
     array.flags.writeable = False
     own_axes = Axes(map(Axis, array.shape)) if axes is None else make_axes(axes)
     op = AssignableTensorOp(CONSTANT, (), own_axes, array.dtype)
@@ -214,6 +261,7 @@ def positional_constant(value: Any, is_eager: bool = False) -> Op:
     array = as_array(value, "an operand")
     op = constant(array, positional_axes(array.shape), array.dtype)
     op.is_positional, op._is_from_array = True, is_eager and building.trace is None
+    op._is_numpy_scalar = isinstance(value, np.generic)
     return op
 
 
@@ -246,7 +294,11 @@ def as_op(x: Any) -> Op:
     _refuse_listed_ops(x)
     if building.trace is not None and not isinstance(x, int | float):
         return positional_constant(x)
-    return constant(x)
+    op = constant(x)
+    if isinstance(x, numbers.Real):
+        # Its digits are kept for the case that it meets a wider dtype than float32.
+        op.params["number"] = float(x)
+    return op
 
 
 def as_ops(xs: Iterable[Any]) -> tuple[Op, ...]:

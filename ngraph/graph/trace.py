@@ -34,6 +34,8 @@ class Trace:
         self.watched: dict[int, Any] = {} if self.parent is None else self.parent.watched
         # The values that optimizers wrote.
         self.updates: set[Op] = set() if self.parent is None else self.parent.updates
+        # The topics that the outermost trace has warned of.
+        self.warned: set[str] = set() if self.parent is None else self.parent.warned
         self._current: dict[Op, Op] = {}
         self._draws = 0
 

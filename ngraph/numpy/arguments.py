@@ -10,9 +10,11 @@ from ngraph.graph.context import overriding
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import Op
 from ngraph.graph.origins import is_concrete
+from ngraph.graph.storage import lists_integers
 from ngraph.ir.lengths import is_open
 from ngraph.numpy.conversion import asarray
 from ngraph.ops.alignment import positional_operand
+from ngraph.ops.promotion import comparand, of_python_numbers
 from ngraph.util.dtypes import INT64, Array, is_float, is_integer
 
 
@@ -30,9 +32,19 @@ def unnamed(verb: str, x: Any) -> Op:
     return positional_operand(verb, asarray(x))
 
 
+def sought(x: Any, among: Op) -> Op:
+    """`asarray`, for values to look for. Python's integers keep their order among integers."""
+    if is_integer(among.dtype) and lists_integers(x):
+        numbers = np.array(x, object).ravel().tolist()
+        if numbers and all(0 <= n < 2**64 for n in numbers):
+            return asarray(x, of_python_numbers(numbers))
+        return asarray(comparand(x))
+    return asarray(x)
+
+
 def compared(x: Any, y: Any) -> tuple[Op, Op]:
     """Both as ops. A Python float takes the dtype of the floats that it is compared with."""
-    first, second = asarray(x), asarray(y)
+    first, second = sought(x, asarray(y)), sought(y, asarray(x))
     if type(x) is float and is_float(second.dtype):
         return asarray(x, second.dtype), second
     return first, asarray(y, first.dtype) if type(y) is float and is_float(first.dtype) else second
@@ -79,6 +91,7 @@ def result_size(
         return whole_number(f"the `{name}` of {verb}", size)
     if not is_concrete(x):
         problem = f"the length of the result of {verb} depends on values that are not known yet"
-        raise value_error(problem, [], f"give that length as `{name}=`")
+        fix = f"give that length as `{name}=`, to the function of ngraph.numpy and not NumPy's"
+        raise value_error(problem, [], fix)
     with keeping_values(x):
         return int(measure(x))

@@ -13,6 +13,7 @@ from ngraph.ops.alignment import chosen_axes
 from ngraph.ops.elementwise.base import cast
 from ngraph.ops.numpy_style import stack
 from ngraph.util import trees
+from ngraph.util.masked import warn_if_masked
 
 __all__ = ["array", "asarray", "astype", "copy", "from_dlpack", "ndim", "shape", "size"]
 
@@ -37,11 +38,12 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | 
     if copy is False and not is_same:
         raise ValueError("an op cannot share memory with anything else, so `copy=False` fails")
     if _lists_ops(obj):
-        obj = stack([asarray(item) for item in obj])
+        obj = stack([asarray(item, dtype) for item in obj])
     if isinstance(obj, Op | OpenNumber) or hasattr(obj, "_rows"):
         op = operand(obj)
         return cast(op, op.dtype if dtype is None else dtype)
     if dtype is not None and not hasattr(obj, "dtype"):
+        warn_if_masked(obj, "an operand")
         obj = np.asarray(obj, as_dtype(dtype))
     op = positional_constant(obj, is_eager=True)
     return op if dtype is None else cast(op, dtype)

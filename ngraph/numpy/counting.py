@@ -11,6 +11,7 @@ from ngraph.numpy.arguments import (
     integers,
     require_of_values,
     result_size,
+    sought,
     unnamed,
     vector,
     whole_number,
@@ -100,7 +101,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Op:
         "the bins neither rise nor fall",
         "sort them",
     )
-    return histograms.digitize(asarray(x), edges, right)
+    return histograms.digitize(sought(x, edges), edges, right)
 
 
 def histogram(

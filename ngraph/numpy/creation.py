@@ -10,7 +10,6 @@ from ngraph.graph.origins import as_eager, is_concrete
 from ngraph.numpy.conversion import asarray, operands, require_device
 from ngraph.numpy.dtypes import result_type
 from ngraph.ops import numpy_style, ranges
-from ngraph.ops.elementwise.base import cast
 from ngraph.ops.elementwise.functions import floor
 from ngraph.ops.indexing import gather
 from ngraph.ops.numpy_style import broadcast_to, moveaxis, reshape, stack
@@ -178,7 +177,7 @@ def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> tuple[
 
 def indices(dimensions: Sequence[int], dtype: Any = int, sparse: bool = False) -> Any:
     """For each axis of a shape, the position of every element along it: stacked, or `sparse`."""
-    counts = [cast(arange(n), dtype) for n in _lengths(dimensions)]
+    counts = [arange(n, dtype=dtype) for n in _lengths(dimensions)]
     grids = meshgrid(*counts, indexing="ij", sparse=sparse)
     return grids if sparse else stack(grids) if grids else zeros(0, dtype)
 

@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ngraph.graph.op import Op
 from ngraph.graph.storage import mention
 from ngraph.numpy.conversion import asarray, operands
@@ -171,6 +173,10 @@ def round(x: Any, /, decimals: int = 0) -> Op:
 around = round
 
 
+def _is_numpy_scalar(x: Any) -> bool:
+    return isinstance(x, np.generic) or (isinstance(x, Op) and x._is_numpy_scalar)
+
+
 def clip(
     x: Any, /, min: Any = None, max: Any = None, *, a_min: Any = None, a_max: Any = None
 ) -> Op:
@@ -178,10 +184,8 @@ def clip(
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
         raise ValueError("clip takes `min` and `max`, or `a_min` and `a_max`, not both")
     x, low, high = asarray(x), a_min if min is None else min, a_max if max is None else max
-    if is_integer(x.dtype):
-        # A Python integer beyond the dtype's range holds nothing back.
-        low = None if type(low) is int and low < extremes(x.dtype)[0] else low
-        high = None if type(high) is int and high > extremes(x.dtype)[1] else high
+    if is_float(x.dtype):
+        low, high = (asarray(b, x.dtype) if _is_numpy_scalar(b) else b for b in (low, high))
     result = arithmetic.clip(x, *operands(x, low, high)[1:])
     if is_integer(x.dtype) and is_integer(result.dtype) and result.dtype != x.dtype:
         return cast(arithmetic.clip(result, *extremes(x.dtype)), x.dtype)

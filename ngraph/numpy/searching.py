@@ -4,12 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ngraph.graph.errors import value_error
 from ngraph.graph.op import Op
 from ngraph.graph.positions import InternalAxis
-from ngraph.numpy.arguments import integers, result_size, unnamed, vector, whole_number
+from ngraph.numpy.arguments import integers, result_size, sought, unnamed, vector, whole_number
 from ngraph.numpy.conversion import asarray
 from ngraph.ops import numpy_style
 from ngraph.ops.alignment import flattened_unless
@@ -17,7 +15,7 @@ from ngraph.ops.elementwise import logic
 from ngraph.ops.elementwise.base import operands_of, typed
 from ngraph.ops.indexing import gather, sorting
 from ngraph.ops.numpy_style import listed
-from ngraph.ops.promotion import promote
+from ngraph.ops.promotion import of_python_numbers, promote
 from ngraph.ops.reductions.truth import count_nonzero
 from ngraph.ops.selection import searching
 from ngraph.ops.views import tensor
@@ -79,7 +77,7 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
         raise value_error(f"there is no side {side!r}", [], "give 'left' or 'right'")
     ordered = vector("the sorted array", x1)
     ordered = ordered if sorter is None else take(ordered, sorter, ordered.axes[0])
-    return searching.searchsorted(ordered, asarray(x2), side == "right")
+    return searching.searchsorted(ordered, sought(x2, ordered), side == "right")
 
 
 def flatnonzero(a: Any, *, size: int | None = None, fill_value: Any = 0) -> Op:
@@ -138,7 +136,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     *choices, last = operands_of("select", *choicelist, default, conditions[0])[:-1]
     # Python numbers take the dtype of the other choices, and among themselves NumPy's default.
     ops = [x for x in (*choices, last) if isinstance(x, Op)]
-    dtype = promote([*choices, last], "closed") if ops else np.result_type(*choices, last)
+    dtype = promote([*choices, last], "closed") if ops else of_python_numbers([*choices, last])
     result = typed(last, dtype)
     for condition, choice in zip(conditions[::-1], choices[::-1]):
         result = logic.where(condition, typed(choice, dtype), result)

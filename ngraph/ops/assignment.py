@@ -10,7 +10,7 @@ from ngraph.graph.context import building
 from ngraph.graph.effects import DOALL, SEQUENTIAL, WRITE, sequential
 from ngraph.graph.errors import agreed, axes_error, value_error
 from ngraph.graph.op import Op
-from ngraph.graph.storage import READ, STORAGE, as_array, as_op, constant, operand
+from ngraph.graph.storage import READ, STORAGE, as_op, constant, operand, stored_as
 from ngraph.graph.trace import Trace
 from ngraph.ops.elementwise.base import cast, stretched
 from ngraph.ops.indexing.subscripts import subscript
@@ -60,7 +60,7 @@ def _locate(target: Op) -> tuple[Op, list[Op], list[Op]]:
 def fitted(value: Any, target: Op) -> Op:
     """`value` in the dtype of `target`, and with axes among its own."""
     if not isinstance(value, Op):
-        array = as_array(value, "the value to assign")
+        array = stored_as(value, target.dtype, "the value to assign")
         if array.ndim and None not in target.axes.lengths and array.ndim <= target.ndim:
             try:
                 array = np.broadcast_to(array, target.axes.lengths)

@@ -9,6 +9,7 @@ from ngraph.graph.storage import mention
 from ngraph.ops import numpy_style
 from ngraph.ops.elementwise import arithmetic, base, bitwise, logic
 from ngraph.ops.indexing.subscripts import subscript
+from ngraph.ops.keywords import advising
 from ngraph.ops.linalg import multiplication
 from ngraph.ops.reductions import basic, cumulative, statistics
 from ngraph.util.extension import implements
@@ -55,7 +56,8 @@ class _Methods:
     __neg__, __pos__, __abs__ = arithmetic.negative, mention, arithmetic.absolute
     __invert__, __getitem__ = logic.invert_operator, subscript
     dot = multiplication.dot
-    squeeze, swapaxes, cumsum = numpy_style.squeeze, numpy_style.swapaxes, cumulative.cumsum
+    squeeze, cumsum = advising(numpy_style.squeeze), advising(cumulative.cumsum)
+    swapaxes = numpy_style.swapaxes
     sum, prod, max, min = basic.sum, basic.prod, basic.max, basic.min
     argmax, argmin = basic.argmax, basic.argmin
     mean, var, std = statistics.mean, statistics.var, statistics.std

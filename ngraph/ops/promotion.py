@@ -1,11 +1,13 @@
 """The dtype of a result, given its operands: ops, and numbers that have no dtype of their own."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ngraph.graph.axes import Axes
+from ngraph.graph.context import building
 from ngraph.graph.op import Op
 from ngraph.graph.origins import is_eager
 from ngraph.graph.rules import filled
@@ -19,6 +21,7 @@ from ngraph.util.dtypes import (
     UINT64,
     DType,
     complex_of,
+    computed_in,
     extremes,
     is_bfloat16,
     is_complex,
@@ -28,6 +31,7 @@ from ngraph.util.dtypes import (
     is_integer,
     real_of,
 )
+from ngraph.util.source import warn
 
 
 def is_positional(operands: Sequence[Any]) -> bool:
@@ -40,6 +44,18 @@ def is_positional(operands: Sequence[Any]) -> bool:
 def is_weak(operands: Sequence[Any]) -> bool:
     """Whether a result of these stands for a Python number, as they all do."""
     return is_positional(operands) and all(not isinstance(x, Op) or x.is_weak for x in operands)
+
+
+def is_rounded_number(x: Any) -> bool:
+    """Whether `x` is a float32 op that still has the digits of the Python numbers it came from."""
+    return isinstance(x, Op) and "number" in x.params
+
+
+def are_plain_numbers(operands: Sequence[Any]) -> bool:
+    """Whether these are all Python numbers, and would give float32 for want of any dtype."""
+    ops = [x for x in operands if isinstance(x, Op)]
+    fixed = [x for x in ops if not x.is_weak]
+    return not ops or (bool(fixed) and all(is_rounded_number(x) and not x.axes for x in fixed))
 
 
 def _split(operands: Sequence[Any]) -> tuple[list[DType], list[Any]]:
@@ -105,9 +121,48 @@ def promote(operands: Sequence[Any], integers: str) -> DType:
     return FLOAT32
 
 
+def of_python_numbers(numbers: Sequence[Any]) -> DType:
+    """NumPy's default dtype for these, but uint64 for integers that only it holds."""
+    if not all(isinstance(n, int) for n in numbers) or all(isinstance(n, bool) for n in numbers):
+        return np.result_type(*(type(n)() for n in numbers))
+    return UINT64 if min(numbers) >= 0 and max(numbers) >= 2**63 else INT64
+
+
+def are_numpy_scalars(operands: Sequence[Any]) -> bool:
+    """Whether NumPy scalars alone decide the dtype of a result of these."""
+    fixed = [x for x in operands if isinstance(x, Op) and not x.is_weak]
+    return bool(fixed) and all(x._is_numpy_scalar for x in fixed)
+
+
+def warn_if_widened(operands: Sequence[Any], result: DType) -> None:
+    """Say so, once in a trace, if only a NumPy scalar gives a tensor of floats more digits."""
+    ops = [x for x in operands if isinstance(x, Op) and not x.is_weak]
+    scalars, others = ([x for x in ops if x._is_numpy_scalar == flag] for flag in (True, False))
+    if not scalars or not any(x.axes and is_inexact(x.dtype) for x in others):
+        return
+    own = promote(others, "closed")
+    warned = set() if building.trace is None else building.trace.warned
+    if real_of(own).itemsize < real_of(result).itemsize and "widened" not in warned:
+        warned.add("widened")
+        warn(
+            f"a NumPy {scalars[0].dtype} scalar promotes a {own} tensor to {result}, as in NumPy, "
+            f"and with it all that follows\nFix: to stay in {own}, make the scalar a Python "
+            f"number, with `float()` or `.item()`. If {result} is meant, cast the tensor first."
+        )
+
+
+def comparand(x: Any) -> Any:
+    """An integer beyond all dtypes compares with tensors of integers as an infinity does."""
+    if isinstance(x, int) and not -(2**63) <= x < 2**64:
+        return math.inf if x > 0 else -math.inf
+    return x
+
+
 def comparable(operands: Sequence[Any]) -> DType:
     """The dtype to compare in. Integers are never rounded to float32 for the sake of a number."""
     dtypes, numbers = _split(operands)
+    if any(map(is_float, dtypes)) and any(map(is_integer, dtypes)):
+        return np.result_type(*map(computed_in, dtypes))
     if not dtypes or any(map(is_inexact, dtypes)):
         return promote(operands, "closed")
     dtype: DType = np.result_type(*dtypes, *numbers)
@@ -115,7 +170,7 @@ def comparable(operands: Sequence[Any]) -> DType:
         low, high = extremes(dtype)
         traced = any(isinstance(x, Op) and x.is_weak for x in operands)
         if traced or not all(low <= number <= high for number in numbers):
-            return INT64 if all(abs(number) < 2**63 for number in numbers) else FLOAT64
+            return INT64 if all(_is_in(n, -(2**63), 2**63) for n in numbers) else FLOAT64
     return dtype
 
 
@@ -130,6 +185,11 @@ def needs_65_bits(operands: Sequence[Any]) -> bool:
 
 def _is_in(number: Any, start: int, stop: int) -> bool:
     return isinstance(number, int) and start <= number < stop
+
+
+def position_dtype(length: int | None) -> DType:
+    """int32, unless an axis of this length has positions beyond that."""
+    return INT64 if length is not None and length > 2**31 else INT32
 
 
 def truth_dtype(operands: Sequence[Any]) -> DType:

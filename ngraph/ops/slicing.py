@@ -10,16 +10,20 @@ from ngraph.graph.errors import agreed, axes_error, explain, value_error
 from ngraph.graph.op import Kind, Op
 from ngraph.graph.rules import dims_of, filled, resized_error, shape_of, spread
 from ngraph.graph.storage import as_op, operand
-from ngraph.ir import Node, build
+from ngraph.ir import Iota, Node, build
 from ngraph.ir.affine import Affine
 from ngraph.ir.lengths import Positions, is_open
 from ngraph.ops import promotion
 from ngraph.ops.elementwise.base import cast, refuse_mixing
 from ngraph.ops.rules import linear
 from ngraph.ops.views import broadcast, cast_axes, find_axes, positional, regroup, relabel
-from ngraph.util.dtypes import is_complex, stored_type
+from ngraph.util.dtypes import INT64, is_complex, stored_type
 
 __all__ = ["concat_along_axis", "pad", "slice_along_axis", "tensor_slice"]
+
+
+# Up to this many elements, a range takes too little memory to matter.
+_LONG = 2**24
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,13 @@ def slice_index(whole: Op, part: Op, cuts: Sequence[Cut]) -> list[Affine]:
 
 def _lower_slice(op: Op, x: Node) -> Node:
     shape, _ = stored_type(shape_of(op), op.dtype)
-    return build.view(x, shape, slice_index(op.inputs[0], op, op.params["cuts"]))
+    index = slice_index(op.inputs[0], op, op.params["cuts"])
+    if isinstance(x.primitive, Iota) and not is_open(x.size, index[0].offset) and x.size > _LONG:
+        # A back end might store the whole range, to take a few of its numbers.
+        terms = [build.apply("mul", build.iota(shape, dim), step) for dim, step in index[0].terms]
+        start = build.full(index[0].offset, shape, INT64)
+        return build.cast(build.apply("add", start, *terms) if terms else start, x.dtype)
+    return build.view(x, shape, index)
 
 
 def _lower_embed(op: Op, x: Node) -> Node:

@@ -60,7 +60,9 @@ def type_of(x: Any) -> tuple[Axes, DType]:
         return (op := as_op(x)).axes, op.dtype
     if is_python_number(x):
         if type(x) is int and not -(2**63) <= x < 2**63:
-            raise value_error(f"{x} does not fit in int64", [], "give a float")
+            raise value_error(
+                f"{x} does not fit in int64", [], "give it as np.uint64, or as a float"
+            )
         return Axes(), _NUMBER_TYPES[type(x)]
     array = as_array(x, "an argument")
     if isinstance(names := getattr(x, "dims", None), tuple):
@@ -71,6 +73,7 @@ def type_of(x: Any) -> tuple[Axes, DType]:
 def _with_rules_of(x: Any, op: Op) -> Op:
     op.is_positional |= not op.axes and (not isinstance(x, Op) or x.is_positional)
     op.is_weak = x.is_weak if isinstance(x, Op) else is_python_number(x)
+    op._is_numpy_scalar = isinstance(x, np.generic)
     return op
 
 

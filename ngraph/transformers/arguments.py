@@ -6,9 +6,9 @@ import numpy as np
 
 from ngraph.graph.op import Op
 from ngraph.graph.rules import shape_of
-from ngraph.graph.storage import as_array
+from ngraph.graph.storage import as_array, lists_integers, stored_as, warn_if_outside
 from ngraph.ir.lengths import is_open
-from ngraph.util.dtypes import Array, convert, extremes, is_integer
+from ngraph.util.dtypes import Array, convert
 from ngraph.util.source import warn
 
 
@@ -27,8 +27,7 @@ class Parameter:
         if isinstance(getattr(value, "dims", None), tuple):
             array = self._by_name(array, value.dims)
         if array.dtype != self.dtype:
-            self._warn_if_outside(array)
-            array = convert(array, self.dtype)
+            array = self._converted(value, array)
         shape = self.shape_for(array.shape)
         return array if array.shape == shape else self._broadcast(array, shape)
 
@@ -37,12 +36,11 @@ class Parameter:
         own = (1,) * len(self.shape) + given
         return tuple(m if n is None else n for n, m in zip(self.shape, own[len(given) :]))
 
-    def _warn_if_outside(self, array: Array) -> None:
-        if is_integer(self.dtype) and array.size and not np.can_cast(array.dtype, self.dtype):
-            low, high = extremes(self.dtype)
-            least, most = (x.item() for x in (array.min(), array.max()))
-            if not low - 1 < least <= most < high + 1:
-                warn(f"{most if least >= low else least} does not fit in {self.label}")
+    def _converted(self, value: Any, array: Array) -> Array:
+        if array.dtype.kind == "f" and lists_integers(value):
+            return stored_as(value, self.dtype, self.label)
+        warn_if_outside(array, self.dtype, self.label)
+        return convert(array, self.dtype)
 
     def _by_name(self, array: Array, dims: tuple[Any, ...]) -> Array:
         if not set(dims) <= set(self._axis_names):

@@ -17,6 +17,21 @@ from ngraph.util.dtypes import Array, is_integer
 from ngraph.util.extension import implements
 from ngraph.util.scipy_sparse import is_sparse_product
 
+# What to do in a trace, in place of each way of taking a value.
+_KEEP_THE_OP = "compute with the op itself, or return it and take its value outside the function"
+_IN_A_TRACE = {
+    "bool()": "write `&`, `|`, ng.maximum, ng.minimum and ng.while_loop for `and`, `or`, `max`, "
+    "`min` and `while`",
+    "np.asarray()": "use ngraph.numpy.asarray, which takes ops and lists of them. To index an "
+    "array by an op, make the array an op in that way. Call other libraries through ng.callback",
+    "an index": "loop with ng.scan or ng.while_loop. To index a list by an op, make the list an op "
+    "with ngraph.numpy.asarray",
+    "float()": f"{_KEEP_THE_OP}. For the functions of `math`, use those of ngraph.numpy",
+    "int()": f"{_KEEP_THE_OP}. `.astype(int)` drops its fraction",
+    "round()": "use ngraph.numpy.round",
+    "`in`": "use ngraph.numpy.isin",
+}
+
 
 def _can_look(op: Op) -> bool:
     if op.kind is STORAGE and building.trace is not None:
@@ -27,9 +42,10 @@ def _can_look(op: Op) -> bool:
 def _refusal(op: Op, conversion: str) -> TypeError:
     if building.trace is not None or (op.is_traced and not origins(op) & EFFECT):
         fix = (
-            "branch with ng.cond or ng.where, or make the value a static argument of ng.jit. "
-            "To index an array by it, make that an op with ngraph.numpy.asarray. "
-            "To see it while debugging, run under ng.disable_jit()"
+            f"{_IN_A_TRACE.get(conversion, _KEEP_THE_OP)}. To branch on it, use ng.cond or ng.where"
+            ". If it comes from a Python number, make "
+            "that a static argument of ng.jit. To see it while debugging, run under "
+            "ng.disable_jit(), outside any vmap"
         )
     else:
         fix = "compile it with a transformer and call the computation"
@@ -88,7 +104,7 @@ class _Looks:
         return bool(_number_for(self, "bool()"))
 
     def __contains__(self: Any, value: Any) -> bool:
-        if not (self.is_positional and _can_look(self)):
+        if not (self.is_positional and (_can_look(self) or isinstance(value, int | float))):
             return any(row == value for row in self)
         return bool((value_for(self, "`in`") == np.asarray(value)).any())
 

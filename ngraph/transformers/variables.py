@@ -16,9 +16,9 @@ from ngraph.graph.positions import positional_axes
 from ngraph.graph.storage import (
     STORAGE,
     AssignableTensorOp,
-    as_array,
     as_dtype,
     require_in_use,
+    stored_as,
     value_of,
 )
 from ngraph.graph.traced_lengths import known
@@ -125,7 +125,8 @@ def _storage(
                 "give a number, an array or a constant, or write the storage with ng.assign",
             )
         initial_value = _values_by_name(initial_value, make_axes(axes))
-    start = None if initial_value is None else as_array(initial_value, "initial_value")
+    dtype = as_dtype(dtype)
+    start = None if initial_value is None else stored_as(initial_value, dtype, "initial_value")
     positional = axes is ...
     if positional and start is None:
         raise value_error("storage needs axes or an initial value", [], "give `axes`")
@@ -134,10 +135,10 @@ def _storage(
         # Storage that outlives a call cannot follow its lengths.
         for length in own_axes.lengths:
             known(length)
-    op = Storage(STORAGE, (), own_axes, as_dtype(dtype))
+    op = Storage(STORAGE, (), own_axes, dtype)
     op.is_positional |= positional
     op.is_traced = False
-    op.initial_value = None if start is None else convert(start, op.dtype)
+    op.initial_value = start
     for flag in flags:
         setattr(op, flag, True)
     # Named at once, so that names follow the order of creation.

@@ -226,7 +226,8 @@ def test_python_numbers_alone_give_a_weak_result():
     assert int(xp.add(2**63, 1)) == 2**63 + 1
     assert (root * xp.ones(2, "float32")).dtype == np.float32
     assert (xp.arctan(1.0) * xp.ones(2, "float32")).dtype == np.float32
-    assert (xp.sqrt(np.float64(2)) * xp.ones(2, "float32")).dtype == np.float64
+    with pytest.warns(UserWarning, match="scalar promotes"):
+        assert (xp.sqrt(np.float64(2)) * xp.ones(2, "float32")).dtype == np.float64
 
 
 def test_bad_operands_are_named():

@@ -282,6 +282,7 @@ def assert_same(label, op, got, expected):
 
 
 @pytest.mark.parametrize("group", EXPRESSIONS)
+@pytest.mark.filterwarnings("ignore:a NumPy .* scalar promotes")
 def test_expressions_agree_with_numpy(run, group):
     lines = [line.strip() for line in EXPRESSIONS[group].strip().splitlines()]
     ops, feeds = fed(ARRAYS)

@@ -3,6 +3,7 @@
 import collections
 import types
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -278,4 +279,5 @@ def test_dyn_vars_is_ignored(transform, expected):
 def test_a_numpy_number_promotes_a_scalar_as_it_does_the_tensor_that_was_reduced(axes, dtype):
     scaled = ng.jit(lambda x: (x * np.sqrt(2), ng.sum(x) * np.sqrt(2)), axes=axes)
 
-    assert [y.dtype for y in scaled(np.ones(3, np.float32))] == [dtype, dtype]
+    with pytest.warns(UserWarning, match="promotes") if axes is None else nullcontext():
+        assert [y.dtype for y in scaled(np.ones(3, np.float32))] == [dtype, dtype]

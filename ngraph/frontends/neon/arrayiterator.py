@@ -10,11 +10,13 @@ from ngraph.core import Axis, Op
 from ngraph.frontends.neon.axis import ax
 from ngraph.util import checks
 from ngraph.util.dtypes import Array
+from ngraph.util.masked import warn_if_masked
 
 __all__ = ["ArrayIterator", "SequentialArrayIterator"]
 
 
 def _arrays(given: Mapping[Any, Any]) -> dict[Any, Array]:
+    warn_if_masked(list(given.values()), "the data")
     arrays = {key: np.asarray(x) for key, x in given.items()}
     if not arrays:
         raise ValueError("an iterator needs at least one array")

@@ -6,7 +6,15 @@ from typing import Any
 from ngraph.graph.op import Op
 from ngraph.ir import Node, build
 from ngraph.ops.elementwise.arithmetic import clip, maximum
-from ngraph.ops.elementwise.base import apply, cast, chain, rounded_once, to_float, widened
+from ngraph.ops.elementwise.base import (
+    apply,
+    cast,
+    chain,
+    rounded_once,
+    taking_numbers,
+    to_float,
+    widened,
+)
 from ngraph.ops.elementwise.functions import exp, expm1, sigmoid, smooth, tanh
 from ngraph.ops.elementwise.logic import where
 
@@ -31,11 +39,13 @@ def softplus(x: Any) -> Op:
     return apply(SOFTPLUS, "never", x)
 
 
+@taking_numbers()
 def log_sigmoid(x: Any) -> Op:
     """`log(sigmoid(x))`."""
     return -softplus(-to_float(x))
 
 
+@taking_numbers()
 def silu(x: Any) -> Op:
     """`x * sigmoid(x)`."""
     x = to_float(x)
@@ -50,6 +60,7 @@ NORMAL_CDF = smooth(
 )
 
 
+@taking_numbers()
 def gelu(x: Any, approximate: bool = False) -> Op:
     """`x` times the normal distribution function of `x`, or its `approximate` form with tanh."""
     x = to_float(x)

@@ -11,11 +11,13 @@ from ngraph.graph.storage import operand
 from ngraph.ir import build
 from ngraph.ops.elementwise.base import (
     CAST,
+    SHORTCUT,
     apply,
     can_bypass,
     cast,
     chain,
     needing,
+    operands_of,
     pointwise,
     shortcut,
     to_float,
@@ -24,7 +26,7 @@ from ngraph.ops.elementwise.functions import log
 from ngraph.ops.elementwise.logic import equal, not_equal, where
 from ngraph.ops.rules import linear, per_input, total
 from ngraph.ops.views import BROADCAST, REGROUP
-from ngraph.util.dtypes import is_complex
+from ngraph.util.dtypes import INT64, extremes, is_complex, is_integer
 
 __all__ = [
     "absolute",
@@ -174,7 +176,7 @@ def power(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
 
 
 def _is_constant(x: Op) -> bool:
-    while x.kind in (CAST, BROADCAST, REGROUP):
+    while x.kind in (CAST, BROADCAST, REGROUP, SHORTCUT):
         x = x.inputs[0]
     return x.is_constant
 
@@ -206,10 +208,24 @@ def minimum(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
     return apply(MINIMUM, "closed", x, y, dtype=dtype)
 
 
+def _within_reach(bound: Any, x: Any, is_low: bool) -> Any:
+    """A Python integer beyond the dtype of `x` holds nothing back, as that dtype's limit does."""
+    is_traced = isinstance(bound, Op) and bound.is_weak and bound.dtype == INT64
+    if not (is_traced or type(bound) is int):
+        return bound
+    [x] = operands_of("clip", x)
+    if not isinstance(x, Op) or not is_integer(x.dtype):
+        return bound
+    low, high = extremes(x.dtype)
+    if is_traced:
+        return maximum(bound, low) if is_low else minimum(bound, min(high, 2**63 - 1))
+    return max(bound, low) if is_low else min(bound, high)
+
+
 def clip(x: Any, low: Any, high: Any) -> Op:
     """`x` held between `low` and `high`. Either may be None."""
-    x = x if low is None else maximum(x, low)
-    return +x if high is None else minimum(x, high)
+    x = x if low is None else maximum(x, _within_reach(low, x, is_low=True))
+    return +x if high is None else minimum(x, _within_reach(high, x, is_low=False))
 
 
 def trunc_divide(x: Op, y: Op) -> Op:

@@ -1,5 +1,6 @@
 """What all elementwise ops share: broadcasting by name, casts, and the chain rule's product."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -15,7 +16,16 @@ from ngraph.graph.errors import agreed, axes_error, value_error
 from ngraph.graph.op import LAST, NONE, Kind, Op
 from ngraph.graph.origins import as_eager, is_eager
 from ngraph.graph.positions import PositionalAxis, has_named, has_positional
-from ngraph.graph.rules import OPEN_NUMBER, filled, pass_cotangent, pass_tangent, spread
+from ngraph.graph.rules import (
+    FILLED,
+    IDENTITY,
+    OPEN_NUMBER,
+    filled,
+    identity,
+    pass_cotangent,
+    pass_tangent,
+    spread,
+)
 from ngraph.graph.storage import (
     STORAGE,
     as_array,
@@ -30,11 +40,15 @@ from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.ir import Node, build
 from ngraph.ir.lengths import Length
 from ngraph.ops import promotion
+from ngraph.ops.requirements import unless_broken
 from ngraph.ops.rules import multilinear, tangent_dtype, total
 from ngraph.ops.views import regroup
 from ngraph.util.dtypes import (
     BOOL,
+    COMPLEX64,
     COMPLEX128,
+    FLOAT32,
+    FLOAT64,
     INT64,
     DType,
     computed_in,
@@ -147,8 +161,6 @@ def typed(x: Any, dtype: DType) -> Op:
         x = typed(x, COMPLEX128)
     if not isinstance(x, Op):
         _require_room(x, dtype)
-    elif x.kind is OPEN_NUMBER and dtype != INT64:
-        _require_room(x.params["value"], dtype)
     if isinstance(x, Op):
         return cast(x, dtype)
     with np.errstate(over="ignore"):
@@ -203,8 +215,12 @@ def combine(kind: Kind, ops: Sequence[Op], dtype: DType) -> Op:
 def apply(kind: Kind, integers: str, *given: Any, dtype: DTypeLike | None = None) -> Op:
     """Apply `kind` to what a user gave, promoted to one dtype. See `promotion.promote`."""
     operands = operands_of(kind.name, *given)
+    if dtype is None and promotion.are_plain_numbers(operands):
+        return of_numbers(functools.partial(apply, kind, integers), operands)
     result = working = promotion.promote(operands, integers)
-    if dtype is not None:
+    if dtype is None:
+        promotion.warn_if_widened(operands, result)
+    else:
         result = as_dtype(dtype)
         fractions = (is_float(x.dtype) if isinstance(x, Op) else x % 1 for x in operands)
         if is_inexact(result) or is_complex(working):
@@ -220,6 +236,7 @@ def apply(kind: Kind, integers: str, *given: Any, dtype: DTypeLike | None = None
     if not op.axes:
         op.is_positional = promotion.is_positional(operands)
         op.is_weak = dtype is None and promotion.is_weak(operands)
+        op._is_numpy_scalar = dtype is None and promotion.are_numpy_scalars(operands)
     return op
 
 
@@ -240,6 +257,93 @@ NEEDING = Kind(
 )
 
 
+@functools.cache
+def _rounding(name: str) -> Kind:
+    return dataclasses.replace(IDENTITY, name=name)
+
+
+def _rounded(precise: Op) -> Op:
+    """A result of Python numbers in float32. A cast to another dtype starts from `precise`."""
+    dtype = COMPLEX64 if is_complex(precise.dtype) else FLOAT32
+    return Op(_rounding(precise.kind.name), [precise], precise.axes, dtype, number=None)
+
+
+def _as_weak(x: Op) -> Op:
+    op = identity(x)
+    op.is_weak = op.is_positional = True
+    return op
+
+
+def _with_all_digits(x: Any) -> Op:
+    is_real = not (is_complex(x.dtype) if isinstance(x, Op) else isinstance(x, complex))
+    return typed(x, FLOAT64 if is_real else COMPLEX128)
+
+
+def of_numbers(function: Callable[..., Op], operands: Sequence[Any]) -> Op:
+    """`function` of operands that `are_plain_numbers`, with the digits and range of float64."""
+    precise = function(*map(_with_all_digits, operands))
+    if precise.axes or not any(isinstance(x, Op) and x.is_weak for x in operands):
+        return _rounded(precise)
+    return _as_weak(precise)
+
+
+def taking_numbers(count: int = 1) -> Callable[[Callable[P, Op]], Callable[P, Op]]:
+    """For a composite of `count` tensors: given Python numbers alone, it does as `apply` does."""
+
+    def decorate(composite: Callable[..., Op]) -> Callable[..., Op]:
+        @functools.wraps(composite)
+        def function(*args: Any, **kwargs: Any) -> Op:
+            given, rest = args[:count], args[count:]
+            are_scalars = all(type(x) in (int, float) or isinstance(x, Op) for x in given)
+            if len(given) < count or not are_scalars or "dtype" in kwargs:
+                return composite(*args, **kwargs)
+            if promotion.are_plain_numbers(given) and not any(isinstance(x, Op) for x in rest):
+                return of_numbers(lambda *precise: composite(*precise, *rest, **kwargs), given)
+            result = composite(*args, **kwargs)
+            return _as_weak(result) if promotion.is_weak(args) and not result.axes else result
+
+        return function
+
+    return decorate
+
+
+def _cast_rounded(x: Op, dtype: DType) -> Op:
+    if is_complex(x.dtype):
+        return cast(x.inputs[0], dtype)
+    if is_complex(dtype):
+        return cast(_plain_cast(x, FLOAT32) if dtype == COMPLEX64 else cast(x, FLOAT64), dtype)
+    if not x.inputs and x.params["number"] == float(x.initial_value):
+        return _plain_cast(x, dtype)
+    precise = x.inputs[0] if x.inputs else typed(x.params["number"], FLOAT64)
+    op = shortcut(_plain_cast(x, dtype), cast(precise, dtype), x)
+    op.is_positional = x.is_positional
+    return op
+
+
+def _lower_narrowing(op: Op, x: Node) -> Node:
+    low, high = extremes(op.dtype)
+    is_below = build.apply("lt", x, low)
+    is_outside = build.apply("or", is_below, build.apply("lt", min(high, 2**63 - 1), x))
+    problem = f"a traced Python integer does not fit in {op.dtype} (cast to a wider dtype first)"
+    return unless_broken(build.cast(x, op.dtype), is_outside, ValueError, problem, op)
+
+
+NARROWING = Kind("cast", _lower_narrowing, pass_tangent, pass_cotangent, may_fail=True)
+
+
+def _narrowed(x: Op, dtype: DType) -> Op:
+    """A Python integer must fit: now if its value is known, and else in each call."""
+    if x.kind not in (FILLED, OPEN_NUMBER):
+        return Op(NARROWING, [x], x.axes, dtype)
+    _require_room(x.params["value"], dtype)
+    return _plain_cast(x, dtype)
+
+
+def _plain_cast(x: Op, dtype: DType) -> Op:
+    drops_fraction = dtype == BOOL or (is_float(x.dtype) and not is_inexact(dtype))
+    return Op(TRUNCATE if drops_fraction else CAST, [x], x.axes, dtype)
+
+
 @_shared
 def cast(x: Any, dtype: DTypeLike) -> Op:
     """`x` in another dtype. Floats become integers by truncation, saturating, with NaN as 0."""
@@ -247,8 +351,16 @@ def cast(x: Any, dtype: DTypeLike) -> Op:
     op = typed(x, dtype) if isinstance(x, int | float | complex) else operand(x)
     if op.dtype == dtype and not op.is_weak:
         return op
-    drops_fraction = dtype == BOOL or (is_float(op.dtype) and not is_inexact(dtype))
-    return Op(TRUNCATE if drops_fraction else CAST, [op], op.axes, dtype)
+    if promotion.is_rounded_number(op):
+        return _cast_rounded(op, dtype)
+    if op.is_weak and op.dtype == INT64 != dtype and is_integer(dtype):
+        return _narrowed(op, dtype)
+    return _plain_cast(op, dtype)
+
+
+def wrapped(x: Op, dtype: DType) -> Op:
+    """`cast`, in which a traced Python integer too keeps just its lowest bits."""
+    return cast(cast(x, x.dtype), dtype)
 
 
 def to_float(x: Any) -> Op:
@@ -273,6 +385,8 @@ def needing(x: Op, *others: Op, **params: Any) -> Op:
 def stop_gradient(x: Any) -> Op:
     """`x`, with a derivative of zero."""
     x = operand(x)
+    if promotion.are_plain_numbers([x]):
+        return of_numbers(stop_gradient, [x])
     op = Op(STOP_GRADIENT, [x], x.axes, x.dtype)
     op.is_weak = x.is_weak
     return op
@@ -308,6 +422,8 @@ CHAIN = pointwise(
 
 def chain(cotangent: Op, slope: Any) -> Op:
     """The product in the chain rule: an exact zero absorbs an infinity or a NaN."""
+    if promotion.is_rounded_number(cotangent) and promotion.are_plain_numbers([cotangent, slope]):
+        return of_numbers(chain, [cotangent, slope])
     dtype = tangent_dtype(cotangent)
     return combine(CHAIN, [typed(slope, dtype), cast(cotangent, dtype)], dtype)
 
@@ -349,6 +465,7 @@ def ones(axes: AxesLike | int, dtype: DTypeLike | None = None) -> Op:
 def rounded_once(formula: Callable[..., Op]) -> Callable[..., Op]:
     """`formula` on its first argument as floats. 16-bit ones are rounded only at the end."""
 
+    @taking_numbers()
     @functools.wraps(formula)
     def function(x: Any, *args: Any, **kwargs: Any) -> Op:
         x = to_float(x)

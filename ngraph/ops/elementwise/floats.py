@@ -8,11 +8,20 @@ from ngraph.graph.op import Op
 from ngraph.graph.storage import operand
 from ngraph.ops import promotion
 from ngraph.ops.elementwise import functions
-from ngraph.ops.elementwise.arithmetic import maximum, minimum, sign
-from ngraph.ops.elementwise.base import cast, operands_of, to_float, typed, widened
+from ngraph.ops.elementwise.arithmetic import (
+    add,
+    floordivide,
+    maximum,
+    minimum,
+    mod,
+    multiply,
+    sign,
+)
+from ngraph.ops.elementwise.base import cast, operands_of, to_float, typed, widened, zeros_like
 from ngraph.ops.elementwise.formulas import real_function
 from ngraph.ops.elementwise.logic import (
     equal,
+    greater,
     isfinite,
     isnan,
     logical_or,
@@ -20,7 +29,18 @@ from ngraph.ops.elementwise.logic import (
     not_equal,
     where,
 )
-from ngraph.util.dtypes import DType, is_complex, is_float, is_inexact, precision, real_of
+from ngraph.util.dtypes import (
+    INT64,
+    UINT64,
+    DType,
+    extremes,
+    is_complex,
+    is_float,
+    is_inexact,
+    is_integer,
+    precision,
+    real_of,
+)
 
 
 class FloatLimits(NamedTuple):
@@ -109,10 +129,23 @@ def rint(x: Op) -> Op:
     return functions.round(x)
 
 
+def _nearest_multiple(x: Op, unit: int) -> Op:
+    """For integers, of which float64 would lose the last digits."""
+    wide = cast(x, UINT64 if x.dtype.kind == "u" else INT64)
+    if unit > extremes(wide.dtype)[1]:
+        return zeros_like(x)
+    # Over names, arithmetic on uint64 would give floats.
+    whole, rest = floordivide(wide, unit, wide.dtype), mod(wide, unit, wide.dtype)
+    is_up = greater(add(rest, mod(whole, 2, wide.dtype), wide.dtype), unit // 2, wide.dtype)
+    return cast(multiply(add(whole, is_up, wide.dtype), unit, wide.dtype), x.dtype)
+
+
 def round_to(x: Op, decimals: int) -> Op:
     """`x` rounded to that many decimal places. A negative count rounds to tens, hundreds..."""
     if decimals == 0 or (decimals > 0 and not is_inexact(x.dtype)):
         return functions.round(x)
+    if is_integer(x.dtype):
+        return _nearest_multiple(x, 10**-decimals)
     wide, unit = widened(to_float(x)), float(f"1e{abs(decimals)}")
     if decimals < 0:
         return cast(functions.round(wide / unit) * unit, x.dtype)

@@ -10,6 +10,7 @@ from ngraph.ops.elementwise.base import (
     cast,
     chain,
     combine,
+    of_numbers,
     operands_of,
     pointwise,
     typed,
@@ -38,7 +39,10 @@ def real_function(*slopes: Callable[..., Any]) -> Callable[[Formula], Formula]:
         @functools.wraps(formula)
         def function(*given: Any) -> Op:
             operands = operands_of(kind.name, *given)
+            if promotion.are_plain_numbers(operands):
+                return of_numbers(function, operands)
             dtype = promotion.promote(operands, "never")
+            promotion.warn_if_widened(operands, dtype)
             wide = [widened(typed(x, dtype)) for x in operands]
             # This refuses axes that do not fit in the function's name, and finds a complex rule.
             op = combine(kind, wide, dtype)

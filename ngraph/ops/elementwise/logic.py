@@ -1,5 +1,6 @@
 """Comparisons, truth values and selection."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,28 @@ from ngraph.graph.storage import STORAGE, mention, operand
 from ngraph.ir import build
 from ngraph.ops import promotion
 from ngraph.ops.elementwise import bitwise
-from ngraph.ops.elementwise.base import cast, combine, operands_of, pointwise, typed
+from ngraph.ops.elementwise.base import (
+    cast,
+    combine,
+    of_numbers,
+    operands_of,
+    pointwise,
+    typed,
+    wrapped,
+)
 from ngraph.ops.rules import linear
-from ngraph.util.dtypes import BOOL, INT32, INT64, UINT64, is_complex, is_float, is_integer
+from ngraph.util.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT64,
+    is_complex,
+    is_float,
+    is_inexact,
+    is_integer,
+)
 
 __all__ = [
     "equal",
@@ -46,18 +66,32 @@ def _compare_across_signs(kind: Kind, operands: list[Any]) -> Op:
     """Integers of one sign are ordered as their bits are. Otherwise the signs decide."""
     sides = [x if isinstance(x, Op) else typed(x, INT64 if x < 0 else UINT64) for x in operands]
     signs = [cast(combine(LESS, [x, typed(0, x.dtype)], BOOL), INT32) for x in sides]
-    by_bits = combine(kind, [cast(x, UINT64) for x in sides], BOOL)
+    by_bits = combine(kind, [wrapped(x, UINT64) for x in sides], BOOL)
     by_signs = combine(kind, signs[::-1], BOOL)
     return combine(WHERE, [combine(EQUAL, signs, BOOL), by_bits, by_signs], BOOL)
 
 
+def _with_same_order(operands: list[Any]) -> list[Any]:
+    """Operands that compare as these do, and that no dtype rounds on the way."""
+    if all(isinstance(x, int | float) for x in operands):
+        x, y = operands
+        return [typed(1.0 if x > y else -1.0 if x < y else 0.0 if x == y else np.nan, FLOAT32), 0]
+    dtypes = [x.dtype for x in operands if isinstance(x, Op)]
+    if not any(map(is_inexact, dtypes)):
+        return list(map(promotion.comparand, operands))
+    if promotion.are_plain_numbers(operands) and not any(map(is_complex, dtypes)):
+        return [typed(x, FLOAT64) if isinstance(x, Op) else x for x in operands]
+    return operands
+
+
 def _compare(kind: Kind, x: Any, y: Any, dtype: DTypeLike | None) -> Op:
     operands = operands_of(kind.name, x, y)
-    if promotion.needs_65_bits(operands):
-        truth = _compare_across_signs(kind, operands)
+    sides = _with_same_order(operands)
+    if promotion.needs_65_bits(sides):
+        truth = _compare_across_signs(kind, sides)
     else:
-        common = promotion.comparable(operands)
-        truth = combine(kind, [typed(x, common) for x in operands], BOOL)
+        common = promotion.comparable(sides)
+        truth = combine(kind, [typed(x, common) for x in sides], BOOL)
     return cast(truth, promotion.truth_dtype(operands) if dtype is None else dtype)
 
 
@@ -219,15 +253,24 @@ def _where_transpose(op: Op, position: int, cotangent: Op) -> Op:
 WHERE = pointwise("where", "select", jvp=linear, transpose=_where_transpose, through=slice(1, None))
 
 
+def _is_short(x: Any) -> bool:
+    """Whether `x` is a Python number that float32 holds exactly."""
+    with np.errstate(over="ignore"):
+        return isinstance(x, int | float) and float(np.float32(x)) == x
+
+
 def where(c: Any, x: Any, y: Any) -> Op:
     """`x` where `c` is nonzero, else `y`. The side not taken adds nothing to a derivative."""
     c, x, y = operands_of("where", c, x, y)
     c = typed(c, BOOL)
     sides = [x, y]
     if c.is_positional and not any(isinstance(side, Op) for side in sides):
-        dtype = np.result_type(x, y)
+        dtype = promotion.of_python_numbers(sides)
+    elif promotion.are_plain_numbers(sides) and not (c.axes and all(map(_is_short, sides))):
+        return of_numbers(functools.partial(where, c), sides)
     else:
         dtype = promotion.promote(sides, "closed")
+        promotion.warn_if_widened(sides, dtype)
     op = combine(WHERE, [c, typed(x, dtype), typed(y, dtype)], dtype)
     op.is_weak = (
         op.is_positional and not op.axes and all(not isinstance(s, Op) or s.is_weak for s in sides)

@@ -4,9 +4,11 @@ import math
 import numbers
 from typing import Any
 
+import numpy as np
+
 from ngraph import ir
 from ngraph.graph.axes import Axes, Axis, make_axes
-from ngraph.graph.errors import agreed, axes_error, require_new_axes, value_error
+from ngraph.graph.errors import agreed, axes_error, explain, require_new_axes, value_error
 from ngraph.graph.op import FIRST, NONE, Kind, Op, Tangents
 from ngraph.graph.positions import InternalAxis, has_named, positional_axes
 from ngraph.graph.rules import FILLED, filled, shape_of, spread
@@ -16,6 +18,7 @@ from ngraph.ir.lengths import is_open
 from ngraph.ops.alignment import aligned, as_operands, one_axis, positional_operand
 from ngraph.ops.elementwise.base import cast, operands_of, refuse_mixing, typed
 from ngraph.ops.elementwise.logic import equal, where
+from ngraph.ops.promotion import position_dtype
 from ngraph.ops.rules import linear, tangent_dtype
 from ngraph.ops.views import broadcast, positional, regroup, relabel
 from ngraph.util.dtypes import (
@@ -24,27 +27,47 @@ from ngraph.util.dtypes import (
     FLOAT64,
     INT32,
     INT64,
+    DType,
     computed_in,
+    extremes,
     is_float,
+    is_integer,
     precision,
 )
+from ngraph.util.source import warn
 
 __all__ = ["arange", "one_hot", "put", "take", "take_along_axis"]
 
-ARANGE = Kind("arange", lambda op: build.iota(shape_of(op), 0, op.dtype), through=NONE)
+
+def _warn_if_wraps(least: int, most: int, dtype: DType) -> None:
+    if is_integer(dtype) and not extremes(dtype)[0] <= least <= most <= extremes(dtype)[1]:
+        problem = f"arange counts beyond the range of {dtype}, so its values wrap"
+        warn(explain(problem, [], "give a wider `dtype`"))
+
+
+def _lower_arange(op: Op) -> Node:
+    [length] = shape_of(op)
+    if op.dtype.itemsize < 8 and is_integer(op.dtype) and length > 0:
+        _warn_if_wraps(0, length - 1, op.dtype)
+    return build.iota((length,), 0, op.dtype)
+
+
+ARANGE = Kind("arange", _lower_arange, through=NONE)
 
 
 def arange(axis: Any, *rest: Any, dtype: Any = ...) -> Op:
-    """0, 1, 2 and so on along `axis`, as int32 by default. A length gives a positional op.
+    """0, 1, 2 and so on along `axis`, by default as int32 if that holds them.
 
-    `arange(start, stop)` and `arange(start, stop, step)` count as NumPy's function does, in
-    int32 or float32. The dtype may also be the last argument by position.
+    A length gives a positional op. `arange(start, stop)` and `arange(start, stop, step)` count as
+    NumPy's function does, in int32, int64 or float32. The dtype may also come last by position.
     """
     if rest and not isinstance(rest[-1], numbers.Real | Op):
         rest, dtype = rest[:-1], rest[-1]
     if not rest and not isinstance(axis, float):
         axes = make_axes(axis) if isinstance(axis, Axis) else positional_axes([axis])
-        return Op(ARANGE, (), axes, INT32 if dtype is ... else as_dtype(dtype))
+        return Op(
+            ARANGE, (), axes, position_dtype(axes[0].length) if dtype is ... else as_dtype(dtype)
+        )
     start, stop, *step = (axis, *rest) if rest else (0, axis)
     return _counted(start, stop, *step, dtype=dtype)
 
@@ -54,11 +77,17 @@ def _counted(start: Any, stop: Any, step: Any = 1, *, dtype: Any) -> Op:
         problem = f"cannot count from {start!r} to {stop!r} in steps of {step!r}"
         raise value_error(problem, [], "give Python numbers, and a step other than 0")
     is_whole = all(isinstance(x, numbers.Integral) for x in (start, stop, step))
+    # Arithmetic on NumPy's integers could wrap.
+    start, stop, step = (int(x) if isinstance(x, np.integer) else x for x in (start, stop, step))
     length = -((start - stop) // step) if is_whole else math.ceil((stop - start) / step)
     values: Op = arange(length if length > 0 else 0, INT64 if is_whole else FLOAT64) * step + start
-    if dtype is ... and is_whole and not all(-(2**31) <= x < 2**31 for x in (start, stop)):
-        return values
-    return cast(values, (INT32 if is_whole else FLOAT32) if dtype is ... else dtype)
+    if dtype is ...:
+        is_small = all(-(2**31) <= x < 2**31 for x in (start, stop))
+        dtype = FLOAT32 if not is_whole else INT32 if is_small else INT64
+    if is_whole and length > 0:
+        ends = start, start + (length - 1) * step
+        _warn_if_wraps(*(ends if step > 0 else ends[::-1]), as_dtype(dtype))
+    return cast(values, dtype)
 
 
 def _require_exact(indices: Op, axis: Axis) -> None:

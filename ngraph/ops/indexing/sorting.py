@@ -15,8 +15,9 @@ from ngraph.ops.elementwise.base import cast, widened
 from ngraph.ops.elementwise.bitwise import bitwise_not
 from ngraph.ops.elementwise.logic import equal
 from ngraph.ops.indexing.gather import gathered
+from ngraph.ops.promotion import position_dtype
 from ngraph.ops.views import broadcast, relabel
-from ngraph.util.dtypes import BOOL, INT32, INT64, is_float
+from ngraph.util.dtypes import BOOL, INT64, is_float
 
 __all__ = ["argsort", "sort", "top_k"]
 
@@ -38,15 +39,15 @@ def _order(x: Op, axis: Axis, rank: Axis, count: Callable[[], int | None] = lamb
     return Op(ARGSORT, [widened(x)], axes, INT64, axis=axis, rank=rank, count=count)
 
 
-def _as_indices(order: Op, x: Op) -> Op:
-    return order if x.is_positional else cast(order, INT32)
+def _as_indices(order: Op, x: Op, axis: Axis) -> Op:
+    return order if x.is_positional else cast(order, position_dtype(axis.length))
 
 
 def argsort(x: Any, over: Any = None, *, axis: Any = None) -> Op:
     """The positions of the elements from least to greatest. It is stable, and NaN comes last."""
     x = operand(x)
     own = one_axis("argsort", x, over, axis, -1)
-    return _as_indices(_order(x, own, own), x)
+    return _as_indices(_order(x, own, own), x, own)
 
 
 def order_reversed(x: Op) -> Op:
@@ -83,4 +84,4 @@ def top_k(x: Any, k: int, over: Any = None, *, axis: Any = None) -> tuple[Op, Op
     if own.length is not None or not hasattr(k, "__index__"):
         count()
     order = _order(x, own, DerivedAxis(own, [], lambda: k), count)
-    return numbered_like(_picked(x, own, order), x), _as_indices(numbered_like(order, x), x)
+    return numbered_like(_picked(x, own, order), x), _as_indices(numbered_like(order, x), x, own)

@@ -23,11 +23,13 @@ from ngraph.ops.requirements import required
 from ngraph.ops.slicing import Cut, cut, take_cuts, tensor_slice
 from ngraph.ops.views import broadcast, regroup, reshaped
 from ngraph.util.dtypes import INT64, is_integer
+from ngraph.util.masked import warn_if_masked
 
 
 def as_items(item: Any) -> list[Any]:
     """The parts of a subscript, with lists and truth values as arrays."""
     items = item if isinstance(item, tuple) else [item]
+    warn_if_masked(items, "an index")
     return [
         np.asarray(i, None if np.size(i) else np.int64)
         if isinstance(i, list | tuple | range | bool)
@@ -64,7 +66,13 @@ def without_scalar_masks(x: Op, items: list[Any]) -> tuple[Op, list[Any]]:
 def subscript(x: Op, item: Any) -> Op:
     x = operand(x)
     if x.is_positional:
-        x, items = without_scalar_masks(_while_masks_hold(x, as_items(item)), as_items(item))
+        if x.is_traced and not x.axes and type(item) is int:
+            # Python would take an IndexError for the end of an empty sequence, and `np.zeros(x)`
+            # for an empty shape.
+            fix = "if it is to be a length, make it a static argument of ng.jit"
+            raise TypeError(explain("a traced scalar has no items", [x], fix))
+        items = as_items(item)
+        x, items = without_scalar_masks(_while_masks_hold(x, items), items)
         return _selected(x, Selection.of(x, items))
     items = without_ellipsis(x, list(item) if isinstance(item, tuple) else [item])
     result = tensor_slice(x, [slice(None) if isinstance(i, Op) else i for i in items])

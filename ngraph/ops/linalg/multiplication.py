@@ -13,7 +13,7 @@ from ngraph.graph.positions import InternalAxis, has_named
 from ngraph.ops import promotion
 from ngraph.ops.alignment import aligned, common_axes, positional_operand
 from ngraph.ops.autocast import factor_dtype
-from ngraph.ops.elementwise.base import cast, operands_of, refuse_mixing, typed
+from ngraph.ops.elementwise.base import cast, operands_of, refuse_mixing, taking_numbers, typed
 from ngraph.ops.indexing.gather import arange, gathered
 from ngraph.ops.linalg.contraction import contract
 from ngraph.ops.linalg.sparse_matrix import is_sparse_matrix, sparse_product
@@ -24,6 +24,7 @@ from ngraph.util.dtypes import BOOL, INT64
 __all__ = ["dot", "einsum", "matmul"]
 
 
+@taking_numbers(2)
 def dot(x: Any, y: Any, over: Any = None) -> Op:
     """The sum of products over every shared axis, or only over `over`.
 

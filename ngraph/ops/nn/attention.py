@@ -11,7 +11,8 @@ from ngraph.graph.positions import InternalAxis
 from ngraph.ir.lengths import at_most, same
 from ngraph.ops import promotion, sampling
 from ngraph.ops.alignment import aligned, as_operands, common_axes, one_axis
-from ngraph.ops.elementwise.base import cast, refuse_mixing, widened
+from ngraph.ops.elementwise.arithmetic import MAXIMUM, MINIMUM, MULTIPLY
+from ngraph.ops.elementwise.base import CAST, cast, refuse_mixing, widened
 from ngraph.ops.elementwise.functions import rsqrt
 from ngraph.ops.elementwise.logic import less, less_equal, where
 from ngraph.ops.indexing.gather import arange
@@ -19,7 +20,7 @@ from ngraph.ops.linalg.multiplication import dot
 from ngraph.ops.nn.normalization import normalized
 from ngraph.ops.reductions.statistics import count
 from ngraph.ops.requirements import required
-from ngraph.ops.views import broadcast, find_axes, positional, regroup, reshaped
+from ngraph.ops.views import BROADCAST, REGROUP, broadcast, find_axes, positional, regroup, reshaped
 from ngraph.util.dtypes import BOOL, INT32, is_float
 
 __all__ = ["attention"]
@@ -53,12 +54,12 @@ def attention(
     refuse_mixing("attend", [q, k, v, *others])
     dtype = promotion.promote([q, k, v], "never")
     attend = partial(_attended, roles=list(extras), scale=scale, rate=dropout)
+    if mask is not None:
+        q = unless_additive(q, others[0])
     if q.is_positional:
         if key_axis is not None or feature_axis is not None or isinstance(causal, Axis | str):
             fix = "leave out the axes, or give the operands names with ng.cast_axes"
             raise axes_error("cannot attend: the axes have no names", {"q": q, "k": k}, fix)
-        if mask is not None and is_float(others[0].dtype):
-            q = _unless_additive(q, others[0])
         return cast(_by_position(attend, [q, k, v, *others], bool(causal)), dtype)
     if key_axis is None or feature_axis is None:
         raise axes_error("cannot attend", {"q": q, "k": k}, "give key_axis and feature_axis")
@@ -80,13 +81,23 @@ def attention(
     return broadcast(cast(result, dtype), (q.axes & result.axes) | result.axes)
 
 
-def _unless_additive(q: Op, mask: Op) -> Op:
-    """PyTorch's masks of 0 and minus infinity would be read the wrong way round."""
+def _is_never_negative(mask: Op) -> bool:
+    """Over names a comparison gives floats, and those need no check in each call."""
+    if mask.dtype.kind in "bu":
+        return True
+    keeps_sign = mask.kind in (CAST, BROADCAST, REGROUP, MULTIPLY, MAXIMUM, MINIMUM)
+    return keeps_sign and all(map(_is_never_negative, mask.inputs))
+
+
+def unless_additive(q: Op, mask: Op) -> Op:
+    """`q`, unless `mask` is of 0 and minus infinity, which would be read the wrong way round."""
+    if _is_never_negative(mask):
+        return q
     problem = "what is added to the scores is `bias`, but `mask` is negative"
     if mask.const is None:
         return required(q, less(mask, 0, dtype=BOOL), problem)
     if (mask.const < 0).any():
-        raise value_error(problem, [mask], "give it as `bias`")
+        raise value_error(problem, [mask], "give it to ng.attention as `bias`, or give `mask == 0`")
     return q
 
 

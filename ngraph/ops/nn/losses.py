@@ -21,6 +21,7 @@ from ngraph.ops.elementwise.base import (
     refuse_mixing,
     shortcut,
     stop_gradient,
+    taking_numbers,
     to_float,
     typed,
     widened,
@@ -58,6 +59,7 @@ def _with_slope_of(model: Op, value: Op) -> Op:
     return combine(STAND_IN, [value, model], value.dtype)
 
 
+@taking_numbers()
 def safelog(x: Any, limit: float = -50.0) -> Op:
     """`max(log(x + exp(limit)), limit)`."""
     x = to_float(x)
@@ -151,6 +153,7 @@ def cross_entropy_multi(
     return reduction.finish(cast(result / math.log(2) if usebits else result, dtype))
 
 
+@taking_numbers(2)
 def cross_entropy_binary_inner(
     y: Any, t: Any, enable_sig_opt: bool = True, enable_diff_opt: bool = True
 ) -> Op:
@@ -173,6 +176,7 @@ def cross_entropy_binary_inner(
     return cast(shortcut(plain, broadcast(result, plain.axes), y), dtype)
 
 
+@taking_numbers(2)
 def cross_entropy_binary(
     y: Any,
     t: Any,

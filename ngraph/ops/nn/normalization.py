@@ -12,7 +12,15 @@ from ngraph.graph.rules import dims_of, shape_of, spread
 from ngraph.ir import Node, build
 from ngraph.ops.alignment import chosen_axes, opened
 from ngraph.ops.elementwise.arithmetic import square
-from ngraph.ops.elementwise.base import cast, chain, rounded_once, stop_gradient, to_float, widened
+from ngraph.ops.elementwise.base import (
+    cast,
+    chain,
+    rounded_once,
+    stop_gradient,
+    taking_numbers,
+    to_float,
+    widened,
+)
 from ngraph.ops.elementwise.functions import exp, log, log1p, rsqrt
 from ngraph.ops.elementwise.logic import equal, where
 from ngraph.ops.nn.pooling import avg_pool
@@ -101,6 +109,7 @@ def log_partition(x: Op, over: Axes) -> Op:
     return Op(LOGSUMEXP, [x], x.axes - over, x.dtype, over=over)
 
 
+@taking_numbers()
 def logsumexp(x: Any, over: Any = None, **kw: Any) -> Op:
     """`log(sum(exp(x)))`, without overflow. Axes are chosen as for `sum`."""
     x = to_float(x)
@@ -143,6 +152,7 @@ def layer_norm(x: Any, over: Any = None, eps: float = 1e-5, *, axis: Any = None)
     return cast(_to_unit_size(wide - average(wide, over), over, eps), x.dtype)
 
 
+@taking_numbers()
 def rms_norm(x: Any, over: Any = None, eps: float = 1e-5, *, axis: Any = None) -> Op:
     """`x / sqrt(mean(x * x) + eps)`, with the default axes of `softmax`."""
     x = to_float(x)

@@ -21,6 +21,7 @@ from ngraph.ops import promotion
 from ngraph.ops.alignment import chosen_axes
 from ngraph.ops.elementwise.base import cast, chain, widened
 from ngraph.ops.elementwise.logic import equal
+from ngraph.ops.keywords import FIXES
 from ngraph.ops.reductions.prod_derivatives import product_of_others
 from ngraph.ops.rules import linear, per_input, tangent_dtype
 from ngraph.ops.views import broadcast, find_axes, positional
@@ -28,6 +29,11 @@ from ngraph.util.dtypes import BOOL, INT32, INT64, DType, extremes, is_float, is
 from ngraph.util.source import warn
 
 __all__ = ["argmax", "argmin", "max", "min", "prod", "sum"]
+
+_FIXES_BESIDE_NAMES = {
+    **{key: fix for key, fix in FIXES.items() if key not in ("dim", "dims")},
+    **dict.fromkeys(("keepdim", "keepdims"), "leave it out, as names broadcast"),
+}
 
 
 @dataclass
@@ -54,6 +60,8 @@ class Reduction:
         if x.is_positional:
             given.append(keywords.pop("axis", None))
             keepdims = keywords.pop("keepdims", False)
+            # NumPy's own functions pass these on, whether or not they were given.
+            keywords = {k: v for k, v in keywords.items() if v is not None or k not in FIXES}
         given = [axes for axes in given if axes is not None]
         if len(given) > 1:
             raise axes_error(f"the axes to {verb} are given twice", [x], "give them once")
@@ -63,9 +71,10 @@ class Reduction:
         for key in keywords:
             if x.is_positional:
                 # Only legacy programs, whose axes have names, rely on its being ignored.
-                fix = {"dim": "give `axis`", "keepdim": "give `keepdims`"}.get(key, "leave it out")
+                fix = FIXES.get(key, "choose axes with `axis`, and keep them with `keepdims`")
                 raise axes_error(f"{verb} has no keyword {key!r}", [x], fix)
-            warn(f"{verb} ignores the unknown keyword {key!r}; name axes with `over` or `out_axes`")
+            fix = _FIXES_BESIDE_NAMES.get(key, "name axes with `over` or `out_axes`")
+            warn(f"{verb} ignores the unknown keyword {key!r}; {fix}")
         kept = None if out_axes is None else find_axes(verb, x, make_axes(out_axes))
         if given:
             over = chosen_axes(verb, x, given[0])
@@ -232,8 +241,8 @@ def _locate(kind: Kind, x: Any, dtype: Any, kw: dict[str, Any]) -> Op:
     reduction = Reduction.parse(
         kind.name, x, kw.pop("reduction_axes", None), kw.pop("out_axes", None), kw
     )
-    is_long = None not in reduction.over.lengths and reduction.over.size > 2**31
-    default = INT64 if x.is_positional or is_long else INT32
+    size = None if None in reduction.over.lengths else reduction.over.size
+    default = INT64 if x.is_positional else promotion.position_dtype(size)
     dtype = default if dtype is None else as_dtype(dtype)
     return reduction.finish(Op(kind, [x], reduction.kept, dtype, over=x.axes & reduction.over))
 

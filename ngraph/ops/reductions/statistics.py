@@ -9,7 +9,7 @@ from ngraph.graph.rules import dims_of, shape_of, spread
 from ngraph.graph.storage import as_dtype, as_op, op_or_array, operand
 from ngraph.ir import Node, build
 from ngraph.ops.elementwise.arithmetic import absolute, maximum, square
-from ngraph.ops.elementwise.base import cast, chain, ones_like, to_float, widened
+from ngraph.ops.elementwise.base import cast, chain, ones_like, taking_numbers, to_float, widened
 from ngraph.ops.elementwise.functions import sqrt
 from ngraph.ops.promotion import promote
 from ngraph.ops.reductions.basic import SUM, Reduction, reduce_over
@@ -77,6 +77,7 @@ def _in_dtype(x: Any, kw: dict[str, Any]) -> Op:
     return to_float(x) if dtype is None else cast(x, dtype)
 
 
+@taking_numbers()
 def mean(x: Any, reduction_axes: Any = None, out_axes: AxesLike = None, **kw: Any) -> Op:
     """The mean, by default over all axes but `N` and `REC`."""
     x = _in_dtype(x, kw)
@@ -138,6 +139,7 @@ def std(x: Any, over: Any = None, **kw: Any) -> Op:
     return cast(sqrt(var(widened(x), over, **kw)), real_of(x.dtype))
 
 
+@taking_numbers()
 def norm(x: Any, over: Any = None, **kw: Any) -> Op:
     """The Euclidean norm, whose gradient at zero is zero. Axes are chosen as for `sum`."""
     x = to_float(x)

@@ -10,7 +10,8 @@ from ngraph.frontends.neon.layers import weights
 from ngraph.frontends.neon.layers.base import Layer
 from ngraph.frontends.neon.layers.normalization import LayerNorm
 from ngraph.graph.errors import axes_error
-from ngraph.ops.nn.attention import is_not_ahead
+from ngraph.graph.storage import operand
+from ngraph.ops.nn.attention import is_not_ahead, unless_additive
 from ngraph.util import checks
 
 
@@ -78,6 +79,9 @@ class MultiHeadAttention(_Projecting):
         k = ng.rename(self._mapped("key", context, heads), {"REC": "KEY"})
         v = ng.rename(self._mapped("value", context, heads), {"REC": "KEY"})
         allowed = self._allowed(mask, (q.axes | k.axes) - heads[1])
+        if mask is not None and self.causal:
+            # Joined with the causal mask, it no longer shows its signs.
+            q = unless_additive(q, operand(mask))
         attended = ng.attention(
             q, k, v, key_axis="KEY", feature_axis=heads[1], mask=allowed, dropout=self.dropout
         )

@@ -6,6 +6,7 @@ import numpy as np
 
 import ngraph.core as ng
 from ngraph.graph.op import Op
+from ngraph.ops.elementwise.base import wrapped
 from ngraph.util.dtypes import BOOL, DType, computed_in, is_complex, is_integer
 
 
@@ -13,6 +14,8 @@ def converted(x: Any, dtype: DType) -> Op:
     """A tensor or a number in `dtype`. Integers wrap, and real dtypes drop imaginary parts."""
     if type(x) is int and is_integer(dtype):
         x = np.asarray(x).astype(dtype).item()
+    if isinstance(x, Op) and x.is_weak and is_integer(x.dtype):
+        x = wrapped(x, dtype)
     if isinstance(x, Op) and is_complex(x.dtype) and not is_complex(dtype):
         x = x != 0 if dtype == BOOL else x.real
     return ng.positional(ng.cast(x, dtype))
