@@ -1,8 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Each is a path, or a version that uv finds or downloads.
+OLDEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?= 3.15
+VERSIONS_PYTEST ?= -n auto --dist worksteal
 
-.PHONY: demo test test-all test-pycuda test-gpu-all lint bench
+.PHONY: demo test test-all test-pycuda test-gpu-all test-versions test-lowest test-newest lint bench
 
 GPU_TESTS := tests/ngraph_cuda/device tests/test_pitfalls.py tests/graph/test_effects.py \
 	tests/tracing/test_control_flow.py tests/transformers/test_calls.py \
@@ -12,6 +16,11 @@ GPU_TESTS := tests/ngraph_cuda/device tests/test_pitfalls.py tests/graph/test_ef
 emulated = for order in forward reverse; do \
 	NGRAPH_TEST_BACKENDS=gpu NGRAPH_RANDOM_BACKENDS=gpu,small_gpu NGRAPH_RANDOM_GRAPHS=16 \
 	$(BIN)/python tools/emulate_gpu.py --order $$order pytest -n auto $(1) || exit; done
+# Runs the quick tests in a new environment for Python $(1), whose packages uv resolves as $(2).
+on_versions = $(BIN)/uv venv --quiet --clear --seed --python $(1) $(VENV)/$@ && \
+	$(BIN)/uv pip install --python $(VENV)/$@ --resolution $(2) --only-binary :all: \
+	--editable '.[dev,mpi,onnx,plot]' && \
+	$(VENV)/$@/bin/pytest -m 'not slow' $(VERSIONS_PYTEST)
 
 demo: $(VENV)/installed
 	$(BIN)/ngraph train mlp
@@ -19,7 +28,7 @@ demo: $(VENV)/installed
 # Tests start many processes, and each would compile the package again without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 # Each core has a worker already, and OpenBLAS's idle threads spin.
-test test-all test-pycuda test-gpu-all: export OPENBLAS_NUM_THREADS = 1
+test test-all test-pycuda test-gpu-all test-lowest test-newest: export OPENBLAS_NUM_THREADS = 1
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal -m 'not slow'
@@ -36,6 +45,14 @@ test-pycuda: $(VENV)/installed-dev $(VENV)/built-pycuda
 test-gpu-all: $(VENV)/installed-dev
 	$(call emulated,--ignore tests/tools)
 
+test-versions: test-lowest test-newest
+
+test-lowest: $(BIN)/uv
+	$(call on_versions,$(OLDEST_PYTHON),lowest-direct)
+
+test-newest: $(BIN)/uv
+	$(call on_versions,$(NEWEST_PYTHON),highest)
+
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -48,6 +65,9 @@ bench: $(VENV)/installed-bench
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ngraph needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet 'uv>=0.8'
 
 $(VENV)/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .

@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 from unittest import mock
 
 import ml_dtypes  # noqa: F401  (tests give NumPy the name "bfloat16")
@@ -14,6 +15,16 @@ os.environ["NGRAPH_VERIFY"] = "1"
 # The emulator has a cache of its own, which a run in the other order of threads can use.
 if "EMULATED_TWINS" not in os.environ:
     os.environ["NGRAPH_CACHE_DIR"] = ""
+
+# These import h5py or ONNX Runtime, which have no wheels for Python 3.15.
+if sys.version_info >= (3, 15):
+    collect_ignore = [
+        "cli/test_export_and_explain.py",
+        "frontends/neon/test_callbacks.py",
+        "frontends/onnx/test_export.py",
+        "frontends/onnx/test_import_models.py",
+        "nn/test_modules.py",
+    ]
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects

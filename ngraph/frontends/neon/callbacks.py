@@ -63,7 +63,10 @@ class CallbackContainer:
         total_iterations: int,
         callback_list: Iterable[Callback] | None = None,
     ) -> None:
-        import h5py  # type: ignore[import-untyped]  # slow to import
+        try:
+            import h5py  # type: ignore[import-untyped]  # slow to import
+        except ModuleNotFoundError as error:
+            raise ImportError("neon's callbacks need h5py: run pip install h5py") from error
 
         total = checks.count("total_iterations", total_iterations)
         self.transformer = transformer
