@@ -49,7 +49,7 @@ CASES = {
         "KF",
         [[0, 0, 0, 0], [3, 5, 1, 2]],
     ),
-    "pad": (lambda x: xp.pad(x, {"N": (2, 1)}, "reflect"), "NF", np.pad(X, {0: (2, 1)}, "reflect")),
+    "pad": (lambda x: xp.pad(x, {"N": (2, 1)}, "reflect"), "NF", np.pad(X, [(2, 1), (0, 0)], "reflect")),
     "pad constant": (
         lambda x: xp.pad(x, {F: 1}, constant_values=7),
         "NF",
