@@ -32,6 +32,7 @@ from ngraph.ops import complex_reductions as _complex_reductions  # noqa: F401
 from ngraph.ops import methods as _methods  # noqa: F401
 from ngraph.ops.assignment import *
 from ngraph.ops.autocast import *
+from ngraph.ops.contiguous import *
 from ngraph.ops.elementwise.activations import *
 from ngraph.ops.elementwise.arithmetic import *
 from ngraph.ops.elementwise.base import *

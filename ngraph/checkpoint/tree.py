@@ -15,10 +15,12 @@ from ngraph.graph.origins import is_eager
 from ngraph.graph.storage import as_array, is_saved, is_state
 from ngraph.optim.stored import Commits, SlotOwner
 from ngraph.tracing.module import Module
+from ngraph.tracing.state_dicts import no_match
 from ngraph.tracing.values import is_tensor
 from ngraph.transformers.default import default_transformer, require_current
 from ngraph.util import trees
 from ngraph.util.dtypes import Array
+from ngraph.util.source import warn
 from ngraph.util.trees import join
 
 
@@ -184,6 +186,9 @@ def load(path: Path, tree: Any = ..., strict: bool = True) -> Any:
             faults = [("it is missing", missing), ("the tree leaves unused", unused)]
             causes = [f"{fault} {transfer.listed(keys)}" for fault, keys in faults if keys]
             raise refusal(path, "; ".join(causes))
+        # An empty tree is the way to read only `extra`.
+        if not found and (missing or (unused and trees.flatten(tree)[0])):
+            warn(no_match(str(file.path), unused, "the tree", missing))
         storages = {key: x for key, x in found.items() if isinstance(x, Op)}
         filled = [
             (x, transfer.fitted_to_array(file, key, x))

@@ -53,8 +53,8 @@ class Checkpoint:
     weights: list[str]
 
     def resume(self, training: Training) -> None:
-        ng.load(self.path, _tree(training))
-        training.progress = self.progress
+        # Another run may have saved since `read`, and the progress must be that of the tensors.
+        training.progress = Progress(**ng.load(self.path, _tree(training))["progress"])
 
     def model(self) -> Model:
         model = Model(self.recipe, self.settings, self.coding)

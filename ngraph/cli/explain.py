@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import ngraph as ng
 import ngraph.transformers as ngt
-from ngraph.cli.output import require_writable, show_notes
+from ngraph.cli.output import show_notes
 from ngraph.cli.problem import load_problem
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.train import fill_in_defaults, new_training
@@ -16,7 +16,7 @@ from ngraph.transformers.registry import default_name
 def explain(options: Namespace, recipes: Sequence[Recipe]) -> None:
     recipe, notes = next(x for x in recipes if x.name == options.recipe), list[str]()
     if options.html:
-        require_writable(options.html, options.data)
+        options.outputs.claim(options.html, options.data)
     name = options.backend or default_name()
     try:
         transformer, can_run = ngt.allocate_transformer(name), True

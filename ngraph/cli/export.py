@@ -9,7 +9,6 @@ import numpy as np
 import ngraph as ng
 from ngraph.cli import checkpoints
 from ngraph.cli.model import Model
-from ngraph.cli.output import require_writable
 from ngraph.cli.recipe import Recipe
 from ngraph.data.coding import Coding
 from ngraph.ops.views import regroup
@@ -49,7 +48,7 @@ def export(options: Namespace, recipes: Sequence[Recipe]) -> None:
     from ngraph.frontends import onnx  # an extra
 
     checkpoint = checkpoints.read(options.checkpoint, recipes)
-    require_writable(options.output, options.checkpoint)
+    options.outputs.claim(options.output, options.checkpoint)
     coding = checkpoint.coding
     facts = {"recipe": checkpoint.recipe.name, "classes": coding.classes, "table": coding.table}
     metadata = {

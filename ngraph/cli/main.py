@@ -12,6 +12,7 @@ from ngraph.cli.explain import explain
 from ngraph.cli.export import export
 from ngraph.cli.generate import generate
 from ngraph.cli.info import info
+from ngraph.cli.output import Outputs
 from ngraph.cli.predict import predict
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.recipes import RECIPES
@@ -41,7 +42,7 @@ def main(arguments: Sequence[str] | None = None, recipes: Sequence[Recipe] = REC
             return info(options)
         if getattr(options, "distributed", False):
             options.team = Ranks()
-        with _transformer(options).as_default():
+        with _transformer(options).as_default(), Outputs() as options.outputs:
             _COMMANDS[options.command](options, recipes)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -12,7 +12,7 @@ import numpy as np
 from ngraph.cli import checkpoints
 from ngraph.cli.export import input_dtype
 from ngraph.cli.model import log_softmax
-from ngraph.cli.output import require_writable, show_notes
+from ngraph.cli.output import show_notes
 from ngraph.cli.problem import load_features
 from ngraph.cli.recipe import Recipe
 from ngraph.util.atomic import replacing
@@ -31,9 +31,9 @@ def predict(options: Namespace, recipes: Sequence[Recipe]) -> None:
     if checkpoint.recipe.inputs == "text":
         raise ValueError(f"{checkpoint.path}: a model of text; use ngraph generate")
     if options.output:
-        require_writable(options.output, options.checkpoint, options.data)
+        options.outputs.claim(options.output, options.checkpoint, options.data)
     if options.inputs:
-        require_writable(options.inputs, options.checkpoint, options.data, options.output)
+        options.outputs.claim(options.inputs, options.checkpoint, options.data, options.output)
     coding = checkpoint.coding
     features = load_features(coding, options, notes)
     logits = np.concatenate(list(checkpoint.model().logits(features)))

@@ -17,7 +17,7 @@ import ngraph as ng
 from ngraph import optim
 from ngraph.cli import checkpoints, optimizers, plot
 from ngraph.cli.arguments import FORMAT, READING, SETTINGS, SIZES
-from ngraph.cli.output import require_writable, show_notes
+from ngraph.cli.output import show_notes
 from ngraph.cli.problem import Problem, load_problem
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.training import Training
@@ -38,7 +38,7 @@ def _earlier_run(options: Namespace, recipes: Sequence[Recipe]) -> checkpoints.C
         options.checkpoint = options.checkpoint or options.resume
     source = options.checkpoint if options.resume is True else options.resume
     if (path := options.checkpoint) is not None and not options.team.rank:
-        require_writable(path, options.data, options.plot)
+        options.outputs.claim(path, options.data, options.plot)
         is_resumed = source is not None and source.resolve() == path.resolve()
         if path.exists() and not (is_resumed or options.overwrite):
             raise ValueError(f"{path}: exists; give --resume to go on with it, or --overwrite")
@@ -173,7 +173,7 @@ def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
     fill_in_defaults(recipe, options)
     is_first = not options.team.rank
     if options.plot and is_first:
-        require_writable(options.plot, options.data)
+        options.outputs.claim(options.plot, options.data)
         figure = plot.new_figure(options.plot)
     # The built-in data would refuse the flags that the run kept for its own file.
     lacks_data = options.data is None and any(getattr(options, name) for name in READING)

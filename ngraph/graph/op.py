@@ -62,6 +62,10 @@ class Kind:
         return self
 
 
+def _alias(name: str) -> Any:
+    return property(attrgetter(name), lambda op, value: setattr(op, name, value))
+
+
 class Op(Operators["Op"], ScopedNameableValue):
     """A tensor-valued expression, or an effect. Functions such as `ng.add` make ops."""
 
@@ -70,6 +74,10 @@ class Op(Operators["Op"], ScopedNameableValue):
     is_persistent = False
     is_trainable = False
     is_input = False
+    # Legacy keeps the flags under these names, and programs reach for them.
+    _is_constant, _is_placeholder = _alias("is_constant"), _alias("is_placeholder")
+    _is_persistent, _is_trainable = _alias("is_persistent"), _alias("is_trainable")
+    _is_input = _alias("is_input")
     const: Array | None = None
     initial_value: Any = None
     has_value = True

@@ -9,6 +9,7 @@ from ngraph.graph.errors import explain
 from ngraph.graph.rules import shape_of
 from ngraph.graph.storage import AssignableTensorOp, as_array
 from ngraph.util.dtypes import Array, convert, is_inexact
+from ngraph.util.source import warn
 
 
 class IncompatibleKeys(NamedTuple):
@@ -20,6 +21,14 @@ class IncompatibleKeys(NamedTuple):
 
 def _listed(names: list[str]) -> str:
     return ", ".join(map(repr, names[:8])) + f" and {len(names) - 8} more" * (len(names) > 8)
+
+
+def no_match(source: str, held: list[str], target: str, wanted: list[str]) -> str:
+    """The warning for a load that `strict=False` has let through, and that does nothing."""
+    return (
+        f"no key matches, so nothing was loaded: {source} has {_listed(held) or 'no keys'}, and "
+        f"{target} has {_listed(wanted) or 'no keys'}; rename or nest one side as the other is"
+    )
 
 
 def _checked(name: str, storage: AssignableTensorOp, value: Any) -> Array:
@@ -69,6 +78,8 @@ def load(
         problem = "\n  ".join(["cannot load the state dict, so nothing was changed:", *problems])
         fix = "give the names and shapes of `state_dict()`; `strict=False` allows other names"
         raise ValueError(explain(problem, [], fix))
+    if not values and any(keys):
+        warn(no_match("the state dict", keys[1], "the module", list(storage)))
     for target, (_, array) in values.items():
         target.value = array
     return keys

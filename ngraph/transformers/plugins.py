@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ngraph.util import legacy
+
 _ENTRY_POINT_GROUP = "ngraph.transformers"
 
 # The classes that have been defined or loaded so far.
@@ -25,6 +27,8 @@ def transformer_choices() -> list[str]:
 
 def require_known(name: str) -> None:
     if name not in registered and name not in transformer_choices():
+        if name in legacy.BACK_ENDS:
+            raise ValueError(legacy.absence(f"back end {name!r}", legacy.BACK_ENDS[name]))
         raise ValueError(
             f"there is no back end {name!r}; the choices are {', '.join(transformer_choices())}"
         )

@@ -157,7 +157,8 @@ EVERYDAY = {
     "pad each": Case(
         lambda xp, x: [
             xp.pad(x, [(1, 2), (2, 1)], constant_values=[(1, 2), (3, 4)]),
-            xp.pad(x, {-1: (1, 0)}),
+            # Older NumPy takes no dict.
+            xp.pad(x, [(0, 0), (1, 0)] if xp.pad is np.pad else {-1: (1, 0)}),
         ],
         [(2, 3), (0, 1)],
     ),

@@ -49,11 +49,15 @@ CASES = {
         "KF",
         [[0, 0, 0, 0], [3, 5, 1, 2]],
     ),
-    "pad": (lambda x: xp.pad(x, {"N": (2, 1)}, "reflect"), "NF", np.pad(X, [(2, 1), (0, 0)], "reflect")),
+    "pad": (
+        lambda x: xp.pad(x, {"N": (2, 1)}, "reflect"),
+        "NF",
+        np.pad(X, [(2, 1), (0, 0)], "reflect"),
+    ),
     "pad constant": (
         lambda x: xp.pad(x, {F: 1}, constant_values=7),
         "NF",
-        np.pad(X, {1: 1}, constant_values=7),
+        np.pad(X, [(0, 0), (1, 1)], constant_values=7),
     ),
     "moveaxis": (lambda x: xp.moveaxis(xp.flip(x, "N"), F, 0), "FN", X[::-1].T),
     "concat": (lambda x: xp.concat(xp.split(x, 2, F)[::-1], F), "NF", np.roll(X, 2, 1)),

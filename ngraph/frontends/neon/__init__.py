@@ -19,7 +19,12 @@ from ngraph.frontends.neon.optimizer import *
 from ngraph.frontends.neon.saver import *
 from ngraph.frontends.neon.saverfile import *
 from ngraph.graph.axes import make_axes as make_axes
+from ngraph.util.legacy import no_attribute as _no_attribute
 
 if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise _no_attribute(__name__, name)
+
     # Without the submodules, as `import *` would replace the caller's `logging`.
     __all__ = [k for k, x in list(globals().items()) if k[0] != "_" and not _inspect.ismodule(x)]

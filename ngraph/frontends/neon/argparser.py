@@ -1,19 +1,19 @@
 """The command line that training scripts share."""
 
 import argparse
+import io
 import os
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import configargparse
 import numpy as np
 
 import ngraph.transformers as ngt
+from ngraph.util import legacy
 
 __all__ = ["NeonArgparser", "NgraphArgparser"]
-
-_TRUTH = dict.fromkeys(["true", "yes", "on", "1"], 1) | dict.fromkeys(["false", "no", "off"], 0)
 
 
 def _seed(text: str) -> int:
@@ -22,16 +22,50 @@ def _seed(text: str) -> int:
     return int(text)
 
 
-class NgraphArgparser(argparse.ArgumentParser):
-    """An `ArgumentParser` with the usual training flags. `default_overrides` is keyed by dest."""
+def _backend(name: str) -> str:
+    if name in legacy.BACK_ENDS and name not in ngt.transformer_choices():
+        raise argparse.ArgumentTypeError(legacy.absence(name, legacy.BACK_ENDS[name]))
+    return name
+
+
+def _unquoted(item: Any) -> Any:
+    is_quoted = isinstance(item, str) and len(item) > 1 and item[0] + item[-1] in ("''", '""')
+    return item[1:-1] if is_quoted else item
+
+
+class _Repeats(list[Any]):
+    """The values of a key that is on several lines."""
+
+
+class _ConfigReader(configargparse.DefaultConfigFileParser):  # type: ignore[misc]
+    def parse(self, stream: io.TextIOBase) -> dict[str, Any]:
+        found: dict[str, _Repeats] = {}
+        for number, line in enumerate(stream):
+            # The blank lines keep the number in an error right.
+            alone = _named(io.StringIO("\n" * number + line), getattr(stream, "name", "stream"))
+            for key, value in super().parse(alone).items():
+                found.setdefault(key, _Repeats()).append(value)
+        return {key: values if len(values) > 1 else values[0] for key, values in found.items()}
+
+
+def _named(stream: io.StringIO, name: str) -> io.StringIO:
+    stream.name = name
+    return stream
+
+
+class NgraphArgparser(configargparse.ArgumentParser):  # type: ignore[misc]
+    """ConfigArgParse's parser with the usual training flags. `default_overrides` is by dest."""
 
     def __init__(
         self, *args: Any, default_overrides: Mapping[str, Any] | None = None, **kwargs: Any
     ) -> None:
         kwargs.setdefault("formatter_class", argparse.ArgumentDefaultsHelpFormatter)
+        kwargs.setdefault("config_file_open_func", self._open)
+        kwargs.setdefault("config_file_parser_class", _ConfigReader)
         super().__init__(*args, **kwargs)
         add, data_dir = self.add_argument, os.path.join(os.path.expanduser("~"), "nervana", "data")
-        add("-b", "--backend", choices=ngt.transformer_choices(), default="cpu", help="back end")
+        backends = ngt.transformer_choices()
+        add("-b", "--backend", type=_backend, choices=backends, default="cpu", help="back end")
         add("-z", "--batch_size", type=int, default=128, help="examples in a batch")
         add("-t", "--num_iterations", type=int, default=2000, help="batches to train on")
         add("--iter_interval", type=int, default=200, help="batches between reports")
@@ -46,61 +80,46 @@ class NgraphArgparser(argparse.ArgumentParser):
         add("-l", "--log", dest="logfile", help="file for the log")
         add("--manifest", action="append", help="a data manifest; may be repeated")
         add("--manifest_root", help="folder that paths in manifests start from")
-        add("-c", "--config", help="file of `key = value` lines; the command line wins over it")
+        add("-c", "--config", is_config_file=True, help="file of `key = value` lines")
         self.set_defaults(**default_overrides or {})
 
-    def _given(self, args: list[str]) -> dict[str, Any]:
-        """The options on the command line, found without running their checks and actions."""
-        scout = argparse.ArgumentParser(
-            self.prog,
-            prefix_chars=self.prefix_chars,
-            add_help=False,
-            allow_abbrev=self.allow_abbrev,
-            argument_default=argparse.SUPPRESS,
-        )
-        for action in self._actions:
-            if action.option_strings:
-                how: dict[str, Any] = {"action": "count"} if action.nargs == 0 else {"nargs": "?"}
-                scout.add_argument(*action.option_strings, dest=action.dest, **how)
-        return vars(scout.parse_known_args(args)[0])
+    def _open(self, path: str, mode: str = "r") -> Any:
+        if mode != "r":
+            return open(path, mode, encoding="utf-8")
+        from ngraph.data.files import read_text  # slow to import
 
-    def _configured(self, path: str, given: Mapping[str, Any]) -> Iterator[str]:
-        """The lines of a config file as arguments, less those that are `given`."""
         try:
-            lines = Path(path).expanduser().read_text(encoding="utf-8-sig").splitlines()
-        except (OSError, UnicodeError) as error:
-            self.error(f"cannot read the config file {path}: {error}")
-        options = [x for x in self._actions if x.option_strings]
-        by_key = {x.dest: (x, x.option_strings[-1]) for x in options}
-        by_key |= {flag.lstrip("-"): (x, flag) for x in options for flag in x.option_strings}
-        for number, line in enumerate(map(str.strip, lines), 1):
-            if not line or line[0] in "#;[":
-                continue
-            key, equals, value = map(str.strip, line.split(" #")[0].partition("="))
-            if key.lstrip("-") not in by_key:
-                self.error(f"{path}, line {number}: there is no option {key!r}")
-            action, flag = by_key[key.lstrip("-")]
-            if action.dest in given:
-                continue
-            if action.nargs == 0:
-                times = int(value) if value.isdecimal() else _TRUTH.get(value.lower() or "true")
-                if times is None:
-                    self.error(f"{path}, line {number}: {key} must be true or false")
-                yield from [flag] * times
-            elif not equals:
-                self.error(f"{path}, line {number}: expected `{key} = value`")
-            else:
-                yield from _arguments(action, flag, value)
+            return _named(io.StringIO(read_text(Path(path), None, [])), path)
+        except ValueError as error:
+            # The reader's advice is about flags of `ngraph train`.
+            self.error(f"cannot read the config file {str(error).partition('; ')[0]}")
 
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        """Also reads the config file, seeds `np.random` and makes the back end the default."""
-        args = list(sys.argv[1:] if args is None else args)
-        given = self._given(args)
-        if path := given.get("config", self.get_default("config")):
-            end = args.index("--") if "--" in args else len(args)
-            args[end:end] = self._configured(path, given)
-        parsed: Any
-        parsed, rest = super().parse_known_args(args, namespace)
+    def get_possible_config_keys(self, action: argparse.Action) -> list[str]:
+        """An option's long flags, and then its short ones and its dest."""
+        keys: list[str] = super().get_possible_config_keys(action)
+        if not action.option_strings or getattr(action, "is_write_out_config_file_arg", False):
+            return keys
+        taken = {flag.lstrip("-") for flag in self._option_string_actions}
+        others = [*action.option_strings, *(flag.lstrip("-") for flag in action.option_strings)]
+        return list(dict.fromkeys(keys + others + [action.dest] * (action.dest not in taken)))
+
+    def convert_item_to_command_line_arg(self, action: Any, key: str, value: Any) -> list[str]:
+        """Also takes `key = 1 2` for several values, and a line for each use of a repeated flag."""
+        if isinstance(value, _Repeats):
+            adds_up = isinstance(action, argparse._AppendAction | argparse._CountAction)
+            lines: Iterable[Any] = value if adds_up else value[-1:]
+            return [x for y in lines for x in self.convert_item_to_command_line_arg(action, key, y)]
+        if isinstance(value, str) and action is not None and action.nargs not in (None, "?", 0):
+            value = [value.split()] if isinstance(action, argparse._AppendAction) else value.split()
+        if isinstance(value, list):
+            value = list(map(_unquoted, value))
+        return list(super().convert_item_to_command_line_arg(action, key, value))
+
+    def parse_known_args(
+        self, args: Any = None, namespace: Any = None, *more: Any, **keywords: Any
+    ) -> Any:
+        """Also seeds `np.random`, and makes the back end the default."""
+        parsed, rest = super().parse_known_args(args, namespace, *more, **keywords)
         parsed.progress_bar = not parsed.no_progress_bar
         ngt.set_transformer_factory(ngt.make_transformer_factory(parsed.backend))
         if parsed.rng_seed is not None:
@@ -110,17 +129,6 @@ class NgraphArgparser(argparse.ArgumentParser):
     def add_subparsers(self, **kwargs: Any) -> Any:
         # Otherwise a subcommand would be of this class, and its defaults would undo the flags.
         return super().add_subparsers(**{"parser_class": argparse.ArgumentParser, **kwargs})
-
-
-def _arguments(action: argparse.Action, flag: str, value: str) -> list[str]:
-    takes_several = action.nargs not in (None, "?")
-    is_list = value[:1] + value[-1:] == "[]"
-    if is_list and (takes_several or isinstance(action, argparse._AppendAction)):
-        items = [x.strip() for x in value[1:-1].split(",") if x.strip()]
-    else:
-        items = value.split() if takes_several else [value]
-    items = [x[1:-1] if len(x) > 1 and x[0] + x[-1] in ("''", '""') else x for x in items]
-    return [flag, *items] if takes_several else [f"{flag}={x}" for x in items]
 
 
 NeonArgparser = NgraphArgparser

@@ -62,9 +62,11 @@ def test_a_config_file_gives_way_to_the_command_line(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("\nbatch = 3", "line 2: there is no option 'batch'"),
-        ("epochs", "line 1: expected `epochs = value`"),
-        ("no_progress_bar = maybe", "true or false"),
+        ("\ncolour = 3", "unrecognized arguments: --colour=3"),
+        ("\n= 3", "line 2"),
+        ("epochs", "--epochs: invalid int value"),
+        ("no_progress_bar = maybe", "Expecting 'true', 'false'"),
+        ("backend = hetr", "DataParallel"),
         ("backend = abacus", "invalid choice"),
         ("rng_seed = -1", "whole number"),
         (None, "cannot read the config file"),
@@ -77,3 +79,31 @@ def test_a_bad_config_file_is_a_usage_error(tmp_path, capsys, text, cause):
     with pytest.raises(SystemExit):
         NgraphArgparser().parse_args(["--config", str(tmp_path / "run.cfg")])
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_default_files_give_way_to_later_ones_and_to_all_else(tmp_path, encoding):
+    files = {
+        "a.cfg": "[run]\r\nepochs: 1\r\nbatch_size 2\r\nrng_seed = 3\r\nlog = café ; note\r\n",
+        "b.cfg": "batch_size = 20\nrng_seed = 30\nnum_iterations = 40\nno_progress_bar",
+        "given": "rng_seed = 300\nnum_iterations = 400",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_bytes(text.encode(encoding))
+    defaults = [str(tmp_path / "absent"), str(tmp_path / "*.cfg")]
+    parser = NgraphArgparser(default_config_files=defaults, default_overrides={"epochs": 9})
+
+    args = parser.parse_args(["-t4000", "-c", str(tmp_path / "given")])
+
+    assert (args.epochs, args.batch_size, args.rng_seed, args.num_iterations) == (1, 20, 300, 4000)
+    assert (args.logfile, args.progress_bar) == ("café", False)
+
+
+def test_keys_may_be_short_flags_or_dests_and_may_repeat(tmp_path):
+    lines = ["z = 1", "z = 2", "logfile = x", "manifest = a", "manifest = ['b', c]", "verbose = 2"]
+    (tmp_path / "run.cfg").write_text("\n".join(lines))
+
+    args = NgraphArgparser(default_overrides={"config": str(tmp_path / "run.cfg")}).parse_args([])
+
+    assert (args.batch_size, args.logfile, args.verbose) == (2, "x", 3)
+    assert args.manifest == ["a", "b", "c"]
