@@ -16,6 +16,7 @@ from ngraph.graph.storage import is_saved
 from ngraph.transformers import Transformer
 from ngraph.util import trees
 from ngraph.util.dtypes import Array, is_bfloat16
+from ngraph.util.settable import Settable
 from ngraph.util.source import warn
 
 # It may be followed by another, by the rest of a path, or by a slot's ending such as `_vel`.
@@ -47,7 +48,7 @@ class SaverFile:
         arrays = {key: np.asarray(x) for key, x in tensors.items()}
         needs_manifest = any(is_bfloat16(x.dtype) for x in arrays.values())
         manifest = manifest_of(arrays, {}) if needs_manifest else None
-        formats.write(self.name, arrays, manifest, compress)
+        formats.write(_with_extension(self.name), arrays, manifest, compress)
 
     def read_values(self) -> dict[str, Array]:
         """Every array but the manifest."""
@@ -106,17 +107,22 @@ def _checked(transformer: Any) -> Transformer:
     return transformer
 
 
-class Saver:
+class Saver(Settable):
     """Saves and restores the storage that a computation reads or writes, and the random state.
 
     A `computation` is a `ComputationOp` or a dict of ops.
     """
+
+    _fixed = ("computation", "filename", "transformer")
 
     def __init__(self) -> None:
         self._saving: dict[str, Any] = dict.fromkeys(["transformer", "computation"])
         self._restoring: dict[str, Any] = dict.fromkeys(["transformer", "computation", "filename"])
         self._storages: dict[str, Op] = {}
         self._loaded = transfer.Loaded({}, None)
+
+    def _advice(self, name: str) -> str:
+        return "give it to `setup_save`, `save` or `setup_restore`"
 
     def setup_save(self, transformer: Transformer, computation: Any) -> None:
         """Choose what `save` writes."""

@@ -1,7 +1,7 @@
 """Batches in a seeded order that a later run can take up again."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ngraph.graph.storage import as_array
 from ngraph.util import checks, trees
 from ngraph.util.dtypes import Array
 from ngraph.util.masked import warn_if_masked
+from ngraph.util.settable import Settable
 
 
 def batch_positions(
@@ -91,11 +92,20 @@ def _examples(data: Any, is_collated: bool) -> Any:
     return data
 
 
-class Batches:
+_SETTINGS = {
+    "batch_size": checks.positive_count,
+    "shuffle": checks.flag,
+    "seed": checks.count,
+    "drop_last": checks.flag,
+}
+
+
+class Batches(Settable):
     """Batches of a dict or tuple of arrays, or of a sequence whose examples `collate` joins.
 
     Iterating gives the next epoch, in an order that only `seed` and `epoch` decide. After
-    `load_state_dict`, it first gives what is left of that one.
+    `load_state_dict`, it first gives what is left of that one. A setting that is assigned to
+    counts from the next epoch.
     """
 
     def __init__(
@@ -109,31 +119,62 @@ class Batches:
         collate: Callable[[list[Any]], Any] | None = None,
     ) -> None:
         self._data, self._collate = _examples(data, collate is not None), collate
-        self.batch_size: int = checks.positive_count("batch_size", batch_size)
-        self.seed: int = checks.count("seed", seed)
-        self.shuffle = checks.flag("shuffle", shuffle)
-        self.drop_last = checks.flag("drop_last", drop_last)
+        self.batch_size, self.seed, self.shuffle, self.drop_last = (
+            batch_size,
+            seed,
+            shuffle,
+            drop_last,
+        )
         # The next batch: its epoch, and how many come before it there.
-        self.epoch = self.position = 0
-        self._resumes = False
+        self.epoch, self.position = 0, 0
+        # The settings that the epoch of that batch began with.
+        self._begun, self._resumes = self._settings(), False
+        self._require_a_batch()
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name in _SETTINGS:
+                value = _SETTINGS[name](name, value)
+            elif name in ("epoch", "position"):
+                value = checks.count(name, value)
+                # An epoch starts from its first batch, unless it is the one being resumed.
+                if name == "epoch" and not (vars(self).get("_resumes") and value == self.epoch):
+                    vars(self)["position"] = 0
+                if name == "position" and value:
+                    self._begun = self._settings()
+                self._resumes = True
+            super().__setattr__(name, value)
+
+    def _require_a_batch(self) -> None:
         if not len(self):
             problem = f"{len(self._data)} examples make no batch"
-            raise ValueError(problem + f" of {batch_size} with drop_last=True" * drop_last)
+            raise ValueError(
+                problem + f" of {self.batch_size} with drop_last=True" * self.drop_last
+            )
+
+    def _count(self, settings: Mapping[str, int]) -> int:
+        whole, rest = divmod(len(self._data), settings["batch_size"])
+        return whole + (rest > 0 and not settings["drop_last"])
 
     def __len__(self) -> int:
-        whole, rest = divmod(len(self._data), self.batch_size)
-        return whole + (rest > 0 and not self.drop_last)
+        return self._count(self._settings())
 
     def __iter__(self) -> Iterator[Any]:
         if self.position and not self._resumes:
-            self.epoch, self.position = self.epoch + 1, 0
-        epoch, done, self._resumes = self.epoch, self.position, False
-        rng = np.random.default_rng([self.seed, epoch]) if self.shuffle else None
-        remaining = batch_positions(len(self._data), self.batch_size, rng, done)
-        for count, positions in zip(range(done + 1, len(self) + 1), remaining):
+            self.epoch += 1
+        if not self.position:
+            self._require_a_batch()
+            self._begun = self._settings()
+        epoch, done, own, self._resumes = self.epoch, self.position, self._begun, False
+        if done >= (length := self._count(own)):
+            raise ValueError(f"the position is batch {done}, but an epoch has {length}")
+        rng = np.random.default_rng([own["seed"], epoch]) if own["shuffle"] else None
+        remaining = batch_positions(len(self._data), own["batch_size"], rng, done)
+        for count, positions in zip(range(done + 1, length + 1), remaining):
             batch = self._batch(positions)
             # A state that is saved while this batch is in use resumes after it.
-            self.epoch, self.position = divmod(epoch * len(self) + count, len(self))
+            vars(self).update(zip(("epoch", "position"), divmod(epoch * length + count, length)))
             yield batch
 
     def _batch(self, positions: Array) -> Any:
@@ -142,12 +183,12 @@ class Batches:
         return (self._collate or _stacked)([self._data[n] for n in positions.tolist()])
 
     def _settings(self) -> dict[str, int]:
-        names = "batch_size", "shuffle", "seed", "drop_last"
-        return {"examples": len(self._data)} | {name: int(getattr(self, name)) for name in names}
+        return {"examples": len(self._data)} | {x: int(getattr(self, x)) for x in _SETTINGS}
 
     def state_dict(self) -> dict[str, int]:
         """Where the next batch is, and the settings that decide the order."""
-        return {"epoch": self.epoch, "position": self.position} | self._settings()
+        settings = self._begun if self.position else self._settings()
+        return {"epoch": self.epoch, "position": self.position} | settings
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from `state`, which must come from the same settings and number of examples."""
@@ -159,4 +200,4 @@ class Batches:
         epoch, position = (checks.count(key, state[key]) for key in ("epoch", "position"))
         if position >= len(self):
             raise ValueError(f"the state is at batch {position}, but an epoch has {len(self)}")
-        self.epoch, self.position, self._resumes = epoch, position, True
+        self.epoch, self.position = epoch, position

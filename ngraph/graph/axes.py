@@ -57,6 +57,8 @@ class Axis:
 
     is_flattened = False
     _length: int | None = None
+    # A function that `jit` has traced with this is traced again when one of these changes.
+    _followed_attributes = "_length", "name"
 
     def __init__(
         self, length: int | None = None, name: str | None = None, docstring: str | None = None
@@ -240,7 +242,7 @@ def _as_axis(item: object) -> Axis:
 class Axes(Sequence[Axis]):
     """An immutable sequence of axes with distinct names."""
 
-    __slots__ = ("_axes",)
+    __slots__ = _followed_attributes = ("_axes",)
 
     def __init__(self, axes: AxesLike = ()) -> None:
         if axes is None:

@@ -1,9 +1,15 @@
-"""Ops that were built from an attribute which has been assigned to since."""
+"""Changes to attributes, and the ops that were built before them."""
 
 from weakref import WeakKeyDictionary
 
 from ngraph.graph.op import Op, ancestors
 from ngraph.util.source import warn
+
+
+class Modes:
+    """Counts changes to any module or `_mode`, so that most calls need not look at them."""
+
+    changes = 0
 
 
 class Outdated:

@@ -164,6 +164,8 @@ class AssignableTensorOp(Op):
     _before_first_use: Any = None
     # Some transformer has taken `initial_value`, so changing that would no longer reach it.
     _is_allocated = False
+    # Some op reads this, with the dtype and the axes that it has now.
+    _is_read = False
     # Training keeps this up to date, so a distributed job starts it from the first rank's value.
     _is_trained = False
     # A variable that `Module.freeze` has made untrainable.
@@ -322,7 +324,7 @@ def require_in_use(storage: Op) -> None:
 
 def read_of(storage: Op) -> Op:
     require_in_use(storage)
-    axes, dtype = storage.axes, storage.dtype
+    axes, dtype, vars(storage)["_is_read"] = storage.axes, storage.dtype, True
     return Op(READ, [storage], axes, dtype, implicit=True, transformer=building.transformer)
 
 

@@ -103,6 +103,8 @@ class LeakyReLU(Stateless, function=F.leaky_relu):
 class PReLU(Module):
     """`LeakyReLU` with trained slopes: one for all channels, or one for each."""
 
+    _fixed = ("num_parameters", "init")
+
     def __init__(
         self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None
     ) -> None:

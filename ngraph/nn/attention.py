@@ -74,6 +74,8 @@ class MultiheadAttention(Module):
     Under `ng.jit`, weights that are not used are never stored.
     """
 
+    _fixed = ("embed_dim", "kdim", "vdim", "num_heads", "head_dim")
+
     def __init__(
         self,
         embed_dim: int,

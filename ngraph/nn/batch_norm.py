@@ -138,6 +138,7 @@ def instance_norm(
 
 
 class _ChannelNorm(Norm):
+    _fixed = ("num_features", "affine")
     _dims: ClassVar[int]
     # Many published checkpoints lack this.
     _optional = frozenset(["num_batches_tracked"])

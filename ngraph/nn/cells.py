@@ -24,6 +24,14 @@ checked_nonlinearity = checks.one_of("tanh", "relu")
 class Recurrence(Module):
     """Weights for steps of a `mode`. A cell has one set, and a layer has one for each suffix."""
 
+    _fixed = (
+        "input_size",
+        "hidden_size",
+        "proj_size",
+        "num_layers",
+        "bidirectional",
+        "nonlinearity",
+    )
     mode: str
     proj_size = 0
 

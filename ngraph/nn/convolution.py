@@ -16,6 +16,7 @@ __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "
 
 
 class _Conv(Module):
+    _fixed = ("in_channels", "out_channels", "kernel_size")
     _dims: ClassVar[int]
     transposed: ClassVar[bool] = False
 

@@ -60,6 +60,8 @@ class Embedding(Module):
     The row `padding_idx` starts as zeros and gets no gradient.
     """
 
+    _fixed = ("num_embeddings", "embedding_dim", "max_norm", "scale_grad_by_freq")
+
     def __init__(
         self,
         num_embeddings: int,

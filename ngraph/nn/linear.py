@@ -35,6 +35,8 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Op:
 class Linear(Module):
     """`input @ weight.T + bias`, where `weight` is `(out_features, in_features)`."""
 
+    _fixed = ("in_features", "out_features")
+
     def __init__(
         self,
         in_features: int,

@@ -33,6 +33,8 @@ class LoRA(Module):
     `rank`. The numbers of features default to the layer's attributes of those names.
     """
 
+    _fixed = ("rank", "in_features", "out_features")
+
     def __init__(
         self,
         layer: ng.Module,

@@ -14,6 +14,7 @@ from ngraph.graph.storage import AssignableTensorOp, as_array, as_dtype, is_stat
 from ngraph.tracing.module import is_variable, members, set_trainable
 from ngraph.util import trees
 from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float
+from ngraph.util.settable import Settable
 from ngraph.util.source import Source, user_line
 
 __all__ = ["Buffer", "Module", "Parameter"]
@@ -67,7 +68,7 @@ def weight_dtype(layer: str, device: Any, dtype: Any) -> np.dtype[Any]:
     return chosen
 
 
-class Module(ng.Module):
+class Module(ng.Module, Settable):
     """Subclass this and write `forward`. Calling the module calls that."""
 
     forward: Callable[..., Any]
@@ -75,6 +76,9 @@ class Module(ng.Module):
     _source: Source
     # Those that were registered as None.
     _unset_buffers: frozenset[str] = frozenset()
+
+    # A program that has put in weights of other shapes has to keep the sizes up to date itself.
+    _was_reshaped = False
 
     def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)
@@ -97,7 +101,15 @@ class Module(ng.Module):
             raise TypeError(explain(problem, [], "use ngraph's nn.Parameter and layers"))
         if name in self._unset_buffers and not (value is None or is_state(value)):
             value = Buffer(value)
+        if self._fixed and (old := _shapes(vars(self).get(name))) and old != _shapes(value):
+            self._was_reshaped = True
         super().__setattr__(name, value)
+
+    def _is_fixed(self, name: str) -> bool:
+        return not self._was_reshaped
+
+    def _advice(self, name: str) -> str:
+        return f"make a new {type(self).__name__}, or first replace its weights or its parts"
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Keep a `Buffer` in the attribute `name`, and in `state_dict` if `persistent`."""
@@ -215,6 +227,10 @@ class Module(ng.Module):
 
     def _shown_settings(self) -> str:
         return self.extra_repr() or ("" if _is_ours(type(self)) else super()._shown_settings())
+
+
+def _shapes(value: Any) -> list[tuple[int, ...]]:
+    return [x.axes.lengths for _, x in members("", value, {}) if isinstance(x, ng.Op)]
 
 
 def _with_slashes(selector: Any) -> Any:

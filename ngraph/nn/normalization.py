@@ -1,7 +1,7 @@
 """Layers that normalise each example by its own statistics."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -82,6 +82,7 @@ class Norm(Module):
     """The `eps`, `weight` and `bias` that all normalising layers have."""
 
     eps: Any
+    _fixed: ClassVar[Collection[str]] = "affine", "elementwise_affine", "num_channels"
 
     def _set_up(
         self, shape: Sequence[int], eps: Any, affine: bool, bias: bool, device: Any, dtype: Any

@@ -131,6 +131,8 @@ class TransformerDecoderLayer(_Layer):
 
 
 class _Stack(Module):
+    _fixed = ("num_layers",)
+
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         self.num_layers = checks.count(f"{type(self).__name__}'s num_layers", num_layers)
         self.layers = ModuleList(copy.deepcopy(layer) for _ in range(self.num_layers))
@@ -197,6 +199,8 @@ class TransformerDecoder(_Stack):
 
 class Transformer(Module):
     """A `TransformerEncoder` of `src`, to which a `TransformerDecoder` of `tgt` attends."""
+
+    _fixed = ("d_model", "nhead", "batch_first")
 
     def __init__(
         self,

@@ -94,6 +94,9 @@ class _Search:
             self._read(Place(places.BYTES, x, None, label) if x.nbytes <= _MOST_BYTES else sample)
         elif type(x) in (list, dict, set) or isinstance(x, list | dict | tuple):
             self._container(x, label)
+        elif names := getattr(type(x), "_followed_attributes", ()):
+            for name in names:
+                self.use(self._read(Place(places.ATTRIBUTE, x, name, label)), label)
         elif not _is_ours(x):
             if hasattr(x, "__dict__") or hasattr(x, "__slots__"):
                 self._escaped.append((x, label))
@@ -155,6 +158,9 @@ class _Search:
 
     def _attribute(self, x: Any, name: str, label: str) -> Any:
         """No code of the user's runs for this."""
+        if hasattr(type(x), "_followed_attributes"):
+            self.use(x, label)
+            return MISSING
         if x is MISSING or isinstance(x, Reporting) or _is_ours(x):
             return MISSING
         if isinstance(x, ModuleType) and not self._is_users(

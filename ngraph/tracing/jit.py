@@ -233,7 +233,8 @@ class Jitted(Transformed):
             captures = Captures()
             # The arguments' containers are new in each call, and their keys are compared.
             known = [
-                None if isinstance(x, list | dict | tuple) or is_tensor(x) else x for x in args
+                None if isinstance(x, list | dict | tuple | trees.Branching) or is_tensor(x) else x
+                for x in args
             ]
             captures.add(self._function, "the function", known)
             for x in statics:

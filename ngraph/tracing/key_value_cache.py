@@ -16,9 +16,10 @@ from ngraph.ops.assignment import assign
 from ngraph.ops.elementwise.base import cast
 from ngraph.tracing.module import Module
 from ngraph.transformers.variables import persistent_tensor
+from ngraph.util.settable import Settable
 
 
-class KeyValueCache(Module):
+class KeyValueCache(Module, Settable):
     """Room for keys and values of `shape`, which ends in the most tokens and the features."""
 
     def __init__(self, shape: Sequence[int], dtype: DTypeLike | None = None) -> None:

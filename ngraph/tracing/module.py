@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import explain, value_error
 from ngraph.graph.op import Op
+from ngraph.graph.outdated import Modes as Modes
 from ngraph.graph.storage import AssignableTensorOp, as_dtype, is_saved, is_state
 from ngraph.graph.traced_lengths import OpenNumber, known
 from ngraph.tracing import state_dicts
@@ -27,12 +28,6 @@ from ngraph.util import trees
 from ngraph.util.dtypes import Array, DType, convert, is_float
 from ngraph.util.source import is_library, warn
 from ngraph.util.trees import join
-
-
-class Modes:
-    """Counts changes to any module or `_mode`, so that most calls need not look at them."""
-
-    changes = 0
 
 
 def watch(x: Any) -> None:

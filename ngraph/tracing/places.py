@@ -63,9 +63,11 @@ class Place(NamedTuple):
 
 def _named(x: Any, name: str, scope: dict[str, Any]) -> str:
     """An expression for `x` that keeps no model or function alive."""
-    with contextlib.suppress(TypeError):
-        scope[name] = weakref.ref(x)
-        return f"{name}()"
+    # These are often made in the trace itself, which must not go stale when it lets go of them.
+    if not hasattr(type(x), "_followed_attributes"):
+        with contextlib.suppress(TypeError):
+            scope[name] = weakref.ref(x)
+            return f"{name}()"
     scope[name] = x
     return name
 

@@ -34,7 +34,7 @@ from ngraph.tracing.values import (
     standing_for,
     with_arrays,
 )
-from ngraph.transformers import Computation, Transformer
+from ngraph.transformers import Computation, Transformer, stale
 from ngraph.transformers.default import default_transformer, require_current
 from ngraph.util import trees
 from ngraph.util.collector import collector_paused
@@ -163,21 +163,25 @@ class Recording:
     def _computation(self, needs_graph: bool = False) -> Computation:
         transformer = default_transformer()
         computation = self._computations.get(transformer)
+        if computation is not None and computation._revision != transformer._revision:
+            computation = None
         if self._checked != (state := transformer._context()):
             require_current(transformer, self._reads)
             self._checked = state
         if not self._has_graph and (computation is None or needs_graph):
             raise GraphFreed
         if computation is None:
-            if self._was_compiled:
+            if self._was_compiled and transformer not in self._computations:
                 self.on_new_transformer(transformer)
+            revision = transformer._revision
             op = ComputationOp([*self._ops, *self._writes], *self._parameters)
             computation = self._computations[transformer] = (
                 transformer._compiled(op, transformer.check_finite, self.opened.guards)
                 if self.opened
                 else transformer.add_computation(op)
             )
-            self._was_compiled = True
+            stale.held.discard(computation)
+            self._was_compiled, computation._revision = True, revision
         return computation
 
     def on_arrays(self, arguments: Sequence[Any], lengths: Sequence[int] | None = None) -> Any:

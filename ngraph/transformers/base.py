@@ -8,7 +8,7 @@ import itertools
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
@@ -24,7 +24,7 @@ from ngraph.graph.storage import AssignableTensorOp, is_state
 from ngraph.ir import Program
 from ngraph.ir.passes import STANDARD_PASSES, Pass, run_passes
 from ngraph.ir.passes.substitute import at_lengths
-from ngraph.transformers import plugins
+from ngraph.transformers import plugins, stale
 from ngraph.transformers.arguments import Parameter
 from ngraph.transformers.computation import Computation
 from ngraph.transformers.executable import Cell, Executable
@@ -35,6 +35,7 @@ from ngraph.transformers.writes import holders, stamp_for, writers
 from ngraph.util import checks, forks
 from ngraph.util.collector import collector_paused
 from ngraph.util.dtypes import Array, from_pairs, is_complex, stored_type, to_pairs
+from ngraph.util.settable import Settable
 
 
 class _Chosen(threading.local):
@@ -45,7 +46,7 @@ chosen = _Chosen()
 _serials = itertools.count()
 
 
-class Transformer:
+class Transformer(Settable):
     """The base of all back ends. A subclass sets `transformer_name` and implements `compile`.
 
     With `check_finite`, a step whose results or new state are not finite raises `NotFiniteError`.
@@ -57,6 +58,9 @@ class Transformer:
     registered: ClassVar[dict[str, type[Transformer]]] = plugins.registered
     # How often any transformer has written some storage for its first time.
     _first_writes: ClassVar[int] = 0
+    # The attributes that compiled code depends on, and how often one has changed.
+    _settings: ClassVar[tuple[str, ...]] = "check_finite", "passes"
+    _revision = 0
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -69,6 +73,17 @@ class Transformer:
         self._cells: WeakKeyDictionary[Op, Cell] = WeakKeyDictionary()
         self._lock = forks.lock(forks.STORAGE)
         self._serial = next(_serials)
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name == "passes" and isinstance(value, bool):
+                raise ValueError(f"`passes` is a sequence, not {value}; give () to run none")
+            old = getattr(self, name, value) if name in self._settings else value
+            super().__setattr__(name, value)
+            if old is not value and old != value and "_serial" in vars(self):
+                self._revision += 1
+                stale.mark(f"the transformer's `{name}`", lambda x: x._owner == self._serial)
 
     def compile(self, program: Program) -> Executable:
         """Make `program` runnable, or raise `MemoryError` if it would not fit."""
@@ -115,8 +130,12 @@ class Transformer:
         """
         axes = OpenAxes(_require_computation(computation))
         compiled = functools.partial(self._compiled, computation, self.check_finite)
-        if not axes.names:
-            return compiled()
+        result = self._opened(computation, axes, compiled) if axes.names else compiled()
+        result._owner = self._serial
+        stale.held.add(result)
+        return result
+
+    def _opened(self, computation: ComputationOp, axes: OpenAxes, compiled: Any) -> Computation:
         for storage in filter(is_state, ancestors([*computation.inputs, *computation.parameters])):
             if lacking := [axis.name for axis in storage.axes if axis.length is None]:
                 raise axes_error(

@@ -24,6 +24,8 @@ from ngraph.transformers.writes import Stamp
 from ngraph.util import checks
 from ngraph.util.dtypes import Array, from_pairs, is_complex, is_float, to_pairs
 from ngraph.util.forks import cached_property
+from ngraph.util.settable import Settable
+from ngraph.util.source import warn
 
 
 def _runs_on_anything(function: Function) -> bool:
@@ -31,10 +33,15 @@ def _runs_on_anything(function: Function) -> bool:
     return not any(isinstance(x.primitive, While | CallOut) for x in function.nested_nodes())
 
 
-class Computation:
+class Computation(Settable):
     """Call it with one value for each parameter, or with `feed_dict`. Results are the caller's."""
 
+    _fixed = "computation_op", "executable", "program"
     _outdated = 0
+    # The serial number of its transformer, and that one's revision when `jit` compiled this.
+    _owner = _revision = -1
+    # What has changed since this was compiled, until that is reported.
+    _stale: str | None = None
 
     def __init__(
         self,
@@ -123,13 +130,28 @@ class Computation:
         call: Callable[..., Any] = scope.pop("call")
         return call
 
+    def _advice(self, name: str) -> str:
+        return "make another with the transformer's `computation`"
+
+    def _writes(self, storage: Op) -> bool:
+        return storage.serial in self._stamp.written
+
+    def _report_changes(self) -> None:
+        self._outdated = Outdated.changes
+        if hasattr(self, "computation_op"):
+            warn_if_outdated(self.computation_op)
+        if (label := self._stale) is not None:
+            self._stale = None
+            warn(
+                f"{label} has changed since this computation was made, and it keeps the old value; "
+                "make it again, or use ng.jit, which follows such changes"
+            )
+
     def __call__(self, *args: Any, feed_dict: Mapping[Op, Any] | None = None) -> Any:
         if feed_dict is not None or len(args) != self._count:
             args = self._in_order(args, feed_dict)
         if self._outdated != Outdated.changes:
-            self._outdated = Outdated.changes
-            if hasattr(self, "computation_op"):
-                warn_if_outdated(self.computation_op)
+            self._report_changes()
         self._stamp.serial = next_serial()
         try:
             results = self._call(*args)

@@ -12,6 +12,7 @@ from ngraph.graph.computation import ComputationOp
 from ngraph.graph.errors import axes_error
 from ngraph.graph.guards import USUAL_LENGTH, Guards
 from ngraph.graph.op import Op, ancestors
+from ngraph.graph.outdated import Outdated
 from ngraph.graph.storage import as_array
 from ngraph.graph.traced_lengths import traced
 from ngraph.ir import Program
@@ -79,6 +80,9 @@ class OpenComputation(Computation):
 
     def clear_cache(self) -> None:
         self._variants, self._latest = [], None
+
+    def _writes(self, storage: Op) -> bool:
+        return any(variant._writes(storage) for _, variant in self._variants)
 
     def _all_axes(self) -> dict[Op, tuple[Any, ...]]:
         ops = ancestors([*self.computation_op.inputs, *self.computation_op.parameters])
@@ -159,6 +163,8 @@ class OpenComputation(Computation):
     def __call__(self, *args: Any, feed_dict: Mapping[Op, Any] | None = None) -> Any:
         if feed_dict is not None or len(args) != len(self._places):
             args = self._in_order(args, feed_dict)
+        if self._outdated != Outdated.changes:
+            self._report_changes()
         variant, arguments = self._prepared(args)
         return variant(*arguments)
 

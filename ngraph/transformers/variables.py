@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from operator import add, and_, floordiv, matmul, mod, mul, or_, sub, truediv
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,6 +12,7 @@ from ngraph.graph.context import building, overriding
 from ngraph.graph.errors import explain, value_error
 from ngraph.graph.op import Op, next_serial
 from ngraph.graph.origins import is_concrete
+from ngraph.graph.outdated import Modes
 from ngraph.graph.positions import positional_axes
 from ngraph.graph.storage import (
     STORAGE,
@@ -23,11 +24,17 @@ from ngraph.graph.storage import (
 )
 from ngraph.graph.traced_lengths import known
 from ngraph.ops.assignment import assign
+from ngraph.transformers import stale
 from ngraph.transformers.default import default_transformer, require_current
 from ngraph.transformers.writes import stamp_for, writers
 from ngraph.util.dtypes import Array, DType, convert
+from ngraph.util.settable import assigner
+from ngraph.util.source import is_library, warn
 
 __all__ = ["persistent_tensor", "placeholder", "temporary", "variable"]
+
+
+_DEFINING = frozenset(["axes", "dtype", "initial_value"])
 
 
 def _in_place(operator: Any, always: bool = False) -> Callable[..., Op]:
@@ -60,6 +67,40 @@ class Storage(AssignableTensorOp):
             assign(self, value)
         else:
             default_transformer().set(self, value)
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name == "is_trainable" and self.is_persistent:
+                self._note_trainable(bool(value))
+            elif name in _DEFINING and not is_library(assigner().f_code.co_filename):
+                value = self._redefined(name, value)
+            super().__setattr__(name, value)
+
+    def _note_trainable(self, flag: bool) -> None:
+        if flag == self.is_trainable:
+            return
+        self._is_frozen = not flag
+        Modes.changes += 1
+        if not flag:
+            stale.mark(f"whether {self.name} is trainable", lambda x: x._writes(self))
+
+    def _redefined(self, name: str, value: Any) -> Any:
+        """What to keep of a program's assignment to one of `_DEFINING`."""
+        if name == "initial_value":
+            if self._is_allocated:
+                warn(
+                    f"{self.name} has been given its initial value, so only new transformers "
+                    "will start from this one; to write to it, set its `value`"
+                )
+            self._initializer = None
+            return value(self.axes) if callable(value) else value
+        old, new = getattr(self, name), as_dtype(value) if name == "dtype" else make_axes(value)
+        if not (self._is_allocated or self._is_read):
+            return new
+        if new != old or (isinstance(new, Axes) and new.lengths != old.lengths):
+            warn(f"{self.name} is in use, so it keeps the {name} {old}; make new storage")
+        return old
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is new storage that starts with the current value."""

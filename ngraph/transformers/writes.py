@@ -10,10 +10,10 @@ from ngraph.graph.op import Op
 class Stamp:
     """When some storage was last written together, as a serial number of ops."""
 
-    __slots__ = ("__weakref__", "serial")
+    __slots__ = ("__weakref__", "serial", "written")
 
-    def __init__(self) -> None:
-        self.serial = -1
+    def __init__(self, written: frozenset[int] = frozenset()) -> None:
+        self.serial, self.written = -1, written
 
 
 # For each storage that has been written, the serial numbers of the transformers that did so.
@@ -28,7 +28,8 @@ _stamps_of: WeakKeyDictionary[Op, set[Stamp]] = WeakKeyDictionary()
 def stamp_for(storages: Iterable[Op]) -> Stamp:
     """The stamp to set on writing these."""
     storages = list(storages)
-    stamp = _stamps.setdefault(frozenset(x.serial for x in storages), Stamp())
+    written = frozenset(x.serial for x in storages)
+    stamp = _stamps.setdefault(written, Stamp(written))
     for storage in storages:
         _stamps_of.setdefault(storage, set()).add(stamp)
     return stamp

@@ -41,6 +41,7 @@ class CPUTransformer(Transformer):
 
     transformer_name = "cpu"
     takes_open_lengths = True
+    _settings = *Transformer._settings, "guard_pages", "machine", "target"
 
     def __init__(
         self,
@@ -64,6 +65,10 @@ class CPUTransformer(Transformer):
     @property
     def threads(self) -> int:
         return self.target.threads
+
+    @threads.setter
+    def threads(self, threads: int | None) -> None:
+        self.target = dataclasses.replace(self.target, threads=_thread_count(threads))
 
     def compile(self, program: Program) -> CPUExecutable:
         workspace = next(iter(self._workspaces), None) or Workspace(self._lock)

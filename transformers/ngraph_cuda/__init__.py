@@ -31,6 +31,7 @@ class GPUTransformer(Transformer):
     transformer_name = "gpu"
     takes_open_lengths = True
     target = TARGET
+    _settings = *Transformer._settings, "guard_pages", "nccl", "target", "tf32"
 
     def __init__(
         self,

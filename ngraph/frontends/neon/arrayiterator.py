@@ -1,7 +1,8 @@
 """Batches from arrays in memory."""
 
+import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ngraph.frontends.neon.axis import ax
 from ngraph.util import checks
 from ngraph.util.dtypes import Array
 from ngraph.util.masked import warn_if_masked
+from ngraph.util.settable import Settable
 
 __all__ = ["ArrayIterator", "SequentialArrayIterator"]
 
@@ -26,15 +28,41 @@ def _arrays(given: Mapping[Any, Any]) -> dict[Any, Array]:
     return arrays
 
 
-class _Batches:
+class _Batches(Settable):
     """An iterator over `total_iterations` batches."""
 
+    _fixed: ClassVar[tuple[str, ...]] = ("nbatches",)
+    # The settings that `_lay_out` works from, and the check of each.
+    _layout: ClassVar[Mapping[str, checks.Check]]
     nbatches: int
+    # Whether `total_iterations` was left to be `nbatches`.
+    _is_one_pass = False
 
-    def _count(self, total_iterations: int | None) -> None:
+    def _start(self, total_iterations: int | None) -> None:
+        self._lay_out(None)
         total = self.nbatches if total_iterations is None else total_iterations
         self.total_iterations: int = checks.count("total_iterations", total)
-        self.index = 0
+        self._is_one_pass, self.index = total_iterations is None, 0
+
+    def _lay_out(self, changed: str | None) -> None:
+        """Work out what follows from the settings, or raise if they do not go together."""
+        raise NotImplementedError
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name == "total_iterations":
+                self._is_one_pass = False
+            if name not in self._layout or "index" not in vars(self):
+                return super().__setattr__(name, value)
+            # An error leaves this iterator as it was.
+            trial = copy.copy(self)
+            vars(trial)[name] = self._layout[name](name, value)
+            del vars(trial)["index"]
+            trial._lay_out(name)
+            if self._is_one_pass:
+                vars(trial)["total_iterations"] = trial.nbatches
+            return vars(self).update(vars(trial))
 
     def _batch(self) -> dict[Any, Any]:
         raise NotImplementedError
@@ -65,6 +93,13 @@ class ArrayIterator(_Batches):
     Examples come first. `shuffle` permutes them before each pass, with `np.random`.
     """
 
+    _layout = {
+        "data_arrays": lambda name, value: _arrays(value),
+        "batch_size": checks.positive_count,
+        "ndata": checks.positive_count,
+        "shuffle": lambda name, value: value,
+    }
+
     def __init__(
         self,
         data_arrays: Any,
@@ -83,17 +118,24 @@ class ArrayIterator(_Batches):
         self.axis_names = {key: x.get("axes") for key, x in data_arrays.items()}
         self.batch_size: int = checks.positive_count("batch_size", batch_size)
         self.tgt_key, self.shuffle = tgt_key, shuffle
+        self._start(total_iterations)
+
+    def _lay_out(self, changed: str | None) -> None:
         lengths = {key: len(x) for key, x in self.data_arrays.items()}
-        self.ndata = max(lengths.values())
-        if min(lengths.values()) < self.ndata:
-            raise ValueError(f"the arrays have different numbers of examples: {lengths}")
+        if changed in (None, "data_arrays"):
+            self.ndata = max(lengths.values())
+            if min(lengths.values()) < self.ndata:
+                raise ValueError(f"the arrays have different numbers of examples: {lengths}")
         if self.ndata < self.batch_size:
-            raise ValueError(f"{self.ndata} examples are fewer than a batch of {batch_size}")
+            raise ValueError(f"{self.ndata} examples are fewer than a batch of {self.batch_size}")
         self.nbatches = -(-self.ndata // self.batch_size)
-        self._count(total_iterations)
-        self._start_pass()
+        if changed == "shuffle":
+            self._left: Array = (np.random.permutation if self.shuffle else np.sort)(self._left)
+        elif changed != "batch_size" and (changed is None or self._length != self.ndata):
+            self._start_pass()
 
     def _start_pass(self) -> None:
+        self._length: int = self.ndata
         self._left = np.random.permutation(self.ndata) if self.shuffle else np.arange(self.ndata)
 
     def reset(self) -> None:
@@ -143,6 +185,12 @@ class SequentialArrayIterator(_Batches):
     from that row of the batch before; without, the rows of a batch follow each other.
     """
 
+    _fixed = "nbatches", "ndata"
+    _layout = {
+        "data_arrays": lambda name, value: _arrays(value),
+        **dict.fromkeys(["batch_size", "stride", "time_steps"], checks.positive_count),
+    }
+
     def __init__(
         self,
         data_arrays: Mapping[Any, Any],
@@ -166,13 +214,21 @@ class SequentialArrayIterator(_Batches):
         self.stride: int = checks.positive_count("stride", time_steps if stride is None else stride)
         self.reverse_target, self.get_prev_target = reverse_target, get_prev_target
         self.include_iteration, self.tgt_key, self.shuffle = include_iteration, tgt_key, shuffle
-        length, per_batch = min(map(len, arrays.values())), self.stride * self.batch_size
+        self._whole, self._has_own_stride = arrays, stride is not None
+        self._start(total_iterations)
+
+    def _lay_out(self, changed: str | None) -> None:
+        self._has_own_stride |= changed == "stride"
+        if not self._has_own_stride:
+            self.stride = self.time_steps
+        if changed == "data_arrays":
+            self._whole = self.data_arrays
+        length, per_batch = min(map(len, self._whole.values())), self.stride * self.batch_size
         self.nbatches = length // per_batch
         if not self.nbatches:
             raise ValueError(f"{length} items are fewer than a batch, which takes {per_batch}")
         self.ndata = self.nbatches * per_batch
-        self.data_arrays = {key: x[: self.ndata] for key, x in arrays.items()}
-        self._count(total_iterations)
+        self.data_arrays: dict[Any, Array] = {k: x[: self.ndata] for k, x in self._whole.items()}
 
     def _batch(self) -> dict[Any, Any]:
         rows = np.arange(self.batch_size)

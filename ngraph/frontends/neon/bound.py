@@ -5,6 +5,7 @@ from typing import Any
 
 from ngraph.core import Op
 from ngraph.transformers import Transformer
+from ngraph.util.settable import Settable
 
 
 def _sorted(keys: Iterable[Any]) -> tuple[Any, ...]:
@@ -12,8 +13,10 @@ def _sorted(keys: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(sorted(keys, key=lambda key: (isinstance(key, str), key)))
 
 
-class BoundComputation:
+class BoundComputation(Settable):
     """Call it with a dict of inputs, whose other keys are ignored, for a dict of outputs."""
+
+    _fixed = ("computation_op",)
 
     def __init__(
         self,

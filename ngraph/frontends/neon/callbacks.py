@@ -16,6 +16,7 @@ from ngraph.frontends.neon.bound import BoundComputation
 from ngraph.transformers import Transformer
 from ngraph.util import checks
 from ngraph.util.dtypes import Array
+from ngraph.util.settable import Settable
 
 __all__ = [
     "Callback",
@@ -53,7 +54,7 @@ class Callback:
         pass
 
 
-class CallbackContainer:
+class CallbackContainer(Settable):
     """A list of callbacks, and the HDF5 file `callback_data`: in memory without `output_file`."""
 
     def __init__(

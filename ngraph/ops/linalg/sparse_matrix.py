@@ -24,6 +24,7 @@ from ngraph.ops.views import find_axes, positional, regroup, relabel
 from ngraph.util import trees
 from ngraph.util.dtypes import BOOL, INT64, Array, DType
 from ngraph.util.scipy_sparse import is_scipy_sparse
+from ngraph.util.settable import Settable
 
 __all__ = ["SparseMatrix"]
 
@@ -47,7 +48,7 @@ def _frozen(positions: Array) -> Array:
     return copy
 
 
-class SparseMatrix(trees.Branching):
+class SparseMatrix(trees.Branching, Settable):
     """A SciPy sparse matrix whose `values` may be an op, in the order of `matrix.tocoo().data`.
 
     As a tree it has that one leaf. With two named `axes`, it multiplies ops that have one of them.
@@ -56,6 +57,7 @@ class SparseMatrix(trees.Branching):
     # Makes NumPy leave `array @ matrix` to this class.
     __array_ufunc__ = None
     ndim = 2
+    _followed_attributes = "_values", "_axes"
 
     def __init__(self, matrix: Any, axes: Any = None) -> None:
         if not is_scipy_sparse(matrix) or matrix.ndim != 2:
@@ -69,10 +71,20 @@ class SparseMatrix(trees.Branching):
         first, second = (hashlib.sha256(x.data).hexdigest()[:32] for x in (rows, columns))
         self._pattern = _Pattern(entries.shape, (first, second), (rows, columns))
         self._values: Any = np.array(as_array(entries.data, "a sparse matrix"))
-        self.axes = None if axes is None else make_axes(axes)
-        if self.axes is not None and self.axes.lengths != self.shape:
-            problem = f"a matrix of shape {self.shape} does not fit the axes {self.axes}"
+        self.axes = axes
+
+    @property
+    def axes(self) -> Axes | None:
+        """Two axes of the matrix's lengths, or None."""
+        return self._axes
+
+    @axes.setter
+    def axes(self, given: Any) -> None:
+        axes = None if given is None else make_axes(given)
+        if axes is not None and axes.lengths != self.shape:
+            problem = f"a matrix of shape {self.shape} does not fit the axes {axes}"
             raise axes_error(problem, [], "give two axes of those lengths")
+        self._axes = axes
 
     def _children(self) -> tuple[dict[str, Any], Any]:
         return {"values": self._values}, (self._pattern, self.axes)
@@ -80,7 +92,7 @@ class SparseMatrix(trees.Branching):
     @classmethod
     def _from_children(cls, children: dict[str, Any], extra: Any) -> Self:
         matrix = object.__new__(cls)
-        matrix._values, (matrix._pattern, matrix.axes) = children["values"], extra
+        matrix._values, (matrix._pattern, matrix._axes) = children["values"], extra
         return matrix
 
     @property

@@ -18,6 +18,8 @@ from ngraph.util import checks
 class _Projecting(Layer):
     """A layer with several affine maps, whose weights and biases are the dicts `W` and `b`."""
 
+    _fixed = ("init", "num_heads", "mlp_ratio")
+
     def __init__(self, init: Any, dropout: float, name: str | None) -> None:
         super().__init__(name)
         self.init = GlorotInit() if init is None else init
@@ -122,6 +124,11 @@ class TransformerBlock(_Projecting):
         self.attention_norm = LayerNorm()
         self.attention = MultiHeadAttention(num_heads, init, causal, dropout)
         self.mlp_norm = LayerNorm()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in ("dropout", "init") and "attention" in vars(self):
+            setattr(self.attention, name, value)
 
     @SubGraph.scope_op_creation
     def __call__(self, x: Op, mask: Op | None = None, **kwargs: Any) -> Op:

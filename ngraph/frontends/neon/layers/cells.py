@@ -8,7 +8,7 @@ from ngraph.core import Axes, Axis, Op
 from ngraph.frontends.neon.activation import Identity
 from ngraph.frontends.neon.graph import SubGraph
 from ngraph.frontends.neon.layers import looping
-from ngraph.frontends.neon.layers.base import Layer
+from ngraph.frontends.neon.layers.base import Layer, making_weights
 from ngraph.frontends.neon.layers.dense import Affine, Linear, Transform
 from ngraph.frontends.neon.layers.looping import States, as_sequence, fitted
 from ngraph.graph.errors import axes_error
@@ -40,12 +40,14 @@ class BaseRNNCell(Layer):
         known = self.__dict__.setdefault("carried_states", {})
         names = [info["state_name"] for info in self.state_info]
         # Recording these would make the cell `initialized` before it has made its weights.
-        with ng.name_scope(self.name, reuse_scope=True):
+        with making_weights(self), ng.name_scope(self.name, reuse_scope=True):
             return {name: looping.carried(known, name, axes, dtype) for name in names}
 
 
 class RNNCell(BaseRNNCell):
     """`h = activation(i2h(inputs) + h2h(h))`, where `i2h` is an `Affine` and `h2h` a `Linear`."""
+
+    _fixed, _has_parts = ("nout", "feature_axes", "reset_cells"), True
 
     def __init__(
         self,

@@ -24,6 +24,8 @@ from ngraph.util import checks
 class ConvBase(Layer):
     """The cross-correlation with `W`, which is `(C, D, H, W, K)`. Settings are dicts by letter."""
 
+    _fixed = ("filter_shape", "init")
+
     def __init__(
         self,
         filter_shape: Mapping[str, int],

@@ -41,6 +41,8 @@ class Linear(Layer):
     `nout` gives fresh axes instead. `keep_axes`, by default `N` and `REC`, are not summed over.
     """
 
+    _fixed = ("init", "axes", "keep_axes")
+
     def __init__(
         self,
         init: Any,
@@ -68,6 +70,8 @@ class Linear(Layer):
 
 class Bias(Layer):
     """Adds the weight `W`: over `C` if there is one and it is `shared`, else over the features."""
+
+    _fixed = ("init", "shared")
 
     def __init__(self, init: Any, shared: bool = True, name: str | None = None) -> None:
         super().__init__(name)

@@ -15,6 +15,8 @@ from ngraph.util import checks
 
 
 class _Table(Layer):
+    _fixed = ("vocab_size", "embed_dim", "init", "pad_idx")
+
     def __init__(self, vocab_size: int, embed_dim: int, init: Any, name: str | None) -> None:
         super().__init__(name)
         self.vocab_size = checks.positive_count("vocab_size", vocab_size)

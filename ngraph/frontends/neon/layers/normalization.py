@@ -33,6 +33,8 @@ class BatchNorm(Layer):
     of a distributed job.
     """
 
+    _fixed = ("init_gamma", "init_beta")
+
     def __init__(
         self,
         rho: float = 0.9,

@@ -27,6 +27,7 @@ class Recurrent(Layer):
     starts from the last state of the one before. `batch_norm` normalises `W_input . x`.
     """
 
+    _fixed = ("nout", "init", "init_inner")
     _states: ClassVar[tuple[str, ...]] = ("h",)
     _uncopied = ("_first",)
 
@@ -260,6 +261,8 @@ class BiRNN(Layer):
 
     The result is a pair, its sum with `sum_out`, or its concatenation with `concat_out`.
     """
+
+    _fixed, _has_parts = ("nout",), True
 
     def __init__(
         self,
