@@ -16,15 +16,20 @@ os.environ["NGRAPH_VERIFY"] = "1"
 if "EMULATED_TWINS" not in os.environ:
     os.environ["NGRAPH_CACHE_DIR"] = ""
 
-# These import h5py or ONNX Runtime, which have no wheels for Python 3.15.
-if sys.version_info >= (3, 15):
-    collect_ignore = [
-        "cli/test_export_and_explain.py",
-        "frontends/neon/test_callbacks.py",
-        "frontends/onnx/test_export.py",
-        "frontends/onnx/test_import_models.py",
-        "nn/test_modules.py",
-    ]
+# These have no wheels for Python 3.15, so pyproject.toml does not ask for them there.
+WITHOUT_WHEELS = ["h5py", "onnxruntime"] if sys.version_info >= (3, 15) else []
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    for name in WITHOUT_WHEELS:
+        if report.failed and f"No module named '{name}'" in report.longreprtext:
+            report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"needs {name}")
+    return report
+
+
+pytest_runtest_makereport = pytest_make_collect_report
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects

@@ -1,5 +1,6 @@
 """Writes docs/reference.md from signatures and docstrings: `python tools/reference.py`."""
 
+import enum
 import importlib
 import importlib.util
 import inspect
@@ -82,7 +83,8 @@ def _members(cls: type, documented: Collection[Any]) -> Iterator[str]:
 def _class(name: str, cls: type, documented: Collection[Any]) -> str:
     bases = [b.__name__ for b in cls.__bases__ if b in documented or issubclass(b, Exception)]
     is_plain = not inspect.isfunction(cls.__init__) and not hasattr(cls, "_fields")
-    takes_nothing = is_plain or getattr(cls, "_is_protocol", False)
+    # The signature of an enum is Python's own, and differs between its versions.
+    takes_nothing = issubclass(cls, enum.Enum) or is_plain or getattr(cls, "_is_protocol", False)
     title = f"class **`{name}{'' if takes_nothing else _signature(cls)}`**"
     title += "".join(f", extends `{base}`" for base in bases)
     items = [f"- {textwrap.indent(x, '  ').lstrip()}" for x in _members(cls, documented)]

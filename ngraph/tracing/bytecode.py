@@ -51,13 +51,15 @@ def _steps(code: list[dis.Instruction], n: int) -> tuple[Step, ...]:
 @functools.lru_cache(4096)
 def reads_of(code: CodeType) -> Reads:
     instructions = [x for x in dis.get_instructions(code) if x.opname != "EXTENDED_ARG"]
-    chains = []
+    # From Python 3.13, a fast load of a cell only hands it to a nested function.
+    chains, cells = [], {*code.co_cellvars, *code.co_freevars}
     for n, x in enumerate(instructions):
         if x.opname in ("LOAD_GLOBAL", "LOAD_DEREF") or "LOAD_FAST" in x.opname:
             # Python 3.13 joins two instructions into one.
             *others, name = x.argval if isinstance(x.argval, tuple) else [x.argval]
-            chains += [Chain(False, other, ()) for other in others]
-            chains.append(Chain(x.opname == "LOAD_GLOBAL", name, _steps(instructions, n + 1)))
+            chains += [Chain(False, other, ()) for other in others if other not in cells]
+            if name not in cells or "LOAD_FAST" not in x.opname:
+                chains.append(Chain(x.opname == "LOAD_GLOBAL", name, _steps(instructions, n + 1)))
     attributes = {x.argval for x in instructions if x.opname in _ATTRIBUTE}
     return Reads(
         tuple(dict.fromkeys(chains)),

@@ -87,7 +87,7 @@ def test_ops_have_the_attributes_of_an_array():
     wanted = {name for name in vars(array) if name[0] != "_" or name.endswith("__")}
     # Python makes `x += y` of `x + y`, and iterates by `__getitem__`.
     implied = {name for name in wanted if name.replace("__i", "__", 1) in wanted - {name}}
-    protocols = {"__iter__", "__buffer__", "__release_buffer__"}
+    protocols = {"__iter__", "__buffer__", "__release_buffer__", "__slots__"}
     assert wanted - implied - protocols <= set(dir(ng.ones(2)))
 
 

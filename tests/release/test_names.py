@@ -4,6 +4,7 @@
 """
 
 import ast
+import enum
 import hashlib
 import pkgutil
 import re
@@ -139,6 +140,8 @@ def fault_of(line):
     if (
         signature
         and path not in CHECKED_BY_CALLS
+        # The signature of an enum is Python's own, and differs between its versions.
+        and not isinstance(found, enum.EnumType)
         and not accepts_every_call(signature, api.signature_text(found))
     ):
         return f"{line} has become {api.signature_text(found)}"

@@ -9,6 +9,7 @@ from ngraph.graph.axes import Axes, length_of
 from ngraph.graph.errors import axes_error, value_error
 from ngraph.graph.op import FIRST, Op
 from ngraph.graph.positions import InternalAxis
+from ngraph.graph.storage import is_number
 from ngraph.ops import promotion
 from ngraph.ops.alignment import aligned, as_operands, common_axes
 from ngraph.ops.elementwise.arithmetic import maximum
@@ -86,7 +87,8 @@ def solve_triangular(
 def cho_solve(factor: Any, b: Any, *, on_failure: str = "raise") -> Op:
     """`solve` for the matrix whose lower Cholesky `factor` is given, or SciPy's `(c, lower)`."""
     is_pair = isinstance(factor, tuple | list) and len(factor) == 2
-    is_pair = is_pair and isinstance(factor[1], bool | int | np.bool_)
+    # From version 1.18, SciPy's `lower` is an array.
+    is_pair = is_pair and is_number(factor[1])
     factor, lower = factor if is_pair else (factor, True)
     m, b, finish = on_shared_axes("cho_solve", factor, b)
     # Only the result is rounded to float32.
