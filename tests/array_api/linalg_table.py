@@ -188,7 +188,8 @@ QUOTIENTS = {
     **each(
         "matrix_norm",
         ("fro", "nuc", 1, 2, np.inf),
-        lambda xp, p, x: xp.linalg.matrix_norm(x, ord=p),
+        # All norms of an empty matrix are 0, but before version 2.3 NumPy gives only some.
+        lambda xp, p, x: xp.linalg.matrix_norm(x, ord="fro" if xp is np and not x.size else p),
         *MATRICES,
     ),
     **each(
