@@ -74,7 +74,7 @@ def _flat_at_zero(y: Op, x: Op) -> Op:
 class Rectlin(_Adjustable):
     """`max(x, 0) + slope * min(x, 0)`, whose derivative at 0 is 0."""
 
-    _followed_attributes = ("slope",)
+    _followed_attributes: tuple[str, ...] = ("slope",)
 
     def __init__(self, slope: float = 0) -> None:
         self.slope = slope
