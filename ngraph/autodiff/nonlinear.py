@@ -14,10 +14,11 @@ from ngraph.ops.elementwise.base import CAST
 from ngraph.ops.elementwise.logic import WHERE
 from ngraph.ops.linalg.contraction import DOT
 from ngraph.ops.reductions.basic import SUM
+from ngraph.ops.reductions.statistics import MEAN
 from ngraph.ops.slicing import SLICE
 from ngraph.ops.views import BROADCAST, REGROUP
 
-_LINEAR = (ADD, SUBTRACT, NEGATIVE, CAST, SUM, SLICE, BROADCAST, REGROUP, IDENTITY)
+_LINEAR = (ADD, SUBTRACT, NEGATIVE, CAST, SUM, MEAN, SLICE, BROADCAST, REGROUP, IDENTITY)
 
 
 def is_linear(body: Body, cotangents: Sequence[Op]) -> bool:

@@ -79,7 +79,11 @@ def normalized_channels(
         news = list(map(moved, olds, (mean, variance * correction)))
     if mean is None or variance is None:
         raise ValueError(f"outside training, {layer} needs running_mean and running_var")
-    y = normalization.batch_norm(x, mean, variance, weight, bias, eps)
+    if use_input_stats and sum_over_ranks is None:
+        y = normalization.to_unit_size(wide, over, eps, centres=True)
+        y = ng.cast(normalization.affine(y, weight, bias), x.dtype)
+    else:
+        y = normalization.batch_norm(x, mean, variance, weight, bias, eps)
     return Normalized(layout.restored(y), mean, variance, news)
 
 

@@ -10,7 +10,7 @@ from ngraph.ops.indexing.gather import arange
 from ngraph.ops.rearranging import rolled
 from ngraph.ops.reductions.basic import PROD, SUM, reduce_over
 from ngraph.ops.reductions.running_products import EARLIER_PRODUCTS, running_products
-from ngraph.ops.reductions.statistics import SQUARED_DEVIATIONS
+from ngraph.ops.reductions.statistics import SQUARED_DEVIATIONS, squared_deviations
 from ngraph.ops.slicing import cut, take_cuts
 from ngraph.ops.views import broadcast, regroup
 from ngraph.util.dtypes import BOOL, INT64
@@ -37,7 +37,7 @@ def _prod(op: Op, x: Op) -> Op:
 
 
 def _squared_deviations(op: Op, z: Op) -> Op:
-    real, imaginary = (reduce_over(op.kind, part, z.axes - op.axes) for part in parts(z))
+    real, imaginary = (squared_deviations(part, z.axes - op.axes) for part in parts(z))
     return real + imaginary
 
 

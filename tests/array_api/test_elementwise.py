@@ -74,12 +74,15 @@ def operands_for(name, *given):
 
 
 def tolerances(name, dtype):
-    """A tie of 0 and -0 may go either way. Some sums cancel, and keep their absolute error."""
+    """A tie of 0 and -0 may go either way. Some sums cancel, and keep their absolute error.
+
+    At the zeros of `sinc`, NumPy gives rounding errors of either sign.
+    """
     epsilon = xp.finfo(xp.result_type(dtype, "float16")).eps
     return {
         "rtol": 0 if name in EXACT else None,
         "atol": epsilon if name in ("logaddexp", "logaddexp2", "sinc") else 0,
-        "signed_zeros": name not in ("maximum", "minimum", "fmax", "fmin"),
+        "signed_zeros": name not in ("maximum", "minimum", "fmax", "fmin", "sinc"),
     }
 
 
@@ -91,6 +94,12 @@ def reference(name):
         if name == "nextafter" and dtype.name in HALVES:
             # From 0 to -0, NumPy's float16 stays where the standard takes the second operand.
             return np.where(np.equal(*given), given[1], np.nextafter(*given))
+        if name == "sinc":
+            # NumPy gives NaN where pi * x overflows. Such an x is whole, and so a zero as 1 is.
+            given = [
+                np.where(np.isfinite(x) & (abs(x) > np.float64(1e37)), dtype.type(1), x)
+                for x in given
+            ]
         if dtype.name not in HALVES:
             return getattr(np, name)(*given)
         result = np.array(getattr(np, name)(*(x.astype("float32") for x in given)))
@@ -188,7 +197,7 @@ def test_accuracy_over_all_magnitudes(dtype):
         given = [x, rng.permutation(x)][: 1 + (name in BINARY)]
         limits = tolerances(name, dtype)
         limits["atol"] += 0 if name in EXACT else float(info.smallest_subnormal)
-        agrees(getattr(xp, name), getattr(np, name), *given, jit=False, **limits)
+        agrees(getattr(xp, name), reference(name), *given, jit=False, **limits)
 
 
 @pytest.mark.parametrize("dtype", HALVES)

@@ -44,7 +44,7 @@ ELEMENTWISE = {
 }
 POSITIONAL = {
     "log_softmax": (
-        lambda x: normalization.precise_log_softmax(x, 1),
+        lambda x: normalization.log_softmax(x, axis=1),
         lambda x: special.log_softmax(x, 1),
     ),
     "group_norm": (

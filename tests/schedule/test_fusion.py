@@ -62,7 +62,8 @@ def test_a_deep_network_updates_every_weight_in_place():
     # Forward, backward without the first layer, and the weights' own.
     assert len(products(plan)) == 4 + 3 + 4
     assert all(N.length in x.shape or not x.shape for x in plan.offsets)
-    assert plan.arena_bytes <= 6 * N.length * 200 * 4
+    # The three inner layers keep tanh's operand, for its slope, and its result. Two are cotangents.
+    assert plan.arena_bytes // (N.length * 200 * 4) <= 2 * 3 + 2
 
 
 def test_a_write_to_a_slice_does_not_copy_the_rest():

@@ -7,9 +7,9 @@ import ngraph as ng
 import ngraph.transformers as ngt
 
 
-def variance(data):
+def variance(data, formula=lambda x: x.var((0, 2))):
     x = ng.placeholder(ng.zeros(data.shape).axes)
-    step = ngt.allocate_transformer("cpu").computation(x.var((0, 2)), x)
+    step = ngt.allocate_transformer("cpu").computation(formula(x), x)
     stages = [stage for kernel in step.executable.schedule.kernels for stage in kernel.stages]
     passes = [stage for stage in stages if stage.points >= data.size]
     return step(data), len(passes)
@@ -20,11 +20,20 @@ def test_a_large_mean_or_an_outlier_costs_no_accuracy(mean, deviation):
     data = np.random.default_rng(0).normal(mean, deviation, (64, 5, 4000)).astype(np.float32)
     data[0, 1, 0] = mean + 1e4 * deviation
     wide = data.astype(np.float64)
-    rounded_mean = wide.sum((0, 2), keepdims=True).astype(np.float32) / np.float32(64 * 4000)
+    rounded_mean = wide.mean((0, 2), keepdims=True).astype(np.float32)
 
     got, passes = variance(data)
 
     np.testing.assert_allclose(got, np.square(wide - rounded_mean).mean((0, 2)), rtol=3e-7)
+    assert passes == 1
+
+
+def test_a_variance_that_is_written_out_takes_one_pass_too():
+    data = np.random.default_rng(0).normal(size=(64, 5, 4000)).astype(np.float32)
+
+    got, passes = variance(data, lambda x: ng.square(x - x.mean((0, 2))[:, None]).mean((0, 2)))
+
+    np.testing.assert_allclose(got, data.var((0, 2), np.float64), rtol=3e-7)
     assert passes == 1
 
 

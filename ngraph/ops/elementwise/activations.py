@@ -5,7 +5,7 @@ from typing import Any
 
 from ngraph.graph.op import Op
 from ngraph.ir import Node, build
-from ngraph.ops.elementwise.arithmetic import clip, maximum
+from ngraph.ops.elementwise.arithmetic import clip, maximum, sign
 from ngraph.ops.elementwise.base import (
     apply,
     cast,
@@ -15,8 +15,11 @@ from ngraph.ops.elementwise.base import (
     to_float,
     widened,
 )
-from ngraph.ops.elementwise.functions import exp, expm1, sigmoid, smooth, tanh
+from ngraph.ops.elementwise.floats import isinf
+from ngraph.ops.elementwise.formulas import real_function
+from ngraph.ops.elementwise.functions import exp, expm1, sigmoid, sigmoid_slope, smooth, tanh
 from ngraph.ops.elementwise.logic import where
+from ngraph.ops.elementwise.slopes import Ratio
 
 __all__ = ["gelu", "log_sigmoid", "relu", "silu", "softplus"]
 
@@ -60,6 +63,21 @@ NORMAL_CDF = smooth(
 )
 
 
+_LINEAR, _CUBIC = math.sqrt(8 / math.pi), 0.044715
+
+
+def _tanh_gate_slope(gate: Op, x: Op) -> Op:
+    # Grouped otherwise than in the value, the argument is computed again rather than kept.
+    cubic = _LINEAR * _CUBIC * x * x
+    return chain(sigmoid_slope(x * (_LINEAR + cubic), gate), _LINEAR + 3 * _LINEAR * _CUBIC * x * x)
+
+
+@real_function(_tanh_gate_slope)
+def _tanh_gate(x: Op) -> Op:
+    # (1 + tanh(u)) / 2 is sigmoid(2u), which keeps the lower tail.
+    return sigmoid(_LINEAR * x * (1 + _CUBIC * x * x))
+
+
 @taking_numbers()
 def gelu(x: Any, approximate: bool = False) -> Op:
     """`x` times the normal distribution function of `x`, or its `approximate` form with tanh."""
@@ -67,11 +85,7 @@ def gelu(x: Any, approximate: bool = False) -> Op:
     wide = widened(x)
     if isinstance(approximate, str):
         raise ValueError(f"approximate must be True or False, not {approximate!r}")
-    if approximate:
-        # (1 + tanh(u)) / 2 is sigmoid(2u), which keeps the lower tail.
-        gate = sigmoid(math.sqrt(8 / math.pi) * wide * (1 + 0.044715 * wide * wide))
-    else:
-        gate = apply(NORMAL_CDF, "never", wide)
+    gate = _tanh_gate(wide) if approximate else apply(NORMAL_CDF, "never", wide)
     return cast(chain(wide, gate), x.dtype)
 
 
@@ -119,16 +133,16 @@ def hardsigmoid(x: Op, slope: float = 1, offset: float = 3, top: float = 6) -> O
 @rounded_once
 def hardswish(x: Op) -> Op:
     """`x * hardsigmoid(x)`."""
-    return x * hardsigmoid(x)
+    return chain(x, hardsigmoid(x))
 
 
 @rounded_once
 def mish(x: Op) -> Op:
     """`x * tanh(softplus(x))`."""
-    return x * tanh(softplus(x))
+    return chain(x, tanh(softplus(x)))
 
 
-@rounded_once
+@real_function(lambda y, x: Ratio(1 / (1 + abs(x)), 1 + abs(x)))
 def softsign(x: Op) -> Op:
     """`x / (1 + abs(x))`."""
-    return x / (1 + abs(x))
+    return where(isinf(x), sign(x), x / (1 + abs(x)))

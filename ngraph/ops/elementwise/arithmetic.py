@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from ngraph.graph.op import NONE, Op
-from ngraph.graph.rules import pass_cotangent
+from ngraph.graph.rules import FILLED, pass_cotangent
 from ngraph.graph.storage import operand
 from ngraph.ir import build
 from ngraph.ops.elementwise.base import (
@@ -21,9 +22,11 @@ from ngraph.ops.elementwise.base import (
     pointwise,
     shortcut,
     to_float,
+    widened,
 )
 from ngraph.ops.elementwise.functions import log
-from ngraph.ops.elementwise.logic import equal, not_equal, where
+from ngraph.ops.elementwise.logic import equal, isfinite, not_equal, where
+from ngraph.ops.elementwise.slopes import Ratio, with_slopes
 from ngraph.ops.rules import linear, per_input, total
 from ngraph.ops.views import BROADCAST, REGROUP
 from ngraph.util.dtypes import INT64, extremes, is_complex, is_integer
@@ -81,7 +84,7 @@ def _squared(x: Any, plain: Op) -> Op:
 
 
 SQUARE = pointwise(
-    "square", lambda x: build.apply("mul", x, x), jvp=per_input(lambda t, out, x: chain(t, 2 * x))
+    "square", lambda x: build.apply("mul", x, x), jvp=with_slopes(lambda out, x: 2 * x)
 )
 
 
@@ -119,8 +122,11 @@ def subtract(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
 MULTIPLY = pointwise(
     "multiply",
     "mul",
-    jvp=per_input(lambda t, out, x, y: chain(t, y), lambda t, out, x, y: chain(t, x)),
-    transpose=lambda op, position, cotangent: chain(cotangent, op.inputs[1 - position]),
+    jvp=per_input(
+        lambda t, out, x, y: chain(widened(t), y), lambda t, out, x, y: chain(widened(t), x)
+    ),
+    # Products of 16-bit floats are rounded only after the sum that undoes a broadcast.
+    transpose=lambda op, position, cotangent: chain(widened(cotangent), op.inputs[1 - position]),
 )
 
 
@@ -132,7 +138,7 @@ def multiply(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
 DIVIDE = pointwise(
     "divide",
     "div",
-    jvp=per_input(lambda t, out, x, y: chain(t, 1 / y), lambda t, out, x, y: chain(t, -out / y)),
+    jvp=with_slopes(lambda out, x, y: Ratio(1, y), lambda out, x, y: Ratio(-out, y)),
 )
 
 
@@ -149,9 +155,7 @@ def floordivide(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
     return apply(FLOORDIVIDE, "closed", x, y, dtype=dtype)
 
 
-MOD = pointwise(
-    "mod", "mod", jvp=per_input(lambda t, *_: t, lambda t, out, x, y: chain(t, -(x // y)))
-)
+MOD = pointwise("mod", "mod", jvp=with_slopes(lambda *_: 1, lambda out, x, y: -(x // y)))
 
 
 def mod(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
@@ -159,13 +163,26 @@ def mod(x: Any, y: Any, dtype: DTypeLike | None = None) -> Op:
     return apply(MOD, "closed", x, y, dtype=dtype)
 
 
+def _is_number_from_one(x: Op) -> bool:
+    while x.kind is CAST:
+        x = x.inputs[0]
+    return x.kind is FILLED and bool(x.params["value"] >= 1)
+
+
+def _base_slope(out: Op, x: Op, y: Op) -> Op | Ratio:
+    x = to_float(x)
+    out, y = cast(out, x.dtype), cast(y, x.dtype)
+    plain = chain(x ** (y - 1), y)
+    if _is_number_from_one(y):
+        return plain
+    # x ** (y - 1) magnifies the rounding of y - 1, and may be out of range where `out` is not.
+    above = out * y
+    is_normal = isfinite(above) & not_equal(above, 0) & (abs(out) >= float(np.finfo(x.dtype).tiny))
+    return Ratio(where(is_normal, above, plain), where(is_normal, x, 1))
+
+
 POWER = pointwise(
-    "power",
-    "pow",
-    jvp=per_input(
-        lambda t, out, x, y: chain(t, chain(to_float(x) ** (y - 1), y)),
-        lambda t, out, x, y: chain(t, chain(log(x), out)),
-    ),
+    "power", "pow", jvp=with_slopes(_base_slope, lambda out, x, y: chain(log(x), out))
 )
 
 

@@ -2,15 +2,13 @@
 
 import math
 
-import numpy as np
-
 from ngraph.graph.op import Op
 from ngraph.ops.elementwise.arithmetic import maximum
-from ngraph.ops.elementwise.base import typed
-from ngraph.ops.elementwise.floats import copysign, float_limits, isinf
+from ngraph.ops.elementwise.floats import copysign, float_limits, isinf, scale_for_squares
 from ngraph.ops.elementwise.formulas import real_function
 from ngraph.ops.elementwise.functions import exp, log, log1p, round, sigmoid, sqrt
 from ngraph.ops.elementwise.logic import equal, isfinite, where
+from ngraph.ops.elementwise.slopes import Ratio
 
 _LN2, _LN10 = math.log(2), math.log(10)
 
@@ -30,13 +28,13 @@ def _logarithm(x: Op, base: int) -> Op:
     return where(is_power & (x >= limits.tiny), whole, estimate)
 
 
-@real_function(lambda y, x: 1 / (x * _LN2))
+@real_function(lambda y, x: Ratio(1 / _LN2, x))
 def log2(x: Op) -> Op:
     """The logarithm to base 2."""
     return _logarithm(x, 2)
 
 
-@real_function(lambda y, x: 1 / (x * _LN10))
+@real_function(lambda y, x: Ratio(1 / _LN10, x))
 def log10(x: Op) -> Op:
     """The logarithm to base 10."""
     return _logarithm(x, 10)
@@ -75,11 +73,14 @@ def over_length(x: Op, length: Op) -> Op:
     return where(equal(length, 0), 0, x / length)
 
 
-@real_function(lambda r, x, y: over_length(x, r), lambda r, x, y: over_length(y, r))
+def _hypot_slope(r: Op, x: Op, y: Op) -> Op:
+    # `r` itself may have overflowed, or have lost digits as a subnormal number.
+    scale = scale_for_squares(r)
+    return over_length(x * scale, hypot(x * scale, y * scale))
+
+
+@real_function(_hypot_slope, lambda r, x, y: _hypot_slope(r, y, x))
 def hypot(x: Op, y: Op) -> Op:
     """`sqrt(x**2 + y**2)`, without overflow or underflow."""
-    # Scaling by a power of two is exact, and these keep the larger square a normal number.
-    limit, factor = (2.0 ** int(share * np.finfo(x.dtype).maxexp) for share in (0.4, 0.7))
-    larger = maximum(abs(x), abs(y))
-    scale = where(larger > limit, 1 / factor, where(larger < 1 / limit, typed(factor, x.dtype), 1))
+    scale = scale_for_squares(maximum(abs(x), abs(y)))
     return where(isinf(x) | isinf(y), math.inf, sqrt((x * scale) ** 2 + (y * scale) ** 2) / scale)

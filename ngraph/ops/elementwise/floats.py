@@ -63,6 +63,13 @@ def float_limits(dtype: DType) -> FloatLimits:
     return FloatLimits(bits, eps, largest, -largest, tiny, tiny * eps, tiny, dtype)
 
 
+def scale_for_squares(size: Op) -> Op:
+    """A power of two, so an exact factor, that makes the square of `size` a normal number."""
+    highest = math.log2(float_limits(size.dtype).max)
+    limit, factor = (2.0 ** int(share * highest) for share in (0.4, 0.7))
+    return where(size > limit, 1 / factor, where(size < 1 / limit, typed(factor, size.dtype), 1))
+
+
 def isposinf(x: Any) -> Op:
     """True where `x` is infinity."""
     require_real("isposinf", x := operand(x))

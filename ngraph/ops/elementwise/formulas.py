@@ -8,7 +8,6 @@ from ngraph.graph.op import Op
 from ngraph.ops import promotion
 from ngraph.ops.elementwise.base import (
     cast,
-    chain,
     combine,
     of_numbers,
     operands_of,
@@ -16,7 +15,7 @@ from ngraph.ops.elementwise.base import (
     typed,
     widened,
 )
-from ngraph.ops.rules import total
+from ngraph.ops.elementwise.slopes import with_slopes
 from ngraph.util.dtypes import is_complex
 
 Formula = Callable[..., Op]
@@ -29,9 +28,7 @@ def real_function(*slopes: Callable[..., Any]) -> Callable[[Formula], Formula]:
     formula, which may then branch and rescale as its values need.
     """
 
-    def jvp(op: Op, tangents: Any) -> Op | None:
-        pairs = zip(slopes, tangents[1:])
-        return total(chain(t, slope(op, *op.inputs[1:])) for slope, t in pairs if t is not None)
+    jvp = with_slopes(*slopes)
 
     def decorate(formula: Formula) -> Formula:
         kind = pointwise(formula.__name__, lambda value, *_: value, jvp=jvp, through=slice(1, None))

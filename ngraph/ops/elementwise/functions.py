@@ -6,8 +6,9 @@ from typing import Any
 
 from ngraph.graph.op import NONE, Kind, Op
 from ngraph.ir import Node, build
-from ngraph.ops.elementwise.base import apply, chain, pointwise
-from ngraph.ops.rules import per_input
+from ngraph.ops.elementwise.base import apply, pointwise
+from ngraph.ops.elementwise.logic import where
+from ngraph.ops.elementwise.slopes import Ratio, with_slopes
 
 __all__ = [
     "ceil",
@@ -31,7 +32,7 @@ def smooth(
     name: str, formula: str | Callable[[Node], Node], slope: Callable[[Op, Op], Any]
 ) -> Kind:
     """A function with the derivative `slope(x, y)`, where `y` is its value at `x`."""
-    return pointwise(name, formula, jvp=per_input(lambda t, y, x: chain(t, slope(x, y))))
+    return pointwise(name, formula, jvp=with_slopes(lambda y, x: slope(x, y)))
 
 
 SQRT = smooth("sqrt", "sqrt", lambda x, y: 0.5 / y)
@@ -43,7 +44,9 @@ def sqrt(x: Any) -> Op:
 
 
 RSQRT = smooth(
-    "rsqrt", lambda x: build.apply("div", 1, build.apply("sqrt", x)), lambda x, y: -0.5 * y / x
+    "rsqrt",
+    lambda x: build.apply("div", 1, build.apply("sqrt", x)),
+    lambda x, y: Ratio(-0.5 * y, x),
 )
 
 
@@ -68,7 +71,7 @@ def expm1(x: Any) -> Op:
     return apply(EXPM1, "never", x)
 
 
-LOG = smooth("log", "log", lambda x, y: 1 / x)
+LOG = smooth("log", "log", lambda x, y: Ratio(1, x))
 
 
 def log(x: Any) -> Op:
@@ -100,7 +103,13 @@ def cos(x: Any) -> Op:
     return apply(COS, "never", x)
 
 
-TANH = smooth("tanh", "tanh", lambda x, y: 1 - y * y)
+def _tanh_slope(x: Op, y: Op) -> Op:
+    # Towards 1, `y` has lost the digits of 1 - |y|, which is exp(-2|x|) * (1 + |y|).
+    # No term is used twice, as a schedule would keep it from the forward pass.
+    return where(x * x < 0.25, 1 - y * y, exp(-2 * abs(x)) * (1 + abs(y)) ** 2)
+
+
+TANH = smooth("tanh", "tanh", _tanh_slope)
 
 
 def tanh(x: Any) -> Op:
@@ -115,7 +124,12 @@ def _lower_sigmoid(x: Node) -> Node:
     return build.apply("div", top, build.apply("add", small, 1))
 
 
-SIGMOID = smooth("sigmoid", _lower_sigmoid, lambda x, y: y * (1 - y))
+def sigmoid_slope(x: Op, y: Op) -> Op:
+    # Towards 1, `y` has lost the digits of 1 - y, which is y * exp(-x).
+    return y * where(y > 0.75, y * exp(-x), 1 - y)
+
+
+SIGMOID = smooth("sigmoid", _lower_sigmoid, sigmoid_slope)
 
 
 def sigmoid(x: Any) -> Op:

@@ -4,12 +4,13 @@ import math
 
 from ngraph.graph.op import Op
 from ngraph.ops.elementwise.arithmetic import maximum, minimum
-from ngraph.ops.elementwise.base import rounded_once, zeros_like
+from ngraph.ops.elementwise.base import ones_like, rounded_once, zeros_like
 from ngraph.ops.elementwise.exponentials import hypot, over_length
-from ngraph.ops.elementwise.floats import copysign, isinf, signbit
+from ngraph.ops.elementwise.floats import copysign, isinf, scale_for_squares, signbit
 from ngraph.ops.elementwise.formulas import real_function
-from ngraph.ops.elementwise.functions import cos, exp, expm1, log, log1p, rsqrt, sin, sqrt
-from ngraph.ops.elementwise.logic import where
+from ngraph.ops.elementwise.functions import cos, exp, expm1, log, log1p, round, rsqrt, sin, sqrt
+from ngraph.ops.elementwise.logic import equal, where
+from ngraph.ops.elementwise.slopes import Ratio
 
 # From here on, exp(-x) is lost beside exp(x), even in float64.
 _ONE_SIDED = 20
@@ -40,7 +41,10 @@ def sinc(x: Op) -> Op:
     square = angle * angle
     # Near 0, the derivatives of the quotient cancel and those of its series do not.
     series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42 * (1 - square / 72)))
-    return where(abs(angle) < 0.1, series, sin(angle) / angle)
+    # Taking off the whole turns first is exact, and keeps the zeros where they are.
+    whole = round(x)
+    sine = sin(math.pi * (x - whole)) * where(equal(2 * round(whole / 2), whole), 1, -ones_like(x))
+    return where(abs(angle) < 0.1, series, sine / math.pi / x)
 
 
 def _arctan_series(x: Op) -> Op:
@@ -53,13 +57,14 @@ def _arctan_series(x: Op) -> Op:
     return where(is_large, math.pi / 4 + x * series, x * series)
 
 
-def _over_square(side: Op, length: Op) -> Op:
-    return over_length(over_length(side, length), length)
+def _over_square(side: Op, other: Op) -> Ratio:
+    """`side / (side**2 + other**2)`, but 0 at the origin."""
+    scale = scale_for_squares(maximum(abs(side), abs(other)))
+    length = hypot(side * scale, other * scale)
+    return Ratio(over_length(side * scale, length) * scale, length)
 
 
-@real_function(
-    lambda _, y, x: _over_square(x, hypot(x, y)), lambda _, y, x: _over_square(-y, hypot(x, y))
-)
+@real_function(lambda _, y, x: _over_square(x, y), lambda _, y, x: _over_square(-y, x))
 def arctan2(y: Op, x: Op) -> Op:
     """The angle, from -pi to pi, of the point whose height is the first operand."""
     low, high = minimum(abs(x), abs(y)), maximum(abs(x), abs(y))
@@ -68,7 +73,12 @@ def arctan2(y: Op, x: Op) -> Op:
     return copysign(where(signbit(x), math.pi - angle, angle), y)
 
 
-@real_function(lambda y, x: 1 / (1 + x * x))
+def _arctan_slope(y: Op, x: Op) -> Ratio:
+    is_far = abs(x) > 1
+    return Ratio(where(is_far, 1 / x, 1), where(is_far, x + 1 / x, 1 + x * x))
+
+
+@real_function(_arctan_slope)
 def arctan(x: Op) -> Op:
     """The inverse of `tan`, from -pi/2 to pi/2."""
     angle = _arctan_series(minimum(abs(x), 1 / abs(x)))

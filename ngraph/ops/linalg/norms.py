@@ -20,7 +20,7 @@ from ngraph.ops.linalg.matrices import Matrix, named_like, require_matrix
 from ngraph.ops.linalg.multiplication import dot
 from ngraph.ops.linalg.systems import PINV, inv, on_shared_axes, per_matrix, relative_cutoff
 from ngraph.ops.reductions.basic import MAX, MIN, SUM, Reduction, reduce_over
-from ngraph.ops.reductions.statistics import norm
+from ngraph.ops.reductions.statistics import norm, power_norm
 from ngraph.ops.views import broadcast, relabel
 from ngraph.util.dtypes import FLOAT64, INT64
 
@@ -46,7 +46,7 @@ def vector_norm(x: Op, order: Any = 2, axis: Any = None, keepdims: bool = False)
     elif power in (0, 1):
         result = reduce_over(SUM, sizes if power else not_equal(x, 0, dtype=sizes.dtype), over)
     else:
-        result = reduce_over(SUM, cast(sizes, FLOAT64) ** power, over) ** (1 / power)
+        result = power_norm(sizes, over, power)
     return Reduction(over, x.axes - over, x, keepdims).finish(cast(result, x.dtype))
 
 

@@ -10,12 +10,12 @@ from ngraph.ops.elementwise.arithmetic import maximum, square
 from ngraph.ops.elementwise.base import cast, chain, combine, pointwise
 from ngraph.ops.elementwise.functions import exp, log, log1p
 from ngraph.ops.elementwise.logic import not_equal, where
+from ngraph.ops.elementwise.slopes import with_slopes
 from ngraph.ops.indexing.gather import checked, gathered
 from ngraph.ops.nn.losses import at_labels
 from ngraph.ops.reductions.basic import SUM, reduce_over
 from ngraph.ops.reductions.statistics import average, count
 from ngraph.ops.requirements import required
-from ngraph.ops.rules import per_input
 from ngraph.util.dtypes import BOOL, INT64, is_float
 
 # PyTorch's guards for probabilities of exactly 0 and 1.
@@ -68,9 +68,9 @@ def _lower_binary(p: Node, t: Node) -> Node:
 BINARY = pointwise(
     "binary_cross_entropy",
     _lower_binary,
-    jvp=per_input(
-        lambda tangent, _, p, t: chain(tangent, (p - t) / maximum(p * (1 - p), _LEAST_VARIANCE)),
-        lambda tangent, _, p, t: chain(tangent, log1p(-p) - log(p)),
+    jvp=with_slopes(
+        lambda _, p, t: (p - t) / maximum(p * (1 - p), _LEAST_VARIANCE),
+        lambda _, p, t: log1p(-p) - log(p),
     ),
 )
 

@@ -16,16 +16,17 @@ from ngraph.ops.elementwise.base import (
     cast,
     chain,
     rounded_once,
-    stop_gradient,
     taking_numbers,
     to_float,
+    typed,
     widened,
 )
-from ngraph.ops.elementwise.functions import exp, log, log1p, rsqrt
+from ngraph.ops.elementwise.functions import rsqrt, sqrt
 from ngraph.ops.elementwise.logic import equal, where
+from ngraph.ops.elementwise.slopes import unrounded
 from ngraph.ops.nn.pooling import avg_pool
-from ngraph.ops.reductions.basic import MAX, SUM, Reduction, reduce_over
-from ngraph.ops.reductions.statistics import average, count, norm
+from ngraph.ops.reductions.basic import SUM, Reduction, reduce_over
+from ngraph.ops.reductions.statistics import average, count, norm, power_norm, rescaled
 from ngraph.ops.rules import per_input
 from ngraph.ops.slicing import pad
 from ngraph.ops.views import broadcast, regroup, relabel
@@ -58,8 +59,22 @@ def _lower_softmax(op: Op, node: Node) -> Node:
     return spread(build.cast(result, op.dtype), x.axes, op)
 
 
+def _less_expected(tangent: Op, y: Op) -> Op:
+    """`tangent` less its mean under the softmax `y`."""
+    over = y.params["over"]
+    plain = tangent - reduce_over(SUM, chain(tangent, y), over)
+    if not y.params["keeps_tails"]:
+        return plain
+    # A probability near 1 has lost the digits of its complement, but the others still have them.
+    is_dominant = y > 0.75
+    others = where(is_dominant, 0, y)
+    rest, their_mean = (reduce_over(SUM, terms, over) for terms in (others, chain(tangent, others)))
+    return where(is_dominant, chain(tangent, rest) - their_mean, plain)
+
+
 def _softmax_jvp(tangent: Op, y: Op, x: Op) -> Op:
-    return chain(tangent - reduce_over(SUM, chain(tangent, y), y.params["over"]), y)
+    y = unrounded(y)
+    return chain(_less_expected(widened(tangent), y), y)
 
 
 SOFTMAX = Kind(
@@ -71,9 +86,13 @@ SOFTMAX = Kind(
 )
 
 
-def normalized(x: Op, over: Axes, may_be_empty: bool = False) -> Op:
-    """The softmax. If it `may_be_empty`, it is zeros where all of `x` are minus infinity."""
-    return Op(SOFTMAX, [x], x.axes, x.dtype, over=over, may_be_empty=may_be_empty)
+def normalized(x: Op, over: Axes, may_be_empty: bool = False, keeps_tails: bool = False) -> Op:
+    """The softmax. If it `may_be_empty`, it is zeros where all of `x` are minus infinity.
+
+    If it `keeps_tails`, two more sums give a probability near 1 an accurate slope.
+    """
+    settings = {"may_be_empty": may_be_empty, "keeps_tails": keeps_tails}
+    return Op(SOFTMAX, [x], x.axes, x.dtype, over=over, **settings)
 
 
 def _along(verb: str, x: Op, over: Any, axis: Any) -> Axes:
@@ -88,18 +107,30 @@ def softmax(x: Any, normalization_axes: Any = None, *, over: Any = None, axis: A
     By default this is over all axes but `N` and `REC`, or over the last of a positional op.
     """
     x = to_float(x)
-    return normalized(x, _along("softmax", x, normalization_axes if over is None else over, axis))
+    over = _along("softmax", x, normalization_axes if over is None else over, axis)
+    return normalized(x, over, keeps_tails=True)
+
+
+def _log_total(op: Op, exponentials: Node) -> Node:
+    """The logarithm of their sum. The greatest is 1, beside which the others would lose digits."""
+    dims = dims_of(op.inputs[0], op.params["over"])
+    is_peak = build.apply("le", 1, exponentials)
+    peaks, others = (
+        build.reduce("add", build.apply("select", is_peak, *sides), dims)
+        for sides in ((exponentials, 0), (0, exponentials))
+    )
+    return build.apply("log1p", build.apply("add", others, build.apply("sub", peaks, 1)))
 
 
 def _lower_logsumexp(op: Op, node: Node) -> Node:
-    shift, _, total = _shifted_exponentials(op, node)
-    result = build.apply("add", shift, build.apply("log", total))
+    shift, exponentials, _ = _shifted_exponentials(op, node)
+    result = build.apply("add", shift, _log_total(op, exponentials))
     return spread(build.cast(result, op.dtype), op.inputs[0].axes - op.params["over"], op)
 
 
 def _logsumexp_jvp(tangent: Op, out: Op, x: Op) -> Op:
     over = out.params["over"]
-    return reduce_over(SUM, chain(tangent, normalized(x, over)), over)
+    return reduce_over(SUM, chain(widened(tangent), normalized(widened(x), over)), over)
 
 
 LOGSUMEXP = Kind("logsumexp", _lower_logsumexp, per_input(_logsumexp_jvp))
@@ -117,10 +148,24 @@ def logsumexp(x: Any, over: Any = None, **kw: Any) -> Op:
     return reduction.finish(log_partition(x, reduction.over))
 
 
-def log_probabilities(z: Op, over: Axes) -> Op:
+def _lower_log_softmax(op: Op, node: Node) -> Node:
+    x, kept = op.inputs[0], op.inputs[0].axes - op.params["over"]
+    shift, exponentials, _ = _shifted_exponentials(op, node)
     # Shifting first keeps small differences between large logits.
-    shifted = z - stop_gradient(reduce_over(MAX, z, over))
-    return broadcast(shifted - log(reduce_over(SUM, exp(shifted), over)), z.axes)
+    shifted = build.apply("sub", node, spread(shift, kept, x))
+    result = build.apply("sub", shifted, spread(_log_total(op, exponentials), kept, x))
+    return spread(result, x.axes, op)
+
+
+def _log_softmax_jvp(tangent: Op, out: Op, x: Op) -> Op:
+    return _less_expected(tangent, normalized(x, out.params["over"], keeps_tails=True))
+
+
+LOG_SOFTMAX = Kind("log_softmax", _lower_log_softmax, per_input(_log_softmax_jvp))
+
+
+def log_probabilities(z: Op, over: Axes) -> Op:
+    return Op(LOG_SOFTMAX, [z], z.axes, z.dtype, over=over)
 
 
 def log_softmax(x: Any, over: Any = None, *, axis: Any = None) -> Op:
@@ -129,34 +174,52 @@ def log_softmax(x: Any, over: Any = None, *, axis: Any = None) -> Op:
     return cast(log_probabilities(widened(x), _along("log_softmax", x, over, axis)), x.dtype)
 
 
-@rounded_once
-def precise_log_softmax(x: Op, axis: int) -> Op:
-    """A positional `log_softmax` that also keeps logarithms too small to show beside 1."""
-    shifted = x - stop_gradient(x.max(axis=axis, keepdims=True))
-    peaks, others = (
-        where(part, exp(shifted), 0).sum(axis=axis, keepdims=True)
-        for part in (shifted >= 0, ~(shifted >= 0))
-    )
-    return shifted - log1p(others + (peaks - 1))
+def _unit_size_jvp(tangent: Op, y: Op, *_: Op) -> Op:
+    # In terms of the result, all but the last factor are as large as the tangent.
+    over, inverse = y.params["over"], y.inputs[-1]
+    explained = chain(average(chain(tangent, y), over), y)
+    rest = tangent - average(tangent, over) if y.params["centres"] else tangent
+    return chain(rest - explained, inverse)
 
 
-def _to_unit_size(x: Op, over: Axes, eps: float) -> Op:
+def _eps_slope(y: Op) -> Op:
+    return -0.5 * y * square(y.inputs[-1])
+
+
+# Its inputs are `x`, `eps`, the result, and the factor that scaled it.
+UNIT_SIZE = Kind(
+    "normalize",
+    lambda op, x, eps, y, inverse: spread(y, op.inputs[2].axes, op),
+    per_input(_unit_size_jvp, lambda tangent, y, *_: chain(_eps_slope(y), tangent)),
+    # The Jacobian for `x` is symmetric.
+    lambda op, position, c: chain(c, _eps_slope(op)) if position else _unit_size_jvp(c, op),
+    through=slice(2),
+)
+
+
+def to_unit_size(x: Op, over: Axes, eps: Any, centres: bool) -> Op:
+    """`x`, or if it `centres` its deviations, over the root of their mean square and `eps`."""
     require_real("normalization", x)
-    return x * rsqrt(average(square(x), over) + eps)
+    x, eps = widened(x), typed(eps, FLOAT64)
+    part = x - average(x, over) if centres else x
+    wide, scale = rescaled(part, over, sqrt(eps))
+    squares = reduce_over(SUM, square(wide), over) / count(over, FLOAT64)
+    inverse = cast(rsqrt(squares + eps * scale * scale) * scale, x.dtype)
+    y = broadcast(part * inverse, x.axes | eps.axes)
+    return Op(UNIT_SIZE, [x, eps, y, inverse], y.axes, x.dtype, over=over, centres=centres)
 
 
 def layer_norm(x: Any, over: Any = None, eps: float = 1e-5, *, axis: Any = None) -> Op:
     """`(x - mean) / sqrt(variance + eps)`, with the default axes of `softmax`."""
     x = to_float(x)
-    wide, over = widened(x), _along("layer_norm", x, over, axis)
-    return cast(_to_unit_size(wide - average(wide, over), over, eps), x.dtype)
+    return cast(to_unit_size(x, _along("layer_norm", x, over, axis), eps, centres=True), x.dtype)
 
 
 @taking_numbers()
 def rms_norm(x: Any, over: Any = None, eps: float = 1e-5, *, axis: Any = None) -> Op:
     """`x / sqrt(mean(x * x) + eps)`, with the default axes of `softmax`."""
     x = to_float(x)
-    return cast(_to_unit_size(widened(x), _along("rms_norm", x, over, axis), eps), x.dtype)
+    return cast(to_unit_size(x, _along("rms_norm", x, over, axis), eps, centres=False), x.dtype)
 
 
 def group_norm(x: Op, groups: int, eps: float = 1e-5) -> Op:
@@ -174,9 +237,13 @@ def batch_norm(
     """`(x - mean) / sqrt(variance + eps) * weight + bias`. The others broadcast to `x`."""
     require_real("normalization", x, variance)
     y = (widened(x) - mean) * rsqrt(widened(variance) + eps)
-    # Folding the weight into that factor makes the backward pass keep more tensors.
+    return cast(affine(y, weight, bias), x.dtype)
+
+
+def affine(y: Op, weight: Op | None, bias: Op | None) -> Op:
+    # Folding the weight into the factor that made `y` makes the backward pass keep more tensors.
     y = y if weight is None else y * weight
-    return cast(y if bias is None else y + bias, x.dtype)
+    return y if bias is None else y + bias
 
 
 def joint_moments(x: Op, over: Axes, summed: Callable[[Op], Op]) -> tuple[Op, Op, Op]:
@@ -215,10 +282,13 @@ def vector_norm(x: Op, p: float = 2, **axes: Any) -> Op:
     """`sum(abs(x) ** p) ** (1 / p)`. Axes are chosen as for `sum`."""
     if p == 2:
         return norm(x, **axes)
-    size = abs(widened(x))
-    return cast(size.sum(**axes) if p == 1 else (size**p).sum(**axes) ** (1 / p), x.dtype)
+    if p == 1:
+        return cast(abs(widened(x)).sum(**axes), x.dtype)
+    reduction = Reduction.parse("norm", x, None, None, axes)
+    return reduction.finish(cast(power_norm(x, reduction.over, p), x.dtype))
 
 
+@rounded_once
 def normalize(x: Op, p: float = 2, axis: int = 1) -> Op:
     """A positional op, scaled to a `p`-norm of 1 along `axis`. Zeros stay zeros."""
     size = vector_norm(x, p, axis=axis, keepdims=True)

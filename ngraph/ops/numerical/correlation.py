@@ -9,6 +9,7 @@ from ngraph.ops.alignment import positional_operand
 from ngraph.ops.complex_numbers import each_part
 from ngraph.ops.elementwise.arithmetic import clip, maximum
 from ngraph.ops.elementwise.base import cast, ones, widened
+from ngraph.ops.elementwise.floats import scale_for_squares
 from ngraph.ops.elementwise.functions import sqrt
 from ngraph.ops.linalg.diagonals import diagonal
 from ngraph.ops.nn.convolution import CONVOLUTION
@@ -74,7 +75,9 @@ def covariance(x: Op, ddof: float, counts: Op | None = None, weights: Op | None 
 
 def correlation(x: Op) -> Op:
     """Pearson's coefficients of the rows of a float matrix."""
-    products = covariance(widened(x), 0)
+    wide = widened(x)
+    # The coefficients do not depend on the size of a row, but its squares could leave the range.
+    products = covariance(wide * scale_for_squares(abs(wide).max(axis=1, keepdims=True)), 0)
     deviations = sqrt(diagonal(products).real)
     ratios = products / deviations[:, None] / deviations
     return cast(each_part(lambda part: clip(part, -1, 1), ratios), x.dtype)

@@ -119,11 +119,13 @@ def reduce_over(kind: Kind, x: Op, over: Axes) -> Op:
 def _extreme_jvp(tangent: Op, out: Op, x: Op) -> Op:
     over = x.axes - out.axes
     winners = widened(equal(x, out, dtype=tangent_dtype(x)))
-    return reduce_over(SUM, chain(tangent, winners / reduce_over(SUM, winners, over)), over)
+    return reduce_over(
+        SUM, chain(widened(tangent), winners / reduce_over(SUM, winners, over)), over
+    )
 
 
 def _product_jvp(tangent: Op, out: Op, x: Op) -> Op:
-    over = x.axes - out.axes
+    over, tangent = x.axes - out.axes, widened(tangent)
     return reduce_over(SUM, chain(tangent, product_of_others(cast(x, tangent.dtype), over)), over)
 
 

@@ -9,19 +9,25 @@ from ngraph.ir.passes.rewrite import transform
 from ngraph.schedule.rewrites.assembly import is_plain_view
 from ngraph.schedule.rewrites.split import in_parts
 from ngraph.schedule.target import Target
-from ngraph.util.dtypes import FLOAT32, FLOAT64
+from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float
 
 
 def _is_one_number(x: Node) -> bool:
     return not (x.inputs[0] if is_plain_view(x) else x).shape
 
 
+def _uncast(x: Node) -> Node:
+    return x.inputs[0] if x.primitive == ir.Map("cast") else x
+
+
 def _is_scaled_sum(mean: Node, x: Node, primitive: ir.Reduce) -> bool:
-    while is_plain_view(mean) or (
-        mean.primitive == ir.Map("div") and _is_one_number(mean.inputs[1])
+    while (
+        is_plain_view(mean)
+        or mean.primitive == ir.Map("cast")
+        or (mean.primitive == ir.Map("div") and _is_one_number(mean.inputs[1]))
     ):
         mean = mean.inputs[0]
-    return mean.primitive == primitive and mean.inputs == (x,)
+    return mean.primitive == primitive and _uncast(mean.inputs[0]) is _uncast(x)
 
 
 def _first_along(x: Node, dims: Sequence[int]) -> Node:
@@ -29,11 +35,11 @@ def _first_along(x: Node, dims: Sequence[int]) -> Node:
 
 
 def _from_moments(node: Node, primitive: ir.Reduce, target: Target) -> Node | None:
-    [square], dims = node.inputs, primitive.dims
+    square, dims = _uncast(node.inputs[0]), primitive.dims
     if square.primitive != ir.Map("mul") or square.inputs[0] is not square.inputs[1]:
         return None
-    centred = square.inputs[0]
-    if centred.primitive != ir.Map("sub"):
+    centred = _uncast(square.inputs[0])
+    if centred.primitive != ir.Map("sub") or centred.dtype != FLOAT32:
         return None
     x, mean = centred.inputs
     if not _is_scaled_sum(mean, x, primitive):
@@ -60,7 +66,7 @@ def _from_moments(node: Node, primitive: ir.Reduce, target: Target) -> Node | No
     partial = build.apply(
         "add", squares, build.apply("mul", build.apply("sub", pivot, mean), factor)
     )
-    return build.cast(build.reduce("add", partial, parts.among), FLOAT32)
+    return build.cast(build.reduce("add", partial, parts.among), node.dtype)
 
 
 def variance_from_moments(function: Function, target: Target) -> Function:
@@ -68,7 +74,7 @@ def variance_from_moments(function: Function, target: Target) -> Function:
 
     def visit(node: Node) -> Node:
         match node.primitive:
-            case ir.Reduce("add", [0, *_]) as primitive if node.dtype == FLOAT32 and node.size:
+            case ir.Reduce("add", [0, *_]) as primitive if is_float(node.dtype) and node.size:
                 return _from_moments(node, primitive, target) or node
         return node
 

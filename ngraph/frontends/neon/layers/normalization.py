@@ -17,8 +17,7 @@ from ngraph.util.dtypes import FLOAT32
 
 def _moments(x: Op, over: Axes, across_ranks: bool) -> tuple[Op, Op]:
     if not across_ranks:
-        mean = ng.mean(x, over=over)
-        return mean, ng.mean(ng.square(x - mean), over=over)
+        return ng.mean(x, over=over), ng.variance(x, over=over)
     # Under a launcher this import starts MPI, which other users of layers may not want.
     from ngraph.distributed import allreduce
 
@@ -73,7 +72,11 @@ class BatchNorm(Layer):
 
         def normalized(mean: Op, variance: Op) -> Op:
             gamma, beta = suited(self.gamma, x), suited(self.beta, x)
-            y = normalization.batch_norm(x, mean, variance, gamma, beta, self.eps)
+            if self.inference_mode or self.across_ranks:
+                y = normalization.batch_norm(x, mean, variance, gamma, beta, self.eps)
+            else:
+                y = normalization.to_unit_size(x, over, self.eps, centres=True)
+                y = normalization.affine(y, gamma, beta)
             return ng.axes_with_order(ng.cast(y, given.dtype), kept + over)
 
         if self.inference_mode:

@@ -100,7 +100,7 @@ def untracked_batch_norm(
 @operator("_weight_norm_interface")
 def weight_norm(direction: Op, size: Op, dim: int) -> tuple[Op, Op]:
     others = tuple(n for n in range(direction.ndim) if n != dim % direction.ndim)
-    norms = ng.sqrt(ng.square(widened(direction)).sum(axis=others, keepdims=True))
+    norms = ng.norm(widened(direction), axis=others, keepdims=True)
     return direction * (size / norms), norms
 
 

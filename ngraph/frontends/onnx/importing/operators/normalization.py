@@ -42,7 +42,7 @@ def _over_classes(function: Callable[..., Op]) -> Callable[..., Op]:
 
 
 operator("Softmax")(_over_classes(_softmax))
-operator("LogSoftmax")(_over_classes(normalization.precise_log_softmax))
+operator("LogSoftmax")(_over_classes(normalization.log_softmax))
 operator("Hardmax")(_over_classes(_hardmax))
 
 
