@@ -3,14 +3,24 @@
 import ngraph.core as ng
 from ngraph.core import Axes, Op
 from ngraph.ops.reductions.statistics import average as mean_over
+from ngraph.ops.reductions.statistics import count
 from ngraph.optim import fields
-from ngraph.optim.hyper import LearningRate, average, plus, times
+from ngraph.optim.hyper import (
+    LearningRate,
+    average,
+    norm,
+    plus,
+    root,
+    squarable,
+    times,
+)
 from ngraph.optim.leaves import Slots
 from ngraph.optim.rule import Rule, Step, full
+from ngraph.util.dtypes import FLOAT64
 
 
 def _rms(x: Op) -> Op:
-    return ng.sqrt(mean_over(ng.square(x), x.axes))
+    return norm(x) / ng.sqrt(count(x.axes, FLOAT64))
 
 
 class Adafactor(Rule):
@@ -55,15 +65,17 @@ class Adafactor(Rule):
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
         # Before the offset is reached, the power would not be defined.
         decay = 1 - ng.maximum(step.n + 1 - step["step_offset"], 1) ** -step["decay_rate"]
+        g = squarable(g)
         square = plus(step["eps1"], ng.square(g))
         if factors := self._factors(p):
             row = average(slots["v_row"], mean_over(square, factors[:1]), decay)
             column = average(slots["v_col"], mean_over(square, factors[1:]), decay)
-            y = g * ng.rsqrt(row / mean_over(row, factors[1:])) * ng.rsqrt(column)
+            # Each root is taken alone, as the quotient of two mean squares may be out of range.
+            y = g * (1 / root(row)) * (1 / root(column)) * root(mean_over(row, factors[1:]))
             new = {"v_row": row, "v_col": column}
         else:
             new = {"v": average(slots["v"], square, decay)}
-            y = g * ng.rsqrt(new["v"])
+            y = g / root(new["v"])
         rate = ng.cast(step.lr, step.n.dtype)
         if step["clipping_threshold"] is not None:
             rate = rate / ng.maximum(ng.cast(_rms(y), rate.dtype) / step["clipping_threshold"], 1)

@@ -5,7 +5,17 @@ from typing import Annotated
 import ngraph.core as ng
 from ngraph.core import Op
 from ngraph.optim.fields import Flag, Fraction, NonNegative
-from ngraph.optim.hyper import LearningRate, average, clamp, is_known, plus, times
+from ngraph.optim.hyper import (
+    LearningRate,
+    accumulated,
+    average,
+    clamp,
+    is_known,
+    plus,
+    root,
+    squarable,
+    times,
+)
 from ngraph.optim.leaves import Slots
 from ngraph.optim.rule import Rule, Step, full
 from ngraph.optim.sgd import heavy_ball
@@ -13,7 +23,7 @@ from ngraph.util.checks import non_positive
 
 
 def _divisor(v: Op, step: Step) -> Op:
-    return plus(step["eps"], ng.sqrt(plus(step["eps_root"], v)))
+    return root(v, step["eps"], step["eps_root"])
 
 
 class Adagrad(Rule):
@@ -37,7 +47,8 @@ class Adagrad(Rule):
         return True
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
-        v = slots["v"] + ng.square(g)
+        g = squarable(g)
+        v = accumulated(slots["v"], g)
         return times(step.lr * step.clip_factor, g) / _divisor(v, step), {"v": v}
 
 
@@ -67,6 +78,7 @@ class RMSProp(Rule):
         return {"v": full(p, hyper["initial_accumulator"]), **dict.fromkeys(others, full(p))}
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        g = squarable(g)
         v = average(slots["v"], ng.square(g), step["rho"])
         new = {"v": v}
         if step["centered"]:
@@ -93,8 +105,9 @@ class Adadelta(Rule):
     _slot_names = ("v", "u")
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        g = squarable(g)
         v = average(slots["v"], ng.square(g), step["rho"])
-        d = g * ng.sqrt(plus(step["eps"], slots["u"])) / ng.sqrt(plus(step["eps"], v))
+        d = g * ng.sqrt(plus(step["eps"], slots["u"])) / root(v, eps_root=step["eps"])
         return times(step.lr, d), {"v": v, "u": average(slots["u"], ng.square(d), step["rho"])}
 
 
@@ -128,7 +141,8 @@ class Ftrl(Rule):
         return {"v": full(p, self._hyper["initial_accumulator"]), "z": full(p)}
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
-        v, k = slots["v"] + ng.square(g), ng.cast(-step["learning_rate_power"], p.dtype)
+        g = squarable(g)
+        v, k = accumulated(slots["v"], g), ng.cast(-step["learning_rate_power"], p.dtype)
         # A schedule may start at 0. The limit there is a parameter of 0, with nothing subtracted.
         lr = ng.cast(step.lr, p.dtype)
         proximal = ng.where(lr, p * (v**k - slots["v"] ** k) / lr, 0)

@@ -8,7 +8,7 @@ from ngraph.core import Axes, Op
 from ngraph.graph.keys import fold_in
 from ngraph.ops.random import NORMAL, key_or_fresh
 from ngraph.optim.fields import Count, Flag, Fraction, Integer, NonNegative, Positive
-from ngraph.optim.hyper import LearningRate, average, plus, times
+from ngraph.optim.hyper import LearningRate, average, root, squarable, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.rule import Rule, Step, full
 from ngraph.util.dtypes import INT64
@@ -44,8 +44,9 @@ class SGLD(Rule):
         return {"v": full(p, 1)}
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        g = squarable(g)
         v = average(slots["v"], ng.square(g), step["rho"])
-        h = ng.rsqrt(plus(step["eps_root"], v))
+        h = 1 / root(v, eps_root=step["eps_root"])
         jolt = ng.where(step.n > step["burnin"], ng.sqrt(times(step.lr, h)) * _noise(p, step), 0)
         return times(step.lr * step["data_size"] / 2, h * g) + jolt, {"v": v}
 
@@ -80,7 +81,7 @@ class VariationalSGD(Rule):
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
         rho, d = step["rho"], g - slots["m"]
         m = ng.where(step.n, slots["m"] + times(1 - rho, d), g)
-        v = times(rho, slots["v"] + times(1 - rho, ng.square(d)))
+        v = times(rho, slots["v"] + times(1 - rho, ng.square(squarable(d))))
         spread = ng.clip(v, 1e-12, 1e12)
         spread = step.mean(spread) if step["single_rate"] else spread
         rate = ng.minimum(2 / times(step["data_size"], spread), ng.cast(step.lr, p.dtype))

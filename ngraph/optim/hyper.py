@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, TypeAlias
 
 import ngraph.core as ng
@@ -10,6 +11,9 @@ from ngraph.core import Axis, Op
 from ngraph.graph.context import building
 from ngraph.graph.trace import Trace
 from ngraph.ops.alignment import axes_at
+from ngraph.ops.elementwise.exponentials import hypot
+from ngraph.ops.elementwise.floats import float_limits
+from ngraph.ops.reductions.statistics import wide_norm
 from ngraph.ops.views import find_axes
 from ngraph.util import checks
 from ngraph.util.dtypes import FLOAT64
@@ -96,15 +100,36 @@ def average(old: Op, new: Op, decay: Scalar) -> Op:
     return times(decay, old) + times(1 - decay, new)
 
 
-def squared_norm(x: Op) -> Op:
-    """In float64, as in float32 just those gradients that need clipping most would overflow."""
-    return ng.sum(ng.square(ng.cast(x, FLOAT64)), out_axes=())
+def squarable(g: Op, terms: int = 1) -> Op:
+    """`g`, held within the size at which so many of its squares still fit a slot.
+
+    A rule that divides `g` by its own size loses little by that, where an infinite slot would
+    freeze the parameter or make it NaN. A `g` that is not finite gives NaN.
+    """
+    return clamp(g, (float_limits(g.dtype).tiny * max(terms, 1)) ** -0.5) + (g - g)
+
+
+def accumulated(v: Op, g: Op) -> Op:
+    """`v + g**2`, which stops at the largest number."""
+    return ng.minimum(v + ng.square(g), float_limits(v.dtype).max)
+
+
+def root(v: Op, eps: Scalar = 0, eps_root: Scalar = 0) -> Op:
+    """`sqrt(v + eps_root) + eps`, to divide by. A `v` of 0 may stand for squares that vanished."""
+    least = math.sqrt(float_limits(v.dtype).smallest_subnormal)
+    return plus(eps, ng.maximum(ng.sqrt(plus(eps_root, v)), least))
 
 
 def norm(x: Op) -> Op:
-    return ng.sqrt(squared_norm(x))
+    """In float64, as in float32 just those gradients that need clipping most would overflow."""
+    return wide_norm(x, x.axes)
 
 
-def norm_clip_factor(squared_norms: Iterable[Op], limit: Scalar) -> Op:
+def norm_clip_factor(tensors: Sequence[Op], limit: Scalar) -> Op:
     """The factor, at most 1, that brings the joint norm of some tensors within `limit`."""
-    return ng.divide(limit, ng.maximum(ng.sqrt(functools.reduce(ng.add, squared_norms)), limit))
+    norms = map(norm, tensors)
+    if any(x.dtype == FLOAT64 for x in tensors):
+        joint = functools.reduce(hypot, norms)
+    else:
+        joint = ng.sqrt(functools.reduce(ng.add, map(ng.square, norms)))
+    return ng.divide(limit, ng.maximum(joint, limit))

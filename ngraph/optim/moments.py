@@ -2,8 +2,18 @@
 
 import ngraph.core as ng
 from ngraph.core import Op
+from ngraph.ops.elementwise.floats import float_limits
 from ngraph.optim.fields import BelowOne, Flag, Fraction, NonNegative
-from ngraph.optim.hyper import LearningRate, average, is_known, norm, plus, times
+from ngraph.optim.hyper import (
+    LearningRate,
+    average,
+    is_known,
+    norm,
+    plus,
+    root,
+    squarable,
+    times,
+)
 from ngraph.optim.leaves import Slots
 from ngraph.optim.rule import Rule, Step, full
 from ngraph.util.dtypes import FLOAT64
@@ -12,6 +22,10 @@ from ngraph.util.dtypes import FLOAT64
 def _moments(g: Op, slots: Slots, step: Step) -> dict[str, Op]:
     m = average(slots["m"], g, step["beta1"])
     return {"m": m, "v": average(slots["v"], ng.square(g), step["beta2"])}
+
+
+def _corrected_root(v: Op, step: Step) -> Op:
+    return plus(step["eps"], times(ng.rsqrt(step.bias("beta2")), root(v)))
 
 
 class Adam(Rule):
@@ -39,7 +53,7 @@ class Adam(Rule):
         return dict.fromkeys(["m", "v", "v_max"] if self._hyper["amsgrad"] else ["m", "v"], full(p))
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
-        new = _moments(g, slots, step)
+        new = _moments(squarable(g), slots, step)
         v = new["v"]
         if step["amsgrad"]:
             v = new["v_max"] = ng.maximum(slots["v_max"], v)
@@ -51,7 +65,7 @@ class Adam(Rule):
         if not step["fold_bias"]:
             eps = eps * ng.sqrt(v_bias)
             eps_root = eps_root if is_known(eps_root, 0) else eps_root * v_bias
-        return times(rate, new["m"]) / plus(eps, ng.sqrt(plus(eps_root, v))), new
+        return times(rate, new["m"]) / root(v, eps, eps_root), new
 
 
 class AdamW(Adam):
@@ -81,7 +95,8 @@ class Adamax(Rule):
         inside, outside = (step["eps"], 0) if step["eps_in_max"] else (0, step["eps"])
         m = average(slots["m"], g, step["beta1"])
         u = ng.maximum(times(step["beta2"], slots["u"]), plus(inside, abs(g)))
-        return times(step.lr / step.bias("beta1"), m) / plus(outside, u), {"m": m, "u": u}
+        divisor = ng.maximum(plus(outside, u), float_limits(u.dtype).smallest_subnormal)
+        return times(step.lr / step.bias("beta1"), m / divisor), {"m": m, "u": u}
 
 
 class Nadam(Rule):
@@ -102,6 +117,7 @@ class Nadam(Rule):
         return {"m": full(p), "v": full(p), "mu_product": full(p, 1, ng.Axes())}
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
+        g = squarable(g)
         new = _moments(g, slots, step)
         now, next_ = (
             step["beta1"] * (1 - 0.96 ** ((step.n + ahead) * step["momentum_decay"]) / 2)
@@ -110,7 +126,7 @@ class Nadam(Rule):
         product = new["mu_product"] = ng.cast(slots["mu_product"], FLOAT64) * now
         coasting = times(step.lr * next_ / (1 - product * next_), new["m"])
         delta = coasting + times(step.lr * (1 - now) / (1 - product), g)
-        return delta / plus(step["eps"], ng.sqrt(times(1 / step.bias("beta2"), new["v"]))), new
+        return delta / _corrected_root(new["v"], step), new
 
 
 class Lion(Rule):
@@ -148,8 +164,7 @@ class LAMB(Rule):
     _slot_names = ("m", "v")
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
-        new = _moments(g, slots, step)
-        root = ng.sqrt(times(1 / step.bias("beta2"), new["v"]))
-        d = step.decayed(times(1 / step.bias("beta1"), new["m"]) / plus(step["eps"], root))
+        new = _moments(squarable(g), slots, step)
+        d = step.decayed(times(1 / step.bias("beta1"), new["m"]) / _corrected_root(new["v"], step))
         own, moved = norm(p), norm(d)
         return times(step.lr * ng.where(ng.logical_and(own, moved), own / moved, 1), d), new

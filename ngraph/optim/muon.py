@@ -8,6 +8,7 @@ import numpy as np
 
 import ngraph.core as ng
 from ngraph.core import Op
+from ngraph.ops.elementwise.floats import float_limits
 from ngraph.ops.views import regroup, reshaped
 from ngraph.optim.fields import Count, Flag, Fraction, NonNegative
 from ngraph.optim.hyper import AxisChoice, LearningRate, average, chosen_axis, norm, times
@@ -59,7 +60,8 @@ class Muon(Rule):
         out = chosen_axis(p, step["out_axis"])
         axes = (p.axes - out) + out
         inputs, outputs = axes[:-1].size, len(out)
-        x = reshaped(ng.broadcast(times(1 / (norm(x) + step["eps"]), x), axes), (inputs, outputs))
+        size = ng.maximum(norm(x) + step["eps"], float_limits(x.dtype).tiny)
+        x = reshaped(ng.broadcast(times(1 / size, x), axes), (inputs, outputs))
         a, b, c = step["ns_coefficients"]
         for _ in range(step["ns_steps"]):
             square = x.T @ x if inputs > outputs else x @ x.T

@@ -11,7 +11,7 @@ from ngraph.ops.elementwise.base import sharing_scalars, widened
 from ngraph.ops.indexing.rows import Rows
 from ngraph.ops.reductions.statistics import count
 from ngraph.optim.fields import Flag, NonNegative, OptionalPositive
-from ngraph.optim.hyper import Hyper, Scalar, clamp, is_known, norm_clip_factor, squared_norm, times
+from ngraph.optim.hyper import Hyper, Scalar, clamp, is_known, norm_clip_factor, times
 from ngraph.optim.leaves import Leaf, Slots
 from ngraph.optim.optimizer import Optimizer
 from ngraph.optim.stepping import Call, Outcome
@@ -151,8 +151,7 @@ class Rule(Optimizer):
 
         factor = call.clip_factor
         if (limit := hyper["gradient_clip_norm"]) is not None and leaves:
-            squares = [squared_norm(step.once_each(g)) for g, step in prepared]
-            factor = norm_clip_factor(squares, limit)
+            factor = norm_clip_factor([step.once_each(g) for g, step in prepared], limit)
         values, slots = {}, {}
         for leaf, (g, step) in zip(leaves, prepared):
             g = clamp(g, hyper["gradient_clip_value"])

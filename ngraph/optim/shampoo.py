@@ -8,7 +8,7 @@ import ngraph.core as ng
 from ngraph.core import Op
 from ngraph.ops.views import reshaped
 from ngraph.optim.fields import Count, Flag, Fraction, NonNegative, OptionalPositive, PositiveCount
-from ngraph.optim.hyper import LearningRate, norm, plus, times
+from ngraph.optim.hyper import LearningRate, accumulated, norm, root, squarable, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.preconditioning import applied, diagonal, every, gram
 from ngraph.optim.rule import Rule, Step, full
@@ -19,8 +19,8 @@ from ngraph.util.dtypes import FLOAT64
 def _inverse_root(stats: Op, old: Op, exponent: Any, ridge: Any) -> Op:
     values, vectors = ng.linalg.eigh(ng.positional(ng.cast(stats, FLOAT64)))
     shifted = ng.maximum(values, 0) + ridge * ng.maximum(values.max(), 1e-6)
-    root = ng.cast((vectors * shifted ** (-1 / exponent)) @ vectors.T, old.dtype)
-    return ng.where(ng.isfinite(root).min(), ng.cast_axes(root, old.axes), old)
+    power = ng.cast((vectors * shifted ** (-1 / exponent)) @ vectors.T, old.dtype)
+    return ng.where(ng.isfinite(power).min(), ng.cast_axes(power, old.axes), old)
 
 
 def _assembled(blocks: Sequence[Op], counts: Sequence[int], dim: int = 0) -> Op:
@@ -124,13 +124,13 @@ class Shampoo(Rule):
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
         g, graft, new = ng.broadcast(g, p.axes), g, dict(slots)
         if "v" in slots:
-            new["v"] = slots["v"] + ng.square(g)
-            graft = g / plus(step["diagonal_eps"], ng.sqrt(new["v"]))
+            new["v"] = accumulated(slots["v"], squarable(g))
+            graft = squarable(g) / root(new["v"], step["diagonal_eps"])
         y = graft
         if slots["stats"]:
-            y, matrices = self._preconditioned(g, slots, step)
+            y, matrices = self._preconditioned(squarable(g, g.size), slots, step)
             new |= matrices
-        y = times(norm(graft) / (norm(y) + 1e-16), y)
+        y = ng.cast(ng.cast(y, FLOAT64) / (norm(y) + 1e-16) * norm(graft), y.dtype)
         directions = []
         for name, push in (("graft_m", step.decayed(graft)), ("m", step.decayed(y))):
             m = new[name] = times(step["beta1"], slots[name]) + push

@@ -5,7 +5,7 @@ from ngraph.core import Axis, Op
 from ngraph.ops.indexing.gather import gathered
 from ngraph.ops.views import relabel
 from ngraph.optim.fields import BelowOne, Count, NonNegative, OptionalFraction, PositiveCount
-from ngraph.optim.hyper import LearningRate, average, plus, times
+from ngraph.optim.hyper import LearningRate, average, root, squarable, times
 from ngraph.optim.leaves import Slots
 from ngraph.optim.preconditioning import applied, diagonal, every, gram
 from ngraph.optim.rule import Rule, Step, full
@@ -41,7 +41,7 @@ class SOAP(Rule):
         return {"m": full(p), "v": full(p), "stats": stats, "basis": basis}
 
     def _formula(self, p: Op, g: Op, slots: Slots, step: Step) -> tuple[Op, Slots]:
-        axes, n = self._turned(p), step.n
+        axes, n, g = self._turned(p), step.n, squarable(g, g.size)
 
         def turned(x: Op, forward: bool) -> Op:
             for basis, axis in zip(slots["basis"], axes):
@@ -51,7 +51,7 @@ class SOAP(Rule):
         m = ng.where(n, average(slots["m"], g, step["beta1"]), slots["m"])
         v = ng.where(n, average(slots["v"], ng.square(turned(g, True)), step["beta2"]), slots["v"])
         rate = step.lr * ng.sqrt(1 - step["beta2"] ** n) / (1 - step["beta1"] ** n)
-        direction = turned(turned(m, True) / plus(step["eps"], ng.sqrt(v)), False)
+        direction = turned(turned(m, True) / root(v, step["eps"]), False)
         decay = step["beta2"] if step["shampoo_beta"] is None else step["shampoo_beta"]
         stats = [average(x, gram(g, a, x.axes), decay) for x, a in zip(slots["stats"], axes)]
 

@@ -10,6 +10,7 @@ from ngraph.graph.errors import value_error
 from ngraph.graph.positions import positional_axes
 from ngraph.ops.elementwise.base import widened
 from ngraph.ops.reductions.basic import SUM, reduce_over
+from ngraph.ops.reductions.statistics import wide_norm
 from ngraph.ops.views import regroup
 from ngraph.optim.fields import NonNegative
 from ngraph.optim.hyper import AxisChoice, chosen_axis, is_known, plus, times
@@ -32,7 +33,7 @@ class _Columns:
         return reduce_over(SUM, x, self.rest)
 
     def norm(self, x: Op) -> Op:
-        return ng.sqrt(self.sum(ng.square(x)))
+        return ng.cast(wide_norm(x, self.rest), x.dtype)
 
     def kept(self, x: Op) -> Op:
         """With the parameter's number of axes, as slots and the wrapped optimizer see it."""

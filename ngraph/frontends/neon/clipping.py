@@ -6,15 +6,15 @@ from typing import Any
 import ngraph.core as ng
 from ngraph.core import Op
 from ngraph.ops.indexing.rows import as_rows
-from ngraph.optim.hyper import norm_clip_factor, squared_norm
+from ngraph.optim.hyper import norm_clip_factor
 from ngraph.util.dtypes import FLOAT32, FLOAT64
 
 
-def _squares(gradient: Op) -> Op:
+def _elements(gradient: Op) -> Op:
     if (rows := as_rows(gradient)) is None:
-        return squared_norm(gradient)
+        return gradient
     rows, is_distinct = rows.summed()
-    return squared_norm(ng.where(is_distinct, rows.values, 0))
+    return ng.where(is_distinct, rows.values, 0)
 
 
 def clip_gradient_norm(grad_list: Iterable[Op], clip_norm: Any = None) -> Any:
@@ -22,7 +22,7 @@ def clip_gradient_norm(grad_list: Iterable[Op], clip_norm: Any = None) -> Any:
     gradients = list(ng.as_ops(grad_list))
     if clip_norm is None or not gradients:
         return 1
-    factor = norm_clip_factor(map(_squares, gradients), clip_norm)
+    factor = norm_clip_factor(list(map(_elements, gradients)), clip_norm)
     is_wide = all(gradient.dtype == FLOAT64 for gradient in gradients)
     return ng.cast(factor, FLOAT64 if is_wide else FLOAT32)
 
