@@ -31,7 +31,20 @@ from ngraph.util.dtypes import (
     is_integer,
     real_of,
 )
-from ngraph.util.source import warn
+from ngraph.util.source import running_modules, warn
+
+# The modules that hand a promoted result to the user. Others, as for an `eps`, cast it back.
+_PASSING_ON = {
+    "ngraph.dispatch",
+    "ngraph.numpy.elementwise",
+    "ngraph.numpy.searching",
+    "ngraph.ops.elementwise.arithmetic",
+    "ngraph.ops.elementwise.base",
+    "ngraph.ops.elementwise.formulas",
+    "ngraph.ops.elementwise.logic",
+    "ngraph.ops.methods",
+    "ngraph.ops.promotion",
+}
 
 
 def is_positional(operands: Sequence[Any]) -> bool:
@@ -142,7 +155,8 @@ def warn_if_widened(operands: Sequence[Any], result: DType) -> None:
         return
     own = promote(others, "closed")
     warned = set() if building.trace is None else building.trace.warned
-    if real_of(own).itemsize < real_of(result).itemsize and "widened" not in warned:
+    is_wider = real_of(own).itemsize < real_of(result).itemsize
+    if is_wider and "widened" not in warned and running_modules() <= _PASSING_ON:
         warned.add("widened")
         warn(
             f"a NumPy {scalars[0].dtype} scalar promotes a {own} tensor to {result}, as in NumPy, "

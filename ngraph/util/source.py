@@ -68,6 +68,15 @@ def _user_frame() -> tuple[FrameType, int]:
     return frame, depth
 
 
+def running_modules() -> set[str]:
+    """The library's modules that run between the user's line and the caller, which is included."""
+    frame, names = sys._getframe(1), []
+    while frame.f_back is not None and is_library(frame.f_code.co_filename):
+        names.append(frame.f_globals.get("__name__", ""))
+        frame = frame.f_back
+    return {name for name in names if name.startswith("ngraph.")}
+
+
 def user_line() -> Source:
     frame, _ = _user_frame()
     return Source(frame.f_code.co_filename, frame.f_lineno)

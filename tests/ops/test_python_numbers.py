@@ -214,8 +214,9 @@ def test_nothing_is_said_where_no_numpy_scalar_widens(default):
     @ng.jit
     def step(x, y):
         wide = y / eight, x * y, x.astype(np.float64) / eight, x.astype(int) / eight
-        return wide, (x / float(eight), x / np.float32(8), xp.clip(x, 0, eight)), x < eight
+        cast_back = xp.clip(x, 0, eight), ng.layer_norm(x, eps=eight), ng.normal(x, scale=eight)
+        return wide, (x / float(eight), x / np.float32(8), *cast_back), x < eight
 
     with warnings.catch_warnings(action="error"):
         wide, narrow, _ = step(SINGLE, DOUBLE)
-    assert [y.dtype for y in (*wide, *narrow)] == [np.float64] * 4 + [np.float32] * 3
+    assert [y.dtype for y in (*wide, *narrow)] == [np.float64] * 4 + [np.float32] * 5
