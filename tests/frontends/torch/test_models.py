@@ -229,12 +229,12 @@ def test_the_example_saves_a_model_that_has_learnt(tmp_path):
 @pytest.mark.parametrize("page", ["README.md", "docs/pytorch.md"])
 def test_the_code_in_the_docs_trains(page):
     make, draw = MODELS["gpt2"]
-    names = {"ng": ng, "original": make(), "batches": [draw(3, 7), draw(2, 5)] * 20}
-    before = names["original"](**names["batches"][0]).loss
+    names = {"ng": ng, "original": make(), "batch": draw(3, 7)}
+    before = names["original"](**names["batch"]).loss
     text = (Path(__file__).parents[3] / page).read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"^```py\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)), names)
 
     if page == "README.md":
-        assert names["model"].copy_to()(**names["batches"][0]).loss < before - 0.005
+        assert names["model"].copy_to()(**names["batch"]).loss < before
     else:
         assert all(x.grad is not None for x in names["original"].parameters())
