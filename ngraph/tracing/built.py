@@ -26,7 +26,7 @@ class GraphReads:
     def __init__(self) -> None:
         self.names: dict[int, tuple[Any, set[str]]] = {}
 
-    def note_read(self, module: Any, name: str, value: Any = None) -> None:
+    def note_read(self, module: Any, name: str, *_: Any) -> None:
         self.names.setdefault(id(module), (module, set()))[1].add(name)
 
     def _ignore(self, *_: Any) -> None:

@@ -71,8 +71,9 @@ class _Entry:
 
     def __init__(self, recording: Recording, captures: Captures) -> None:
         self.recording = recording
-        self._modes = self._look()
+        # First, as it lets go of the modules that lived only in the trace.
         self._values, self._attributes = captures.finish()
+        self._modes = self._look()
         self._seen, self._holds = Modes.changes, True
 
     def _look(self) -> list[tuple[object, int]]:

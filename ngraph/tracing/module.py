@@ -199,7 +199,7 @@ class Module(Reporting):
             try:
                 return (value := object.__getattribute__(self, name))
             finally:
-                captures.note_read(self, name, value)
+                captures.note_read(self, name, value, sys._getframe(1))
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = self.__dict__.get(name)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,26 +15,54 @@ MISSING: Any = object()
 ATTRIBUTE, ITEM = "getattr({holder}, {key}, MISSING)", "{holder}[{key}]"
 CELL, CONTENTS, LENGTH = "{holder}.cell_contents", "{holder}", "len({holder})"
 BYTES, SAMPLE = "{holder}.tobytes()", "{holder}.flat[::{key}].tobytes()"
+METHOD, ENTRY = "getattr({holder}, {key}).__func__", "{holder}.get({key}, MISSING)"
 _PLAIN = (bool, int, float, complex, str, bytes, range, np.generic, np.dtype)
 _READERS = {
     kind: eval(
         f"lambda holder, key: {kind.format(holder='holder', key='key')}", {"MISSING": MISSING}
     )
-    for kind in (ATTRIBUTE, ITEM, CELL, CONTENTS, LENGTH, BYTES, SAMPLE)
+    for kind in (ATTRIBUTE, ITEM, CELL, CONTENTS, LENGTH, BYTES, SAMPLE, METHOD, ENTRY)
 }
+
+
+def is_a(x: Any, kinds: Any) -> bool:
+    """Unlike `isinstance`, this asks no proxy for its class."""
+    return issubclass(type(x), kinds)
 
 
 def is_same(a: Any, b: Any) -> bool:
     """Whether a function could not tell them apart."""
     if a is b or type(a) is not type(b):
         return a is b
-    if isinstance(a, tuple):
+    if is_a(a, tuple):
         return len(a) == len(b) and all(map(is_same, a, b))
-    return isinstance(a, _PLAIN) and bool(a == b)
+    if is_a(a, float):
+        # This matches NaN, and tells the two zeros apart.
+        return bool(a.hex() == b.hex())
+    return is_a(a, _PLAIN) and bool(a == b)
 
 
-def _flat(container: Any) -> tuple[Any, ...]:
-    return tuple(container.items() if isinstance(container, dict) else container)
+def plain_copy(container: Any) -> Any:
+    """A subclass may refuse to be copied, or have iteration do more than that."""
+    if isinstance(container, dict):
+        return dict(dict.items(container))
+    kinds: tuple[Any, ...] = list, tuple, set, deque
+    return next(kind(kind.__iter__(container)) for kind in kinds if isinstance(container, kind))
+
+
+def _has_items(container: Any, old: Any) -> bool:
+    if isinstance(old, set):
+        return bool(container == old)
+    now = plain_copy(container)
+    is_alike = is_same(tuple(now), tuple(old))
+    return is_alike and (type(old) is not dict or is_same((*now.values(),), (*old.values(),)))
+
+
+def _has_own_equality(x: Any) -> bool:
+    """Two layers that are dataclasses may be equal, and yet hold different weights."""
+    return not is_a(x, (*_PLAIN, list, dict, tuple, set, type(None))) and (
+        type(x).__eq__ is not object.__eq__  # type: ignore[comparison-overlap]
+    )
 
 
 class Place(NamedTuple):
@@ -51,14 +79,14 @@ class Place(NamedTuple):
     def read(self) -> Any:
         try:
             value = _READERS[self.kind](self.holder, self.key)
-        except (LookupError, ValueError):
+        except (AttributeError, LookupError, ValueError):
             return MISSING
-        return copy.copy(value) if self.kind is CONTENTS else value
+        return plain_copy(value) if self.kind is CONTENTS else value
 
     def has(self, value: Any) -> bool:
-        if self.kind is CONTENTS and not isinstance(value, set):
-            return is_same(_flat(self.holder), _flat(value))
-        return bool(self.holder == value) if self.kind is CONTENTS else is_same(self.read(), value)
+        if self.kind is CONTENTS:
+            return _has_items(self.holder, value)
+        return is_same(self.read(), value)
 
 
 def _named(x: Any, name: str, scope: dict[str, Any]) -> str:
@@ -76,16 +104,26 @@ class Unchanged:
     """`holds()` says whether the places have the values that they have now, in one expression."""
 
     def __init__(self, places: Sequence[Place]) -> None:
-        self._scope: dict[str, Any] = {"MISSING": MISSING, "is_same": is_same}
+        self._scope: dict[str, Any] = {"MISSING": MISSING, "is_same": is_same, "has": _has_items}
         self._tests = [(x.label, self._test(x, n)) for n, x in enumerate(places)]
         self.holds = self._compiled([test for _, test in self._tests])
 
     def _test(self, place: Place, n: int) -> str:
+        holder = _named(place.holder, f"holder{n}", self._scope)
+        if not holder.endswith("()"):
+            return self._comparison(place, holder, n)
+        # A holder may have lived only in the trace. If it was replaced, another place says so.
+        return f"((h := {holder}) is None or {self._comparison(place, 'h', n)})"
+
+    def _comparison(self, place: Place, holder: str, n: int) -> str:
         scope, value = self._scope, place.read()
         scope[f"key{n}"] = place.key
-        now = place.kind.format(holder=_named(place.holder, f"holder{n}", scope), key=f"key{n}")
+        now = place.kind.format(holder=holder, key=f"key{n}")
         if place.kind in (CONTENTS, BYTES, SAMPLE):
             scope[f"old{n}"] = value
+            items = value.values() if isinstance(value, dict) else value
+            if place.kind is CONTENTS and any(map(_has_own_equality, items)):
+                return f"has({now}, old{n})"
             return f"{now} == old{n}"
         old = _named(value, f"old{n}", scope)
         if old.endswith("()"):
