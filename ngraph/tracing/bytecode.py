@@ -76,6 +76,8 @@ def _steps_in_call(code: list[dis.Instruction], n: int) -> tuple[Step, ...]:
     while code[end].opname in _ATTRIBUTE:
         end += 1
     function = code[start - 1].argval if code[start - 1].opname == "LOAD_GLOBAL" else None
+    if code[start - 1].opname in _ATTRIBUTE and code[start - 1].argval == "asdict":
+        function = "asdict"
     if "LOAD" not in code[start].opname or isinstance(code[start].argval, tuple):
         return steps
     if function in _OF_ONE_ARGUMENT and code[end].opname == "CALL" and code[end].arg == 1:

@@ -198,6 +198,9 @@ class _Search:
             is_container = is_a(x, _CONTAINERS) and not (is_attribute and key in _own(x))
             if is_attribute and (key in _WRITERS if is_container else key == "__setattr__"):
                 return
+            if is_container and is_attribute:
+                # A subclass, such as a named tuple, may have methods of the user's.
+                self.use(_of_class(x, key), label, [x])
             if is_a(x, np.ndarray):
                 if is_attribute and key in ("shape", "ndim", "size", "dtype", "__len__"):
                     return

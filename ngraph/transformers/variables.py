@@ -1,6 +1,7 @@
 """Variables and other storage, whose values transformers keep."""
 
 from collections.abc import Callable, Sequence
+from numbers import Real
 from operator import add, and_, floordiv, matmul, mod, mul, or_, sub, truediv
 from typing import TYPE_CHECKING, Any
 
@@ -38,8 +39,13 @@ _DEFINING = frozenset(["axes", "dtype", "initial_value"])
 
 
 def _in_place(operator: Any, always: bool = False) -> Callable[..., Op]:
-    def update(storage: Op, other: Any) -> Op:
+    def update(storage: Any, other: Any) -> Op:
         value: Op = operator(storage, other)
+        if getattr(storage, "_is_setting", False):
+            # Only its owner changes a setting, if it is given this op, as by `opt.lrate *= 0.5`.
+            if isinstance(other, Real):
+                vars(value)["_new_setting"] = operator(storage.initial_value.item(), other)
+            return value
         if building.trace is None:
             return assign(storage, value) if always else value
         assign(storage, value)

@@ -64,6 +64,19 @@ def test_so_does_that_of_neon(style, name):
     assert ng.default_transformer().computation(copy.deepcopy(opt).lrate)() == 0.5
 
 
+@pytest.mark.parametrize("style", ["graph", "jit of a call"])
+def test_the_rate_of_neon_may_be_scaled_in_place(style):
+    opt = neon.GradientDescentMomentum(1)
+    opt.lrate *= 2
+    step = stepper(style, opt)
+    assert step() == -2
+    opt.lrate /= 4
+    assert step() == -2.5
+    local = opt.lrate
+    local *= 8
+    assert step() == -3
+
+
 def test_a_number_that_changes_in_each_step_is_traced_once_more():
     opt, w, traces = optim.SGD(1, 0.5), ng.variable(initial_value=0.0), []
     step = ng.jit(lambda: traces.append(1) or opt.update([w], [ng.ones_like(w)]))

@@ -48,6 +48,14 @@ class Heir(Helper):
         return super().second(x)
 
 
+class Record(tuple):
+    def scaled(self, x):
+        return x * GAIN
+
+
+RECORD = Record()
+
+
 def _importing(x):
     from settings_of_a_test import rate
 
@@ -55,7 +63,13 @@ def _importing(x):
 
 
 @pytest.mark.parametrize(
-    "f", [lambda x: Helper().first(x), lambda x: Helper().second(x), Heir().second]
+    "f",
+    [
+        lambda x: Helper().first(x),
+        lambda x: Helper().second(x),
+        Heir().second,
+        lambda x, record=RECORD: record.scaled(x),
+    ],
 )
 def test_a_global_that_a_plain_class_reads(f, monkeypatch):
     f = ng.jit(f)
@@ -73,6 +87,11 @@ def test_a_class_or_a_python_module_as_a_configuration(monkeypatch):
         assert [f(ONE) for f in fs] == [kind.rate] * 3
 
 
+@dataclasses.dataclass
+class Rated:
+    rate: int = 1
+
+
 class Indexed:
     def __getitem__(self, key):
         return {"rate": self.rate}[key]
@@ -82,6 +101,7 @@ class Indexed:
     ("kind", "rate"),
     [
         (types.SimpleNamespace, lambda options: dict(**vars(options))["rate"]),
+        (Rated, lambda options: dataclasses.asdict(options)["rate"]),
         (Indexed, lambda options: options["rate"]),
         (type("Listing", (list,), {}), lambda options: options.rate),
     ],

@@ -95,6 +95,8 @@ class LearningRateOptimizer(Optimizer):
         ):
             return super().__setattr__(name, value)
         require_outside_trace(self, name)
+        if isinstance(value, Op):
+            value = vars(value).get("_new_setting", value)
         if name in ("learning_rate", "lrate") and isinstance(value, Real):
             name = "learning_rate"
             if self.lrate is self._own_rate and getattr(self.lrate, "_is_setting", False):
