@@ -30,12 +30,13 @@ class Reads(NamedTuple):
 
 
 _ATTRIBUTE, _CONSTANT = ("LOAD_ATTR", "LOAD_METHOD"), ("LOAD_CONST", "LOAD_SMALL_INT")
+_PADDING = "EXTENDED_ARG", "PRECALL", "PUSH_NULL"
 _OF_ONE_ARGUMENT = {"len": "__len__", "vars": "__dict__", "asdict": "__dict__"}
 
 
 @functools.lru_cache(256)
 def _instructions(code: CodeType) -> list[dis.Instruction]:
-    return [x for x in dis.get_instructions(code) if x.opname not in ("EXTENDED_ARG", "PRECALL")]
+    return [x for x in dis.get_instructions(code) if x.opname not in _PADDING]
 
 
 def _constant_arguments(code: list[dis.Instruction], n: int, before: int = 0) -> list[Any]:

@@ -39,12 +39,12 @@ _DEFINING = frozenset(["axes", "dtype", "initial_value"])
 
 
 def _in_place(operator: Any, always: bool = False) -> Callable[..., Op]:
-    def update(storage: Any, other: Any) -> Op:
+    def update(storage: AssignableTensorOp, other: Any) -> Op:
         value: Op = operator(storage, other)
-        if getattr(storage, "_is_setting", False):
+        if storage._is_setting:
             # Only its owner changes a setting, if it is given this op, as by `opt.lrate *= 0.5`.
             if isinstance(other, Real):
-                vars(value)["_new_setting"] = operator(storage.initial_value.item(), other)
+                vars(value)["_new_setting"] = operator(storage.initial_array().item(), other)
             return value
         if building.trace is None:
             return assign(storage, value) if always else value
