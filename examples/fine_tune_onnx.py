@@ -1,6 +1,6 @@
 """Download a sentence encoder as ONNX, and fine-tune it to tell praise from complaints.
 
-In a clone of ngraph, first run `pip install '.[onnx]' huggingface_hub 'tokenizers>=1'`.
+In a clone of ngraph, first run `pip install '.[onnx]' huggingface_hub 'tokenizers<1'`.
 """
 
 import numpy as np
@@ -36,7 +36,7 @@ class Classifier(ng.Module):
 
 def main(steps: int = 12) -> list[float]:
     """Returns the loss of each step."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
     # The tokenizer pads to 128 with the token 0, and these texts need only 16.
     ids = np.array([tokenizer.encode(text).ids[:16] for text in REVIEWS])
     model = Classifier()

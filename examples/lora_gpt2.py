@@ -1,6 +1,6 @@
 """Tune DistilGPT2 with LoRA on the lines of a text file, then let it continue a prompt.
 
-In a clone of ngraph, first run `pip install . huggingface_hub safetensors 'tokenizers>=1'`. Then:
+In a clone of ngraph, first run `pip install . huggingface_hub safetensors 'tokenizers<1'`. Then:
 
     python examples/lora_gpt2.py lines.txt --prompt "Once upon"
 """
@@ -76,12 +76,14 @@ def pretrained() -> tuple[GPT2, Any]:
         if not name.endswith(".attn.bias")
     }
     model.load_state_dict(weights)
-    return model, Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    tokenizer.encode_special_tokens = True
+    return model, tokenizer
 
 
 def encoded(text: str, tokenizer: Any, model: GPT2) -> list[int]:
     """The separator, then the tokens of `text`, in which a spelled-out separator stays text."""
-    return [model.end, *tokenizer.encode(text, encode_special_tokens=True).ids]
+    return [model.end, *tokenizer.encode(text).ids]
 
 
 def padded(rows: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:

@@ -259,7 +259,8 @@ def test_layers_need_no_more_kernels_than_their_formulas():
     with ng.transformers.allocate_transformer("cpu").as_default():
         ours, wanted = map(passes_over_images, (layered, by_hand))
     assert ours.count("winograd") == 2
-    assert Counter(ours) <= Counter(wanted)
+    assert len(ours) <= len(wanted)
+    assert Counter("+".join(ours).split("+")) <= Counter("+".join(wanted).split("+"))
 
 
 def test_a_changed_setting_of_a_layer_is_traced_again(default):

@@ -33,7 +33,7 @@ PAIR = ng.make_axis(2, "pair")
         (Adam, "weight_decay", -1),
         (Adam, "decay_mode", "inner"),
         (Adam, "no_decay", 3),
-        (Adam, "no_decay", ["bias"]),
+        (Adam, "no_decay", ["bias", 3]),
     ],
 )
 def test_a_bad_hyper_parameter_is_named(rule, name, value):

@@ -11,6 +11,7 @@ from ngraph.graph.storage import as_dtype, as_op, op_or_array, operand
 from ngraph.ir import Node, build
 from ngraph.ops.elementwise.arithmetic import absolute, maximum, square
 from ngraph.ops.elementwise.base import (
+    CAST,
     cast,
     chain,
     ones_like,
@@ -98,8 +99,11 @@ def average(x: Op, over: Axes) -> Op:
 
 
 def doubled(x: Op) -> Op:
-    """`x` in double precision."""
-    return cast(x, COMPLEX128 if is_complex(x.dtype) else FLOAT64)
+    """`x` in double precision, only so that its sums and squares stay in range."""
+    wide = cast(x, COMPLEX128 if is_complex(x.dtype) else FLOAT64)
+    if wide.kind is CAST and wide is not x:
+        wide.params["is_for_range"] = True
+    return wide
 
 
 def rescaled(x: Op, over: Axes, least: Any = 0) -> tuple[Op, Op]:

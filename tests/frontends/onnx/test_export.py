@@ -219,3 +219,18 @@ def test_weights_keep_their_paths_and_statistics_stay_untrained():
 
     model = load(again)
     assert (list(model.vars()), model.input_names) == (["gain"], ("x",))
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_a_model_has_doubles_only_if_it_asks_for_them(is_wide):
+    def model(x):
+        y = ng.layer_norm(x).mean(axis=0) + ng.rms_norm(x).var(axis=0) + x.std() + ng.norm(x)
+        return (y.astype("float64") + 1e9 - 1e9).astype("float32") if is_wide else y
+
+    x = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
+    exported = export(model, [x])
+    casts = {node.attribute[0].i for node in exported.graph.node if node.op_type == "Cast"}
+    session = onnxruntime.InferenceSession(exported.SerializeToString())
+
+    assert (onnx.TensorProto.DOUBLE in casts) == is_wide
+    assert_allclose(session.run(None, {session.get_inputs()[0].name: x})[0], model(x), 1e-5)

@@ -13,3 +13,5 @@ def pytest_collection_modifyitems(items):
             item.add_marker("slow")
             # Dynamo means to hide this warning of its own, but cannot where warnings are errors.
             item.add_marker(pytest.mark.filterwarnings("ignore:The .grad attribute"))
+            # PyTorch says this once in a process, in whichever test comes first.
+            item.add_marker(pytest.mark.filterwarnings("ignore:Using padding='same'"))

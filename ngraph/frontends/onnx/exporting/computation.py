@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ngraph.frontends.onnx.exporting.builder import Builder, compute_dtype
 from ngraph.frontends.onnx.exporting.lengths import ExportGuards
+from ngraph.frontends.onnx.exporting.precision import asks_for_doubles, in_single_precision
 from ngraph.frontends.onnx.exporting.writer import Writer, cast_before_views
 from ngraph.graph.computation import ComputationOp
 from ngraph.graph.errors import require_real, value_error
@@ -61,6 +62,8 @@ def lower_model(
             name += "_"
         weights[name] = storage
     function = Function(program.function.inputs, program.results)
+    if not asks_for_doubles(ops):
+        function = in_single_precision(function)
     return LoweredModel(function, inputs, weights, outputs, guards)
 
 
