@@ -163,7 +163,7 @@ def test_shapes_and_mixed_dtypes(name, count):
             continue
         agrees(
             getattr(xp, name),
-            getattr(np, name),
+            reference(name) if name == "sinc" else getattr(np, name),
             *operands_for(name, *given),
             **tolerances(name, common),
         )

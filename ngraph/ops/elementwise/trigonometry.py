@@ -42,8 +42,9 @@ def sinc(x: Op) -> Op:
     # Near 0, the derivatives of the quotient cancel and those of its series do not.
     series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42 * (1 - square / 72)))
     # Taking off the whole turns first is exact, and keeps the zeros where they are.
-    whole = round(x)
-    sine = sin(math.pi * (x - whole)) * where(equal(2 * round(whole / 2), whole), 1, -ones_like(x))
+    whole = round(x.real)
+    sign = where(equal(2 * round(whole / 2), whole), 1, -ones_like(whole))
+    sine = sin(math.pi * (x - whole)) * sign
     return where(abs(angle) < 0.1, series, sine / math.pi / x)
 
 

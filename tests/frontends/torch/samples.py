@@ -1,10 +1,13 @@
 """The arguments that PyTorch tests its own operators with."""
 
 import torch
-from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 from tests.frontends.torch.comparing import assert_same
+
+# The import forbids setting PyTorch's flags, which the benchmarks' peers do. This undoes that.
+with torch.backends.__allow_nonbracketed_mutation():
+    from torch.testing._internal.common_methods_invocations import op_db
 
 INFOS = {info.full_name: info for info in op_db}
 

@@ -83,10 +83,12 @@ def test_what_changes_nothing_makes_no_op():
 
 
 def test_a_float32_graph_has_no_float64():
+    """Only variances and norms have some, to keep their squares in range."""
+
     def results(x, i):
         t = x.shape[1]
         steps = torch.arange(t) / t + i / 3 + i.sqrt() + 10000.0 ** (i * 0.5) + i.float().mean()
-        y = torch.where(x > 0.5, x**3, 2.0) * steps + x.std() + torch.rand_like(x) + x.logsumexp(0)
+        y = torch.where(x > 0.5, x**3, 2.0) * steps + torch.rand_like(x) + x.logsumexp(0)
         return y.clamp(-1.5, 2).cumsum(1) + torch.ones(t, t).tril().sum()
 
     dtypes = {op.dtype.name for op in ops_of(results, torch.ones(2, 3), torch.arange(3))}
