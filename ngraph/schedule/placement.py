@@ -14,7 +14,7 @@ from ngraph.schedule import costs
 from ngraph.schedule.rewrites.assembly import Assemble, is_permutation, is_plain_view
 from ngraph.schedule.rewrites.grouped import GroupedContract
 from ngraph.schedule.target import Target
-from ngraph.util.dtypes import FLOAT32, is_half
+from ngraph.util.dtypes import FLOAT32, FLOAT64, is_half
 from ngraph.util.walk import postorder
 
 _SLOW = TRANSCENDENTAL | {"div", "floordiv", "mod", "sqrt"}
@@ -76,10 +76,13 @@ def _needed_in_memory(node: Node, target: Target) -> Iterable[Node]:
 
 
 def _is_free_to_repeat(node: Node) -> bool:
-    widens = (
-        node.primitive == ir.Map("cast") and node.dtype.itemsize >= node.inputs[0].dtype.itemsize
-    )
-    return widens or node.primitive == ir.Map("neg")
+    if node.primitive != ir.Map("cast"):
+        return node.primitive == ir.Map("neg")
+    [x] = node.inputs
+    # A kernel to round one number, such as a learning rate, costs more than each reader doing so.
+    is_setting = isinstance(x.primitive, ir.Input) and not x.shape
+    is_setting &= (x.dtype, node.dtype) == (FLOAT64, FLOAT32)
+    return is_setting or node.dtype.itemsize >= x.dtype.itemsize
 
 
 class Placement:
