@@ -13,16 +13,19 @@ from ngraph.cli.model import DTYPES
 from ngraph.cli.recipe import Recipe
 
 SIZES = ("width", "depth", "dropout", "context")
-FORMAT = ("encoding", "delimiter", "decimal")
-READING = (*FORMAT, "target", "task", "categorical", "ignore")
+FORMAT: tuple[str, ...] = ("encoding", "delimiter", "decimal", "dates", "sheet")
+READING = (*FORMAT, "target", "task", "categorical", "numeric", "ignore", "missing")
+READING += ("no_header", "image_size")
 # What a checkpoint keeps, since it decides the course of a run.
 SETTINGS = (
     *SIZES,
     *READING,
-    *("epochs", "batch_size", "seed", "dtype"),
+    *("epochs", "batch_size", "seed", "dtype", "flip", "crop"),
     *("optimizer", "learning_rate", "schedule", "warmup", "weight_decay"),
     *("gradient_clip_norm", "gradient_clip_value", "weight_clip_value"),
 )
+
+_SWITCH: dict[str, Any] = {"action": "store_const", "const": True}
 
 
 def _whole_number(least: int) -> Callable[[str], int]:
@@ -77,12 +80,22 @@ def _delimiter(text: str) -> str:
     return text
 
 
+def _image_size(text: str) -> list[int]:
+    sides = text.lower().split("x")
+    if len(sides) > 2 or not all(side.isdecimal() and int(side) >= 4 for side in sides):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size from 4 up, such as 64 or 96x64")
+    return [int(sides[0]), int(sides[-1])]
+
+
 def _add_data(command: argparse.ArgumentParser, help: str) -> Callable[..., Any]:
     add = command.add_argument_group("data").add_argument
     add("--data", type=_path, metavar="PATH", help=help)
     add("--encoding", type=_encoding, metavar="NAME", help="if it is not Unicode or Windows-1252")
     add("--delimiter", type=_delimiter, metavar="CHAR", help="between a table's cells, or tab")
     add("--decimal", choices=["point", "comma"], help="a table's decimal mark")
+    add("--dates", choices=["day-first", "month-first", "year-first"], help="as in 01/02/03")
+    add("--sheet", metavar="NAME", help="of a workbook")
+    add("--no-header", **_SWITCH, help="a table's columns are named 1, 2 and so on")
     return add
 
 
@@ -90,13 +103,19 @@ def _add_settings(command: argparse.ArgumentParser, recipes: Sequence[Recipe]) -
     command.add_argument("recipe", choices=[recipe.name for recipe in recipes])
     add = _add_data(
         command,
-        "a folder of IDX files, an .npz file, a CSV or TSV table, or a text; by default the UCI "
+        "a table (CSV, Parquet, JSON Lines or .xlsx), a folder of images by class or of IDX files, "
+        "an .npz file, or a text; by default the UCI "
         "optical digits (Alpaydin and Kaynak, CC BY 4.0), or part of Python's language reference",
     )
     add("--target", metavar="COLUMN", help="the column to predict")
     add("--task", choices=["classification", "regression"], help="by default, as the target suits")
     add("--categorical", action="append", metavar="COLUMN", help="read its cells as categories")
     add("--ignore", action="append", metavar="COLUMN", help="leave it out")
+    add("--numeric", action="append", metavar="COLUMN", help="read it as numbers, and clip none")
+    add("--missing", action="append", metavar="WORD", help="it means missing; replaces NA and such")
+    add("--image-size", type=_image_size, metavar="N|WxH", help="for a folder of images (64)")
+    add("--flip", **_SWITCH, help="mirror training images at random")
+    add("--crop", **_SWITCH, help="crop training images at random")
 
     add = command.add_argument_group("model", "The recipe has defaults for these.").add_argument
     add("--width", type=_COUNT, metavar="N", help="units or channels of the first layer")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import ngraph as ng
+from ngraph.cli.arguments import SETTINGS
 from ngraph.cli.model import Model
 from ngraph.cli.neon_networks import in_format_1
 from ngraph.cli.recipe import Recipe
@@ -13,12 +14,20 @@ from ngraph.cli.recipes import RECIPES
 from ngraph.cli.training import Progress, Training
 from ngraph.data.coding import Coding
 
-# Format 2 differs only in that the built-in networks are those of `ngraph.nn`.
-_VERSIONS = (1, 2)
+# Format 2 has the built-in networks of `ngraph.nn`. Format 3 adds image files, and tables with
+# lookups and dates.
+_VERSIONS = (1, 2, 3)
 
 
 def _is_built_in(recipe: Recipe) -> bool:
     return any(recipe is own or recipe == in_format_1(own) for own in RECIPES)
+
+
+def _is_new(training: Training) -> bool:
+    """Whether the run reads its data in a way that format 1 has no place for."""
+    coding, settings = training.problem.coding, training.settings
+    is_augmented = settings["flip"] or settings["crop"]
+    return bool(coding.is_image_files or "header" in (coding.table or ()) or is_augmented)
 
 
 def _tree(training: Training) -> dict[str, Any]:
@@ -30,7 +39,7 @@ def save(path: Path, training: Training) -> None:
     training.require_finite_weights()
     recipe = training.model.recipe
     extra = {
-        "run_version": 1 if in_format_1(recipe) is recipe else 2,
+        "run_version": 1 if in_format_1(recipe) is recipe and not _is_new(training) else 3,
         "recipe": recipe.name,
         "is_built_in": _is_built_in(recipe),
         "settings": dict(training.settings),
@@ -86,7 +95,7 @@ def read(path: Path, recipes: Sequence[Recipe]) -> Checkpoint:
     return Checkpoint(
         path,
         in_format_1(recipe) if extra["run_version"] == 1 else recipe,
-        extra["settings"],
+        dict.fromkeys(SETTINGS) | extra["settings"],
         Coding(**extra["coding"]),
         extra["fingerprint"],
         Progress(**extra["progress"]),

@@ -37,7 +37,7 @@ def _graph(model: Model) -> tuple[dict[str, ng.Op], dict[str, ng.Op]]:
             for values in (coding.mean, coding.spread)
         )
         scaled = (ng.cast(given, np.float64) - mean) / spread
-        x = ng.cast(regroup(scaled, given.axes[1:], ng.make_axes(own)), model.dtype)
+        x = ng.cast(regroup(scaled, given.axes[1:], ng.make_axes(own)), model.input_dtype)
     logits = ng.axes_with_order(model.applied(x, False), [*model.label_axes(x), model.outputs])
     if coding.classes is not None:
         return {"logits": logits}, {"input": given}

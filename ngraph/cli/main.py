@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import os
 import sys
 from argparse import Namespace
@@ -36,6 +38,9 @@ def _transformer(options: Namespace) -> ngt.Transformer:
 def main(arguments: Sequence[str] | None = None, recipes: Sequence[Recipe] = RECIPES) -> int:
     """Run the command with these recipes on offer. Returns the exit status."""
     options = parse(arguments, recipes)
+    if arguments is None:
+        # The process is this command, and collecting what it imported would delay its exit.
+        atexit.register(gc.freeze)
     options.team = Team()
     try:
         if options.command == "info":
@@ -51,7 +56,8 @@ def main(arguments: Sequence[str] | None = None, recipes: Sequence[Recipe] = REC
         return 1
     except _REFUSALS as error:
         where = f" on rank {options.team.rank}" * (options.team.size > 1)
-        print(f"ngraph: error{where}: {error}", file=sys.stderr)
+        cause = str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))
+        print(f"ngraph: error{where}: {cause}", file=sys.stderr)
         options.team.give_up()
         return 1
     except KeyboardInterrupt as interrupt:

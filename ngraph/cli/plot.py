@@ -28,8 +28,10 @@ def draw(figure: Any, path: Path, training: Training, baselines: dict[str, float
     left, right = figure.subplots(1, 2)
     left.plot(counts.cumsum() / training.steps_per_epoch, totals / counts, label="training")
     left.plot(epochs, [scores["test_loss"] for scores in history], ".-", label="held out")
-    for name, loss in baselines.items():
-        left.axhline(loss, color="grey", linestyle=":", label=name.removesuffix("_loss"))
+    for name, score in baselines.items():
+        side = left if name.endswith("_loss") else right
+        side.axhline(score, color="grey", linestyle=":", label=name.partition("_")[0])
+        side.legend()
     left.set(xlabel="epoch", ylabel="loss")
     left.legend()
     name = "accuracy" if training.model.coding.classes else "RMSE"

@@ -3,30 +3,30 @@
 import hashlib
 import json
 from argparse import Namespace
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ngraph.cli.recipe import Recipe
 from ngraph.data import DataError, Dataset, Examples, load_digits, load_idx
-from ngraph.data.coding import Coded, Coding, feature_scaling
-from ngraph.data.columns import load_table, table_features
+from ngraph.data.coding import Coded, Coding, feature_scaling, note_surprises
+from ngraph.data.dataset import Lazy
+from ngraph.data.formats import kind_of
 from ngraph.data.idx import idx_images
+from ngraph.data.limits import reading
 from ngraph.data.npz import load_npz, npz_features
-from ngraph.data.table import Format
-from ngraph.data.text import Text, load_text, sample_text, trigram_loss
+from ngraph.data.progress import shown_progress
+from ngraph.data.text import Text, load_text, sample_text
 from ngraph.util.dtypes import Array
 
 # The label of the positions that fill up a text's last window.
 PADDING = -1
-_READER_FLAGS = {
-    "images": (),
-    "npz": ("target", "task"),
-    "table": ("target", "task", "categorical", "ignore", "encoding", "delimiter", "decimal"),
-    "text": ("encoding",),
-}
+_TABLES = ("text", "parquet", "xlsx")
+_TABLE_FLAGS = ("target", "task", "categorical", "numeric", "ignore", "missing", "no_header")
+_TABLE_FLAGS += ("encoding", "delimiter", "decimal", "dates", "sheet")
+_READER_FLAGS = {"npz": ("target", "task"), "table": _TABLE_FLAGS, "text": ("encoding",)}
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,19 @@ class Problem:
         ids = self.text.ids[rng.integers(slack + 1) :]
         return _windows(ids, *self.data.train.features.shape)
 
-    def baselines(self) -> dict[str, float]:
-        return {} if self.text is None else {"trigram_loss": trigram_loss(self.text)}
-
     @cached_property
     def fingerprint(self) -> str:
         """Of the values, so that a file may be moved or saved in another form."""
-        digest = hashlib.sha256(json.dumps(asdict(self.coding) | {"table": None}).encode())
+        # Saved runs have fingerprints of just these fields.
+        fields = ("shape", "classes", "mean", "spread", "target_mean", "target_spread")
+        coding = {name: getattr(self.coding, name) for name in fields} | {"table": None}
+        digest = hashlib.sha256(json.dumps(coding).encode())
         train, test = self.data.train, self.data.test
         arrays = [train.features, train.labels, test.features, test.labels]
         for array in arrays if self.text is None else [self.text.ids]:
-            digest.update(np.ascontiguousarray(array).data)
+            digest.update(
+                array.digest() if isinstance(array, Lazy) else np.ascontiguousarray(array).data
+            )
         return digest.hexdigest()
 
 
@@ -73,77 +75,111 @@ def _text_problem(text: Text, context: int) -> Problem:
     return Problem(Dataset(train, test), Coding([length], text.vocabulary), text)
 
 
-def _kind(path: Path | None) -> str:
-    """How to read `path`, unless the recipe takes a text."""
-    if path is None or path.is_dir():
-        return "images"
-    try:
-        with path.open("rb") as file:
-            # A pipe can be read only once.
-            is_zip = path.is_file() and file.read(4) == b"PK\x03\x04"
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}") from None
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise DataError(f"{path}: a workbook; save its sheet as CSV")
-    if path.suffix.lower() == ".npz" or is_zip:
-        return "npz"
-    return "images" if "-ubyte" in path.name else "table"
+def hides_progress(options: Namespace) -> bool | None:
+    """None means that bars show on a terminal only."""
+    is_for_people = options.command == "train" and not options.json
+    return True if options.team.rank else False if is_for_people else None
 
 
-def _format(options: Namespace) -> Format:
+def _format(options: Namespace) -> Any:
+    # The readers of tables and images are slow to import, here and below.
+    from ngraph.data.tables.table import Format
+
     decimal = {"point": ".", "comma": ",", None: None}[options.decimal]
-    return Format(options.encoding, options.delimiter, decimal)
+    flags = options.dates, options.sheet, options.no_header, getattr(options, "missing", None)
+    return Format(options.encoding, options.delimiter, decimal, *flags)
 
 
-def load_problem(recipe: Recipe, options: Namespace, notes: list[str]) -> Problem:
+def _examples(kind: str, options: Namespace, notes: list[str], earlier: Coding | None) -> Coded:
+    if kind == "table":
+        from ngraph.data.tables.examples import Roles, load_table
+
+        columns = (x or () for x in (options.categorical, options.numeric, options.ignore))
+        roles = Roles(options.target, options.task, *columns)
+        return load_table(options.data, roles, _format(options), notes, earlier and earlier.table)
+    if kind == "images":
+        from ngraph.data.image_folders import load_image_folder
+
+        return load_image_folder(options.data, options.image_size, notes)
+    if kind == "npz":
+        return load_npz(options.data, options.target, options.task, notes)
+    data = load_digits() if options.data is None else load_idx(options.data)
+    shape, classes = list(data.train.features.shape[1:]), list(map(str, range(data.classes)))
+    scaling = feature_scaling(data.train.features)
+    return Coded(data, Coding(shape, classes, scaling["mean"], scaling["spread"]))
+
+
+def load_problem(
+    recipe: Recipe, options: Namespace, notes: list[str], earlier: Coding | None = None
+) -> Problem:
+    """A run that is resumed gives the `earlier` coding, which its table then keeps."""
     path, source = options.data, options.data or "the built-in data"
-    kind = _kind(path)
+    kind = "idx" if path is None else kind_of(path, is_table=recipe.inputs != "text")
     if recipe.inputs == "text":
-        if path is not None and kind != "table":
+        if path is not None and kind != "text":
             raise DataError(f"{path}: {recipe.name} needs a text file")
         kind = "text"
-    for flag in _READER_FLAGS["table"]:
-        if getattr(options, flag) and (path is None or flag not in _READER_FLAGS[kind]):
+    elif kind in _TABLES:
+        kind = "table"
+    for name in _TABLE_FLAGS:
+        if getattr(options, name) and (path is None or name not in _READER_FLAGS.get(kind, ())):
+            flag = name.replace("_", "-")
             raise DataError(f"{source}: --{flag} does not apply, as this is not read as a table")
+    if options.image_size and kind != "images":
+        raise DataError(f"{source}: --image-size does not apply, as this is no folder of images")
+    if (options.flip or options.crop) and kind in ("table", "text"):
+        raise DataError(f"{source}: --flip and --crop need images")
 
-    if kind == "text":
-        text = sample_text() if path is None else load_text(path, options.encoding, notes)
-        return _text_problem(text, options.context)
-    if kind == "images":
-        data = load_digits() if path is None else load_idx(path)
-        shape, classes = list(data.train.features.shape[1:]), list(map(str, range(data.classes)))
-        scaling = feature_scaling(data.train.features)
-        found = Coded(data, Coding(shape, classes, scaling["mean"], scaling["spread"]))
-    elif kind == "npz":
-        found = load_npz(path, options.target, options.task, notes)
-    else:
-        words, ignored = options.categorical or (), options.ignore or ()
-        found = load_table(
-            path, options.target, notes, _format(options), options.task, words, ignored
-        )
-    if recipe.inputs == "images" and len(found.coding.shape) not in (2, 3):
-        raise DataError(
-            f"{source}: {recipe.name} needs images, but an example has shape "
-            f"{tuple(found.coding.shape)}; train mlp or logreg on it"
-        )
+    with reading(path), shown_progress(hides_progress(options)):
+        if kind == "text":
+            text = sample_text() if path is None else load_text(path, options.encoding, notes)
+            return _text_problem(text, options.context)
+        found = _examples(kind, options, notes, earlier)
+    if len(shape := tuple(found.coding.shape)) not in (2, 3):
+        if recipe.inputs == "images":
+            raise DataError(
+                f"{source}: {recipe.name} needs images, but an example has shape {shape}; "
+                "train mlp or logreg on it"
+            )
+        if options.flip or options.crop:
+            raise DataError(f"{source}: --flip and --crop need images, not the shape {shape}")
     return Problem(found.data, found.coding)
 
 
-def load_features(coding: Coding, options: Namespace, notes: list[str]) -> Array:
-    """The examples to predict, not yet scaled."""
+def _arrays(kind: str, coding: Coding, options: Namespace, notes: list[str]) -> Array:
     path, source = options.data, options.data or "the built-in data"
-    kind = _kind(path)
-    if coding.table is not None:
-        if kind != "table":
-            raise DataError(f"{source}: the model was trained on a table; give one with --data")
-        return table_features(path, coding.table, _format(options), notes)
     if path is None:
         features = load_digits().test.features
-    elif kind == "table" and ".idx" not in path.name.lower():
-        raise DataError(f"{path}: the model was trained on arrays; give an .npz or IDX file")
+    elif kind == "npz":
+        features = npz_features(path)
+    elif kind == "idx" or ".idx" in path.name.lower():
+        features = idx_images(path)
+    elif coding.is_image_files:
+        raise DataError(f"{path}: the model was trained on images; give one, or a folder of them")
     else:
-        features = npz_features(path) if kind == "npz" else idx_images(path)
+        raise DataError(f"{path}: the model was trained on arrays; give an .npz or IDX file")
     found, wanted = features.shape[1:], tuple(coding.shape)
     if [n for n in found if n != 1] != [n for n in wanted if n != 1]:
         raise DataError(f"{source}: an example has shape {found}, but the model takes {wanted}")
-    return features.reshape(-1, *wanted)
+    note_surprises(source, features := features.reshape(-1, *wanted), coding, notes)
+    return np.asarray(features)
+
+
+def load_features(coding: Coding, options: Namespace, notes: list[str]) -> Array | Lazy:
+    """The examples to predict, not yet scaled."""
+    path, source = options.data, options.data or "the built-in data"
+    kind = "idx" if path is None else kind_of(path)
+    with reading(path), shown_progress(hides_progress(options)):
+        if coding.table is not None:
+            from ngraph.data.tables.examples import table_features
+
+            if kind not in _TABLES:
+                raise DataError(f"{source}: the model was trained on a table; give one with --data")
+            return table_features(path, coding.table, _format(options), notes)
+        if coding.is_image_files and path is None:
+            raise DataError("the model was trained on images; give some with --data")
+        if coding.is_image_files and kind == "images":
+            from ngraph.data.image_folders import image_features
+
+            return image_features(path, coding, notes)
+        return _arrays(kind, coding, options, notes)

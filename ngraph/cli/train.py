@@ -15,10 +15,10 @@ from tqdm import tqdm
 
 import ngraph as ng
 from ngraph import optim
-from ngraph.cli import checkpoints, optimizers, plot
+from ngraph.cli import checkpoints, optimizers, plot, scores
 from ngraph.cli.arguments import FORMAT, READING, SETTINGS, SIZES
 from ngraph.cli.output import show_notes
-from ngraph.cli.problem import Problem, load_problem
+from ngraph.cli.problem import Problem, hides_progress, load_problem
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.training import Training
 from ngraph.util import launch
@@ -29,7 +29,7 @@ _SECONDS_BETWEEN_SAVES = 60
 
 def _flag(name: str, value: Any) -> str:
     flag = f"--{name.replace('_', '-')}"
-    return f"no {flag}" if value is None else f"{flag} {value}"
+    return f"no {flag}" if value is None else flag if value is True else f"{flag} {value}"
 
 
 def _earlier_run(options: Namespace, recipes: Sequence[Recipe]) -> checkpoints.Checkpoint | None:
@@ -51,7 +51,10 @@ def _earlier_run(options: Namespace, recipes: Sequence[Recipe]) -> checkpoints.C
         raise ValueError(f"{source}: its recipe is {earlier.recipe.name}, not {options.recipe}")
     for name in SETTINGS:
         saved, given = earlier.settings[name], getattr(options, name)
-        if given is None:
+        # The data may have moved from a workbook to another format.
+        if given is None and (
+            name != "sheet" or str(options.data).lower().endswith((".xlsx", ".xlsm"))
+        ):
             setattr(options, name, saved)
         # The fingerprint shows whether another format gives the same values.
         elif given != saved and name not in FORMAT:
@@ -124,8 +127,7 @@ def _deferred_signals() -> Iterator[list[int]]:
 def _run(training: Training, options: Namespace) -> bool:
     """Train, saving on the way. Returns whether a signal came."""
     progress, last_save = training.progress, -math.inf
-    # With --json, the bar shows only on a terminal.
-    hidden = True if options.team.rank else None if options.json else False
+    hidden = hides_progress(options)
     bar = tqdm(total=training.steps, initial=progress.step, unit="step", disable=hidden)
     with bar, _deferred_signals() as signals:
         for loss in training.run():
@@ -147,25 +149,6 @@ def _run(training: Training, options: Namespace) -> bool:
     return False
 
 
-def _summary(training: Training, outcome: dict[str, Any]) -> str:
-    if (text := training.problem.text) is not None:
-        score = (
-            f"held-out loss {outcome['test_loss']:.4f} (trigram {outcome['trigram_loss']:.4f}) "
-            f"on {len(text.ids) - text.split:,} characters"
-        )
-    elif outcome["test_accuracy"] is None:
-        score = (
-            f"test RMSE {outcome['test_rmse']:.5g} on {len(training.problem.data.test):,} examples"
-        )
-    else:
-        count = len(training.problem.data.test)
-        score = f"test accuracy {outcome['test_accuracy']:.2%} on {count:,} examples"
-    return (
-        f"final loss {outcome['final_loss']:.4f}, {score}, "
-        f"{outcome['seconds']:.1f} s on {outcome['backend']}"
-    )
-
-
 def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
     start, notes = time.perf_counter(), list[str]()
     earlier = _earlier_run(options, recipes)
@@ -177,7 +160,11 @@ def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
         figure = plot.new_figure(options.plot)
     # The built-in data would refuse the flags that the run kept for its own file.
     lacks_data = options.data is None and any(getattr(options, name) for name in READING)
-    problem = None if earlier and lacks_data else load_problem(recipe, options, notes)
+    problem = (
+        None
+        if earlier and lacks_data
+        else load_problem(recipe, options, notes, earlier and earlier.coding)
+    )
     if earlier and (problem is None or earlier.fingerprint != problem.fingerprint):
         raise ValueError(f"{earlier.path}: its run had other data; give the same --data to resume")
     assert problem is not None
@@ -193,15 +180,18 @@ def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
         notes.append(f"each of {launch.ranks()} ranks trains alone; did you mean --distributed?")
     show_notes(notes * is_first)
 
-    was_stopped, baselines = _run(training, options), problem.baselines()
+    was_stopped, baselines = _run(training, options), scores.baselines(problem)
     if options.plot and is_first:
         plot.draw(figure, options.plot, training, baselines)
     if was_stopped:
         saved = f"; saved {options.checkpoint}, give --resume to go on" * bool(options.checkpoint)
         raise KeyboardInterrupt(f" after step {training.progress.step} of {training.steps}{saved}")
     outcome = {"backend": ng.default_transformer().transformer_name, **training.progress.epochs[-1]}
+    if "baseline_accuracy" in baselines and "test_balanced_accuracy" not in outcome:
+        # The run ended in a release that did not keep this score.
+        outcome |= scores.evaluate(training.model, problem, options.team)
     if problem.text is None:
         del outcome["test_loss"]
     outcome |= {**baselines, "seconds": time.perf_counter() - start}
     if is_first:
-        print(json.dumps(outcome) if options.json else _summary(training, outcome))
+        print(json.dumps(outcome) if options.json else scores.summary(problem, outcome))

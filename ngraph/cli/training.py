@@ -3,19 +3,22 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import tee
 from typing import Any
 
 import numpy as np
 
 import ngraph as ng
 from ngraph import optim
-from ngraph.cli.model import Model, log_softmax
+from ngraph.cli.model import Model, has_channels_last
 from ngraph.cli.optimizers import make_optimizer, wrapped
-from ngraph.cli.problem import PADDING, Problem
+from ngraph.cli.problem import Problem
 from ngraph.cli.recipe import Recipe
+from ngraph.cli.scores import evaluate
 from ngraph.cli.team import Team
-from ngraph.data import Examples
+from ngraph.data.augment import augmented
+from ngraph.data.batches import batch_positions
+from ngraph.data.dataset import gathered
 from ngraph.graph.computation import ComputationOp
 from ngraph.util.dtypes import Array
 
@@ -33,30 +36,6 @@ class Progress:
     epochs: list[dict[str, Any]] = field(default_factory=list)
     # The sum and the number of the losses in each run of steps, for plots.
     curve: list[list[float]] = field(default_factory=list)
-
-
-def evaluate(model: Model, test: Examples, team: Team) -> dict[str, Any]:
-    own = team.share(len(test))
-    features, done = test.features[own.start : own.stop], own.start
-    if model.coding.classes is None:
-        predictions = np.concatenate([np.empty((0, 1)), *model.logits(features)])[:, 0]
-        errors = predictions - test.labels[own.start : own.stop]
-        loss = team.total(float(np.sum(errors**2)))[0] / len(test)
-        return {
-            "test_accuracy": None,
-            "test_loss": loss,
-            "test_rmse": math.sqrt(loss) * model.coding.target_spread,
-            "test_r2": 1 - loss / float(test.labels.var()) if np.ptp(test.labels) else None,
-        }
-    loss = correct = 0.0
-    for logits in model.logits(features):
-        labels = test.labels[done : (done := done + len(logits))]
-        logits, labels = logits[labels != PADDING], labels[labels != PADDING]
-        loss -= float(log_softmax(logits)[np.arange(len(labels)), labels].sum())
-        correct += int((logits.argmax(axis=-1) == labels).sum())
-    loss, correct = team.total(loss, correct)
-    count = int((test.labels != PADDING).sum())
-    return {"test_accuracy": correct / count, "test_loss": loss / count}
 
 
 class Training:
@@ -79,6 +58,7 @@ class Training:
         sizes = sorted({len(team.share(n)) for n in (min(size, examples), examples % size or size)})
         # Checkpoints leave this wrapper out, so that they suit any number of ranks.
         lookups = size * math.prod(problem.data.train.labels.shape[1:])
+        lookups *= len(problem.coding.lookups) or 1
         self._joint = team.joint(self.optimizer, self.model.network, lookups)
         # Unless the batch is open, a short one gets a computation of its own.
         lengths = dict.fromkeys(map(self.model.batch_length, sizes))
@@ -102,7 +82,8 @@ class Training:
         """The graph of a step on a whole batch, and arguments for it."""
         data = self.problem.data.train
         size = len(self._team.share(min(self.settings["batch_size"], len(data))))
-        batch = self.model.inputs(data.features[:size]), data.labels[:size]
+        [features] = gathered(data.features, [np.arange(size)])
+        batch = self.model.inputs(features), data.labels[:size]
         return self._computations[self.model.batch_length(size)].computation_op, batch
 
     def run(self) -> Iterator[float]:
@@ -110,26 +91,46 @@ class Training:
         progress, stride = self.progress, math.ceil(self.steps / _CURVE_POINTS)
         while progress.step < self.steps:
             epoch, done = divmod(progress.step, self.steps_per_epoch)
-            # The order depends on nothing earlier, so a resumed run finds it again.
-            rng = np.random.default_rng([self.settings["seed"], epoch])
-            batches = self.problem.epoch(rng).batches(self.settings["batch_size"], rng)
-            for features, labels in islice(batches, done, None):
-                loss = self._step(features, labels)
+            for features, labels, count in self._batches(epoch, done):
+                loss = self._step(features, labels, count)
                 self._require_finite(loss, "the loss")
                 if progress.step % stride == 0:
                     progress.curve.append([0.0, 0])
                 progress.curve[-1] = [progress.curve[-1][0] + loss, progress.curve[-1][1] + 1]
-                progress.total += loss * len(labels)
+                progress.total += loss * count
                 progress.step += 1
                 if progress.step % self.steps_per_epoch == 0:
                     self._end_epoch()
                 yield loss
 
-    def _step(self, features: Array, labels: Array) -> float:
-        own = self._team.share(len(labels))
-        given = self.model.inputs(features[own.start : own.stop]), labels[own.start : own.stop]
-        loss = float(self._computations[self.model.batch_length(len(own))](*given)[0])
-        return self._team.total(loss * (len(own) / len(labels)) if own else 0.0)[0]
+    def _batches(self, epoch: int, done: int) -> Iterator[tuple[Array, Array, int]]:
+        """This rank's part of each batch after the first `done`, and the size of the whole."""
+        # The order depends on nothing earlier, so a resumed run finds it again.
+        rng = np.random.default_rng([self.settings["seed"], epoch])
+        data = self.problem.epoch(rng)
+        wholes = batch_positions(len(data), self.settings["batch_size"], rng, done)
+        parts, ahead = tee((whole, self._team.share(len(whole))) for whole in wholes)
+        features = gathered(data.features, (whole[own.start : own.stop] for whole, own in ahead))
+        for (whole, own), batch in zip(parts, features):
+            if self.settings["flip"] or self.settings["crop"]:
+                batch = self._augmented(batch, own, len(whole))
+            yield batch, data.labels[whole[own.start : own.stop]], len(whole)
+
+    def _augmented(self, batch: Array, own: range, count: int) -> Array:
+        # Every rank draws for the whole batch, so that their number makes no difference.
+        rng = np.random.default_rng([self.settings["seed"], self.progress.step, 1])
+        draws = rng.random((count, 3))[own.start : own.stop]
+        images = batch if batch.ndim == 4 else batch[:, None]
+        channels = 3 if has_channels_last(images.shape[1:]) else 1
+        changed = augmented(
+            np.moveaxis(images, channels, 3), draws, self.settings["flip"], self.settings["crop"]
+        )
+        return np.moveaxis(changed, 3, channels).reshape(batch.shape)
+
+    def _step(self, features: Array, labels: Array, count: int) -> float:
+        step = self._computations[self.model.batch_length(own := len(labels))]
+        loss = float(step(self.model.inputs(features), labels)[0])
+        return self._team.total(loss * (own / count) if own else 0.0)[0]
 
     def _end_epoch(self) -> None:
         progress, data = self.progress, self.problem.data
@@ -137,7 +138,7 @@ class Training:
             weights = self.model.network.vars()
             for path, average in ema.averaged().items():
                 weights[path].value = average.value
-        scores = evaluate(self.model, data.test, self._team)
+        scores = evaluate(self.model, self.problem, self._team)
         self._require_finite(scores["test_loss"], "the held-out loss")
         progress.epochs.append({"final_loss": progress.total / len(data.train), **scores})
         progress.total = 0.0

@@ -10,6 +10,8 @@ from ngraph.data.dataset import DataError, Dataset, Examples
 from ngraph.util.dtypes import Array
 
 _FEW_VALUES = 20
+# A value this many deviations from the mean of training draws a note in prediction.
+FAR_DEVIATIONS = 8
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,13 @@ class Coding:
     target_spread: float = 1.0
     # For a table: its columns, and how its numbers were written.
     table: dict[str, Any] | None = None
+    is_image_files: bool = False
+
+    @property
+    def lookups(self) -> list[int]:
+        """The number of categories for each of the last features, which are codes."""
+        columns = self.table["columns"] if self.table else ()
+        return [len(x["categories"]) for x in columns if x.get("kind") == "category"]
 
     def scaled(self, features: Array) -> Array:
         return np.asarray((features - np.asarray(self.mean)) / np.asarray(self.spread))
@@ -41,6 +50,33 @@ class Coded:
 def mean_and_spread(values: Array) -> tuple[float, float]:
     # Rounding can give a constant a tiny deviation, which must not become the unit.
     return float(values.mean()), float(values.std()) if np.ptp(values) else 1.0
+
+
+def has_shrunk(values: Array, spread: float) -> bool:
+    """Whether many values differ, but by far less than the `spread` of training."""
+    return values.size >= _FEW_VALUES and 0 < values.std(dtype=np.float64) < spread / 30
+
+
+def note_surprises(source: object, features: Array, coding: Coding, notes: list[str]) -> None:
+    """Say where arrays to predict from lie far from those of training."""
+    sample = features[:: max(len(features) // 4096, 1)]
+    if len(coding.mean) == 1:
+        [mean], [spread], own = coding.mean, coding.spread, mean_and_spread(sample.astype(float))
+        is_far = abs(own[0] - mean) > 3 * spread or own[1] > FAR_DEVIATIONS * spread
+        if is_far or has_shrunk(sample, spread):
+            notes.append(
+                f"{source}: its values have mean {own[0]:.3g} and deviation {own[1]:.3g}, but "
+                f"those of training had {mean:.3g} and {spread:.3g}; are they on another scale?"
+            )
+        return
+    for column, (mean, spread) in enumerate(zip(coding.mean, coding.spread)):
+        if (is_far := np.abs(features[:, column] - mean) > FAR_DEVIATIONS * spread).any():
+            notes.append(
+                f"{source}: column {column} lies far from its mean of training in row "
+                f"{is_far.argmax()} and others, {is_far.sum():,} in all; predictions may be wild"
+            )
+        elif has_shrunk(sample[:, column], spread):
+            notes.append(f"{source}: column {column} varies far less than in training")
 
 
 def looks_like_classes(targets: Array) -> bool:
@@ -71,21 +107,30 @@ def hold_out(path: Path, targets: Array) -> Array:
 
 
 def coded(
-    path: Path, features: Array, targets: Array, held_out: Array, is_classes: bool, **how: Any
+    path: Path,
+    features: tuple[Array, Array],
+    targets: Array,
+    held_out: Array,
+    is_classes: bool,
+    names: list[str] | None = None,
+    **how: Any,
 ) -> Coded:
-    """The examples split by the mask `held_out`. `how` holds more fields of the coding."""
+    """The training and test `features`, with their targets as the mask `held_out` splits them.
+
+    With `names`, the targets are places among those. `how` holds more fields of the coding.
+    """
     classes = None
     if (targets == targets[0]).all():
-        [name] = _class_labels(targets[:1])[1]
+        [name] = names or _class_labels(targets[:1])[1]
         raise DataError(f"{path}: the target is always {name!r}, so there is nothing to learn")
     if is_classes:
-        targets, classes = _class_labels(targets)
+        targets, classes = (targets.astype(np.int32), names) if names else _class_labels(targets)
     else:
         mean, spread = mean_and_spread(targets[~held_out].astype(np.float64))
         targets = (targets - mean) / spread
         how |= {"target_mean": mean, "target_spread": spread}
-    parts = (Examples(features[part], targets[part]) for part in (~held_out, held_out))
-    return Coded(Dataset(*parts), Coding(list(features.shape[1:]), classes, **how))
+    parts = map(Examples, features, (targets[~held_out], targets[held_out]))
+    return Coded(Dataset(*parts), Coding(list(features[0].shape[1:]), classes, **how))
 
 
 def feature_scaling(features: Array) -> dict[str, list[float]]:

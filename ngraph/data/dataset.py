@@ -1,7 +1,9 @@
 """Labelled examples."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +15,46 @@ class DataError(ValueError):
     """A file cannot be used. The message is one line, with the file and the cause."""
 
 
+def shown(text: str) -> str:
+    """A user's text as it appears in a message: quoted, short and on one line."""
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def listed(names: Sequence[str]) -> str:
+    if len(names) > 20:
+        return f"{listed(names[:10])}, ..., {listed(names[-5:])}"
+    return ", ".join(map(shown, names))
+
+
+class Lazy(ABC):
+    """An array of features that is read a batch at a time."""
+
+    shape: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @abstractmethod
+    def gathered(self, batches: Iterable[Array]) -> Iterator[Array]:
+        """The examples at each array of positions. Later batches are read meanwhile."""
+
+    @abstractmethod
+    def digest(self) -> bytes:
+        """A hash of the values."""
+
+
+def gathered(features: Array | Lazy, batches: Iterable[Array]) -> Iterator[Array]:
+    if isinstance(features, Lazy):
+        return features.gathered(batches)
+    return (features.take(positions, axis=0) for positions in batches)
+
+
 @dataclass(frozen=True)
 class Examples:
     """One example for each position of the first dimension. Labels count from 0."""
 
-    features: Array
+    # An array, or one that is `Lazy`.
+    features: Any
     labels: Array
 
     def __len__(self) -> int:

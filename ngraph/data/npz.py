@@ -12,6 +12,7 @@ import numpy as np
 
 from ngraph.data.coding import Coded, coded, feature_scaling, hold_out, looks_like_classes
 from ngraph.data.dataset import DataError
+from ngraph.data.limits import require_room
 from ngraph.util.dtypes import Array
 
 _FEATURES = "x|features|images|inputs|data|arr_0"
@@ -24,6 +25,8 @@ class _Archive:
         self.path = path
         with self._opened("its contents") as archive:
             self.names: list[str] = archive.files
+            size = sum(member.file_size for member in archive.zip.infolist())
+        require_room(path, size)
 
     @contextmanager
     def _opened(self, name: str) -> Iterator[Any]:
@@ -117,7 +120,8 @@ def load_npz(path: Path, target: str | None, task: str | None, notes: list[str])
         notes.append(f"{path}: {task}; --task {other} changes that")
     if task != "regression" and test and not np.isin(y[held_out], y[~held_out]).any():
         raise DataError(f"{path}: none of its test labels occurs in training")
-    return coded(path, x, y, held_out, task != "regression", **feature_scaling(x[~held_out]))
+    parts = x[~held_out], x[held_out]
+    return coded(path, parts, y, held_out, task != "regression", **feature_scaling(parts[0]))
 
 
 def npz_features(path: Path) -> Array:

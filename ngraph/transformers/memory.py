@@ -1,6 +1,7 @@
 """Refusing a computation that cannot fit, before anything is allocated."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -14,6 +15,11 @@ def host_memory() -> int | None:
     limits = []
     if hasattr(os, "sysconf"):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    if sys.platform != "win32":
+        import resource
+
+        if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            limits.append(cap)
     for path in map(Path, _CONTAINER_LIMITS):
         if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdigit():
             limits.append(int(text))

@@ -12,8 +12,8 @@ class Command:
 
     def __call__(self, *arguments):
         status = main(list(map(str, arguments)))
-        out, err = self.capsys.readouterr()
-        assert status == 0, err
+        out, self.notes = self.capsys.readouterr()
+        assert status == 0, self.notes
         return out
 
     def train(self, *arguments):

@@ -106,7 +106,8 @@ def test_mlp_does_not_learn_the_noise_of_a_small_table(ngraph):
 
 def weights():
     with np.load("run.npz") as saved:
-        [matrix] = [saved[key] for key in saved if key.startswith("model") and saved[key].ndim == 2]
+        keys = [key for key in saved if key.startswith("model") and "lookups" not in key]
+        [matrix] = [saved[key] for key in keys if saved[key].ndim == 2]
     return matrix
 
 

@@ -13,7 +13,10 @@ def train(capsys, *arguments):
 
 def test_the_default_run_learns_the_digits(capsys):
     outcome = train(capsys)
-    assert set(outcome) == {"backend", "final_loss", "test_accuracy", "seconds"}
+    assert set(outcome) == {
+        *("backend", "final_loss", "seconds"),
+        *("test_accuracy", "test_balanced_accuracy", "baseline_accuracy"),
+    }
     assert outcome["backend"] == "cpu"
     assert outcome["test_accuracy"] >= 0.95
 

@@ -1,16 +1,22 @@
+import bz2
 import cProfile
 import gzip
+import io
+import lzma
 import re
 import tracemalloc
+import zipfile
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ngraph.data import DataError
-from ngraph.data.cells import Numbers
-from ngraph.data.columns import load_table, table_features
-from ngraph.data.table import Format, read_table
+from ngraph.data.tables.examples import Roles, load_table, table_features
+from ngraph.data.tables.numbers import Numbers, decimal_mark
+from ngraph.data.tables.reading import read_table
+from ngraph.data.tables.table import Format, Wanted
 
 ROWS = [
     f"{1000.5 + 7 * n},{('Köln', 'New York', 'Köln', 'Paris')[n % 4]},{n % 3 - 1.25},"
@@ -32,11 +38,20 @@ def write(tmp_path):
 
 
 def load(path, notes=None, format=None, **options):
-    return load_table(path, "kind", [] if notes is None else notes, format or Format(), **options)
+    return load_table(
+        path, Roles("kind", **options), format or Format(), [] if notes is None else notes
+    )
 
 
 def each_line(change):
     return "".join(change(n, line) + "\n" for n, line in enumerate(CLEAN.splitlines()))
+
+
+def zipped(text):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("table.csv", text)
+        archive.writestr("__MACOSX/._table.csv", "")
+    return file.getvalue()
 
 
 SAVED = {
@@ -56,6 +71,14 @@ SAVED = {
     "old mac": CLEAN.replace("\n", "\r"),
     "decomposed": CLEAN.replace("ö", "o\u0308", 1),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstandard": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "zip": zipped(CLEAN),
+    "twice converted line ends": CLEAN.replace("\n", "\r\r\n"),
+    "spaces around quotes": each_line(lambda n, x: " , ".join(f'"{y}"' for y in x.split(","))),
+    "some trailing delimiters": CLEAN.replace("high\n", "high,,\n"),
+    "trailing delimiters in rows": each_line(lambda n, line: line + "," * bool(n)),
     "title": '"Sales" by kind, 2024\n\n' + CLEAN,
     "padded title": "kind;;;\nTarget;kind;;\n;;;\n" + GERMAN,
     "empty rows": CLEAN.replace("high\n", "high\n\n,,,\n  \n"),
@@ -84,14 +107,16 @@ def test_a_table_as_people_save_it_is_the_clean_one(write, contents):
     for part in ("train", "test"):
         assert_array_equal(getattr(saved.data, part).features, getattr(clean.data, part).features)
         assert_array_equal(getattr(saved.data, part).labels, getattr(clean.data, part).labels)
-    assert_array_equal(table_features(path, clean.coding.table, Format(), []), features)
+    # In prediction a row of bare delimiters is a row, all of whose cells are missing.
+    found = table_features(path, clean.coding.table, Format(), [])
+    assert_array_equal(found[found.any(axis=1)], features)
+    assert len(found) == len(features) + 10 * (contents == SAVED["empty rows"])
 
 
 def numbers(path, decimal=None):
-    table = read_table(path, ["x"], Format(), [])
-    reader = Numbers(table, decimal)
-    reader.survey(table.columns)
-    return reader.read("x", "").tolist()
+    table = read_table(path, Wanted(["x"]), Format(), [])
+    columns = {name: Numbers(table, name, Format(decimal=decimal)) for name in table.columns}
+    return columns["x"].read(decimal_mark(table, columns.values(), None), "", [])[0].tolist()
 
 
 @pytest.mark.parametrize(
@@ -129,6 +154,9 @@ def test_numbers_have_their_values(write, contents, decimal, expected):
         (CLEAN.replace("1014.5", "1014,5"), "line 4: .* has 4 cells, but this row has 5"),
         (CLEAN[:-12], "line 21: .* but this row has 2"),
         (CLEAN.replace("Paris", '"Paris', 1), "line 5: a quote"),
+        (CLEAN.replace("high", '"high', 1), "line 3: a quote"),
+        (CLEAN.replace("high", '"high', 2), "line 3: a quote"),
+        (gzip.compress(CLEAN.encode())[:-9], "truncated: the gzip stream"),
         (CLEAN.replace("1014.5", "1O14"), "line 4: '1O14' .* --categorical 'net price'"),
         (CLEAN.replace("1014.5", "inf"), "line 4: 'inf' .* infinite"),
         (GERMAN.replace("1014,5", "1014.5"), "line 4: '1014.5' .* decimal mark ','"),
@@ -152,7 +180,7 @@ def test_another_code_page_is_noted_and_can_be_named(write):
     assert "give --encoding" in notes[0]
     assert load(path, format=Format("cp1251")).coding.classes == ["high", "низ"]
     with pytest.raises(DataError, match="garbled, give --encoding"):
-        load_table(write("x,класс\n1,a\n".encode("cp1251")), "класс", [], Format())
+        load_table(write("x,класс\n1,a\n".encode("cp1251")), Roles("класс"), Format(), [])
 
 
 def test_prediction_codes_columns_by_name_as_training_did(write):
@@ -161,8 +189,8 @@ def test_prediction_codes_columns_by_name_as_training_did(write):
     notes = []
     path = write("colour,other,size\nblue,x,11\ngreen,y,\nRED,z,2\n")
 
-    # Sizes have mean 5 and deviation 3. Then come "is missing", red and blue.
-    expected = [[2, 0, 0, 1], [0, 1, 0, 0], [-1, 0, 1, 0]]
+    # Sizes have mean 5 and deviation 3. Then come "is missing", and 1 for red or 2 for blue.
+    expected = [[2, 0, 2], [0, 1, 0], [-1, 0, 1]]
     assert_allclose(table_features(path, coding.table, Format(), notes), expected)
     assert "line 3: 'green'" in notes[0]
     with pytest.raises(DataError, match="no column is named 'colour'"):
@@ -199,14 +227,11 @@ def test_columns_can_be_ignored_or_read_as_categories(write):
     assert sorted(column["categories"]) == ["-0.25", "-1.25", "0.75"]
 
 
-def test_features_do_not_grow_with_the_rows(write):
-    rows = "".join(f"word{n // 4},{'ab'[n % 2]}\n" for n in range(4000))
-    notes = []
-    coded = load(write("name,kind\n" + rows), notes)
-    assert coded.coding.shape == [256]
-    [note] = notes
-    assert "'name' was not among the 256 commonest" in note
-    assert f"{4000 - 256 * 4:,} in all" in note
+def test_a_column_of_many_categories_is_one_feature(write):
+    rows = "".join(f"word{n // 10},{'ab'[n % 2]}\n" for n in range(10_000))
+    coded = load(write("name,kind\n" + rows))
+    assert coded.coding.shape == [1]
+    assert 990 < coded.coding.lookups[0] == coded.data.train.features.max() <= 1000
 
 
 @pytest.mark.parametrize(
@@ -228,7 +253,7 @@ def test_prediction_notes_a_skipped_row_but_not_a_cell_of_two_lines(write):
     how = load(write(CLEAN)).coding.table
     table_features(write(CLEAN.replace("New York", '"New\nYork"')), how, Format(), notes := [])
     assert not notes
-    table_features(write(CLEAN.replace(ROWS[2], ",,,")), how, Format(), notes)
+    table_features(write(CLEAN.replace(ROWS[2], "")), how, Format(), notes)
     assert "line 4: skipped" in notes[0]
 
 

@@ -1,0 +1,1 @@
+"""Tables: PyArrow reads their cells, and this package decides what they mean."""
