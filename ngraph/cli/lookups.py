@@ -1,6 +1,6 @@
 """Turning a table's codes of categories into vectors, for any recipe's network."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -36,7 +36,11 @@ class Lookups(ng.Module):
     """
 
     def __init__(
-        self, network: ng.Module, sizes: Sequence[int], dtype: np.dtype, weights: np.dtype
+        self,
+        network: Callable[[ng.Op], ng.Op],
+        sizes: Sequence[int],
+        dtype: np.dtype,
+        weights: np.dtype,
     ) -> None:
         self.network, self._dtype = network, dtype
         self._groups = [list(group) for _, group in groupby(sizes, _width)]

@@ -24,7 +24,15 @@ from ngraph.util.dtypes import Array
 # The label of the positions that fill up a text's last window.
 PADDING = -1
 _TABLES = ("text", "parquet", "xlsx")
-_TABLE_FLAGS = ("target", "task", "categorical", "numeric", "ignore", "missing", "no_header")
+_TABLE_FLAGS: tuple[str, ...] = (
+    "target",
+    "task",
+    "categorical",
+    "numeric",
+    "ignore",
+    "missing",
+    "no_header",
+)
 _TABLE_FLAGS += ("encoding", "delimiter", "decimal", "dates", "sheet")
 _READER_FLAGS = {"npz": ("target", "task"), "table": _TABLE_FLAGS, "text": ("encoding",)}
 
@@ -96,7 +104,9 @@ def _examples(kind: str, options: Namespace, notes: list[str], earlier: Coding |
 
         columns = (x or () for x in (options.categorical, options.numeric, options.ignore))
         roles = Roles(options.target, options.task, *columns)
-        return load_table(options.data, roles, _format(options), notes, earlier and earlier.table)
+        return load_table(
+            options.data, roles, _format(options), notes, earlier.table if earlier else None
+        )
     if kind == "images":
         from ngraph.data.image_folders import load_image_folder
 

@@ -92,7 +92,8 @@ def _fit_to_data(recipe: Recipe, options: Namespace, examples: int) -> None:
         if recipe.total_decay is not None:
             steps = max(options.epochs * steps_per_epoch, recipe.fewest_steps)
             rate = options.learning_rate or recipe.learning_rate
-            options.weight_decay = recipe.total_decay / (rate * steps)
+            total = recipe.total_decay * max(recipe.fewest_examples / examples, 1)
+            options.weight_decay = total / (rate * steps)
 
 
 def new_training(
@@ -163,7 +164,7 @@ def train(options: Namespace, recipes: Sequence[Recipe]) -> None:
     problem = (
         None
         if earlier and lacks_data
-        else load_problem(recipe, options, notes, earlier and earlier.coding)
+        else load_problem(recipe, options, notes, earlier.coding if earlier else None)
     )
     if earlier and (problem is None or earlier.fingerprint != problem.fingerprint):
         raise ValueError(f"{earlier.path}: its run had other data; give the same --data to resume")

@@ -62,8 +62,8 @@ def note_surprises(source: object, features: Array, coding: Coding, notes: list[
     sample = features[:: max(len(features) // 4096, 1)]
     if len(coding.mean) == 1:
         [mean], [spread], own = coding.mean, coding.spread, mean_and_spread(sample.astype(float))
-        is_far = abs(own[0] - mean) > 3 * spread or own[1] > FAR_DEVIATIONS * spread
-        if is_far or has_shrunk(sample, spread):
+        has_moved = abs(own[0] - mean) > 3 * spread or own[1] > FAR_DEVIATIONS * spread
+        if has_moved or has_shrunk(sample, spread):
             notes.append(
                 f"{source}: its values have mean {own[0]:.3g} and deviation {own[1]:.3g}, but "
                 f"those of training had {mean:.3g} and {spread:.3g}; are they on another scale?"

@@ -26,7 +26,7 @@ def _refuse(error: OSError) -> None:
 
 def image_paths(folder: Path, notes: list[str]) -> list[Path]:
     """The images at any depth, in the order of their names."""
-    images, others, above = [], [], {str(folder): {folder.resolve()}}
+    images, others, above = list[Path](), list[Path](), {str(folder): {folder.resolve()}}
     for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
         # A link may lead back to a folder that holds it.
         real = {name: Path(parent, name).resolve() for name in folders}

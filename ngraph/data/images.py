@@ -19,7 +19,7 @@ from ngraph.util.extras import install_hint
 from ngraph.util.launch import fair_cores
 
 try:
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 except ImportError:
     raise ImportError(f"image files need Pillow: {install_hint('images')}") from None
 
@@ -83,7 +83,7 @@ def _named(path: Path, work: Any, *arguments: Any) -> Any:
         raise DataError(f"{path}: image too large: {error}") from None
     except MemoryError:
         raise DataError(f"{path}: image too large: ran out of memory while decoding it") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise DataError(f"{path}: broken image: empty, or in no known format; remove it") from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError) as error:
         cause = getattr(error, "strerror", None) or error

@@ -121,7 +121,7 @@ def load_npz(path: Path, target: str | None, task: str | None, notes: list[str])
     if task != "regression" and test and not np.isin(y[held_out], y[~held_out]).any():
         raise DataError(f"{path}: none of its test labels occurs in training")
     parts = x[~held_out], x[held_out]
-    return coded(path, parts, y, held_out, task != "regression", **feature_scaling(parts[0]))
+    return coded(path, parts, y, held_out, task != "regression", None, **feature_scaling(parts[0]))
 
 
 def npz_features(path: Path) -> Array:

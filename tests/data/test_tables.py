@@ -86,6 +86,7 @@ SAVED = {
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "header case": CLEAN.replace("net price,city,rate,kind", "Net_Price,CITY,Rate, Kind"),
     "value spelling": CLEAN.replace("Paris", "paris.", 1).replace("low", "Low", 1),
+    "wide digits": CLEAN.replace("1014.5", "\uff11\uff10\uff11\uff14.5"),
     "minus sign": CLEAN.replace("-", "\u2212"),
     "brackets": re.sub(r"-([\d.]+)", r"(\1)", CLEAN),
     "joined": CLEAN.replace(ROWS[9], "net price,city,rate,kind\n" + ROWS[9]),

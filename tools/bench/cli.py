@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tools.bench import catalog, distributed, report, science, workloads
+from tools.bench import catalog, distributed, report, science, tables, workloads
 from tools.bench.contest import Settings, hold
 from tools.bench.contestants import CONTESTANTS, OURS
 from tools.bench.imported import IMPORTED
@@ -63,6 +63,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--profile", metavar="NETWORK", help="instead, show where ngraph's step spends its time")
     add("--scaling", action="store_true", help="instead, show how ngraph's own costs grow")
     add("--distributed", action="store_true", help="instead, time convnet on one and two ranks")
+    add("--tables", choices=["cost", "scores"], help="instead, compare ngraph train on tables")
     for name, (study, purpose) in STUDIES.items():
         add(f"--{name}", action="store_true", help=f"instead, {purpose} ({study.ROUNDS} rounds)")
     add("--beside", type=Path, metavar="DIR", help="another checkout, for --compilation")
@@ -77,6 +78,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     ]
     options.studies = [name for name in STUDIES if getattr(options, name)]
     others = chosen, options.odd, options.profile, options.scaling, options.distributed
+    others += (options.tables,)
     if options.studies and (any(others) or options.batch_scale != 1):
         parser.error(
             f"--{options.studies[0]} has its own model and sizes, and runs instead of others"
@@ -153,6 +155,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         return 0
     write_bytecode(ROOT)
+    if options.tables:
+        return tables.main(options.tables, options.rounds)
     if options.studies:
         return _print_studies(options)
     settings = Settings(

@@ -1,4 +1,4 @@
-"""`ngraph train` on tables: its cost beside pandas's reader, and its scores beside scikit-learn's."""
+"""`ngraph train` on tables: its cost beside pandas's reader, its scores beside scikit-learn's."""
 
 import json
 import os
@@ -20,10 +20,22 @@ _WRITE = "import sys; from tools.bench.tables import write_table; write_table(*s
 _SCIKIT_LEARN = ("iris", "wine", "breast_cancer", "digits", "diabetes")
 # Those with at least 50 rows and a column to predict.
 _STATSMODELS = {
-    **{"anes96": "vote", "cancer": "cancer", "ccard": "AVGEXP", "co2": "co2", "engel": "foodexp"},
-    **{"elnino": "DEC", "fair": "affairs", "grunfeld": "invest", "macrodata": "unemp"},
-    **{"modechoice": "choice", "nile": "volume", "randhie": "mdvis", "star98": "NABOVE"},
-    **{"statecrime": "murder", "strikes": "duration", "sunspots": "SUNACTIVITY"},
+    "anes96": "vote",
+    "cancer": "cancer",
+    "ccard": "AVGEXP",
+    "co2": "co2",
+    "engel": "foodexp",
+    "elnino": "DEC",
+    "fair": "affairs",
+    "grunfeld": "invest",
+    "macrodata": "unemp",
+    "modechoice": "choice",
+    "nile": "volume",
+    "randhie": "mdvis",
+    "star98": "NABOVE",
+    "statecrime": "murder",
+    "strikes": "duration",
+    "sunspots": "SUNACTIVITY",
 }
 
 
@@ -56,7 +68,14 @@ def costs(folder: Path, rounds: int) -> None:
     print("| Rows | Decimals | Over `read_csv` | Seconds | Peak GB |\n|---|---|---|---|---|")
     for rows, decimals in [(10**6, 4), (10**6, 17), (10**7, 4)]:
         # A child inherits the peak memory of this process, so another one makes the table.
-        write = [sys.executable, "-c", _WRITE, path := folder / "large.csv", str(rows), str(decimals)]
+        write = [
+            sys.executable,
+            "-c",
+            _WRITE,
+            path := folder / "large.csv",
+            str(rows),
+            str(decimals),
+        ]
         subprocess.run(write, check=True, cwd=Path(__file__).parents[2])
         runs = []
         for _ in range(rounds):
@@ -100,23 +119,27 @@ def _peer_scores(frame: Any, target: str, is_classes: bool) -> list[float]:
         return [model.fit(x[~test], y[~test]).score(x[test], y[test]) for model in models]
 
 
-def scores(folder: Path) -> None:
+def scores(folder: Path, rounds: int) -> None:
+    """One split of a small table says little, so later rounds each take another 90% of its rows."""
     print("| Table | `mlp` | Linear | Perceptron |\n|---|---|---|---|")
     found = []
-    for name, frame, target in _real_tables():
-        frame.to_csv(path := folder / f"{name}.csv", index=False)
-        outcome, *_ = _train("mlp", path, "--target", target)
-        is_classes = outcome["test_accuracy"] is not None
-        own = outcome["test_accuracy" if is_classes else "test_r2"]
-        found.append([own, *_peer_scores(frame, target, is_classes)])
-        print(f"| {name} |", *(f"{score:.3f} |" for score in found[-1]), flush=True)
-    print("| Mean |", *(f"{score:.3f} |" for score in np.mean(found, axis=0)))
+    for name, whole, target in _real_tables():
+        found.append(splits := [])
+        for frame in [
+            whole,
+            *(whole.sample(frac=0.9, random_state=10 + n) for n in range(1, rounds)),
+        ]:
+            frame.to_csv(path := folder / f"{name}.csv", index=False)
+            outcome, *_ = _train("mlp", path, "--target", target)
+            is_classes = outcome["test_accuracy"] is not None
+            own = outcome["test_accuracy" if is_classes else "test_r2"]
+            splits.append([own, *_peer_scores(frame, target, is_classes)])
+        print(f"| {name} |", *(f"{x:.3f} |" for x in np.mean(splits, axis=0)), flush=True)
+    print("| Mean |", *(f"{x:.3f} |" for x in np.mean(found, axis=(0, 1))))
+    print("| Mean of the whole tables alone |", *(f"{x:.3f} |" for x in np.mean(found, axis=0)[0]))
 
 
 def main(what: str, rounds: int) -> int:
     with tempfile.TemporaryDirectory() as folder:
-        if what == "cost":
-            costs(Path(folder), rounds)
-        else:
-            scores(Path(folder))
+        {"cost": costs, "scores": scores}[what](Path(folder), rounds)
     return 0

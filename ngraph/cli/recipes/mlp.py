@@ -13,7 +13,8 @@ def build(outputs: ng.Axis, example: ng.Axes, width: int, depth: int, dropout: f
         nn.init.zeros_(layer.bias)
         network.extend([layer, nn.ReLU(), nn.Dropout(dropout)])
     head = nn.Linear(features, len(outputs))
-    nn.init.kaiming_uniform_(head.weight, nonlinearity="linear")
+    # A network that starts nearly flat stays smoother between a small table's rows.
+    nn.init.normal_(head.weight, std=0.1 / features**0.5)
     return network.append(head)
 
 
@@ -26,6 +27,7 @@ RECIPE = Recipe(
     batch_size=64,
     optimizer="AdamW",
     learning_rate=2e-3,
-    total_decay=2.0,
+    total_decay=3.0,
+    fewest_examples=100,
     open_batch=True,
 )

@@ -136,7 +136,7 @@ class Coder:
         column = fit_number(column, values, training, is_plain)
         if (
             column.limits
-            and (beyond := np.flatnonzero(np.abs(values - values.clip(*column.limits)) > 0)).size
+            and (beyond := np.flatnonzero(np.abs(values - column.limited(values)) > 0)).size
         ):
             notes.append(
                 f"{self._about(column.name, beyond[0])} is far from all the rest; such cells, "

@@ -28,7 +28,8 @@ _MOST_REMARKS = 1000
 def _line_feeds(data: bytes, start: int) -> int:
     """As `data.count`, but several times as fast."""
     view, step = np.frombuffer(data, np.uint8), 2**18
-    return sum(np.count_nonzero(view[n : n + step] == 10) for n in range(start, len(data), step))
+    blocks = (view[n : n + step] for n in range(start, len(data), step))
+    return sum(int(np.count_nonzero(block == 10)) for block in blocks)
 
 
 def _start_of_rows(data: bytes, header: Header) -> int:

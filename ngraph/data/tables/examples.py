@@ -156,8 +156,8 @@ def load_table(
         mark = format.decimal or decimal_mark(table, numbers, None)
     else:
         read, mark = _numbers_as_trained(table, how, format)
-        read[target] = _survey(table, target, roles, format)
-        mark = mark or decimal_mark(table, filter(None, [read[target]]), None)
+        read[target] = own = _survey(table, target, roles, format)
+        mark = mark or decimal_mark(table, [own] if isinstance(own, Numbers) else [], None)
 
     targets = _targets(
         table, roles, read.pop(target), mark, format.missing, _is_released(how), notes

@@ -53,8 +53,11 @@ class Number:
     order: str | None = None
     kind: str = "number"
 
+    def limited(self, values: Array) -> Array:
+        return values.clip(self.limits[0], self.limits[1]) if self.limits else values
+
     def features(self, values: Array) -> list[Array]:
-        kept = np.clip(values, *self.limits) if self.limits else values
+        kept = self.limited(values)
         scaled = kept - self.mean
         scaled /= self.spread
         features = [scaled.clip(-1e30, 1e30, out=scaled)]

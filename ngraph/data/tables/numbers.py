@@ -112,7 +112,7 @@ class Numbers:
         self._units = {"": 0}
         if plain := _plain_values(self._cells.values, self._cells.head, format.decimal):
             self._plain: Array | None = plain[0]
-            self.mark, self.filled = plain[1], np.count_nonzero(~np.isnan(plain[0]))
+            self.mark, self.filled = plain[1], int(np.count_nonzero(~np.isnan(plain[0])))
         else:
             self._plain = None
             self._parse_distinct()
@@ -127,7 +127,7 @@ class Numbers:
         self._point = np.where(matching(simple, ","), grouped, decimal)
         self._comma = np.where(matching(simple, r"\."), grouped, decimal)
         self._unit = np.zeros(len(texts), np.int32)
-        others = np.flatnonzero(~is_simple & matching(texts, r"(?i)^\PL*([0-9]|inf|∞)"))
+        others = np.flatnonzero(~is_simple & matching(texts, r"(?i)^\PL*(\pN|inf|∞)"))
         for n, text in zip(others, texts.take(others).to_pylist()):
             if number := _parse(text):
                 self._point[n], self._comma[n] = np.array(number[:2], float)
@@ -146,7 +146,9 @@ class Numbers:
         )
         self.mark = "." if points >= max(commas, 1) else "," if commas else None
         self.has_doubtful_points = bool((np.abs(self._comma) > np.abs(self._point)).any())
-        self.may_be_choices = commas > 0 and self.distinct < self.filled and _may_be_choices(texts.filter(is_filled))
+        self.may_be_choices = (
+            commas > 0 and self.distinct < self.filled and _may_be_choices(texts.filter(is_filled))
+        )
         if (is_padded := matching(texts, "^0[0-9]+$")).any():
             width = len(texts[int(is_padded.argmax())].as_py())
             as_wide = counts[matching(texts, f"^[0-9]{{{min(width, 1000)}}}$")].sum()
