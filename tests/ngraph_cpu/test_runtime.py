@@ -13,7 +13,8 @@ import ngraph as ng
 import ngraph.transformers as ngt
 from ngraph import optim
 from ngraph_cpu.executable import CPUExecutable
-from ngraph_cpu.machine import Library, Machine
+from ngraph_cpu.linker import Library, object_code
+from ngraph_cpu.machine import Machine
 from ngraph_cpu.workspace import Workspace
 from tests.processes import run_python
 
@@ -84,14 +85,14 @@ def test_code_compiles_for_each_instruction_set(isa, elf_machine):
     text = CPUExecutable(program, machine, machine.target(2), False, Workspace()).llvm_ir
 
     assert f"<{machine.vector_bytes // 4} x float>" in text
-    assert machine.compile(text)[18] == elf_machine
+    assert object_code(machine, text)[18] == elf_machine
 
 
 def test_an_unresolved_symbol_is_an_exception():
     text = "declare void @missing()\ndefine void @step() {\ncall void @missing()\nret void\n}"
 
     with pytest.raises(RuntimeError, match="Failed to materialize"):
-        Library(Machine.host().compile(text), ["step"])
+        Library(object_code(Machine.host(), text), ["step"])
 
 
 def test_large_arguments_may_be_strided_misaligned_or_read_only():

@@ -7,7 +7,7 @@ import pytest
 
 import ngraph as ng
 from ngraph.transformers import allocate_transformer, cache
-from ngraph_cpu import machine
+from ngraph_cpu import executable
 
 KEY = cache.key_of("an entry")
 
@@ -29,7 +29,7 @@ def test_equal_programs_share_code_but_keep_their_own_arrays_and_prints(
     folder, monkeypatch, capsys
 ):
     assert lookup([1, 2, 3], "first")(1) == 4
-    monkeypatch.setattr(machine.Machine, "compile", None)
+    monkeypatch.setattr(executable, "object_code", None)
     second = lookup([7, 8, 9], "second")
     assert second(1) == 16
     assert capsys.readouterr().out == "first 4.0\nsecond 16.0\n"

@@ -18,7 +18,7 @@ from ngraph.util.arena import placed
 from ngraph.util.dtypes import Array
 from ngraph_cpu import runtime
 from ngraph_cpu.allocation import address_of, allocate_guarded, as_tensor, tensor_at
-from ngraph_cpu.machine import Library
+from ngraph_cpu.linker import Library
 from ngraph_cpu.plan import Plan, Tensor
 from ngraph_cpu.workspace import Workspace
 

@@ -23,7 +23,8 @@ from ngraph.util.forks import cached_property
 from ngraph_cpu import runtime
 from ngraph_cpu.allocation import address_of
 from ngraph_cpu.binding import Binding, Call, has_layout
-from ngraph_cpu.machine import Machine, cached_code
+from ngraph_cpu.linker import cached_code, object_code
+from ngraph_cpu.machine import Machine
 from ngraph_cpu.plan import Plan
 from ngraph_cpu.workspace import Layouts, Order, Workspace, order_of
 
@@ -96,7 +97,7 @@ class CPUExecutable:
         generator = self._generator(is_timed)
         plan = Plan.of(self.schedule, generator, self._fingerprint, self._target.threads)
         self._require_memory(plan)
-        code = self._machine.compile(generator.text(self._machine.function_attributes))
+        code = object_code(self._machine, generator.text(self._machine.function_attributes))
         return dataclasses.replace(plan, code=code)
 
     def share_layouts(self, layouts: Layouts, state: Sequence[Any]) -> None:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from ngraph.util.dtypes import Array
-from ngraph_cpu.machine import LLVM_LOCK, Library, Machine, cached_code
+from ngraph_cpu.linker import LLVM_LOCK, Library, cached_code, object_code
+from ngraph_cpu.machine import Machine
 
 # The first slots of a computation's table, as runtime.ll uses them. Slot 3 meters a loop's work.
 SCRATCH_SLOT, SCRATCH_PITCH_SLOT, HOST_SLOT = 0, 1, 2
@@ -37,7 +38,7 @@ class Runtime:
         text = Path(__file__).with_suffix(".ll").read_text().replace("  RELAX", f"  {relax}")
         text = text.replace("i32 MONOTONIC", f"i32 {time.CLOCK_MONOTONIC}")
         library = Library(
-            cached_code([machine, text], lambda: machine.compile(text)),
+            cached_code([machine, text], lambda: object_code(machine, text)),
             [*_ENTRIES, "ngraph_work", "ngraph_forget_workers"],
         )
         # Workers run this code until the process ends, so not even shutdown may free it.
