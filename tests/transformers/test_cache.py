@@ -7,7 +7,7 @@ import pytest
 
 import ngraph as ng
 from ngraph.transformers import allocate_transformer, cache
-from ngraph_cpu import executable
+from ngraph_cpu import executable, linker
 
 KEY = cache.key_of("an entry")
 
@@ -21,7 +21,7 @@ def folder(tmp_path, monkeypatch):
 def lookup(values, prefix):
     index = ng.placeholder([], "int32")
     picked = ng.take(ng.constant(values, {"A": 3}), "A", index)
-    machine._recent.clear()
+    linker._recent.clear()
     return allocate_transformer("cpu").computation(ng.PrintOp(picked * 2, prefix), index)
 
 
