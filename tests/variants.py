@@ -4,6 +4,7 @@ import dataclasses
 import os
 
 import ngraph.transformers as ngt
+from ngraph_cpu.machine import Machine
 
 BACKENDS = os.environ.get("NGRAPH_TEST_BACKENDS", "numpy,cpu").split(",")
 
@@ -21,6 +22,15 @@ def stressed(threads=2, isa=None, vector_bytes=None):
         task_work=4,
         reduction_block=5,
         cache_bytes=512,
+    )
+    return transformer
+
+
+def like_neon(transformer):
+    """With the tiles and the loads of NEON, whatever the machine."""
+    own = Machine.baseline("neon").target(1)
+    transformer.target = dataclasses.replace(
+        transformer.target, vector_bytes=16, registers=32, vector_unit=own.vector_unit
     )
     return transformer
 

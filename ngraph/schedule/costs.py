@@ -70,6 +70,8 @@ STRIP_TILES, UNROLL = 8, 4
 STREAMED_ROWS, STREAMED_TERMS = 16, 16
 # Row tiles up to which each widens a 16-bit factor in registers, not once in a copy; estimated.
 WIDENED_TILES = 4
+# The fewest rows and columns that repay packing both factors for a matrix unit; estimated.
+MATRIX_UNIT_SIDE = 4
 # Multiples of the typical rows of an open product that its blocks are to suit, and the most row
 # tiles in one of its tasks, so that Ctrl-C can act; estimated.
 OPEN_ROW_SCALES, OPEN_TASK_TILES = (1 / 16, 1 / 4, 1, 4), 256

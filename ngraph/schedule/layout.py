@@ -106,6 +106,7 @@ class _Chooser:
     ) -> None:
         self.stage = stage
         self.stepped, self.invariants = stepped, invariants
+        self._multiply_adds = target.vector_unit.multiply_adds
         self.lanes = target.lanes(stage.core.dtype if stage.core else FLOAT32)
         self.addresses = {x: x.address for x in stage.accesses if _is_fixed(x.buffer)}
         self.inner = subexpressions([stage.core]) if stage.core else []
@@ -146,7 +147,7 @@ class _Chooser:
         assert isinstance(self.stage.core, Product)
         extents = self.stage.extents
         reduced = range(self.stage.rank, len(extents))
-        cost = math.prod(extents) / lanes / 2
+        cost = math.prod(extents) / lanes / self._multiply_adds
         for factor in self.stage.core.factors:
             address = self.addresses.get(factor)
             lies_along_sum = address is None or any(address.step(d) == 1 for d in reduced)

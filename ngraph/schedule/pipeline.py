@@ -17,6 +17,7 @@ from ngraph.schedule.rewrites.assembly import assemble_parts
 from ngraph.schedule.rewrites.blockwise import compute_blockwise
 from ngraph.schedule.rewrites.grouped import group_products
 from ngraph.schedule.rewrites.moments import variance_from_moments
+from ngraph.schedule.rewrites.narrowing import widen_last
 from ngraph.schedule.rewrites.padding import pad_before_windows
 from ngraph.schedule.rewrites.split import split_long_reductions
 from ngraph.schedule.target import Target
@@ -33,6 +34,7 @@ def passes_for(target: Target) -> list[Pass]:
         return functools.update_wrapper(functools.partial(own, target=target), own)
 
     passes = [bound(split_long_reductions), assemble_parts, pad_before_windows]
+    passes += [bound(widen_last)] * bool(target.matrix_units)
     if target.sibling_reductions > 1:
         passes[:1] = bound(variance_from_moments), passes[0], merge_equal_nodes
     return [bound(group_products), bound(compute_blockwise)] * target.has_cpu_kernels + passes

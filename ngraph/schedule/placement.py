@@ -13,8 +13,9 @@ from ngraph.ir.scalar_functions import TRANSCENDENTAL
 from ngraph.schedule import costs
 from ngraph.schedule.rewrites.assembly import Assemble, is_permutation, is_plain_view
 from ngraph.schedule.rewrites.grouped import GroupedContract
+from ngraph.schedule.rewrites.narrowing import has_narrow_factors, widened_from
 from ngraph.schedule.target import Target
-from ngraph.util.dtypes import FLOAT32, FLOAT64, is_half
+from ngraph.util.dtypes import FLOAT32, FLOAT64
 from ngraph.util.walk import postorder
 
 _SLOW = TRANSCENDENTAL | {"div", "floordiv", "mod", "sqrt"}
@@ -43,12 +44,12 @@ def _needed_in_memory(node: Node, target: Target) -> Iterable[Node]:
         return x
 
     def under_widening(x: Node) -> Node:
-        own = x = under_views(x)
-        if x.primitive == ir.Map("cast") and x.dtype == FLOAT32 and is_half(x.inputs[0].dtype):
-            own = under_views(x.inputs[0])
-        return x if is_elementwise(own) else own
+        narrow = widened_from(x := under_views(x))
+        return x if narrow is None or is_elementwise(own := under_views(narrow)) else own
 
     match node.primitive:
+        case ir.Contract() if has_narrow_factors(node, target):
+            return [under_views(x.inputs[0]) for x in node.inputs]
         case ir.Contract() if target.has_cpu_kernels:
             return map(under_widening, node.inputs)
         case ir.Contract() | GroupedContract():

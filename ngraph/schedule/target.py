@@ -6,6 +6,28 @@ from ngraph.util.dtypes import DType
 
 
 @dataclass(frozen=True)
+class VectorUnit:
+    """What a core does in a cycle, in vectors. The defaults are those of x86-64."""
+
+    multiply_adds: int = 2
+    loads: int = 2
+    # Cycles from one multiply-add to the next on the same sum.
+    latency: int = 4
+    # Whether a multiply-add can take a factor from one lane, so that a load serves several.
+    by_lane: bool = False
+
+
+@dataclass(frozen=True)
+class MatrixUnit:
+    """An instruction that adds several products of narrow floats to each float32 sum."""
+
+    # As the back end's code names it.
+    instruction: str
+    factors: str
+    terms: int
+
+
+@dataclass(frozen=True)
 class Target:
     vector_bytes: int
     registers: int
@@ -26,6 +48,13 @@ class Target:
     has_cpu_kernels: bool = False
     # Whether 3 by 3 convolutions may use Winograd's algorithm.
     winograd: bool = False
+    vector_unit: VectorUnit = VectorUnit()
+    matrix_units: tuple[MatrixUnit, ...] = ()
+
+    def unit_for(self, *factors: DType) -> MatrixUnit | None:
+        return next(
+            (x for x in self.matrix_units if all(y.name == x.factors for y in factors)), None
+        )
 
     def lanes(self, dtype: DType) -> int:
         """The elements in a vector. Narrow types are computed beside 32-bit ones."""

@@ -62,16 +62,18 @@ def _roles(stage: Stage, image: Load, other: Load) -> Convolution | None:
     )
 
 
-def _cycles(stage: Stage, own: Convolution, side: int, lanes: int) -> float:
+def _cycles(stage: Stage, own: Convolution, side: int, target: Target) -> float:
     """For one group, times the lanes. A side of 0 stands for the direct way."""
-    extents = stage.extents
+    extents, lanes, rate = stage.extents, target.lanes(FLOAT32), target.vector_unit.multiply_adds
     channels, columns = extents[own.channel], -(-extents[own.column] // lanes) * lanes
     images = math.prod(extents[dim] for dim in own.batch)
     if not side:
-        return images * math.prod(extents[d] for d in own.space + own.taps) * channels * columns / 2
+        return (
+            images * math.prod(extents[d] for d in own.space + own.taps) * channels * columns / rate
+        )
     patches = images * math.prod(-(-extents[dim] // side) for dim in own.space)
     transformed = patches * (-(-channels // lanes) * lanes + columns) + channels * columns
-    products = patches * channels * columns / 2
+    products = patches * channels * columns / rate
     return (side + 2) ** 2 * (products + costs.WINOGRAD_TRANSFORM_CYCLES * transformed)
 
 
@@ -85,7 +87,7 @@ def as_winograd(stage: Stage, target: Target) -> Convolution | None:
     fixed = [n for dim, n in enumerate(stage.extents) if dim not in own.batch]
     if is_open(*fixed) or first.dtype != FLOAT32 or second.dtype != FLOAT32:
         return None
-    lanes, shortest = target.lanes(FLOAT32), min(stage.extents[dim] for dim in own.space)
-    cycles, side = min((_cycles(stage, own, n, lanes), n) for n in (2, 4) if n <= shortest)
-    gain = _cycles(stage, own, 0, lanes) / cycles
+    shortest = min(stage.extents[dim] for dim in own.space)
+    cycles, side = min((_cycles(stage, own, n, target), n) for n in (2, 4) if n <= shortest)
+    gain = _cycles(stage, own, 0, target) / cycles
     return own._replace(side=side) if gain >= costs.Costs(target).winograd_gain else None

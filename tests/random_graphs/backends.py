@@ -5,7 +5,7 @@ import platform
 from functools import partial
 
 import ngraph.transformers as ngt
-from tests.variants import stressed, stressed_gpu
+from tests.variants import like_neon, stressed, stressed_gpu
 
 reference = partial(ngt.allocate_transformer, "numpy", passes=False)
 
@@ -16,6 +16,7 @@ BACKENDS = {
     "threads2": partial(stressed, threads=2),
     "threads5": partial(stressed, threads=5),
     "wide": partial(stressed, vector_bytes=64),
+    "like_neon": lambda: like_neon(stressed()),
 }
 if platform.machine().lower() in ("x86_64", "amd64"):
     BACKENDS["avx2"] = partial(stressed, isa="avx2")

@@ -35,8 +35,8 @@ def _thread_count(threads: int | None) -> int:
 class CPUTransformer(Transformer):
     """`threads` defaults to NGRAPH_THREADS, or else to the cores that the process may use.
 
-    `isa`, or NGRAPH_CPU_ISA, limits the code to "avx512", "avx2", "sse2" or "neon". With
-    `winograd=False`, or NGRAPH_WINOGRAD=0, every convolution is summed directly.
+    `isa`, or NGRAPH_CPU_ISA, limits the code to "avx512", "avx2", "sse2", "neon-bf16" or "neon".
+    With `winograd=False`, or NGRAPH_WINOGRAD=0, every convolution is summed directly.
     """
 
     transformer_name = "cpu"

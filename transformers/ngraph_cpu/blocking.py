@@ -8,12 +8,13 @@ tiles. How the sum is cut depends on its shape alone, so the bits do not depend 
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from ngraph.ir.affine import row_major_strides
 from ngraph.ir.lengths import is_open, typical
 from ngraph.schedule import costs
 from ngraph.schedule.ir import Access, GroupedProduct, Load, Product, Stage, subexpressions
-from ngraph.schedule.target import Target
+from ngraph.schedule.target import MatrixUnit, Target
 from ngraph_cpu.code import bound_of
 from ngraph_cpu.microkernel import register_tile
 from ngraph_cpu.nests import cut_of, size_of
@@ -54,6 +55,10 @@ class Blocking:
         self.unroll = unrolling(frame.stage, target)
         self._name_dims()
         self.streams = self._is_streaming()
+        self.unit = self._matrix_unit()
+        if self.unit and not is_open(size_of(self.terms)) and self.terms[-1][1] < 2 * costs.UNROLL:
+            # Pairs lie along the last loop, and three taps would fill only three of four places.
+            self.terms.sort(key=lambda loop: loop[1])
         _, self.height, vectors = self._tile_for(self.rows)
         self.panel = vectors * self.lanes
         self._cut_the_sum()
@@ -63,7 +68,13 @@ class Blocking:
 
     def _tile_for(self, rows: tuple[int, int]) -> tuple[float, int, int]:
         vectors = ceil_div(typical(self.columns[1]), self.lanes)
-        return register_tile(typical(rows[1]), vectors, self.target.registers)
+        address, stage = self.frame.addresses[self.a], self.frame.stage
+        if address.step(rows[0]) == 1:
+            return register_tile(typical(rows[1]), vectors, self.target, "rows")
+        terms = enumerate(stage.extents[stage.rank :], stage.rank)
+        has_run = any(address.step(dim) == 1 and typical(n) >= costs.UNROLL for dim, n in terms)
+        along: Literal["terms"] | None = "terms" if has_run and self.unroll > 1 else None
+        return register_tile(typical(rows[1]), vectors, self.target, along)
 
     def _cost_of_a_row(self, rows: tuple[int, int]) -> float:
         # Rows on pages of their own share no cache lines, and compete for the same sets.
@@ -101,6 +112,14 @@ class Blocking:
         is_large = self.b.buffer.nbytes > costs.STREAMED_CACHES * self.target.cache_bytes
         is_in_order = address.step(stage.order[-1]) == 1 and self._are_far_apart(self.b)
         return rows <= costs.STREAMED_ROWS and is_large and is_in_order
+
+    def _matrix_unit(self) -> MatrixUnit | None:
+        """Its factors must be packed, which only a product of two matrices repays."""
+        stage, dims = self.frame.stage, self.frame.dims
+        sides = (dims[x] - dims[y] for x, y in [(self.a, self.b), (self.b, self.a)])
+        sizes = [math.prod(stage.extents[d] for d in side if d < stage.rank) for side in sides]
+        is_large = min(map(typical, sizes)) >= costs.MATRIX_UNIT_SIDE and not self.streams
+        return self.target.unit_for(self.a.dtype, self.b.dtype) if is_large else None
 
     def _cut_the_sum(self) -> None:
         """One loop of the sum is cut into blocks. Those outside it take a block per position."""
@@ -148,8 +167,9 @@ class Blocking:
         self.parallel = is_open(*self.extents) or work >= costs.Costs(target).parallel_work
         threads = target.threads if self.parallel else 1
         busy = min(threads, work // costs.Costs(target).least_task)
+        rate = target.vector_unit.multiply_adds * (self.unit.terms if self.unit else 1)
         # Cycles for each term: of a tile of sums, to pack a panel, and to fetch a tile's rows.
-        multiplying = self.height * self.panel / self.lanes / 2
+        multiplying = self.height * self.panel / self.lanes / rate
         packing = self.panel * (
             0 if self.streams else self._cycles_to_read(self.b, self.columns[0])
         )
@@ -249,7 +269,7 @@ class Blocking:
         is_readable = addresses[self.b].step(column) == 1 and is_whole
         is_scattered = self._are_far_apart(self.b) and self.tiles_per_task > 8
         is_narrow = self.b.dtype != self.dtype and self.tiles_per_task > costs.WIDENED_TILES
-        self.packs_b = not is_readable or is_scattered or is_narrow
+        self.packs_b = not is_readable or is_scattered or is_narrow or self.unit is not None
         # The tasks in a row that share a packed `b`.
         self.run = self.row_blocks if self.packs_b and not self.adds else 1
         is_reused = self.block > self.panel and self._lines_between_terms(self.a) > 1
@@ -257,7 +277,7 @@ class Blocking:
         self.packs_a = (is_reused and not is_near) or self._are_far_apart(self.a)
         self.packs_a |= self.a.dtype != self.dtype
         # The tiles whose rows are packed together.
-        is_across = addresses[self.a].step(self.rows[0]) == 1
+        is_across = addresses[self.a].step(self.rows[0]) == 1 and self.unit is None
         self.strip = even_part(typical(self.tiles_per_task), costs.STRIP_TILES) if is_across else 1
 
     def _choose_prefetches(self) -> None:

@@ -8,10 +8,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ngraph.ir.affine import Affine, row_major_strides
+from ngraph.ir.affine import row_major_strides
 from ngraph.ir.lengths import is_open, typical
 from ngraph.schedule import costs
-from ngraph.schedule.ir import Access, Apply, Buffer, Expr, Load, Reduced, Stage, Store
+from ngraph.schedule.ir import Access, Load, Reduced
 from ngraph.schedule.target import Target
 from ngraph.util.alignment import aligned
 from ngraph.util.dtypes import INT64, DType
@@ -19,8 +19,9 @@ from ngraph_cpu.blocking import Blocking, ceil_div
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Value, digits
 from ngraph_cpu.microkernel import Microkernel, Term
-from ngraph_cpu.nests import Loops, blocks, emit_elementwise, nest, size_of
-from ngraph_cpu.point import Frame, Point
+from ngraph_cpu.nests import Loops, blocks, nest, size_of
+from ngraph_cpu.packing import Copier, Pairs, half_of
+from ngraph_cpu.point import Point
 from ngraph_cpu.prefetch import Runs, list_lines, share_of
 
 
@@ -184,23 +185,18 @@ class Contraction(Blocking):
         loop(self.first_tile, self.last_tile, 1, lambda n, _: body(self._tile_at(point, n)))
 
     def _copy(self, factor: Load, source: str, place: str, loops: Sequence[Term]) -> None:
-        """Each loop has its strides in the source and then in the copy."""
-        extents, *strides = zip(*loops)
-        ends = [Buffer(factor.buffer.node, (0,), x).pinned() for x in (factor.dtype, self.dtype)]
-        read, written = (Affine.combine(zip(map(Affine.of, range(len(loops))), x)) for x in strides)
-        value: Expr = Load(factor.dtype, (), ends[0], (read,))
-        if factor.dtype != self.dtype:
-            value = Apply(self.dtype, (value,), "cast")
-        store = Store(self.dtype, (value,), ends[1], (written,))
-        stage = Stage(extents, len(loops), None, [store])
-        frame = Frame(self.code, stage, dict(zip(ends, (source, place))))
-        emit_elementwise(Point(frame), [], frame.merged(enumerate(extents)), self.target)
+        copier = Copier(self.code, factor, self.target)
+        if self.unit is None:
+            copier.copy(source, place, loops, self.dtype)
+        else:
+            copier.copy_pairs(source, place, loops, self._paired_terms)
 
     def _term_loops(self, factor: Load, terms: Loops, pitch: int) -> list[Term]:
         """For a copy of `factor` whose terms lie `pitch` apart."""
         strides = row_major_strides([*(n for _, n in terms), pitch])
         address = self.frame.addresses[factor]
-        return [Term(n, address.step(dim), stride) for (dim, n), stride in zip(terms, strides)]
+        loops = [Term(n, address.step(dim), stride) for (dim, n), stride in zip(terms, strides)]
+        return loops if self.unit is None else [*loops[:-1], Pairs(*loops[-1])]
 
     def _pack_columns(self, point: Point, terms: Loops, width: int) -> None:
         code, depth = self.code, size_of(terms)
@@ -332,12 +328,16 @@ class Contraction(Blocking):
         )
 
     def _sum_block(self, point: Point, terms: Loops, width: int, is_last: bool = False) -> None:
-        code, address = self.code, self.frame.addresses[self.a]
+        code, address, unpaired = self.code, self.frame.addresses[self.a], terms
+        if self.unit is not None:
+            # From here on, a term is two neighbours along the last loop, packed into 32 bits.
+            dim, self._paired_terms = terms[-1]
+            terms = [*terms[:-1], (dim, half_of(code, self._paired_terms + 1))]
 
         def whole(tile: _Tile) -> None:
             rows = self._rows_of(point, tile, terms)
             depth, period = self._listed_steps(terms), 0
-            if wanted := self._ahead_of(point, tile, terms, width, is_last):
+            if wanted := self._ahead_of(point, tile, unpaired, width, is_last):
                 steps = depth * ceil_div(typical(width), self.panel)
                 most = 1 if depth % self.unroll else self.unroll
                 period = list_lines(code, self.ahead, steps, wanted, most)
@@ -347,6 +347,11 @@ class Contraction(Blocking):
             def row(n: Value, _: list[Value]) -> None:
                 start = tile.corner.moved(self.rows[0], n).pointer(self.a)
                 rows = _Rows(start, self.a.dtype, 1, 0, [address.step(dim) for dim, _ in terms])
+                if self.unit is not None:
+                    self._copy(
+                        self.a, start, self.packed_rows, loops := self._term_loops(self.a, terms, 1)
+                    )
+                    rows = _Rows(self.packed_rows, self.dtype, 1, 0, [x.b_stride for x in loops])
                 sums = code.offset(tile.sums, self.dtype, n * self.block)
                 self._multiply(point, rows, terms, width, sums, 0)
 
@@ -404,6 +409,8 @@ class Contraction(Blocking):
                 self.unroll if rows.height == self.height else 1,
                 period,
                 (rows.dtype, dtype if self.packs_b else self.b.dtype),
+                self.target.vector_unit.by_lane,
+                self.unit,
             )
             ahead = code.offset(
                 self.ahead, INT64, column.binary("udiv", self.panel) * self._listed_steps(terms)

@@ -4,21 +4,38 @@ from __future__ import annotations
 
 import functools
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from ngraph.schedule.target import Target
+from ngraph.schedule.target import MatrixUnit, Target, VectorUnit
 from ngraph.transformers import UnsupportedTransformerException
 from ngraph.util import system
 
-# Each instruction set's architecture, LLVM's baseline processor and features for it, and its
-# vector size in bytes and number of vector registers.
+
+class _InstructionSet(NamedTuple):
+    architecture: str
+    # LLVM's baseline processor for it, and the features that a host must have.
+    cpu: str
+    needs: str
+    vector_bytes: int
+    registers: int
+    vector_unit: VectorUnit = VectorUnit()
+    matrix_units: tuple[MatrixUnit, ...] = ()
+
+
+# As on Neoverse V1 and V2, and on Apple's performance cores. A tile that keeps those busy does
+# so for the cores with half their width.
+_NEON = VectorUnit(multiply_adds=4, loads=3, latency=4, by_lane=True)
+_BFDOT = MatrixUnit("llvm.aarch64.neon.bfdot.v4f32.v8bf16", "bfloat16", terms=2)
+# The best of each architecture comes first.
 _INSTRUCTION_SETS = {
-    "avx512": ("x86_64", "x86-64-v4", "avx512f avx512vl avx512bw avx512dq", 64, 32),
-    "avx2": ("x86_64", "x86-64-v3", "avx2 fma", 32, 16),
-    "sse2": ("x86_64", "x86-64", "", 16, 16),
-    "neon": ("aarch64", "generic", "", 16, 32),
+    "avx512": _InstructionSet("x86_64", "x86-64-v4", "avx512f avx512vl avx512bw avx512dq", 64, 32),
+    "avx2": _InstructionSet("x86_64", "x86-64-v3", "avx2 fma", 32, 16),
+    "sse2": _InstructionSet("x86_64", "x86-64", "", 16, 16),
+    "neon-bf16": _InstructionSet("aarch64", "generic", "bf16", 16, 32, _NEON, (_BFDOT,)),
+    "neon": _InstructionSet("aarch64", "generic", "", 16, 32, _NEON),
 }
 _ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 
@@ -41,10 +58,17 @@ class Machine:
                 "Fix: choose the numpy back end, as with NGRAPH_BACKEND=numpy."
             )
         features = llvm.get_host_cpu_features()
+        if architecture == "aarch64":
+            # LLVM does not look for bfloat16. It assumes SVE from the name of a core, though a
+            # virtual machine may hide it, and our vectors need none.
+            features.update(bf16=system.has_arm_bfloat16())
+            features.update(
+                (name, False) for name in [*features, "sve"] if name[:3] in ("sve", "sme")
+            )
         usable = [
             name
-            for name, (owner, _, needed, _, _) in _INSTRUCTION_SETS.items()
-            if owner == architecture and all(features.get(feature) for feature in needed.split())
+            for name, own in _INSTRUCTION_SETS.items()
+            if own.architecture == architecture and all(map(features.get, own.needs.split()))
         ]
         if isa is None:
             return Machine(
@@ -55,17 +79,18 @@ class Machine:
                 f"this processor has no instruction set {isa!r}\n"
                 f"Fix: choose among {', '.join(usable)}."
             )
-        return Machine(isa, llvm.get_process_triple(), _INSTRUCTION_SETS[isa][1])
+        return replace(Machine.baseline(isa), triple=llvm.get_process_triple())
 
     @staticmethod
     def baseline(isa: str) -> Machine:
         """Any Linux machine with the instruction set `isa`, to compile for without running."""
-        architecture, cpu, *_ = _INSTRUCTION_SETS[isa]
-        return Machine(isa, f"{architecture}-unknown-linux-gnu", cpu)
+        own = _INSTRUCTION_SETS[isa]
+        features = ",".join(f"+{name}" for name in own.needs.split())
+        return Machine(isa, f"{own.architecture}-unknown-linux-gnu", own.cpu, features)
 
     @property
     def is_x86(self) -> bool:
-        return self.isa != "neon"
+        return _INSTRUCTION_SETS[self.isa].architecture == "x86_64"
 
     @property
     def has_fma(self) -> bool:
@@ -73,18 +98,21 @@ class Machine:
 
     @property
     def vector_bytes(self) -> int:
-        return _INSTRUCTION_SETS[self.isa][3]
+        return _INSTRUCTION_SETS[self.isa].vector_bytes
 
     def target(self, threads: int, winograd: bool = True) -> Target:
+        own = _INSTRUCTION_SETS[self.isa]
         return Target(
-            self.vector_bytes,
-            _INSTRUCTION_SETS[self.isa][4],
+            own.vector_bytes,
+            own.registers,
             threads,
             cache_bytes=system.second_level_cache() // 3,
             most_parts=64,
             sibling_reductions=4,
             has_cpu_kernels=True,
             winograd=winograd,
+            vector_unit=own.vector_unit,
+            matrix_units=own.matrix_units,
         )
 
     @property

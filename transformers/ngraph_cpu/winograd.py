@@ -72,9 +72,7 @@ class Winograd:
         self.row_blocks = self.block = 1
         self._plan()
         self.tasks = math.prod(self.groups) * ceil_div(self.columns, self.block) * self.row_blocks
-        _, self.height, vectors = register_tile(
-            self.rows, self.block // self.lanes, target.registers
-        )
+        _, self.height, vectors = register_tile(self.rows, self.block // self.lanes, target)
         self.panel, self.room = vectors * self.lanes, ceil_div(self.rows, self.height) * self.height
         self._shapes = [self._shape_of_a(), (self.depth, self.block), (self.room, self.block)]
         self._sizes = [4 * self.pixels * _spacing(math.prod(shape)) for shape in self._shapes]
@@ -190,6 +188,7 @@ class Winograd:
                 self.block,
                 is_later,
                 unroll,
+                by_lane=self.target.vector_unit.by_lane,
             )
 
             def tile(row: Value, _: list[Value]) -> None:
