@@ -73,8 +73,9 @@ def _zip_kind(path: Path) -> str:
 
 
 def _is_idx(path: Path) -> bool:
-    found = re.search(r"[-_](images|labels)([-_.]idx\d[-_.]\w+)?(\.gz)?$", path.name.lower())
-    return bool(found and (found[2] or path.is_file()))
+    pattern = r"(train|t10k|test)[-_](images|labels)([-_.]idx\d[-_.]\w+)?(\.gz)?$"
+    found = re.search(pattern, path.name.lower())
+    return bool(found and (found[3] or path.is_file()))
 
 
 def kind_of(path: Path, is_table: bool = True) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ngraph.data.coding import Coded, Coding, hold_out
+from ngraph.data.coding import Coded, Coding, hold_out, note_surprises
 from ngraph.data.dataset import DataError, Dataset, Examples, listed
 from ngraph.data.formats import IMAGE_SUFFIXES
 from ngraph.data.images import ImageFiles, survey
@@ -16,6 +16,8 @@ from ngraph.data.limits import memory
 # Images of one size up to this keep it. The recipes' networks are too shallow to gain from more.
 _USUAL_SIDE = 64
 _SMALLEST_SIDE = 4
+# A deviation of the pixels at which rounding to 8 bits has lost much of the picture.
+_FAINT = 8
 _CLUTTER = re.compile(r"\..*|__MACOSX|@eaDir|thumbs\.db|desktop\.ini", re.IGNORECASE)
 _PARTS = {"train": "train(ing)?", "test": "test(ing)?", "val": "val|valid|validation"}
 
@@ -65,6 +67,12 @@ def _labelled(folder: Path, paths: list[Path], notes: list[str]) -> dict[Path, s
     }
 
 
+def _named(pattern: str, names: set[str]) -> str | None:
+    """The shortest of the names that have this word, as `seg_train` has."""
+    word = re.compile(rf"(.*[-_ ])?({pattern})([-_ ].*)?", re.IGNORECASE)
+    return min(sorted(filter(word.fullmatch, names)), key=len, default=None)
+
+
 def _split(folder: Path, notes: list[str]) -> tuple[dict[Path, str], dict[Path, str]]:
     """The training images with their classes, and the test images if the folder sets some apart."""
     paths = image_paths(folder, notes)
@@ -73,22 +81,19 @@ def _split(folder: Path, notes: list[str]) -> tuple[dict[Path, str], dict[Path, 
         len(x.parts) > len(folder.parts) + 2 for x in paths
     ):
         folder /= tops.pop()
-    parts = {
-        part: folder / name
-        for name in sorted(tops)
-        for part, pattern in _PARTS.items()
-        if re.fullmatch(rf"(.*[-_ ])?({pattern})([-_ ].*)?", name, re.IGNORECASE)
-    }
+    parts = {part: _named(pattern, tops) for part, pattern in _PARTS.items()}
+    tests = [folder / name for name in (parts["test"], parts["val"]) if name]
     # "train" may be a class, beside "bus" and "car".
-    if "train" not in parts or not (train := _labelled(parts["train"], paths, own := list[str]())):
+    if parts["train"] is None or not (tests or len(tops) == 1):
         return _labelled(folder, paths, notes), {}
-    notes += own
-    for part in (parts[x] for x in ("test", "val") if x in parts):
-        if test := _labelled(part, paths, notes):
-            notes.append(f"{folder}: training on {parts['train'].name}, and testing on {part.name}")
-            return train, test
-    notes.append(f"{folder}: training on {parts['train'].name}, of which a fifth is held out")
-    return train, {}
+    if not (train := _labelled(folder / parts["train"], paths, own := list[str]())):
+        return _labelled(folder, paths, notes), {}
+    test, part = next(((y, x.name) for x in tests if (y := _labelled(x, paths, own))), ({}, None))
+    use = f"and testing on {part}" if test else "of which a fifth is held out"
+    unused = sorted(tops - {parts["train"], part})
+    left_out = f"; left out {listed(unused)}" * bool(unused)
+    notes += [*own, f"{folder}: training on {parts['train']}, {use}{left_out}"]
+    return train, test
 
 
 def _shape(paths: list[Path], size: list[int] | None) -> list[int]:
@@ -132,12 +137,21 @@ def load_image_folder(folder: Path, size: list[int] | None, notes: list[str]) ->
         for part in (~held_out, held_out)
     ]
     mean, spread = parts[0].features.read_all("reading images")
+    if spread < _FAINT:
+        notes.append(
+            f"{folder}: its pixels vary by only {spread:.2g} of 255 levels; "
+            "if they have 16 bits, scale them so that white is 65,535"
+        )
     parts[1].features.read_all("reading test images")
     return Coded(
-        Dataset(*parts), Coding(shape, classes.tolist(), [mean], [spread], is_image_files=True)
+        Dataset(*parts),
+        Coding(shape, classes.tolist(), [mean], [spread or 1.0], is_image_files=True),
     )
 
 
 def image_features(path: Path, coding: Coding, notes: list[str]) -> ImageFiles:
     """One image, or all those of a folder, in the shape of training."""
-    return ImageFiles(image_paths(path, notes) if path.is_dir() else [path], coding.shape)
+    images = ImageFiles(image_paths(path, notes) if path.is_dir() else [path], coding.shape)
+    [sample] = images.gathered([np.arange(0, len(images), -(-len(images) // 64))])
+    note_surprises(path, sample, coding, notes)
+    return images

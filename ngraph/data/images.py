@@ -19,7 +19,7 @@ from ngraph.util.extras import install_hint
 from ngraph.util.launch import fair_cores
 
 try:
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    from PIL import Image, UnidentifiedImageError
 except ImportError:
     raise ImportError(f"image files need Pillow: {install_hint('images')}") from None
 
@@ -30,6 +30,9 @@ _MOST_PIXELS = 2**27
 _PIXEL_BYTES = 12
 _CACHE_BYTES = 2**28
 _BATCHES_AHEAD, _IMAGES_IN_A_TASK = 3, 16
+_ORIENTATION = 0x0112
+_TURNS = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE"}
+_TURNS |= {6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90"}
 _GREY_MODES = ("1", "L", "LA", "La", "I", "F")
 
 
@@ -41,14 +44,17 @@ def _threads() -> int:
 def _opened(path: Path) -> Iterator[Image.Image]:
     Image.init()
     formats = [name for name in _FORMATS if name in Image.OPEN]
-    limit = min(_MOST_PIXELS, memory() // (_PIXEL_BYTES * _threads()))
     # Given a name, Pillow maps the file to memory, and then scrambles a TIFF that is turned.
     with path.open("rb") as file, Image.open(file, formats=formats) as image:
-        if image.width * image.height > limit:
-            raise Image.DecompressionBombError(
-                f"{image.width:,} by {image.height:,} pixels are more than the limit of {limit:,}"
-            )
+        _require_at_most(_MOST_PIXELS, image)
         yield image
+
+
+def _require_at_most(pixels: int, image: Image.Image) -> None:
+    if image.width * image.height > pixels:
+        raise Image.DecompressionBombError(
+            f"{image.width:,} by {image.height:,} pixels are more than the limit of {pixels:,}"
+        )
 
 
 def _in_8_bits(image: Image.Image) -> Image.Image:
@@ -66,7 +72,11 @@ def _decoded(path: Path, width: int, height: int, mode: str) -> Array:
     with _opened(path) as opened:
         # JPEG decodes several times as fast at a half to an eighth of its size.
         opened.draft(None, (side := 2 * max(width, height), side))
-        image = _in_8_bits(ImageOps.exif_transpose(opened))
+        _require_at_most(memory() // (_PIXEL_BYTES * _threads()), opened)
+        # `exif_transpose` would write the tags back, which fails if a camera got one wrong.
+        opened.load()
+        turn = _TURNS.get(opened.getexif().get(_ORIENTATION, 1))
+        image = _in_8_bits(opened if turn is None else opened.transpose(Image.Transpose[turn]))
         if image.has_transparency_data:
             image = Image.alpha_composite(
                 Image.new("RGBA", image.size, "white"), image.convert("RGBA")
@@ -85,7 +95,8 @@ def _named(path: Path, work: Any, *arguments: Any) -> Any:
         raise DataError(f"{path}: image too large: ran out of memory while decoding it") from None
     except UnidentifiedImageError:
         raise DataError(f"{path}: broken image: empty, or in no known format; remove it") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError) as error:
+    # Pillow's decoders raise errors of many kinds for damaged data.
+    except Exception as error:
         cause = getattr(error, "strerror", None) or error
         raise DataError(f"{path}: broken image: {cause}; repair or remove it") from None
 
@@ -100,7 +111,7 @@ def survey(paths: Iterable[Path]) -> Iterator[tuple[tuple[int, int], bool]]:
 
     def facts(path: Path) -> tuple[tuple[int, int], bool]:
         with _opened(path) as image:
-            is_turned = image.format != "PNG" and image.getexif().get(0x0112) in (5, 6, 7, 8)
+            is_turned = image.format != "PNG" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
             size = image.size[::-1] if is_turned and image.format != "TIFF" else image.size
             return size, image.mode.partition(";")[0] in _GREY_MODES
 
@@ -159,7 +170,7 @@ class ImageFiles(Lazy):
                 bar.update(len(batch))
         self._digest, levels = digest.digest(), np.arange(256)
         mean = float(np.average(levels, weights=counts))
-        return mean, float(np.average((levels - mean) ** 2, weights=counts) ** 0.5) or 1.0
+        return mean, float(np.average((levels - mean) ** 2, weights=counts) ** 0.5)
 
     def digest(self) -> bytes:
         assert self._digest is not None, "read_all comes first"

@@ -52,7 +52,10 @@ def reading(path: Path | None) -> Iterator[None]:
     """Name the file if memory runs out all the same."""
     try:
         yield
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        # A thread's stack is memory too.
+        if isinstance(error, RuntimeError) and "start new thread" not in str(error):
+            raise
         raise DataError(
             f"{path or 'the built-in data'}: ran out of memory while reading it; "
             "use a part of it, or a machine with more memory"

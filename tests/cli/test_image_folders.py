@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ngraph.data import images
 from ngraph.data.augment import augmented
@@ -165,3 +165,38 @@ def test_flips_and_crops_move_pixels_as_drawn():
     assert_array_equal(changed(0.9, 0.5, 0.5), image[0, :, :, 0])
     assert_array_equal(changed(0.1, 0.5, 0.5), image[0, :, ::-1, 0])
     assert_array_equal(changed(0.9, 0.9, 0.1)[:-1, 1:], image[0, 1:, :-1, 0])
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_pillows(tmp_path, orientation):
+    (exif := Image.Exif())[0x0112] = orientation
+    pixels = np.random.default_rng(0).integers(256, size=(6, 6, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(path := tmp_path / "a.png", exif=exif)
+
+    with Image.open(path) as image:
+        assert_array_equal(decoded(path, (6, 6, 3)), ImageOps.exif_transpose(image))
+
+
+@pytest.mark.parametrize(
+    ("folders", "classes", "note"),
+    [
+        (("bus", "train"), ["bus", "train"], ""),
+        (("train", "train_extra", "test"), ["=down", "up"], "left out 'train_extra'"),
+    ],
+)
+def test_no_folder_is_left_out_unsaid(tmp_path, folders, classes, note):
+    for name in folders:
+        write_folder(tmp_path / name, 3)
+
+    assert load_image_folder(tmp_path, [4, 4], notes := []).coding.classes == classes
+    assert note in "".join(notes)
+
+
+def test_images_on_another_scale_get_a_note(ngraph):
+    write_folder("pictures")
+    ngraph.train("logreg", "--data", "pictures", *QUICK)
+    Image.fromarray(PICTURE // 100).save("faint.png")
+
+    ngraph("predict", "run.npz", "--data", "faint.png")
+
+    assert "another scale" in ngraph.notes

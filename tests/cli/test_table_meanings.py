@@ -43,7 +43,9 @@ def cycled(*values):
 
 
 @pytest.mark.parametrize("delimiter", [",", "\t", "|"])
-@pytest.mark.parametrize("choices", [("1,3", "2", "4,2"), ("1,3", "1,2,3", "2", "10,12")])
+@pytest.mark.parametrize(
+    "choices", [("1,3", "2", "4,2"), ("1,3", "1,2,3", "2", "10,12"), ("1,3", "2", "4", "Other")]
+)
 def test_lists_of_choices_set_no_decimal_mark(ngraph, delimiter, choices):
     y = [f"{3 + n / 1000:.3f}" for n in range(len(X))]
     found = train(ngraph, delimiter=delimiter, n=range(len(X)), picks=cycled(*choices), y=y)
@@ -111,6 +113,7 @@ def test_missing_names_the_words_that_mean_missing(ngraph):
         ("grade,x\nGood,1\nTotal,2\n", 2),
         ("name,grade,x\nAnn,Good,1\nMean,Good,2\n", 2),
         ("grade,x\nGood,1\n,\nGood,2\n,\n\n", 4),
+        ("grade,x\nGood,1\n,\nAverage,\n", 3),
         ("x,grade\n1,Good\n2,Good\nTotal,\n", 2),
     ],
 )
@@ -165,6 +168,12 @@ DAYS = [datetime.datetime(2019, 1, 1, 9, 30) + datetime.timedelta(5 * n) for n i
         *("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m/%d/%y"),
         *("%d-%b-%y", "%B %d, %Y", "%A, %d %B %Y", "%Y年%m月%d日", "%Y-%m-%dT%H:%M:%S.000Z"),
         *("%Y-%m-%d %H:%M:%S+02:00", "%m/%d/%Y %I:%M %p", "%a, %d %b %Y %H:%M:%S GMT"),
+        *(
+            "%d/%m/%y",
+            "%Y-%m-%d %H:%M:%S EST",
+            "%a %b %d %H:%M:%S %Y",
+            "%a %b %d %H:%M:%S +0000 %Y",
+        ),
     ],
 )
 def test_a_trend_by_date_is_found_and_goes_on(ngraph, spelling):
@@ -304,3 +313,52 @@ def test_a_table_needs_no_header(ngraph):
     for text in ("2.5,0,a1\n4,0,a0\n", "2.5,a1\n4,a0\n"):
         Path("new.csv").write_text(text)
         assert predict(ngraph) == pytest.approx([5, 8], abs=0.05)
+
+
+def test_a_bare_point_between_commas_is_a_decimal_point(ngraph):
+    y = [f"{3 + n / 1000:.3f}" for n in range(len(X))]
+    train(ngraph, n=range(len(X)), place=cycled("120,45", "7,0"), y=y)
+
+    assert predict(ngraph, n=[100], place=["7,0"]) == pytest.approx([3.1], abs=0.01)
+
+
+def test_rare_large_values_are_no_typos(ngraph):
+    is_rare = np.arange(3000) % 100 == 0
+    x = np.random.default_rng(0).uniform(0, 100, 3000)
+
+    assert train(ngraph, x=x + 5000 * is_rare, y=is_rare)["test_balanced_accuracy"] == 1
+    assert train(ngraph, x=x, z=1 * is_rare, y=x + 9000 * is_rare)["test_r2"] > 0.99
+
+
+@pytest.mark.parametrize("typo", ["1900-01-01", "9999-12-31", "0001-01-01T00:00:00+01:00"])
+def test_a_trend_goes_on_despite_a_mistyped_date(ngraph, typo):
+    train(ngraph, day=[typo, *DAYS[1:]], y=np.arange(len(X)) * 5.0)
+
+    assert predict(ngraph, day=["2022-01-01"]) == pytest.approx([1096], rel=0.03)
+    write("new.csv", day=[1640995200000])
+    assert "is not a date" in ngraph.error("predict", "run.npz", "--data", "new.csv")
+
+
+def test_a_short_year_that_may_come_first_is_asked_about(ngraph):
+    write("a.csv", day=[x.strftime("%y/%m/%d") for x in DAYS], y=X)
+
+    assert "--dates" in ngraph.error("train", "logreg", "--data", "a.csv", "--target", "y")
+
+
+@pytest.mark.parametrize(
+    ("cells", "flags", "classes"),
+    [
+        (("2,5", "3", "1,5"), (), None),
+        ([f"{n:03}" for n in range(50, 90)], (), None),
+        (("1", "1.00", "0", "0.00"), ("--task", "classification"), ["0", "1"]),
+        (("1", "2", "3", "4+"), ("--task", "classification"), ["1", "2", "3", "4+"]),
+    ],
+)
+def test_the_classes_of_a_numeric_target(ngraph, cells, flags, classes):
+    assert train(ngraph, *flags, "--epochs", 1, x=X, y=cycled(*cells))["classes"] == classes
+
+
+def test_amounts_in_another_dress_make_no_categories(ngraph):
+    write("a.csv", x=[*["<0.1", "<0.5", "n.d.", "1.5k"] * 5, *X[20:]], y=X)
+
+    assert "'<0.1'" in ngraph.error("train", "logreg", "--data", "a.csv", "--target", "y")

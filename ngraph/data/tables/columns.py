@@ -1,6 +1,5 @@
 """What each column of a table means, and its features in training and afterwards."""
 
-import datetime
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,7 +13,7 @@ from ngraph.data.coding import has_shrunk
 from ngraph.data.dataset import DataError, listed, shown
 from ngraph.data.progress import progress_bar
 from ngraph.data.tables.dates import DAY, ORDERS, Dates
-from ngraph.data.tables.features import Category, Number, common_categories, fit_number
+from ngraph.data.tables.features import Category, Number, beyond, common_categories, fit_number
 from ngraph.data.tables.numbers import Numbers, is_scale
 from ngraph.data.tables.table import Format, Table
 from ngraph.data.tables.words import category, missing_among_words
@@ -55,7 +54,7 @@ def why_not_amounts(numbers: Numbers, mark: str | None) -> str | None:
     if numbers.is_codes:
         return "codes with leading zeros"
     # A few words among many numbers are likelier to be slips, and get an error.
-    are_many = numbers.distinct_words >= 3 and numbers.words >= 0.05 * numbers.filled
+    are_many = numbers.distinct_names >= 3 and numbers.words >= 0.05 * numbers.filled
     are_levels = numbers.distinct <= _FEW_VALUES and numbers.words >= 5 * numbers.distinct_words > 0
     return "both numbers and words" if are_many or are_levels else None
 
@@ -94,11 +93,12 @@ class Coder:
                 return self._fit_categories(name, training_rows, notes)
             fix = f"correct it, name it with --missing, or give --categorical {shown(name)}"
             values, unit = read.read(self.mark, fix, notes)
-            return self._fit_number(Number(name, unit=unit), values, training_rows, is_plain, notes)
+            return self._fit_number(
+                Number(name, unit=unit, decimal=read.mark), values, training_rows, is_plain, notes
+            )
         if read is None:
             return self._fit_categories(name, training_rows, notes)
-        if (row := read.doubtful_row) is not None:
-            doubt = f"{self.table.about(name, row)} is an ambiguous date; {_GIVE_ORDER}"
+        if doubt := self.doubt(name, read):
             notes.append(f"{doubt}. Until then the column is read as categories")
             return self._fit_categories(name, training_rows, notes)
         order = read.orders[0] if len(read.orders) < len(ORDERS) else None
@@ -107,10 +107,16 @@ class Coder:
         column = Number(name, order=order, kind="date")
         return self._fit_number(column, values, training_rows, False, notes)
 
+    def doubt(self, name: str, dates: Dates) -> str | None:
+        """The message about a date whose order its column does not show, if there is one."""
+        if (row := dates.doubtful_row) is None:
+            return None
+        return f"{self.table.about(name, row)} is an ambiguous date; {_GIVE_ORDER}"
+
     def _note_reading(self, name: str, seconds: Array, notes: list[str]) -> None:
         """Say how dates were read, unless they are plainly those of ISO 8601 or times of day."""
         row = int(np.isnan(seconds).argmin())
-        day = datetime.date(1970, 1, 1) + datetime.timedelta(np.nan_to_num(seconds[row]) // DAY)
+        day = np.datetime64(int(np.nan_to_num(seconds[row]) // DAY), "D")
         if not re.match("[0-9]{4}-[0-9]{2}-|[0-9]+:", self.table.columns[name][row]):
             notes.append(f"{self.table.about(name, row)} is read as the date {day}")
 
@@ -134,13 +140,13 @@ class Coder:
         if is_named and not (training % 1).any() and len(np.unique(training)) == len(training):
             return "identifies the rows"
         column = fit_number(column, values, training, is_plain)
-        if (
-            column.limits
-            and (beyond := np.flatnonzero(np.abs(values - column.limited(values)) > 0)).size
-        ):
+        if column.fence:
+            typos = np.flatnonzero(beyond(values, column.fence))
             notes.append(
-                f"{self._about(column.name, beyond[0])} is far from all the rest; such cells, "
-                f"{beyond.size:,} in all, count as the nearest of the rest"
+                f"{self._about(column.name, typos[0])} is far from all the rest; such cells, "
+                f"{typos.size:,} in all, count as missing"
+                + f", unless you give --numeric {shown(column.name)}"
+                * (column.kind == "number")
             )
         return column, column.features(values)
 
@@ -192,7 +198,7 @@ class Coder:
         if numbers is None:
             values = self._own(self._trained_dates(column, name, notes))
         else:
-            values, unit = numbers.read(self.mark, "correct it", notes, column.unit)
+            values, unit = numbers.read(self.mark, "correct it", notes, column.unit, column.decimal)
             values = self._own(values)
             self._compare_units(column, name, values, unit, notes)
         self._note_surprises(column, name, values, notes)
@@ -200,9 +206,12 @@ class Coder:
 
     def _trained_dates(self, column: Number, name: str, notes: list[str]) -> Array:
         dates = Dates(self.table.columns[name], self.format.dates, self.format.missing)
-        if (row := dates.doubtful_row) is not None and column.order not in dates.orders:
-            raise DataError(f"{self.table.about(name, row)} is an ambiguous date; {_GIVE_ORDER}")
+        if column.order not in dates.orders and (doubt := self.doubt(name, dates)):
+            raise DataError(doubt)
         order = column.order if column.order in dates.orders else dates.orders[0]
+        seconds, others = dates.read(str(order))
+        if others.size and np.isnan(seconds).all():
+            raise DataError(f"{self.table.about(name, others[0])} is not a date, as in training")
         return self._dates(name, dates, str(order), notes)
 
     def _compare_units(
@@ -232,9 +241,11 @@ class Coder:
                 f"such cells, {gaps.sum():,} in all, count as its mean"
             )
         if (far := column.far_rows(values)).size:
-            effect = (
-                "count as the nearest of those" if column.limits else "may get wild predictions"
-            )
+            effect = "may get wild predictions"
+            if column.fence and beyond(values[far], column.fence).all():
+                effect = "count as missing"
+            elif column.limits:
+                effect = "count as the nearest of those"
             notes.append(
                 f"{self._about(name, far[0])} lies far outside the values of training; "
                 f"such cells, {far.size:,} in all, {effect}"
@@ -247,7 +258,9 @@ class Coder:
             notes.append(f"{place} varies far less than in training; is it on another scale?")
 
 
-def note_ignored(table: Table, reasons: dict[str, str], notes: list[str]) -> None:
-    for reason in dict.fromkeys(reasons.values()):
-        names = [name for name in reasons if reasons[name] == reason]
-        notes.append(f"{table.path}: ignored what {reason}: {listed(names)}")
+def ignored_columns(reasons: dict[str, str]) -> list[str]:
+    """A line for each reason, with the columns that have it."""
+    return [
+        f"ignored what {reason}: {listed([name for name in reasons if reasons[name] == reason])}"
+        for reason in dict.fromkeys(reasons.values())
+    ]

@@ -35,7 +35,8 @@ _IN_NUMBERS = re.compile(
 _MOMENT = (
     r"(?i)^(?P<day>.*?)(?:(?:^|[T_:]|,? +(?:at )?)(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])"
     r"(?::(?P<second>[0-6][0-9](?:\.[0-9]+)?))?(?:\pZ?(?P<half>[ap])\.?m\.?)?"
-    r" ?(?:Z|UTC|GMT)?(?:(?P<zone>[-+][0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?)?$"
+    r" ?(?:Z|UTC|[A-Z]{2,3}T)? ?(?:(?P<zone>[-+][0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?"
+    r"(?P<year> [0-9]{4})?)?$"
 )
 # The share of a column's filled cells that must be dates.
 _LEAST_SHARE = 0.9
@@ -77,7 +78,7 @@ def _day(text: str, order: str | None) -> list[float]:
         return [_seconds(_LAYOUTS[shape], fields)] * len(ORDERS)
     if shape not in ("nnY", "nnn") or (shape == "nnn" and "." in text and len(text) < 8):
         return nothing
-    usual = {"day-first": True, "month-first": "." not in text, "year-first": "-" in text}
+    usual = {"day-first": True, "month-first": "." not in text, "year-first": "." not in text}
     return [_seconds(x, fields) if usual[y] or y == order else math.nan for y, x in ORDERS.items()]
 
 
@@ -89,10 +90,13 @@ def _moments(texts: Any, order: str | None) -> Array:
         field = pc.struct_field(parts, name)
         return floats(pc.if_else(pc.equal(field, ""), None, field))
 
-    days = pc.dictionary_encode(pc.struct_field(parts, "day").fill_null("?"))
+    # C's `ctime` puts the year after the time.
+    whole = pc.binary_join_element_wise(*(pc.struct_field(parts, x) for x in ("day", "year")), "")
+    days = pc.dictionary_encode(whole.fill_null("?"))
     starts = [_day(x, order) if x else [0.0] * len(ORDERS) for x in days.dictionary.to_pylist()]
     hour, half = number("hour"), pc.struct_field(parts, "half")
-    hour = np.where(hour >= 24, np.inf, hour)
+    # Without a date it may be a duration.
+    hour = np.where((hour > 24) & matching(whole, "."), np.inf, hour)
     hour = np.where(matching(half, ".") & (hour == 12), 0, hour)
     hour += 12 * (matching(half, "[pP]") & (hour < 12))
     zone = number("zone")
@@ -121,6 +125,11 @@ class Dates:
         )
         # Those that give every date a reading.
         self.orders = [x for x, y in self._moments.items() if not np.isnan(y[is_date]).any()]
+        if "year-first" in self.orders and is_date.any():
+            # `15/01/20` is seldom meant so, and not if days would then be years that lie far apart.
+            spans = {x: np.ptp(self._moments[x][is_date]) for x in self.orders}
+            if spans["year-first"] > 2 * min(spans.values()):
+                self.orders.remove("year-first")
         readings = [self._moments[x] for x in self.orders or ORDERS]
         self._is_doubtful = is_date & (np.ptp(readings, axis=0) != 0)
         if order:

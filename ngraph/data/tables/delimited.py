@@ -17,7 +17,7 @@ from ngraph.data.dataset import DataError
 from ngraph.data.limits import LONGEST_LINE, require_room_for_cells
 from ngraph.data.tables.cells import Cells, as_texts
 from ngraph.data.tables.header import Header, Row, find_header, rows_of
-from ngraph.data.tables.table import Format, Table, Wanted, loose, require_names
+from ngraph.data.tables.table import Format, Table, Wanted, require_names
 from ngraph.util.dtypes import Array
 
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
@@ -98,14 +98,14 @@ class _Rows:
             if use_threads:
                 # Only a single thread knows the number of a row that does not fit.
                 return self._parsed(use_threads=False)
-            raise self._first_misfit() or DataError(f"{self._path}: {error}") from None
+            raise self._first_misfit(str(error)) from None
         return table.columns, misfits
 
     def _insert(self, rows: dict[int, list[str]]) -> None:
         if not rows:
             return
         if any(any(cells[self.width :]) for cells in rows.values()):
-            raise self._first_misfit() or AssertionError
+            raise self._first_misfit()
         is_new = np.zeros(len(self.columns[0]) + len(rows), bool)
         is_new[list(rows)] = True
         order = np.argsort(np.argsort(is_new, kind="stable"))
@@ -133,7 +133,7 @@ class _Rows:
         for _ in self._strictly():
             pass
 
-    def _first_misfit(self) -> DataError | None:
+    def _first_misfit(self, otherwise: str = "its rows differ in their cells") -> DataError:
         """The error for the first row with too many or too few cells."""
         for line, cells in self._strictly():
             row = Row(line, line, [cell.strip() for cell in cells])
@@ -146,13 +146,13 @@ class _Rows:
                     f"{self._path}: line {line}: the {first} on line {self._header.line} has "
                     f"{self.width} cells, but this row has {count}{fix * (count > self.width)}"
                 )
-        return None
+        return DataError(f"{self._path}: {otherwise}")
 
     def require_fit(self) -> None:
         is_short = any(self.is_kept[row] and n < self.width for row, n in self.counts.items())
         extra = (as_texts(x.filter(self.is_kept)) for x in self.columns[self.width :])
         if is_short or any(pc.any(pc.not_equal(x, "")).as_py() for x in extra):
-            raise self._first_misfit() or AssertionError
+            raise self._first_misfit()
 
     def cells(self, row: int) -> list[str]:
         return [Cells(column)[row] for column in self.columns]
@@ -172,13 +172,17 @@ class _Rows:
         return np.asarray(rows[lengths[self.lines[rows] - 1] == 0])
 
 
-def _drop_remarks(rows: _Rows, path: Path, notes: list[str]) -> int:
-    """Drop the remarks that an empty row sets apart below the table. Returns where it ends."""
+def _drop_remarks(rows: _Rows, may_be_data: bool, path: Path, notes: list[str]) -> int:
+    """Drop the remarks that an empty row sets apart below the table. Returns where it ends.
+
+    With `may_be_data`, a word in the first column is a row unless cells are lacking.
+    """
     kept = np.flatnonzero(rows.is_kept)
     end = len(kept)
     while end > max(len(kept) - _MOST_REMARKS, 0) and rows.width > 1:
         first, *rest = rows.cells(kept[end - 1])
-        if any(rest) or not any(map(str.isalpha, first)):
+        is_row = may_be_data and rows.counts.get(kept[end - 1], rows.width) >= rows.width
+        if is_row or any(rest) or not any(map(str.isalpha, first)):
             break
         end -= 1
     if not 0 < end < len(kept) or kept[end] == kept[end - 1] + 1:
@@ -198,12 +202,8 @@ def _drop_total(
     if not _TOTAL.fullmatch(label) or len(rows.equal_to([label], at)) > 1:
         return
     # In prediction, whatever the model can take is a row.
-    rows.is_kept[last] = (
-        wanted.amounts is not None
-        and rows.counts.get(last, rows.width) >= rows.width
-        and at < len(names)
-        and loose(names[at]) not in map(loose, wanted.amounts)
-    )
+    is_whole = rows.counts.get(last, rows.width) >= rows.width and at < len(names)
+    rows.is_kept[last] = is_whole and wanted.takes_words(names[at])
     if not rows.is_kept[last]:
         notes.append(f"{path}: line {rows.lines[last]}: skipped the row of totals")
 
@@ -267,7 +267,7 @@ def read_delimited(
             f"{path}: line {rows.lines[comments[0]]}: skipped the short rows that start with '#', "
             f"{len(comments):,} in all"
         )
-    end = _drop_remarks(rows, path, notes)
+    end = _drop_remarks(rows, wanted.takes_words(header.names[0]), path, notes)
     _drop_total(rows, header.names, wanted, path, notes)
     if wanted.amounts is not None:
         _keep_empty_rows(rows, empty[empty < end], path, notes)

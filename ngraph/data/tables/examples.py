@@ -11,13 +11,12 @@ import numpy as np
 from ngraph.data.coding import Coded, coded, hold_out
 from ngraph.data.dataset import DataError, shown
 from ngraph.data.tables import targets as target_column
-from ngraph.data.tables.columns import Coder, for_each, note_ignored, why_not_amounts
+from ngraph.data.tables.columns import Coder, for_each, ignored_columns
 from ngraph.data.tables.dates import Dates
-from ngraph.data.tables.features import Category, Number, column_from
+from ngraph.data.tables.features import Category, Number, columns_of
 from ngraph.data.tables.numbers import Numbers, decimal_mark
 from ngraph.data.tables.reading import read_table
 from ngraph.data.tables.table import Format, Table, Wanted
-from ngraph.data.tables.words import MISSING
 from ngraph.util.dtypes import Array
 
 
@@ -56,47 +55,21 @@ def _survey(table: Table, name: str, roles: Roles, format: Format) -> Numbers | 
     return numbers if (numbers := Numbers(table, name, format)).are_most else None
 
 
-def _targets(
-    table: Table,
-    roles: Roles,
-    numbers: Any,
-    mark: str | None,
-    missing: Any,
-    is_released: bool,
-    notes: list[str],
-) -> target_column.Targets:
-    name, task = str(roles.target), roles.task
-    may_be_words = not (is_released or task == "regression" or name in roles.numeric)
-    if numbers is not None and not (may_be_words and why_not_amounts(numbers, mark)):
-        targets = target_column.numeric_targets(table, name, numbers, mark, task, notes)
-        if not targets.is_classes:
-            return targets
-        final_zeros = may_be_words and bool(task or np.nansum(targets.values % 1))
-        if not target_column.is_spelled_as_codes(table, name, final_zeros):
-            return targets
-        task = "classification"
-    return target_column.word_targets(
-        table, name, task, list(MISSING) if is_released else missing, notes
-    )
-
-
 def _fitted(
     coder: Coder, read: dict[str, Any], roles: Roles, training_rows: Array, notes: list[str]
 ) -> tuple[list[Number | Category], list[Array]]:
     def fit(name: str, notes: list[str]) -> Any:
         return coder.fit(name, read.pop(name), training_rows, name in roles.numeric, notes)
 
-    table, first_note = coder.table, len(notes)
+    table = coder.table
+    doubts = [coder.doubt(name, x) for name, x in read.items() if isinstance(x, Dates)]
     found = for_each(table, list(read), "coding columns", fit, notes)
-    doubts = [note for note in notes[first_note:] if "ambiguous date" in note]
-    note_ignored(table, {name: x for name, x in found.items() if isinstance(x, str)}, notes)
+    ignored = ignored_columns({name: x for name, x in found.items() if isinstance(x, str)})
+    notes += (f"{table.path}: {line}" for line in ignored)
     if not (kept := [x for x in found.values() if not isinstance(x, str)]):
-        raise DataError(
-            doubts[0].partition(". Until")[0]
-            if doubts
-            else f"{table.at()}: no column besides {shown(str(roles.target))} holds numbers, "
-            "dates or categories that vary"
-        )
+        nothing = f"no column besides {shown(str(roles.target))} holds numbers, dates or categories"
+        cause = "; ".join([f"{table.at()}: {nothing} that vary", *ignored])
+        raise DataError(next(filter(None, doubts), cause))
     # A model looks up the codes at the end, those of like size together.
     kept.sort(key=lambda x: len(x[0].categories) if isinstance(x[0], Category) else 0)
     return [column for column, _ in kept], [x for _, features in kept for x in features]
@@ -106,7 +79,7 @@ def _numbers_as_trained(
     table: Table, how: dict[str, Any], format: Format
 ) -> tuple[dict[str, Any], str | None]:
     """The columns that held numbers in training, with their decimal mark."""
-    columns = map(column_from, how["columns"])
+    columns = columns_of(how)
     names = [table.find(x.name) for x in columns if x.kind == "number"]
     numbers = for_each(table, names, "parsing columns", lambda x, _: Numbers(table, x, format), [])
     usual = how["decimal"] if table.delimiter == how["delimiter"] else None
@@ -118,7 +91,7 @@ def _numbers_as_trained(
 def _features_as_trained(
     coder: Coder, numbers: dict[str, Any], how: dict[str, Any], notes: list[str]
 ) -> list[Array]:
-    columns = {x.name: x for x in map(column_from, how["columns"])}
+    columns = {x.name: x for x in columns_of(how)}
 
     def apply(name: str, notes: list[str]) -> list[Array]:
         return coder.apply(columns[name], numbers.pop(coder.table.find(name), None), notes)
@@ -147,6 +120,7 @@ def load_table(
     table = read_table(path, Wanted([roles.target] if roles.target else []), format, notes)
     roles = roles.spelled_as(table)
     target = str(roles.target)
+    read: dict[str, Any]
     if how is None:
         names = [name for name in table.columns if name == target or name not in roles.ignore]
         read = for_each(
@@ -156,12 +130,14 @@ def load_table(
         mark = format.decimal or decimal_mark(table, numbers, None)
     else:
         read, mark = _numbers_as_trained(table, how, format)
-        read[target] = own = _survey(table, target, roles, format)
-        mark = mark or decimal_mark(table, [own] if isinstance(own, Numbers) else [], None)
+        read[target] = _survey(table, target, roles, format)
+        mark = mark or decimal_mark(table, filter(None, [read[target]]), None)
 
-    targets = _targets(
-        table, roles, read.pop(target), mark, format.missing, _is_released(how), notes
-    )
+    if _is_released(how):
+        targets = target_column.released_targets(table, target, read.pop(target), mark, roles.task)
+    else:
+        own = read.pop(target), mark, roles.task, format.missing
+        targets = target_column.read_targets(table, target, *own, notes)
     rows = target_column.rows_with_targets(table, target, targets, notes)
     values = targets.values[rows]
     held_out = hold_out(path, values)
@@ -188,7 +164,7 @@ def load_table(
 
 def table_features(path: Path, how: dict[str, Any], format: Format, notes: list[str]) -> Array:
     """A row of features for each row of a table, coded as `load_table` did in training."""
-    columns, header = list(map(column_from, how["columns"])), how.get("header")
+    columns, header = columns_of(how), how.get("header")
     wanted = Wanted(
         [x.name for x in columns],
         [x.name for x in columns if isinstance(x, Number)],

@@ -15,21 +15,28 @@ from ngraph.util.dtypes import Array
 _COMMONEST, _ROWS_FOR_OTHERS, _MOST_CATEGORIES = 256, 5, 2**16
 # No normal column of any size has values this many deviations out.
 _HEAVY_DEVIATIONS = 6
-# Values stray if they are this many times as far from the median as the rest, and are this few.
-_STRAY_RATIO, _STRAY_SHARE, _FEWEST_TO_TELL = 8, 0.02, 20
+# Values stray if they are this many times as far from the median as the rest. More than three,
+# or than one in 10,000, are rare events rather than typos.
+_STRAY_RATIO, _MOST_STRAYS, _STRAY_SHARE, _FEWEST_TO_TELL = 8, 3, 1e-4, 20
 # Each period, and how many of its harmonics are features. Three tell all seven weekdays apart.
 _CYCLES = {365.2425 * DAY: 2, 7.0 * DAY: 3, 1.0 * DAY: 2}
 
 
-def strays(values: Array) -> Array:
-    """Which values a wide gap sets apart from all the others, as it does a typo."""
-    distances = np.abs(values - np.median(values))
+def fence(values: Array) -> list[float] | None:
+    """The bounds beyond which a few of these lie far from all the others, as typos do."""
+    distances = np.abs(values - (median := np.median(values)))
     ranked = np.sort(distances[distances > 0])
     if len(ranked) < _FEWEST_TO_TELL:
-        return np.zeros(len(values), bool)
-    farthest = ranked[-max(int(_STRAY_SHARE * len(ranked)), 1) - 1 :]
-    gaps = np.flatnonzero(farthest[1:] > _STRAY_RATIO * farthest[:-1])
-    return np.asarray(distances > (farthest[gaps[0]] if gaps.size else np.inf))
+        return None
+    count = max(min(len(ranked) // 50, _MOST_STRAYS), int(_STRAY_SHARE * len(ranked)), 1)
+    reaches = _STRAY_RATIO * ranked[-count - 1 : -1]
+    if not (gaps := np.flatnonzero(ranked[-count:] > reaches)).size:
+        return None
+    return [float(median - reaches[gaps[0]]), float(median + reaches[gaps[0]])]
+
+
+def beyond(values: Array, bounds: list[float]) -> Array:
+    return np.asarray((values < bounds[0]) | (values > bounds[1]))
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,8 @@ class Number:
     mean: float = 0.0
     spread: float = 1.0
     unit: str = ""
+    # Values beyond these count as missing, if training had typos.
+    fence: list[float] | None = None
     # Values are clipped to these, if the column has heavy tails.
     limits: list[float] | None = None
     # For heavy tails, `(asinh((value - a) / b) - c) / d`, which is like a logarithm.
@@ -49,15 +58,15 @@ class Number:
     has_gaps: bool = False
     # The least and the greatest value in training.
     range: list[float] | None = None
-    # For dates: the order of their fields, if the training data had one.
+    # The decimal mark or the order of a date's fields, if the cells of training showed one.
+    decimal: str | None = None
     order: str | None = None
     kind: str = "number"
 
-    def limited(self, values: Array) -> Array:
-        return values.clip(self.limits[0], self.limits[1]) if self.limits else values
-
     def features(self, values: Array) -> list[Array]:
-        kept = self.limited(values)
+        if self.fence:
+            values = np.where(beyond(values, self.fence), np.nan, values)
+        kept = values.clip(self.limits[0], self.limits[1]) if self.limits else values
         scaled = kept - self.mean
         scaled /= self.spread
         features = [scaled.clip(-1e30, 1e30, out=scaled)]
@@ -75,8 +84,8 @@ class Number:
         """Those whose values lie far outside the ones of training."""
         low, high = self.range or (self.mean, self.mean)
         far = FAR_DEVIATIONS * self.spread
-        is_low = values < min(low - self.spread, self.mean - far)
-        return np.flatnonzero(is_low | (values > max(high + self.spread, self.mean + far)))
+        near = [min(low - self.spread, self.mean - far), max(high + self.spread, self.mean + far)]
+        return np.flatnonzero(beyond(values, near))
 
 
 def _asinh(known: Array) -> list[float] | None:
@@ -110,14 +119,13 @@ def fit_number(column: Number, values: Array, training: Array, is_plain: bool) -
     # One of n values lies at most the root of n deviations out.
     if not is_plain and farthest > min(_HEAVY_DEVIATIONS, known.size**0.5 / 2):
         filled = values[~np.isnan(values)]
-        usual = filled[~strays(filled)]
-        if np.ptp(kept := known[(known >= usual.min()) & (known <= usual.max())]):
-            known, (mean, spread) = kept, mean_and_spread(kept)
-        is_heavy = np.abs(known - mean).max() > _HEAVY_DEVIATIONS * spread
-        if is_heavy or usual.size < filled.size:
-            found["limits"] = [float(usual.min()), float(usual.max())]
-        if is_heavy and column.kind == "number" and len(np.unique(known)) > 2:
-            found["asinh"] = _asinh(known)
+        if (bounds := fence(filled)) and np.ptp(kept := known[~beyond(known, bounds)]):
+            found["fence"], known, (mean, spread) = bounds, kept, mean_and_spread(kept)
+            filled = filled[~beyond(filled, bounds)]
+        # A trend in time must go on.
+        if column.kind == "number" and np.abs(known - mean).max() > _HEAVY_DEVIATIONS * spread:
+            found["limits"] = [float(filled.min()), float(filled.max())]
+            found["asinh"] = _asinh(known) if len(np.unique(known)) > 2 else None
     if column.kind == "date":
         found["periods"] = _periods(known)
     extremes = [float(known.min()), float(known.max())]
@@ -146,8 +154,13 @@ def common_categories(counts: Counter[str]) -> list[str]:
     ]
 
 
-def column_from(fields: dict[str, Any]) -> Number | Category:
-    """A column from a checkpoint. Those of release 0.1.0 have no `kind`."""
-    if fields.get("categories") is not None:
-        return Category(fields["name"], fields["categories"], fields.get("kind", "one-hot"))
-    return Number(**{name: x for name, x in fields.items() if name != "categories"})
+def columns_of(how: dict[str, Any]) -> list[Number | Category]:
+    """Those of a checkpoint. In release 0.1.0 they had no `kind`, and shared one decimal mark."""
+    return [
+        Category(x["name"], x["categories"], x.get("kind", "one-hot"))
+        if x.get("categories") is not None
+        else Number(
+            **{"decimal": how["decimal"]} | {k: v for k, v in x.items() if k != "categories"}
+        )
+        for x in how["columns"]
+    ]

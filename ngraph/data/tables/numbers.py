@@ -20,9 +20,10 @@ from ngraph.util.dtypes import Array
 _SIMPLE = r"^-?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?$"
 # The mark of such a number may as well group thousands.
 _DOUBTFUL = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_ALMOST_AMOUNT = r"^([<>≤≥~]=? ?[-0-9.,]+|[0-9.,]+[kKM]|[0-9]+[.,][0-9]+ ?\pL+)$"
 _USUAL_GAPS = ["NA", "N/A", "n/a", "null", "NULL", "None", "?", "\\N", "#N/A"]
 # After a number, these change what it is worth.
-_SCALES = re.compile(r"(?i)%|(k|m|mn|mio|b|bn|tsd|thousand|million|billion)\.?")
+_SCALES = re.compile(r"%|[MB]|(?i:k|mn|mio|bn|tsd|thousand|million|billion)\.?")
 _MOST_CHOICES = 20
 _CURRENCY = "[$€£¥₹₽₩]"
 _PARTS = re.compile(
@@ -109,6 +110,8 @@ class Numbers:
         self.has_doubtful_points = self.may_be_choices = self.is_codes = False
         # Of the cells that are filled, and of those that are words, in all and without repeats.
         self.filled = self.distinct = self.words = self.distinct_words = 0
+        # The different words that are not amounts in another dress, as `<0.5` and `1.5k` are.
+        self.distinct_names = 0
         self._units = {"": 0}
         if plain := _plain_values(self._cells.values, self._cells.head, format.decimal):
             self._plain: Array | None = plain[0]
@@ -141,13 +144,16 @@ class Numbers:
         is_filled = self._is_number | self._is_word
         self.filled, self.distinct = counts[is_filled].sum(), is_filled.sum()
         self.words, self.distinct_words = counts[self._is_word].sum(), self._is_word.sum()
+        self.distinct_names = (self._is_word & ~matching(texts, _ALMOST_AMOUNT)).sum()
         points, commas = (
             counts[self._is_number & np.isnan(other)].sum() for other in (self._comma, self._point)
         )
         self.mark = "." if points >= max(commas, 1) else "," if commas else None
         self.has_doubtful_points = bool((np.abs(self._comma) > np.abs(self._point)).any())
         self.may_be_choices = (
-            commas > 0 and self.distinct < self.filled and _may_be_choices(texts.filter(is_filled))
+            commas > 0
+            and self.distinct < self.filled
+            and _may_be_choices(texts.filter(is_filled & ~matching(texts, r"^\pL")))
         )
         if (is_padded := matching(texts, "^0[0-9]+$")).any():
             width = len(texts[int(is_padded.argmax())].as_py())
@@ -167,7 +173,12 @@ class Numbers:
             raise DataError(f"{self._about(chosen)} {cause}")
 
     def read(
-        self, mark: str | None, fix: str, notes: list[str], trained_unit: str | None = None
+        self,
+        mark: str | None,
+        fix: str,
+        notes: list[str],
+        trained_unit: str | None = None,
+        trained_mark: str | None = None,
     ) -> tuple[Array, str]:
         """The values, with NaN for missing cells, and their unit.
 
@@ -176,7 +187,7 @@ class Numbers:
         unit = ""
         if (values := self._plain) is None:
             self._refuse(self._is_word, f"is not a number; {fix}")
-            distinct = self._reading(mark, notes)
+            distinct = self._reading(mark, trained_mark, notes)
             unit = self._one_unit(distinct, trained_unit, fix, notes)
             values = distinct[self._cells.distinct.codes]
         for number in filter(None, map(_parse, self._missing)):
@@ -186,7 +197,7 @@ class Numbers:
             raise DataError(f"{about} is infinite or too large; correct or empty the cell")
         return values, unit
 
-    def _reading(self, table_mark: str | None, notes: list[str]) -> Array:
+    def _reading(self, table_mark: str | None, trained: str | None, notes: list[str]) -> Array:
         mark = self._decimal or self.mark or table_mark
         is_doubtful = (self._point < self._comma) | (self._point > self._comma)
         if is_doubtful.any() and not (self._decimal or self.mark):
@@ -197,9 +208,12 @@ class Numbers:
                     f"{self._comma[n]:.12g}; give --decimal point or --decimal comma"
                 )
             if mark == "," and self.has_doubtful_points:
+                # Between commas, a bare `3.512` has a decimal point, whatever is quoted elsewhere.
+                mark = "." if self._table.delimiter == "," and trained != "," else ","
+                value, other = (self._point, "comma") if mark == "." else (self._comma, "point")
                 notes.append(
-                    f"{self._about(is_doubtful)} is read as {self._comma[n]:.12g}, as other "
-                    "numbers have decimal commas; --decimal point changes that"
+                    f"{self._about(is_doubtful)} is read as {value[n]:.12g}, in a table that has "
+                    f"decimal commas; --decimal {other} changes that"
                 )
         values = self._comma if mark == "," else self._point
         cause = f"does not fit the decimal mark {mark!r} of the rest; correct it"
@@ -233,7 +247,7 @@ def decimal_mark(table: Table, columns: Iterable[Numbers], usual: str | None) ->
     The other columns of numbers decide, and then `usual`. What may be lists has the last word.
     """
     columns = list(columns)
-    marks = {x.mark for x in columns if not x.may_be_choices} - {None}
+    marks = {x.mark for x in columns if not (x.may_be_choices or x.words)} - {None}
     if table.decimal or len(marks) > 1:
         return table.decimal
     if mark := next(iter(marks), usual):

@@ -34,6 +34,10 @@ class Wanted:
     # For a file without a header: the names of its columns, for each width that it may have.
     headers: Sequence[Sequence[str]] = ()
 
+    def takes_words(self, name: str) -> bool:
+        """Whether a row can be predicted with any word in this column."""
+        return self.amounts is not None and loose(name) not in map(loose, self.amounts)
+
 
 def loose(name: str) -> str:
     return re.sub(r"[\s_.\-()\[\]]+", "", unicodedata.normalize("NFKC", name).casefold())

@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ngraph.data.coding import looks_like_classes
 from ngraph.data.dataset import DataError, listed, shown
 from ngraph.data.tables.cells import matching
-from ngraph.data.tables.features import strays
+from ngraph.data.tables.features import beyond, fence
 from ngraph.data.tables.numbers import Numbers
 from ngraph.data.tables.table import Table
 from ngraph.data.tables.words import MISSING, category, missing_among_words
@@ -18,6 +19,7 @@ from ngraph.util.dtypes import Array
 
 # Digits that a float would not give back as they are written.
 _CODE = "^(0[0-9]+|[0-9]{16,})$"
+_POSTAL_CODE = "^0[0-9]{3,}$"
 _FINAL_ZERO = "^-?[0-9]+[.,][0-9]+0$"
 
 
@@ -30,7 +32,7 @@ class Targets(NamedTuple):
 
 
 def word_targets(
-    table: Table, name: str, task: str | None, missing: list[str] | None, notes: list[str]
+    table: Table, name: str, task: str | None, missing: Sequence[str] | None, notes: list[str]
 ) -> Targets:
     """Each class has its commonest spelling."""
     cells = table.columns[name].distinct
@@ -72,11 +74,9 @@ def _require_no_total(table: Table, name: str, amounts: Array) -> None:
         )
 
 
-def numeric_targets(
-    table: Table, name: str, numbers: Numbers, mark: str | None, task: str | None, notes: list[str]
+def _numeric_targets(
+    table: Table, name: str, values: Array, task: str | None, notes: list[str]
 ) -> Targets:
-    fix = f"correct it, name it with --missing, or give --categorical {shown(name)}"
-    values, _ = numbers.read(mark, fix, notes)
     _require_no_total(table, name, values)
     if task is None:
         is_classes = looks_like_classes(values[~np.isnan(values)])
@@ -85,18 +85,66 @@ def numeric_targets(
     return Targets(values, task == "classification")
 
 
-def is_spelled_as_codes(table: Table, name: str, final_zeros: bool) -> bool:
-    """Whether classes would lose digits as numbers. With `final_zeros`, those of `250.10` count."""
-    texts = table.columns[name].distinct.texts
-    return bool(matching(texts, _CODE + f"|{_FINAL_ZERO}" * final_zeros).any())
+def _has_cells(table: Table, name: str, pattern: str) -> bool:
+    return bool(matching(table.columns[name].distinct.texts, pattern).any())
+
+
+def _amounts(
+    numbers: Numbers, name: str, mark: str | None, notes: list[str], trained: str | None
+) -> Array:
+    fix = f"correct it, name it with --missing, or give --categorical {shown(name)}"
+    return numbers.read(mark, fix, notes, trained_mark=trained)[0]
+
+
+def read_targets(
+    table: Table,
+    name: str,
+    numbers: Numbers | None,
+    mark: str | None,
+    task: str | None,
+    missing: Sequence[str] | None,
+    notes: list[str],
+) -> Targets:
+    """`numbers` is the column, if most of it is numbers."""
+    if numbers is None or (task == "classification" and numbers.words):
+        return word_targets(table, name, task, missing, notes)
+    if task is None and numbers.is_codes and _has_cells(table, name, _POSTAL_CODE):
+        notes.append(
+            f"{table.path}: classification on {shown(name)}; --task regression changes that"
+        )
+        return word_targets(table, name, task, missing, notes)
+    targets = _numeric_targets(table, name, _amounts(numbers, name, mark, notes, None), task, notes)
+    if not targets.is_classes:
+        return targets
+    # Whole numbers are the same with any number of zeros, but `250.1` and `250.10` are codes.
+    if np.nansum(targets.values % 1) and _has_cells(table, name, _FINAL_ZERO):
+        words = word_targets(table, name, "classification", missing, notes)
+        if len(words.names or ()) > len(np.unique(targets.values[~np.isnan(targets.values)])):
+            notes.append(f"{table.path}: classes that differ only in final zeros are kept apart")
+        return words
+    if _has_cells(table, name, _CODE):
+        return word_targets(table, name, "classification", missing, notes)
+    return targets
+
+
+def released_targets(
+    table: Table, name: str, numbers: Numbers | None, mark: str | None, task: str | None
+) -> Targets:
+    """As release 0.1.0 read them, for the runs that it began."""
+    if numbers is not None:
+        targets = _numeric_targets(table, name, _amounts(numbers, name, mark, [], mark), task, [])
+        if not (targets.is_classes and _has_cells(table, name, _CODE)):
+            return targets
+    return word_targets(table, name, "classification", list(MISSING), [])
 
 
 def tamed(
     table: Table, name: str, rows: Array, amounts: Array, is_training: Array, notes: list[str]
 ) -> Array:
     """The amounts, without the typos that would drag every prediction along."""
-    if not (is_stray := strays(amounts)).any():
+    if (bounds := fence(amounts)) is None:
         return amounts
+    is_stray = beyond(amounts, bounds)
     notes.append(
         f"{table.about(name, rows[is_stray.argmax()])} is far from all the rest; training takes "
         f"such targets, {is_stray.sum():,} in all, for the nearest of the rest, unless you give "

@@ -27,6 +27,9 @@ def _cells(column: Any) -> Cells | None:
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         # Through text, so that a float32's 0.1 is 0.1.
         return Cells(column.cast(pa.string()).cast(pa.float64()))
+    if pa.types.is_duration(kind):
+        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
+        return Cells(pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), per_second))
     if pa.types.is_boolean(kind):
         return Cells(pc.if_else(column, "True", "False"))
     if pa.types.is_timestamp(kind):
@@ -49,6 +52,8 @@ def _table(path: Path, read: Any, wanted: Wanted, notes: list[str]) -> Table:
     found = {
         x: _cells(y) for x, y in zip(names, read.columns) if not x.startswith("__index_level_")
     }
+    if len(found) < len(names):
+        notes.append(f"{path}: ignored the index, which has no name")
     if others := [name for name, cells in found.items() if cells is None]:
         if set(others) & set(wanted.names):
             raise DataError(f"{path}: these columns hold lists or bytes: {listed(others)}")
@@ -71,22 +76,30 @@ def read_parquet(path: Path, wanted: Wanted, notes: list[str]) -> Table:
             groups = map(facts.row_group, range(facts.num_row_groups))
             require_room(path, sum(group.total_byte_size for group in groups))
             # A text that is stored once may fill every row, so it is measured before it does.
-            texts = [x.name for x in facts.schema.to_arrow_schema() if not x.type.num_fields]
+            schema = facts.schema.to_arrow_schema()
+            texts = [x.name for x in schema if not x.type.num_fields]
+            # Lists are ignored, and may be huge.
+            kept = [x.name for x in schema if x.name in texts or pa.types.is_struct(x.type)]
             file = pyarrow.parquet.ParquetFile(source, metadata=facts, read_dictionary=texts)
             batches, size, cells = [], 0, facts.num_rows * facts.num_columns
             with progress_bar(f"reading {path.name}", cells, "cell") as bar:
-                for batch in file.iter_batches():
+                for batch in file.iter_batches(columns=kept):
                     require_room(path, size := size + sum(map(_unpacked_bytes, batch.columns)))
                     batches.append(batch)
                     bar.update(batch.num_rows * facts.num_columns)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
         cause = " ".join(str(error).split())
         raise DataError(f"{path}: truncated or damaged Parquet file: {cause}") from None
-    return _table(path, pa.Table.from_batches(batches, file.schema_arrow), wanted, notes)
+    read = pa.Table.from_batches(batches, pa.schema(x for x in file.schema_arrow if x.name in kept))
+    for field in (x for x in schema if x.name not in kept):
+        read = read.append_column(field.name, pa.nulls(read.num_rows, pa.list_(pa.null())))
+    return _table(path, read, wanted, notes)
 
 
 def read_json_lines(path: Path, data: bytes, wanted: Wanted, notes: list[str]) -> Table:
-    require_room_for_cells(path, data.count(b"\n"), data.count(b'":', 0, data.find(b"\n")))
+    # Each key becomes a column, even if only one line has it.
+    keys = set(re.findall(rb'"([^"]*)" ?:', data[: 2**22]))
+    require_room_for_cells(path, data.count(b"\n"), len(keys))
     # In one block, the types come from all rows, and an error has the number of its row.
     block_size = min(len(data) + LONGEST_LINE, 2**30)
     options = pyarrow.json.ReadOptions(use_threads=False, block_size=block_size)
