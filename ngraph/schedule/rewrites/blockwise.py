@@ -15,6 +15,7 @@ from ngraph.ir.affine import Affine, Index, compose
 from ngraph.ir.passes.rewrite import transform
 from ngraph.schedule.rewrites.assembly import is_plain_view
 from ngraph.schedule.rewrites.masks import Band, band_of
+from ngraph.schedule.rewrites.narrowing import Narrowing, widened_from
 from ngraph.schedule.rewrites.pairwise import Family, Labels, families
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT64, DType, is_float
@@ -42,8 +43,11 @@ _Use = tuple[Node, Index]
 class _Group:
     """Sinks of one family, and the body that computes them."""
 
-    def __init__(self, family: Family, sinks: list[Node], levels: Mapping[Node, int]) -> None:
+    def __init__(
+        self, family: Family, sinks: list[Node], levels: Mapping[Node, int], target: Target
+    ) -> None:
         self._family, self.sinks = family, sinks
+        self._target, self._narrowing = target, Narrowing(target)
         level = levels[sinks[0]]
         self._statistics = {x for x in family.statistics if levels[x] == level}
         seed, labels = next(iter(family.wide.items()))
@@ -84,7 +88,8 @@ class _Group:
         """Views stay inside, so that only what is under them need be in memory."""
         if isinstance(node.primitive, ir.Iota) or build.uniform_value(node) is not None:
             return node
-        if is_plain_view(node):
+        narrow = widened_from(node)
+        if is_plain_view(node) or (narrow and self._target.unit_for(narrow.dtype)):
             return node.with_inputs((self._leaf(node.inputs[0]),))
         return self._parameters.setdefault(node, build.parameter(node.shape, node.dtype))
 
@@ -109,7 +114,7 @@ class _Group:
                 self._factor(x, labels, own)
                 for x, labels in zip(node.inputs, (node.primitive.left, node.primitive.right))
             )
-            return build.contract(*left, *right, range(len(shape)))
+            return self._narrowing.product(build.contract(*left, *right, range(len(shape))))
         return build.view(self._leaf(node), shape, index)
 
     def _factor(
@@ -132,6 +137,7 @@ class _Group:
             rest = [(n,) for n, length in enumerate(node.shape) if n not in own and length > 1]
             y, theirs = self._factor(other, labels, dims)
             total = build.contract(x, range(len(x.shape)), y, theirs, [*kept, *rest])
+            total = self._narrowing.product(total)
         self._labels[total] = (*kept, *[None] * (len(total.shape) - len(kept)))
         return self._outputs.setdefault(node, build.after(total, []))
 
@@ -195,7 +201,7 @@ def _groups(function: Function, target: Target) -> list[_Group]:
             is_apart = math.prod(seed.shape[dim] for dim in shared) < target.threads
             levels[sink] += is_apart and family.key in family.kept_by(sink)
             by_level[levels[sink]].append(sink)
-        groups += [_Group(family, sinks, levels) for sinks in by_level.values()]
+        groups += [_Group(family, sinks, levels, target) for sinks in by_level.values()]
     return groups
 
 

@@ -1,11 +1,14 @@
 """Keeping the factors of a product in 16 bits, for a target that multiplies those directly."""
 
+from collections.abc import Sequence
+
 from ngraph import ir
 from ngraph.ir import Function, Node, build
 from ngraph.ir.passes.rewrite import transform
 from ngraph.schedule.rewrites.assembly import Assemble
 from ngraph.schedule.target import Target
-from ngraph.util.dtypes import FLOAT32, DType, is_half
+from ngraph.util.dtypes import FLOAT32, is_half
+from ngraph.util.walk import postorder
 
 _MOVES = ir.View, ir.Reshape, Assemble
 
@@ -22,30 +25,43 @@ def has_narrow_factors(product: Node, target: Target) -> bool:
     return all(factors) and bool(target.unit_for(*(x.dtype for x in factors if x)))
 
 
+class Narrowing:
+    """Pads, joins and reshapes a factor before it is widened, so that it is stored narrow."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        # For a float32 node that only moves 16-bit values about: the same moves of those.
+        self._narrow: dict[Node, Node | None] = {}
+
+    def _moved(self, x: Node) -> Sequence[Node]:
+        return x.inputs if isinstance(x.primitive, _MOVES) and x not in self._narrow else ()
+
+    def _narrowed(self, x: Node) -> Node | None:
+        if not isinstance(x.primitive, _MOVES):
+            return widened_from(x)
+        parts = [self._narrow[y] for y in x.inputs]
+        if (dtype := next((y.dtype for y in parts if y), None)) is None:
+            return None
+        zeros = (
+            build.full(0, y.shape, dtype) if build.uniform_value(y) == 0 else None for y in x.inputs
+        )
+        own = [
+            y for y in (part or zero for part, zero in zip(parts, zeros)) if y and y.dtype == dtype
+        ]
+        return build.node(x.primitive, own, x.shape, dtype) if len(own) == len(parts) else None
+
+    def product(self, node: Node) -> Node:
+        """`node`, with its factors widened last if it is a product that a matrix unit can make."""
+        if not isinstance(node.primitive, ir.Contract) or not self._target.matrix_units:
+            return node
+        for x in postorder(node.inputs, self._moved):
+            if x not in self._narrow:
+                self._narrow[x] = self._narrowed(x)
+        factors = [y for x in node.inputs if (y := self._narrow[x])]
+        if len(factors) < 2 or not self._target.unit_for(*(x.dtype for x in factors)):
+            return node
+        return node.with_inputs(tuple(build.cast(x, FLOAT32) for x in factors))
+
+
 def widen_last(function: Function, target: Target) -> Function:
-    """Pad, join and reshape a factor before it is widened, so that it is stored narrow."""
-    # For each float32 node that only moves 16-bit values about: the same moves of those.
-    narrow: dict[Node, Node] = {}
-
-    def narrowed(x: Node, dtype: DType) -> Node | None:
-        if build.uniform_value(x) == 0:
-            return build.full(0, x.shape, dtype)
-        return narrow[x] if x in narrow and narrow[x].dtype == dtype else None
-
-    def visit(node: Node) -> Node:
-        if (source := widened_from(node)) is not None:
-            narrow[node] = source
-        elif isinstance(node.primitive, _MOVES):
-            dtype = next((narrow[x].dtype for x in node.inputs if x in narrow), None)
-            parts = [narrowed(x, dtype) for x in node.inputs] if dtype else [None]
-            if all(parts):
-                narrow[node] = build.node(
-                    node.primitive, [x for x in parts if x], node.shape, dtype
-                )
-        elif isinstance(node.primitive, ir.Contract) and all(x in narrow for x in node.inputs):
-            factors = [narrow[x] for x in node.inputs]
-            if target.unit_for(*(x.dtype for x in factors)):
-                return node.with_inputs(tuple(build.cast(x, FLOAT32) for x in factors))
-        return node
-
-    return transform(function, visit, lambda body: widen_last(body, target))
+    return transform(function, Narrowing(target).product, lambda body: widen_last(body, target))
