@@ -24,7 +24,7 @@ _DEVELOPMENT_EXTRAS = ("dev", "bench")
 # A plug-in may print, exit, hang or crash, so each is tried in a process of its own.
 _TRIAL = """
 import json, os, sys
-report = os.fdopen(os.dup(1), "w")
+report = os.fdopen(os.dup(1), "w", encoding="utf-8")
 os.dup2(2, 1)
 sys.path[:] = sys.argv[2:]
 from ngraph.cli.info import fault_of

@@ -20,6 +20,7 @@ from ngraph.cli.recipe import Recipe
 from ngraph.cli.recipes import RECIPES
 from ngraph.cli.team import Ranks, Team
 from ngraph.cli.train import train
+from ngraph.util import system
 
 _COMMANDS = {f.__name__: f for f in (train, predict, generate, explain, export)}
 # These are reported in a line, without a traceback.
@@ -37,10 +38,11 @@ def _transformer(options: Namespace) -> ngt.Transformer:
 
 def main(arguments: Sequence[str] | None = None, recipes: Sequence[Recipe] = RECIPES) -> int:
     """Run the command with these recipes on offer. Returns the exit status."""
-    options = parse(arguments, recipes)
     if arguments is None:
+        system.write_streams_in_utf8()
         # The process is this command, and collecting what it imported would delay its exit.
         atexit.register(gc.freeze)
+    options = parse(arguments, recipes)
     options.team = Team()
     try:
         if options.command == "info":
@@ -50,11 +52,11 @@ def main(arguments: Sequence[str] | None = None, recipes: Sequence[Recipe] = REC
         with _transformer(options).as_default(), Outputs() as options.outputs:
             _COMMANDS[options.command](options, recipes)
         sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would try to flush again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     except _REFUSALS as error:
+        if system.is_broken_pipe(error):
+            # The reader, such as `head`, has had enough. Python would try to flush again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
         where = f" on rank {options.team.rank}" * (options.team.size > 1)
         cause = str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))
         print(f"ngraph: error{where}: {cause}", file=sys.stderr)

@@ -3,10 +3,11 @@
 import hashlib
 import os
 import sys
-import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+
+from ngraph.util import atomic
 
 
 def show_notes(notes: Iterable[str]) -> None:
@@ -23,7 +24,7 @@ def _require_writable(path: Path, in_use: Iterable[Path]) -> None:
         raise ValueError(f"{path}: a folder; give the name of a file")
     if path.is_file() or not path.exists():
         try:
-            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+            atomic.require_writable(path.resolve().parent)
         except OSError as error:
             raise ValueError(f"{path}: cannot write in its folder: {error.strerror}") from None
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from ngraph.graph.keys import keys
 from ngraph.ir import Collective, Node, build
-from ngraph.util import launch
+from ngraph.util import launch, system
 from ngraph.util.dtypes import BOOL, INT64, Array, DType, dtype_named
 from ngraph.util.extras import install_hint
 
@@ -83,7 +83,7 @@ class World:
             self._show_exception, sys.excepthook = sys.excepthook, self._on_exception
             atexit.register(self._on_exit)
             machine = self.communicator.Split_type(MPI.COMM_TYPE_SHARED)
-            launch.local_cores[:] = machine.allgather(launch.own_cores())
+            launch.local_cores[:] = machine.allgather(system.own_cores())
             machine.Free()
 
     def abort(self, status: int = 1) -> NoReturn:

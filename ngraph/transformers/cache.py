@@ -5,6 +5,8 @@ import os
 import re
 from contextlib import suppress
 
+from ngraph.util import system
+
 MOST_BYTES = 2**28
 _ENTRY = re.compile(r"[0-9a-f]{64}\.(code|\d+\.tmp)")
 
@@ -17,13 +19,6 @@ def _folder() -> str | None:
 
         folder = user_cache_dir("ngraph")
     return os.path.expanduser(folder) or None
-
-
-def _is_private(status: os.stat_result) -> bool:
-    """Entries are run as native code, so nobody else may have written them."""
-    return not hasattr(os, "getuid") or (
-        status.st_uid == os.getuid() and not status.st_mode & 0o022
-    )
 
 
 def _seal(key: str, data: bytes) -> bytes:
@@ -40,7 +35,8 @@ def fetch(key: str) -> bytes | None:
     path = os.path.join(folder, f"{key}.code")
     with suppress(OSError), open(path, "rb") as file:
         seal, data = file.read(32), file.read()
-        if _is_private(os.fstat(file.fileno())) and seal == _seal(key, data):
+        # Entries are run as native code, so nobody else may have written them.
+        if system.is_private(os.fstat(file.fileno())) and seal == _seal(key, data):
             with suppress(OSError):
                 os.utime(path)
             return data

@@ -1,29 +1,9 @@
 """Refusing a computation that cannot fit, before anything is allocated."""
 
-import os
-import sys
 from collections.abc import Callable, Iterable
-from pathlib import Path
 
 from ngraph.ir import Node
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def host_memory() -> int | None:
-    """The bytes that this process could hold, where the system says."""
-    limits = []
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    if sys.platform != "win32":
-        import resource
-
-        if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            limits.append(cap)
-    for path in map(Path, _CONTAINER_LIMITS):
-        if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdigit():
-            limits.append(int(text))
-    return min(limits, default=None)
+from ngraph.util.system import host_memory as host_memory
 
 
 def require_memory(

@@ -1,10 +1,11 @@
 """Locks that a fork waits for, so that the child neither hangs on one nor sees half a step."""
 
-import os
 import threading
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
+
+from ngraph.util import system
 
 T = TypeVar("T")
 
@@ -15,8 +16,8 @@ _ranks: "WeakKeyDictionary[threading.RLock, int]" = WeakKeyDictionary()
 _held = threading.local()
 
 
-def lock(rank: int, existing: "threading.RLock | None" = None) -> "threading.RLock":
-    new = existing or threading.RLock()
+def lock(rank: int) -> "threading.RLock":
+    new = threading.RLock()
     _ranks[new] = rank
     return new
 
@@ -35,8 +36,7 @@ def _release() -> None:
         _held.locks.pop().release()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_acquire, after_in_parent=_release, after_in_child=_release)
+system.at_fork(before=_acquire, after_in_parent=_release, after_in_child=_release)
 
 
 class cached_property(Generic[T]):

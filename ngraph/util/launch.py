@@ -1,6 +1,9 @@
 """What an MPI launcher tells a process about its machine. This needs no MPI library."""
 
 import os
+import warnings
+
+from ngraph.util import cgroups, system
 
 # The cores that each rank of this machine may use, once MPI has started.
 local_cores: list[set[int]] = []
@@ -26,16 +29,27 @@ def local_ranks() -> int:
     return max(_first_number("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE") or fallback, 1)
 
 
-def own_cores() -> set[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return set(os.sched_getaffinity(0))
-    return set(range(os.cpu_count() or 1))
-
-
 def fair_cores() -> int:
-    """This process's share of the cores that it may use."""
-    own = own_cores()
+    """This process's share of the cores that it may use, and of a container's time on them."""
+    own = system.own_cores()
     if sharers := sum(bool(own & cores) for cores in local_cores):
-        return max(len(own) // sharers, 1)
-    # The launcher may have bound each rank to its share already.
-    return max(min(len(own), (os.cpu_count() or 1) // local_ranks()), 1)
+        share = len(own) // sharers
+    else:
+        # The launcher may have bound each rank to its share already.
+        share = min(len(own), system.core_count() // local_ranks())
+    if (limit := cgroups.core_limit()) is not None:
+        share = min(share, limit // (len(local_cores) or local_ranks()))
+    return max(share, 1)
+
+
+def warn_of_idle_cores() -> None:
+    """Unless told otherwise, Open MPI binds each rank of a small job to a single core."""
+    if "OMPI_COMM_WORLD_SIZE" not in os.environ or local_rank():
+        return
+    own, offered = len(system.own_cores()), len(system.parents_cores())
+    if own < min(offered, cgroups.core_limit() or offered) // local_ranks():
+        warnings.warn(
+            f"Open MPI has bound this rank to {own} of {offered} cores, and others stay idle\n"
+            "Fix: give mpiexec --bind-to none, or set NGRAPH_THREADS if this is meant.",
+            stacklevel=1,
+        )

@@ -1,34 +1,8 @@
-"""Run the Python of another platform on this checkout: `python tools/platforms arm -m pytest`.
-
-The first use downloads that Python and its packages into `NGRAPH_PLATFORMS_DIR`, by default a
-folder in the virtual environment. Delete the folder to download them again.
-"""
-
-import argparse
-import os
 import sys
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).resolve().parents[2])
-
-from tools.platforms import arm
-
-PLATFORMS = {"arm": arm}
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("platform", choices=PLATFORMS)
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="what that Python is given")
-    options = parser.parse_args()
-
-    home = Path(os.environ.get("NGRAPH_PLATFORMS_DIR") or Path(sys.prefix, "platforms"))
-    platform, folder = PLATFORMS[options.platform], home.resolve() / options.platform
-    if not (folder / "ready").exists():
-        platform.set_up(folder)
-        (folder / "ready").touch()
-    return int(platform.run(folder, options.arguments))
-
-
 if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).resolve().parents[2])
+    from tools.platforms.cli import main
+
     sys.exit(main())

@@ -12,6 +12,7 @@ from ngraph.transformers.executable import Executable
 from ngraph.transformers.explanation import after_each
 from ngraph.util import checks, launch
 from ngraph_cpu.executable import CPUExecutable
+from ngraph_cpu.linker import LLVM_LOCK
 from ngraph_cpu.machine import Machine
 from ngraph_cpu.runtime import MOST_THREADS
 from ngraph_cpu.workspace import Layouts, Workspace
@@ -26,6 +27,7 @@ def _thread_count(threads: int | None) -> int:
         else ("NGRAPH_THREADS", os.environ.get("NGRAPH_THREADS"))
     )
     if given is None or given == "":
+        launch.warn_of_idle_cores()
         return min(launch.fair_cores(), MOST_THREADS)
     if not (str(given).strip().isdecimal() and 1 <= int(given) <= MOST_THREADS):
         raise ValueError(f"{role} must be a whole number from 1 to {MOST_THREADS}, not {given!r}")
@@ -51,7 +53,8 @@ class CPUTransformer(Transformer):
         winograd: bool | None = None,
     ) -> None:
         super().__init__(check_finite)
-        self.machine = Machine.host(isa or os.environ.get("NGRAPH_CPU_ISA") or None)
+        with LLVM_LOCK:
+            self.machine = Machine.host(isa or os.environ.get("NGRAPH_CPU_ISA") or None)
         if winograd is None:
             setting = os.environ.get("NGRAPH_WINOGRAD") or "1"
             winograd = checks.one_of("0", "1")("NGRAPH_WINOGRAD", setting) == "1"

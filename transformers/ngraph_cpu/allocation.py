@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ngraph.util import system
 from ngraph.util.dtypes import Array
 from ngraph_cpu.plan import Tensor
 
@@ -24,9 +25,7 @@ def allocate_guarded(nbytes: int) -> Array:
     raw = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
     raw[:] = 0xFF
     for start in (0, page + inner):
-        ctypes.CDLL(None).mprotect(
-            ctypes.c_void_p(address_of(raw) + start), ctypes.c_size_t(page), 0
-        )
+        system.forbid_access(address_of(raw) + start, page)
     start = page + (inner - nbytes) * next(_guarded_ends)
     return raw[start : start + nbytes]
 

@@ -1,5 +1,6 @@
 ; The thread pool, and the way back into Python. runtime.py describes the table's first slots.
-; RELAX stands for the machine's hint that a thread is spinning, and MONOTONIC for a clock.
+; RELAX stands for an instruction that idles for some tens of cycles, in which spins are counted.
+; posix.ll or windows.ll is appended.
 
 ; The job that is running: kernel, table, slots, and the count of finished tasks.
 @kernel = internal global ptr null, align 64
@@ -26,8 +27,6 @@ declare void @PyErr_NormalizeException(ptr, ptr, ptr)
 declare ptr @PyObject_CallOneArg(ptr, ptr)
 declare ptr @PyLong_FromLongLong(i64)
 declare void @Py_DecRef(ptr)
-declare i32 @sched_yield()
-declare i32 @clock_gettime(i32, ptr)
 
 ; Runs the tasks in the range of %owner, and gives their count. The owner takes them from the front
 ; and others from the back, so that each worker tends to keep its data from one kernel to the next.
@@ -233,7 +232,7 @@ spin:
   %patient = icmp ult i64 %longer, 8192
   br i1 %patient, label %wait, label %yield
 yield:
-  %ignored = call i32 @sched_yield()
+  call void @yield_core()
   br label %wait
 release:
   store atomic i64 0, ptr @taken release, align 8
@@ -298,15 +297,4 @@ check:
   ret i32 %status
 end:
   ret i32 0
-}
-
-define i64 @ngraph_nanoseconds() nounwind {
-  %time = alloca [2 x i64]
-  %status = call i32 @clock_gettime(i32 MONOTONIC, ptr %time)
-  %seconds = load i64, ptr %time
-  %rest.at = getelementptr i64, ptr %time, i64 1
-  %rest = load i64, ptr %rest.at
-  %whole = mul i64 %seconds, 1000000000
-  %sum = add i64 %whole, %rest
-  ret i64 %sum
 }

@@ -2,14 +2,13 @@
 
 import ctypes
 import functools
-import os
 import threading
-import time
 from pathlib import Path
 from typing import NoReturn
 
+from ngraph.util import system
 from ngraph.util.dtypes import Array
-from ngraph_cpu.linker import LLVM_LOCK, Library, cached_code, object_code
+from ngraph_cpu.linker import LLVM_LOCK, Library, cached_code, is_windows, object_code
 from ngraph_cpu.machine import Machine
 
 # The first slots of a computation's table, as runtime.ll uses them. Slot 3 meters a loop's work.
@@ -27,16 +26,21 @@ _keep = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi
 _release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_DecRef", ctypes.pythonapi))
 
 
+def source(machine: Machine) -> str:
+    """The runtime's LLVM IR."""
+    parts = "runtime.ll", "windows.ll" if is_windows(machine) else "posix.ll"
+    text = "".join(Path(__file__).with_name(name).read_text("utf-8") for name in parts)
+    # Arm's YIELD takes no time on most cores, so workers would fall asleep between two kernels.
+    # ISB waits for the pipeline to empty, which is of the order of x86's PAUSE.
+    relax = "llvm.x86.sse2.pause()" if machine.is_x86 else "llvm.aarch64.isb(i32 15)"
+    text = text.replace("  RELAX", f"  call void @{relax}")
+    return text.replace("i32 CLOCK", f"i32 {system.clock_id()}")
+
+
 class Runtime:
     def __init__(self) -> None:
         machine = Machine.host()
-        relax = (
-            "call void @llvm.x86.sse2.pause()"
-            if machine.is_x86
-            else "call void @llvm.aarch64.hint(i32 1)"
-        )
-        text = Path(__file__).with_suffix(".ll").read_text().replace("  RELAX", f"  {relax}")
-        text = text.replace("i32 MONOTONIC", f"i32 {time.CLOCK_MONOTONIC}")
+        text = source(machine)
         library = Library(
             cached_code([machine, text], lambda: object_code(machine, text)),
             [*_ENTRIES, "ngraph_work", "ngraph_forget_workers"],
@@ -49,7 +53,7 @@ class Runtime:
         self._lock = threading.Lock()
         # The caller counts as the first thread.
         self.threads = 1
-        os.register_at_fork(after_in_child=self._after_fork)
+        system.at_fork(after_in_child=self._after_fork)
 
     def grow_pool(self, threads: int) -> None:
         with self._lock:
