@@ -21,7 +21,7 @@ from ngraph.cli.output import show_notes
 from ngraph.cli.problem import Problem, hides_progress, load_problem
 from ngraph.cli.recipe import Recipe
 from ngraph.cli.training import Training
-from ngraph.util import launch
+from ngraph.util import launch, system
 
 _MOST_ADDED_EPOCHS = 300
 _SECONDS_BETWEEN_SAVES = 60
@@ -116,7 +116,7 @@ def _deferred_signals() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         received.append(number)
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    numbers = system.STOP_SIGNALS if is_main else ()
     before = {number: signal.signal(number, note) for number in numbers}
     try:
         yield received

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import platform
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -37,7 +36,7 @@ _INSTRUCTION_SETS = {
     "neon-bf16": _InstructionSet("aarch64", "generic", "bf16", 16, 32, _NEON, (_BFDOT,)),
     "neon": _InstructionSet("aarch64", "generic", "", 16, 32, _NEON),
 }
-_ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+_ARCHITECTURES = {"x86_64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 
 
 @dataclass(frozen=True)
@@ -51,10 +50,11 @@ class Machine:
     @functools.cache
     def host(isa: str | None = None) -> Machine:
         """This processor, limited to the instruction set `isa` if that is given."""
-        architecture = _ARCHITECTURES.get(platform.machine().lower())
+        # Not the machine's own, as Windows on Arm also runs a Python for x86-64.
+        architecture = _ARCHITECTURES.get(llvm.get_process_triple().partition("-")[0])
         if architecture is None:
             raise UnsupportedTransformerException(
-                f"the cpu back end does not run on {platform.system()} {platform.machine()}\n"
+                f"the cpu back end does not run on {llvm.get_process_triple()}\n"
                 "Fix: choose the numpy back end, as with NGRAPH_BACKEND=numpy."
             )
         features = llvm.get_host_cpu_features()

@@ -20,7 +20,7 @@ from ngraph_cuda.schedule import Bundle, LibraryCall, Region
 from ngraph_cuda.source import THREADS, Body, type_name
 from ngraph_cuda.stages import BUSY_BLOCKS, StageCode
 
-_PRELUDE = Path(__file__).with_name("prelude.cuh").read_text()
+_PRELUDE = Path(__file__).with_name("prelude.cuh").read_text("utf-8")
 # Below this, a position and the distance to the next add up within 32 bits.
 _NARROW = 2**30
 
