@@ -1,26 +1,30 @@
 """Refusing input that cannot fit in memory, before it is read."""
 
 import functools
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ngraph.data.dataset import DataError
-from ngraph.transformers.memory import host_memory
+from ngraph.util import system
 
 LONGEST_LINE = 2**24
 # What is made from a file's bytes takes about twice their room again.
 _COPIES = 3
 # A cell's place in its column, its number and its features.
 _CELL_BYTES = 24
+# Libraries and threads map this much that they hardly use. Arrow may abort if none is left.
+_OWN_ADDRESSES = 768 * 2**20
 # Real data packs to a tenth or a fiftieth. Filling memory to find that out would take minutes.
 _MOST_EXPANSION, _ANY_EXPANSION_BYTES = 250, 2**27
 
 
 @functools.cache
 def memory() -> int:
-    return host_memory() or sys.maxsize
+    """The bytes that are left for data."""
+    if (cap := system.address_space()) is None:
+        return system.host_memory()
+    return min(system.host_memory(), max(cap - _OWN_ADDRESSES, cap // 8))
 
 
 def _too_large(path: Path, what: str) -> DataError:

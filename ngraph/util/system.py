@@ -69,6 +69,14 @@ def parents_cores() -> set[int]:
     return own_cores()
 
 
+def address_space() -> int | None:
+    """The bytes that `ulimit -v` allows."""
+    if sys.platform == "win32":
+        return None
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
 def host_memory() -> int:
     """The bytes that this process could hold."""
     if sys.platform == "win32":
@@ -78,8 +86,7 @@ def host_memory() -> int:
             raise ctypes.WinError(ctypes.get_last_error())
         return int(status[1])
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    limits = physical, resource.getrlimit(resource.RLIMIT_AS)[0], cgroups.memory_limit()
-    return min(x for x in limits if x is not None and x != resource.RLIM_INFINITY)
+    return min(filter(None, [physical, address_space(), cgroups.memory_limit()]))
 
 
 class _ProcessorRelation(ctypes.Structure):

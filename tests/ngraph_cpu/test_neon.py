@@ -13,7 +13,7 @@ import ngraph as ng
 import ngraph.transformers as ngt
 from ngraph import nn
 from ngraph.util.dtypes import FLOAT32, UINT32
-from ngraph_cpu import linker, machine, microkernel
+from ngraph_cpu import linker, microkernel
 from ngraph_cpu.machine import Machine
 from tests.variants import like_neon, stressed
 from tools import neon_cycles
@@ -140,11 +140,10 @@ def test_an_inner_loop_multiplies_by_lanes_and_spills_nothing(name, isa):
 
 @pytest.mark.parametrize("core", ["neoverse-v1", "neoverse-v2"])
 def test_no_code_needs_sve(monkeypatch, core):
-    monkeypatch.setattr(machine.platform, "machine", lambda: "aarch64")
+    monkeypatch.setattr(llvm, "get_process_triple", lambda: "aarch64-unknown-linux-gnu")
     monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: core)
     monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: llvm.FeatureMap(neon=True))
     own = Machine.host.__wrapped__()
-    own = dataclasses.replace(own, triple=Machine.baseline("neon").triple)
     operands = [np.ones(37, np.int64), np.ones(37, np.int32)]
 
     def uses_sve(features):

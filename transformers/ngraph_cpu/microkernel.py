@@ -160,7 +160,8 @@ class Microkernel:
 
         def load(step: int, row: int, width: int) -> Value:
             place = code.offset(a, stored, step * stride + row * self.row_stride)
-            return cast(code.load(place, stored, width), self.dtype)
+            loaded = cast(code.load(place, stored, width), self.dtype)
+            return _as_narrow(loaded) if self.unit and width > 1 else loaded
 
         def from_neighbouring_rows(step: int) -> Iterator[Value]:
             for first in range(0, self.rows, lanes):
@@ -177,6 +178,15 @@ class Microkernel:
                 yield (x.shuffle([step % lanes] * lanes) for x in terms)
             else:
                 yield (load(step, row, 1).splat(lanes) for row in range(self.rows))
+
+
+def _as_narrow(x: Value) -> Value:
+    """The same bits. LLVM 22 dots by a lane only of what it sees made as a bfloat16 vector."""
+    code, count = x.code, 2 * x.width
+    narrow = f"<{count} x bfloat>"
+    given = f"{narrow} {code.assign(f'bitcast {x} to {narrow}')}"
+    kept = code.call(narrow, f"llvm.arithmetic.fence.v{count}bf16", [given])
+    return x.derive(f"bitcast {narrow} {kept} to {x.type}")
 
 
 def dot(unit: MatrixUnit, a: Value, b: Value, sums: Value) -> Value:
