@@ -21,6 +21,9 @@ from ngraph.util import launch, system
 from ngraph.util.dtypes import BOOL, INT64, Array, DType, dtype_named
 from ngraph.util.extras import install_hint
 
+# A rank leaves its process, number and size here for its workers, which must not start MPI.
+_RANK_VARIABLE = "_NGRAPH_RANK"
+
 REDUCTIONS = ("sum", "max", "min")
 _KINDS = ("end", *REDUCTIONS, "allgather", "broadcast", "rows", "share")
 # A packed signature is, from the top: the kind, then these many bits for each other field.
@@ -61,8 +64,26 @@ def _described(packed: int) -> str:
     }.get(kind, f"is in an allreduce ({kind}) of {tensor}")
 
 
+def _parent_rank() -> tuple[int, int] | None:
+    """The rank that started this process as its worker, and the size of its job."""
+    if _RANK_VARIABLE not in os.environ:
+        return None
+    process, rank, size = map(int, os.environ[_RANK_VARIABLE].split())
+    # A fork server imports the program too, and is no worker as far as `multiprocessing` says.
+    return (rank, size) if _is_worker() or os.getppid() == process else None
+
+
+def _is_worker() -> bool:
+    return multiprocessing.current_process().name != "MainProcess"
+
+
 class World:
     def __init__(self) -> None:
+        if parent := _parent_rank():
+            raise RuntimeError(
+                f"a worker process of rank {parent[0]} cannot join in collectives\n"
+                "Fix: call them in the rank itself, under `if __name__ == '__main__':`."
+            )
         try:
             from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
@@ -80,6 +101,7 @@ class World:
             )
         keys.rank = self.rank
         if self.size > 1:
+            os.environ[_RANK_VARIABLE] = f"{os.getpid()} {self.rank} {self.size}"
             self._show_exception, sys.excepthook = sys.excepthook, self._on_exception
             atexit.register(self._on_exit)
             machine = self.communicator.Split_type(MPI.COMM_TYPE_SHARED)
@@ -217,15 +239,15 @@ world = functools.cache(World)
 
 # The launcher does not notice a rank that fails before it starts MPI, and the rest wait for ever.
 # A rank's worker process inherits its variables, but is no rank.
-if launch.ranks() > 1 and multiprocessing.current_process().name == "MainProcess":
+if launch.ranks() > 1 and not (_is_worker() or _parent_rank()):
     world()
 
 
 def rank() -> int:
     """The number of this process, from 0."""
-    return int(world().rank)
+    return parent[0] if (parent := _parent_rank()) else int(world().rank)
 
 
 def size() -> int:
     """The number of processes in the job."""
-    return int(world().size)
+    return parent[1] if (parent := _parent_rank()) else int(world().size)

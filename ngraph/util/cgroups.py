@@ -29,7 +29,8 @@ def _groups(controller: str) -> list[Path]:
     # Version 1 has a tree for each set of controllers. Version 2 has one, which names none.
     own = {}
     for _, controllers, path in (line.split(":", 2) for line in memberships):
-        if not controllers or controller in controllers.split(","):
+        # A path with ".." lies outside the container's view of the tree.
+        if (not controllers or controller in controllers.split(",")) and "/.." not in path:
             own["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)
     folders = []
     for _, _, _, root, mount_point, *_, kind, _, options in (line.split(" ") for line in mounts):

@@ -1,9 +1,8 @@
 """What an MPI launcher tells a process about its machine. This needs no MPI library."""
 
 import os
-import warnings
 
-from ngraph.util import cgroups, system
+from ngraph.util import cgroups, source, system
 
 # The cores that each rank of this machine may use, once MPI has started.
 local_cores: list[set[int]] = []
@@ -48,8 +47,7 @@ def warn_of_idle_cores() -> None:
         return
     own, offered = len(system.own_cores()), len(system.parents_cores())
     if own < min(offered, cgroups.core_limit() or offered) // local_ranks():
-        warnings.warn(
+        source.warn(
             f"Open MPI has bound this rank to {own} of {offered} cores, and others stay idle\n"
-            "Fix: give mpiexec --bind-to none, or set NGRAPH_THREADS if this is meant.",
-            stacklevel=1,
+            "Fix: give mpiexec --bind-to none, or set NGRAPH_THREADS if this is meant."
         )

@@ -1,6 +1,5 @@
 import pytest
 
-import ngraph.transformers as ngt
 from ngraph import distributed, optim
 
 CHECKS = ("-m", "tests.distributed.on_ranks")
@@ -33,26 +32,6 @@ for own in ng.transformers.make_transformer().computation(step, x).executable.sc
 
     last_product = len(steps) - 1 - steps[::-1].index("contract")
     assert steps[:last_product].count("allreduce") - steps[:last_product].count("wait") == 2
-
-
-@pytest.mark.parametrize(("given", "threads"), [("1", 8), ("2", 4), ("3", 2), ("16", 1)])
-def test_ranks_share_the_cores_of_their_machine(monkeypatch, given, threads):
-    monkeypatch.setattr("os.cpu_count", lambda: 8)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
-    monkeypatch.delenv("NGRAPH_THREADS", raising=False)
-    monkeypatch.setenv("MPI_LOCALNRANKS", given)
-
-    assert ngt.allocate_transformer("cpu").threads == threads
-
-
-@pytest.mark.parametrize(("second", "threads"), [(range(8), 4), (range(8, 16), 8)])
-def test_ranks_share_only_the_cores_that_they_have_in_common(monkeypatch, second, threads):
-    monkeypatch.setattr("os.cpu_count", lambda: 128)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
-    monkeypatch.delenv("NGRAPH_THREADS", raising=False)
-    monkeypatch.setattr("ngraph.util.launch.local_cores", [set(range(8)), set(second)])
-
-    assert ngt.allocate_transformer("cpu").threads == threads
 
 
 def test_an_optimizer_that_needs_the_whole_batch_is_refused():

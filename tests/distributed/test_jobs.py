@@ -104,17 +104,41 @@ distributed.DataParallel(optim.SGD(1)).create(1.0)
     assert "no data" in outcome.stderr
 
 
-def test_a_worker_of_a_rank_is_no_rank(mpiexec, tmp_path):
-    (tmp_path / "main.py").write_text("""
-import multiprocessing
+WITH_WORKERS = """
+import multiprocessing, os, sys
 from ngraph import distributed
-if __name__ == "__main__":
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        print(f"<{pool.apply(abs, [-distributed.size()])}>")
-""")
-    outcome = mpiexec(2, tmp_path / "main.py")
+import ngraph as ng
 
-    assert (outcome.returncode, outcome.stdout.count("<2>")) == (0, 2), outcome.stderr
+place = distributed.rank(), distributed.size()
+
+def where():
+    return place
+
+def collective():
+    return ng.transformers.make_transformer().computation(distributed.allreduce(ng.constant(1.0)))()
+
+if __name__ == "__main__":
+    # From Python 3.14 on, a fork server imports the program. Earlier ones have to be told.
+    os.environ["PYTHONPATH"] += os.pathsep + os.path.dirname(__file__)
+    multiprocessing.set_forkserver_preload(["main"])
+    with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+        print(pool.apply(where) == place, end=" ")
+        try:
+            pool.apply(collective)
+        except RuntimeError as error:
+            print(error)
+    print(f"<{collective()}>")
+"""
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_worker_of_a_rank_is_no_rank(mpiexec, tmp_path, method):
+    (tmp_path / "main.py").write_text(WITH_WORKERS)
+
+    outcome = mpiexec(2, tmp_path / "main.py", method)
+
+    assert outcome.returncode == 0, outcome.stderr
+    assert [outcome.stdout.count(x) for x in ("True", "cannot join", "<2.0>")] == [2, 2, 2]
 
 
 def test_ranks_that_train_alone_are_told_so(mpiexec):
