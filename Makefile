@@ -6,7 +6,8 @@ OLDEST_PYTHON ?= 3.11
 NEWEST_PYTHON ?= 3.15
 VERSIONS_PYTEST ?= -n auto --dist worksteal
 
-.PHONY: demo test test-all test-pycuda test-gpu-all test-versions test-lowest test-newest lint bench
+.PHONY: demo test test-all test-pycuda test-gpu-all test-versions test-lowest test-newest \
+	test-arm test-windows test-platforms lint bench
 
 GPU_TESTS := tests/ngraph_cuda/device tests/test_pitfalls.py tests/graph/test_effects.py \
 	tests/tracing/test_control_flow.py tests/transformers/test_calls.py \
@@ -21,6 +22,14 @@ on_versions = $(BIN)/uv venv --quiet --clear --seed --python $(1) $(VENV)/$@ && 
 	$(BIN)/uv pip install --python $(VENV)/$@ --resolution $(2) --only-binary :all: \
 	--editable '.[dev,mpi,onnx,plot]' && \
 	$(VENV)/$@/bin/pytest -m 'not slow' $(VERSIONS_PYTEST)
+# What runs under an emulator: the back-end suite, random graphs, checkpoints and every recipe.
+PLATFORM_TESTS := tests/transformers/test_own_backends.py tests/transformers/test_cache.py \
+	tests/ngraph_cpu/test_runtime.py tests/ngraph_cpu/test_linking.py \
+	tests/ngraph_cpu/test_processes.py tests/util/test_system.py tests/checkpoint \
+	tests/random_graphs/test_random_graphs.py::test_back_ends_agree tests/platforms/test_command.py
+on_platform = $(BIN)/python tools/platforms $(1) -m pytest -m 'not slow' $(PLATFORM_TESTS)
+# Moves checkpoints and a compile cache between this machine and the platforms in $(1).
+travel = NGRAPH_TEST_PLATFORMS=$(1) $(BIN)/pytest tests/platforms/test_travel.py
 
 demo: $(VENV)/installed
 	$(BIN)/ngraph train mlp
@@ -28,7 +37,8 @@ demo: $(VENV)/installed
 # Tests start many processes, and each would compile the package again without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 # Each core has a worker already, and OpenBLAS's idle threads spin.
-test test-all test-pycuda test-gpu-all test-lowest test-newest: export OPENBLAS_NUM_THREADS = 1
+test test-all test-pycuda test-gpu-all test-lowest test-newest test-arm test-windows: \
+	export OPENBLAS_NUM_THREADS = 1
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal -m 'not slow'
@@ -52,6 +62,19 @@ test-lowest: $(BIN)/uv
 
 test-newest: $(BIN)/uv
 	$(call on_versions,$(NEWEST_PYTHON),highest)
+
+test-arm: $(VENV)/installed-dev $(BIN)/uv
+	NGRAPH_RANDOM_GRAPHS=24 $(call on_platform,arm) tests/ngraph_cpu/test_neon.py
+	$(call travel,arm)
+
+test-windows: $(VENV)/installed-dev $(BIN)/uv
+	$(call on_platform,windows) tests/ngraph_cpu/test_elementary.py tests/cli/test_outputs.py \
+		tests/cli/test_resuming.py tests/cli/test_info.py tests/cli/test_image_folders.py \
+		tests/cli/test_table_formats.py tests/data
+	$(call travel,windows)
+
+test-platforms: test-arm test-windows
+	$(call travel,arm+windows)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

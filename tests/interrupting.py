@@ -1,6 +1,5 @@
 """Ctrl-C for a test's child process, sent when a step is under way and no sooner."""
 
-import os
 import signal
 import sys
 import threading
@@ -23,6 +22,6 @@ def interrupt_the_next_step():
     def watch():
         while not is_in_a_step(sys._current_frames()[caller]):
             time.sleep(0.001)
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
 
     threading.Thread(target=watch, daemon=True).start()

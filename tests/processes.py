@@ -7,6 +7,9 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # This only turns a hang into a failure. It is far more than a busy machine needs.
 HANG_SECONDS = 300
+# `os.kill` with this number ends a process at once on every system, with this exit status.
+KILL = 9
+KILLED = KILL if sys.platform == "win32" else -KILL
 
 
 def run_python(*arguments):

@@ -4,11 +4,10 @@ import errno
 import io
 import json
 import os
-import resource
-import signal
 import stat
 import subprocess
 import sys
+import threading
 import tracemalloc
 import zipfile
 
@@ -18,6 +17,9 @@ import pytest
 import ngraph as ng
 from ngraph.checkpoint import SaverFile
 from ngraph.util.atomic import replacing
+from tests.checkpoint import killed_writers
+from tests.marks import posix_only
+from tests.processes import KILLED
 
 KILLS = int(os.environ.get("NGRAPH_TEST_KILLS", "10"))
 
@@ -141,7 +143,10 @@ def test_a_declared_size_is_checked_before_allocating(path):
     assert peak < 2**24
 
 
+@posix_only("limit on the size of a file")
 def test_a_full_disk_keeps_the_old_file_and_leaves_nothing_behind(path):
+    import resource
+
     old, tree = path.read_bytes(), pair(2, 100_000)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, limits[1]))
@@ -167,6 +172,7 @@ def test_the_file_is_synced_before_it_is_renamed(path, monkeypatch, error):
     assert path.read_bytes() == old and os.listdir(path.parent) == ["run.npz"]
 
 
+@posix_only("modes, and links only for privileged users")
 def test_saving_follows_a_link_and_keeps_permissions(path):
     link, plain = path.parent / "latest.npz", path.parent / "plain"
     link.symlink_to(path.name)
@@ -181,12 +187,22 @@ def test_saving_follows_a_link_and_keeps_permissions(path):
 
 
 def test_only_a_regular_file_is_replaced(tmp_path):
-    os.mkfifo(tmp_path / "pipe")
+    getattr(os, "mkfifo", os.mkdir)(tmp_path / "pipe")
 
     with pytest.raises(OSError, match="pipe: it is not a regular file"):
         ng.save(tmp_path / "pipe", pair(1))
-    with pytest.raises(FileNotFoundError, match=r"absent/run\.npz"):
+    with pytest.raises(FileNotFoundError, match=r"absent[/\\]+run\.npz"):
         ng.save(tmp_path / "absent" / "run.npz", pair(1))
+
+
+def test_a_file_that_another_is_reading_is_replaced(path):
+    with path.open("rb") as reader:
+        # Windows refuses until the reader is done.
+        (closing := threading.Timer(0.5, reader.close)).start()
+        ng.save(path, pair(2), "new")
+        closing.join()
+
+    assert ng.load(path, pair(0)) == "new"
 
 
 def test_the_temporary_file_of_a_living_writer_is_left_alone(path):
@@ -197,46 +213,16 @@ def test_the_temporary_file_of_a_living_writer_is_left_alone(path):
     assert (path.parent / "other").read_bytes() == b"whole"
 
 
-# For each fraction that it reads, this forks a writer that is killed when it has made that share
-# of the calls and returns of a save. Forking saves an import per kill.
-KILLER = """
-import itertools, os, signal, sys
-import numpy as np
-import ngraph as ng
-
-tree = {key: ng.variable(initial_value=np.zeros(200_000)) for key in "ab"}
-
-def save(n, on_event):
-    tree["a"].value = tree["b"].value = n
-    sys.setprofile(on_event)
-    ng.save(sys.argv[1], tree, n)
-    sys.setprofile(None)
-
-def kill_after(events):
-    left = itertools.count(events, -1)
-    return lambda *_: next(left) or os.kill(os.getpid(), signal.SIGKILL)
-
-save(0, None)  # The first save also imports.
-events = []
-save(0, lambda *_: events.append(None))
-for fraction in sys.stdin:
-    if not (writer := os.fork()):
-        on_event = kill_after(int(float(fraction) * len(events)))
-        for n in itertools.count(1):
-            save(n, on_event)
-    print(os.waitstatus_to_exitcode(os.waitpid(writer, 0)[1]), flush=True)
-"""
-
-
 def test_a_writer_killed_at_any_moment_leaves_a_whole_checkpoint(path):
     tree, temporaries = pair(0, 200_000), set()
-    command, env = [sys.executable, "-c", KILLER, path], {**os.environ, "NGRAPH_BACKEND": "numpy"}
+    command = [sys.executable, killed_writers.__file__, path]
+    env = {**os.environ, "NGRAPH_BACKEND": "numpy"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=env, **pipes) as killer:
         # Kills in two saves, so that some meet a file that the same writer has replaced.
         for fraction in np.linspace(0, 2, KILLS):
             print(fraction, file=killer.stdin, flush=True)
-            assert int(killer.stdout.readline()) == -signal.SIGKILL
+            assert int(killer.stdout.readline()) == KILLED
 
             count = ng.load(path, tree)
             assert held(tree) == {count}

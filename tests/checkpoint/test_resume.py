@@ -1,7 +1,6 @@
 """Going on in another process, and from files of earlier releases."""
 
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,11 +11,12 @@ import pytest
 
 import ngraph as ng
 from ngraph import optim
+from tests.processes import KILLED
 
 HERE = Path(__file__).parent
 
 RUN = """
-import os, signal, sys
+import os, sys
 import numpy as np
 import ngraph as ng
 from ngraph import optim
@@ -44,7 +44,7 @@ for n in range(first, 6):
     picks = np.random.permutation(16)[:4]
     step(x[picks], y[picks])
     if n == int(dies_at):
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), 9)
     ng.save(path, tree) if kind == "tree" else ng.Saver().save(path, False, t, computation)
 print(first, w.value.tobytes().hex() + v.value.tobytes().hex())
 """
@@ -58,7 +58,7 @@ def test_a_killed_run_ends_bit_for_bit_where_an_unbroken_one_does(tmp_path, kind
         return subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True)
 
     first, unbroken = run("a.npz").stdout.split()
-    assert first == "0" and run("b.npz", dies_at=3).returncode == -signal.SIGKILL
+    assert first == "0" and run("b.npz", dies_at=3).returncode == KILLED
 
     assert run("b.npz").stdout.split() == ["3", unbroken]
 

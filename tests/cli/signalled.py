@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import signal
 import sys
 
 from ngraph.cli.main import main
@@ -12,7 +13,9 @@ if __name__ == "__main__":
 
     def signalling(self, features):
         if next(calls) == 9:  # Each epoch must have three steps and a test.
-            os.kill(os.getpid(), int(sys.argv[1]))
+            number = int(sys.argv[1])
+            # Windows has no SIGKILL, and there `os.kill` runs no handler.
+            signal.raise_signal(number) if number in signal.valid_signals() else os._exit(number)
         return inputs(self, features)
 
     Model.inputs = signalling

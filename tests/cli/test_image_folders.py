@@ -106,7 +106,7 @@ def test_a_broken_image_is_named(ngraph, length):
     write_folder("pictures")
     (path := Path("pictures/up/4.JPG")).write_bytes(path.read_bytes()[:length])
 
-    assert "up/4.JPG: broken image" in ngraph.error("train", "mlp", "--data", "pictures")
+    assert f"{Path('up/4.JPG')}: broken image" in ngraph.error("train", "mlp", "--data", "pictures")
 
 
 def test_an_image_that_expands_past_the_limit_is_refused(ngraph):

@@ -1,12 +1,14 @@
 import json
+import sys
 from importlib.metadata import version
 
 from ngraph.cli import info
 
+KILLED = "exit status 9" if sys.platform == "win32" else "Killed"
 PLUG_INS = {
     "lacking": ("import absent_driver", "No module named 'absent_driver'"),
     "noisy": ("print('{'); raise KeyError('broken')", "KeyError: 'broken'"),
-    "crashing": ("import os; os.kill(os.getpid(), 9)", "it ended the process (Killed"),
+    "crashing": ("import os; os.kill(os.getpid(), 9)", f"it ended the process ({KILLED}"),
     "leaving": ("raise SystemExit('no licence')", "no licence"),
 }
 

@@ -38,15 +38,18 @@ def another_run(*arguments):
 
 def test_the_second_of_two_runs_is_refused(ngraph):
     before = set(os.listdir())
-    Path("link").symlink_to("run.npz")
+    # Windows ignores the case of names, and has links only for privileged users.
+    alias = "RUN.npz" if sys.platform == "win32" else "link"
+    if alias == "link":
+        Path(alias).symlink_to("run.npz")
     with another_run("--checkpoint", "run.npz", "--seed", "7") as first:
-        for flags in (["run.npz"], ["link"], ["run.npz", "--overwrite"], ["run.npz", "--resume"]):
+        for flags in (["run.npz"], [alias], ["run.npz", "--overwrite"], ["run.npz", "--resume"]):
             assert "another ngraph command" in ngraph.error("train", *RUN, "--checkpoint", *flags)
         ngraph.train(*RUN, "--checkpoint", "other.npz")
 
     assert first.returncode == 0
     assert ng.load("run.npz", {}, strict=False)["settings"]["seed"] == 7
-    assert set(os.listdir()) - before == {"link", "run.npz", "other.npz"}
+    assert set(os.listdir()) - before - {alias} == {"run.npz", "other.npz"}
 
 
 def test_a_killed_run_blocks_nothing(ngraph):

@@ -8,6 +8,7 @@ import pytest
 
 import ngraph as ng
 from tests.cli import signalled
+from tests.processes import KILL, KILLED
 
 # Adam, dropout, shuffling, a schedule, and three batches of which the last is short.
 RUN = ["mlp", "--data", "table.csv", "--target", "kind", "--width", "8", "--dropout", "0.3"]
@@ -21,7 +22,11 @@ def tensors(path):
 
 @pytest.mark.parametrize(
     ("number", "status", "saved_step"),
-    [(signal.SIGKILL, -9, 4), (signal.SIGINT, 130, 7), (signal.SIGTERM, 130, 7)],
+    [
+        (KILL, KILLED, 4),
+        (signal.SIGINT, 130, 7),
+        (getattr(signal, "SIGBREAK", signal.SIGTERM), 130, 7),
+    ],
 )
 def test_a_killed_run_resumes_bit_for_bit(ngraph, number, status, saved_step):
     unbroken = ngraph.train(*RUN, "--checkpoint", "whole.npz")

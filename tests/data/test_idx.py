@@ -80,7 +80,7 @@ def test_a_bad_file_gets_one_line_with_its_name_and_the_cause(tmp_path, name, co
 
 
 def test_the_path_must_be_a_folder(tmp_path):
-    with pytest.raises(DataError, match="absent: No such file"):
+    with pytest.raises(DataError, match=r"absent: (No such file|.* not find|.* not found)"):
         load_idx(tmp_path / "absent")
     with pytest.raises(DataError, match="not a folder"):
         load_idx(write_folder(tmp_path) / "train-images-idx3-ubyte")

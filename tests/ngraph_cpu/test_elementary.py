@@ -1,5 +1,6 @@
 """Generated functions and casts, against NumPy and SciPy in higher precision."""
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.special
@@ -48,6 +49,12 @@ def test_within_three_units_in_the_last_place(name, dtype):
     np.testing.assert_array_equal(result[~finite], rounded[~finite])
     np.testing.assert_array_equal(np.signbit(result[finite]), np.signbit(rounded[finite]))
     errors = np.abs(result[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))
+    if name == "erf":
+        # SciPy's is itself up to two units off, so mpmath decides the doubtful cases.
+        doubtful = np.flatnonzero(errors > 2)
+        for n, x, y in zip(doubtful, values[finite][doubtful].tolist(), result[finite][doubtful]):
+            with mpmath.workprec(100):
+                errors[n] = float(abs(mpmath.erf(x) - float(y)) / float(np.spacing(abs(y))))
     assert errors.max() <= 3
 
 

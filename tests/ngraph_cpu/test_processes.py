@@ -1,3 +1,4 @@
+from tests.marks import posix_only
 from tests.processes import run_python
 
 FORK = """
@@ -43,6 +44,7 @@ except KeyboardInterrupt:
 """
 
 
+@posix_only("fork")
 def test_a_fork_waits_for_other_threads_to_finish_steps_and_compiling():
     outcome = run_python("-c", FORK)
     assert outcome.returncode == 0, outcome.stderr

@@ -16,6 +16,7 @@ from ngraph_cpu.executable import CPUExecutable
 from ngraph_cpu.linker import Library, object_code
 from ngraph_cpu.machine import Machine
 from ngraph_cpu.workspace import Workspace
+from tests.marks import posix_only
 from tests.processes import run_python
 
 N, F, H = ng.make_axis(67, "N"), ng.make_axis(301, "F"), ng.make_axis(259, "H")
@@ -115,6 +116,7 @@ def test_more_elements_than_a_32_bit_index_counts():
     assert ngt.allocate_transformer("cpu").computation(results, x)(values) == (7, 2**31 + 75, 4)
 
 
+@posix_only("fork")
 def test_a_forked_child_starts_its_own_workers_and_both_exit_cleanly():
     program = """
         import os, threading, numpy as np, ngraph as ng

@@ -8,6 +8,8 @@ import pytest
 import ngraph as ng
 from ngraph.transformers import allocate_transformer, cache
 from ngraph_cpu import executable, linker
+from ngraph_cpu.machine import Machine
+from tests.marks import posix_only
 
 KEY = cache.key_of("an entry")
 
@@ -46,6 +48,21 @@ def test_programs_that_differ_in_a_number_a_dtype_or_a_body_do_not_share(folder)
     assert results == [-112, 400, -124, 900]
 
 
+def test_systems_that_share_a_folder_and_a_processor_share_no_code(folder):
+    x = ng.placeholder({"A": 3})
+    program = allocate_transformer("numpy").computation(x + 1, x).program
+    triples = "x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc", "x86_64-apple-darwin23"
+
+    def code_for(triple):
+        linker._recent.clear()
+        machine = Machine("avx2", triple, "x86-64-v3")
+        return executable.CPUExecutable(program, machine, machine.target(2), False, None)._plan.code
+
+    compiled = list(map(code_for, triples))
+    assert len(set(compiled)) == len(list(folder.iterdir())) == 3
+    assert list(map(code_for, triples)) == compiled
+
+
 @pytest.mark.parametrize("damage", [lambda x: b"", lambda x: x[:-9], lambda x: x[:-1] + b"\x55"])
 def test_a_damaged_entry_is_compiled_again(folder, damage):
     lookup([1, 2, 3], "")
@@ -60,6 +77,7 @@ def test_a_folder_that_cannot_be_made_costs_nothing(folder):
     assert folder.read_text() == "a file"
 
 
+@posix_only("modes")
 def test_entries_are_private_and_others_are_not_trusted(folder):
     cache.store(KEY, b"code")
     [path] = folder.iterdir()

@@ -1,7 +1,7 @@
 """Run the Python of another platform on this checkout: `python tools/platforms arm -m pytest`.
 
 The first use downloads that Python and its packages into `NGRAPH_PLATFORMS_DIR`, by default a
-folder in the virtual environment. Delete the folder to download them again.
+folder in the virtual environment. That is done again when the dependencies change.
 """
 
 import argparse
@@ -9,7 +9,7 @@ import os
 import sys
 from pathlib import Path
 
-from tools.platforms import arm, windows
+from tools.platforms import arm, packages, windows
 
 PLATFORMS = {"arm": arm, "windows": windows}
 
@@ -22,7 +22,8 @@ def main() -> int:
 
     home = Path(os.environ.get("NGRAPH_PLATFORMS_DIR") or Path(sys.prefix, "platforms"))
     platform, folder = PLATFORMS[options.platform], home.resolve() / options.platform
-    if not (folder / "ready").exists():
+    ready, wanted = folder / "ready", packages.requirements()
+    if not ready.exists() or ready.read_text("utf-8") != wanted:
         platform.set_up(folder)
-        (folder / "ready").touch()
+        ready.write_text(wanted, "utf-8")
     return platform.run(folder, options.arguments)

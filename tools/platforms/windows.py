@@ -1,9 +1,12 @@
 """conda-forge's Python for Windows on x86-64, under Wine."""
 
+import io
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
+from typing import BinaryIO
 
 from tools.platforms import packages
 
@@ -38,10 +41,17 @@ def _wine(folder: Path, command: list[str]) -> int:
         env=os.environ | settings,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stderr=subprocess.PIPE,
     ) as process:
         process.stdin.close()
-        while output := process.stdout.read1():
-            sys.stdout.buffer.write(output)
-            sys.stdout.buffer.flush()
+        errors = threading.Thread(target=_pass_on, args=(process.stderr, sys.stderr.buffer))
+        errors.start()
+        _pass_on(process.stdout, sys.stdout.buffer)
+        errors.join()
     return process.returncode
+
+
+def _pass_on(source: io.BufferedReader, destination: BinaryIO) -> None:
+    while chunk := source.read1():
+        destination.write(chunk)
+        destination.flush()
