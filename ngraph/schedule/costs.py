@@ -55,6 +55,8 @@ PARTIAL_SUMS, PARTS = 2**21, 2**14
 # Parts of a sum along an open length, and rows in a tile of a loop over an open batch. Both are
 # few, as the length may be short; estimated.
 OPEN_PARTS, OPEN_LOOP_ROWS = 8, 16
+# Results in the largest tile of a product on a GPU.
+GPU_TILE_RESULTS = 128 * 128
 # Terms up to which float32 partial sums of a contraction stay accurate.
 LONGEST_PRODUCT = 2**17
 

@@ -283,6 +283,8 @@ class Kernel:
     shards: int = 1
     # Whether its one stage is a convolution by Winograd's algorithm.
     is_winograd: bool = False
+    # Memory that it needs for itself, beside that of its stages.
+    scratch: Sequence[Buffer] = ()
 
 
 @dataclass(eq=False, kw_only=True)
@@ -355,7 +357,8 @@ def uses(step: Step) -> list[tuple[Buffer, bool]]:
         case Stage():
             return [(access.buffer, isinstance(access, Store)) for access in step.accesses]
         case Kernel():
-            return [use for stage in step.stages for use in uses(stage)]
+            own = [(buffer, True) for buffer in step.scratch]
+            return [use for stage in step.stages for use in uses(stage)] + own
         case Check():
             return [(buffer, False) for buffer in (step.indices, *step.protected)]
     return [(x, False) for x in step.inputs] + [(x, True) for x in step.outputs]

@@ -30,6 +30,7 @@ from ngraph.schedule.ir import (
     subexpressions,
     uses,
 )
+from ngraph.schedule.matrices import large_factors, order_of_factor
 from ngraph.schedule.relayout import invariants_of
 from ngraph.schedule.target import Target
 from ngraph.schedule.winograd import as_winograd
@@ -293,6 +294,10 @@ def choose_layouts(steps: list[Step], external: Sequence[Buffer], target: Target
                 ready += [other for owner in owners for other in waiting.pop(owner, ())]
 
     stages = [step for step in flat if isinstance(step, Stage)]
+    for stage in stages if target.multiprocessors else ():
+        for factor in large_factors(stage, target):
+            if not _is_fixed(factor.buffer) and factor.buffer.layout_owner not in stepped:
+                _fix(factor.buffer, order_of_factor(stage, factor))
     for stage in stages:
         if stage.core or not all(map(_is_free_move, stage.stores)):
             choose(stage)

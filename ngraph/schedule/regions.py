@@ -8,7 +8,6 @@ a convolution and its pooling, or all the steps of a recurrence for a slice of t
 import functools
 import math
 from collections.abc import Set
-from typing import cast
 
 from ngraph.ir.lengths import is_open, typical
 from ngraph.schedule import costs
@@ -26,7 +25,7 @@ from ngraph.schedule.ir import (
 )
 from ngraph.schedule.layout import work_of
 from ngraph.schedule.relayout import copy_repeated_factors
-from ngraph.schedule.sweeps import blockwise_kernel
+from ngraph.schedule.sweeps import blockwise_kernel, take_blockwise
 from ngraph.schedule.target import Target
 from ngraph.schedule.tiling import Tiling, Uses, take_stages
 from ngraph.schedule.winograd import as_winograd
@@ -34,10 +33,6 @@ from ngraph.schedule.winograd import as_winograd
 
 def _is_product(stage: Stage) -> bool:
     return isinstance(stage.core, Product)
-
-
-def _owner_of(step: Step) -> object:
-    return step.blockwise[0] if isinstance(step, Stage) and step.blockwise else None
 
 
 class _Regions:
@@ -53,10 +48,7 @@ class _Regions:
             step = pending.pop()
             copies: list[Stage] = []
             if isinstance(step, Stage) and step.blockwise:
-                stages = [step]
-                while pending and _owner_of(pending[-1]) is _owner_of(step):
-                    stages.append(cast(Stage, pending.pop()))
-                step = blockwise_kernel(stages, self.target)
+                step = blockwise_kernel(take_blockwise(step, pending), self.target)
             elif isinstance(step, Stage):
                 step = self._region_from(step, pending)
                 copies = copy_repeated_factors(step, self.target)

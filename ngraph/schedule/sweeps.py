@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ngraph.ir import Shape
 from ngraph.ir.affine import identity_index
 from ngraph.ir.lengths import is_open, typical
 from ngraph.ir.scalar_functions import neutral_element
@@ -21,6 +22,7 @@ from ngraph.schedule.ir import (
     Load,
     Reduction,
     Stage,
+    Step,
     Store,
     TileLoop,
 )
@@ -65,18 +67,40 @@ def _block(length: int, most: int, multiple: int) -> int:
     return min(next((n for n in near if length % n == 0), most), length)
 
 
-def blockwise_kernel(stages: list[Stage], target: Target) -> BlockwiseKernel:
+def take_blockwise(first: Stage, pending: list[Step]) -> list[Stage]:
+    """`first`, and the other stages of its `Blockwise` node from the end of `pending`."""
+    assert first.blockwise is not None
+    stages = [first]
+    while (
+        pending
+        and isinstance(x := pending[-1], Stage)
+        and x.blockwise
+        and x.blockwise[0] is first.blockwise[0]
+    ):
+        stages.append(x)
+        pending.pop()
+    return stages
+
+
+def _sides(shape: Shape, target: Target) -> list[int]:
+    # Large blocks pack less, and small ones follow the edge of a band more closely.
+    limits = costs.Costs(target)
+    keys = min(typical(shape[-2]) // costs.BLOCKS_IN_A_BAND, limits.block_keys)
+    keys = max(keys - keys % limits.block_queries, limits.block_queries)
+    queries = _block(shape[-1], limits.block_queries, 2 * target.vector_bytes // 4)
+    return [_block(shape[-2], keys, 2), queries]
+
+
+def blockwise_kernel(
+    stages: list[Stage], target: Target, sides: tuple[int, int] | None = None
+) -> BlockwiseKernel:
+    """`sides` are the most keys and queries of a block, if the back end chooses them."""
     marks = [stage.blockwise for stage in stages if stage.blockwise]
     owner: Blockwise = marks[0][0]
     shape, limits = owner.shape, costs.Costs(target)
     key, query = len(shape) - 2, len(shape) - 1
-    # Large blocks pack less, and small ones follow the edge of a band more closely.
-    keys = min(typical(shape[key]) // costs.BLOCKS_IN_A_BAND, limits.block_keys)
-    keys = max(keys - keys % limits.block_queries, limits.block_queries)
-    tiles = [1] * key + [
-        _block(shape[key], keys, 2),
-        _block(shape[query], limits.block_queries, 2 * target.vector_bytes // 4),
-    ]
+    given = [most if is_open(n) else min(n, most) for n, most in zip(shape[key:], sides or ())]
+    tiles = [1] * key + (given or _sides(shape, target))
     kept = [set(labels) for labels in owner.labels.values()]
     sweep = key if any(query in own for own in kept) else query
 

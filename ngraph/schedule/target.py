@@ -50,6 +50,9 @@ class Target:
     winograd: bool = False
     vector_unit: VectorUnit = VectorUnit()
     matrix_units: tuple[MatrixUnit, ...] = ()
+    # Those of a GPU. Its blockwise kernels have no room for a strip of scores, and its products
+    # choose the layouts of their factors.
+    multiprocessors: int = 0
 
     def unit_for(self, *factors: DType) -> MatrixUnit | None:
         return next(

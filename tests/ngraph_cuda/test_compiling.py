@@ -9,7 +9,8 @@ import ngraph.transformers as ngt
 from ngraph.schedule.pipeline import make_schedule
 from ngraph_cuda import nvrtc
 from ngraph_cuda.generate import Generator
-from ngraph_cuda.schedule import TARGET, form_launches
+from ngraph_cuda.schedule import form_launches
+from ngraph_cuda.target import TARGET
 from tests.marks import slow
 from tools.bench import workloads
 

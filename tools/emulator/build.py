@@ -90,4 +90,6 @@ def twin_path(cubin: bytes) -> Path:
 def twin(source: str, cubin: bytes) -> None:
     names = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)\(", source)
     entries = "".join(f"\nEMULATE({name})" for name in names)
-    _link(twin_path(cubin), ["-include", HERE / "shim.h", *_TWIN_FLAGS], source + entries)
+    _link(
+        twin_path(cubin), ["-include", HERE / "shim.h", f"-I{HERE}", *_TWIN_FLAGS], source + entries
+    )

@@ -1,11 +1,12 @@
-// The four functions of cuBLAS that the back end calls, with the checks that its manual lists.
+// The five functions of cuBLAS that the back end calls, with the checks that its manual lists.
 
 #include "emulator.h"
 
 namespace {
 
 enum Status { SUCCESS = 0, INVALID_VALUE = 7, EXECUTION_FAILED = 13, NOT_SUPPORTED = 15 };
-enum { R_32F = 0, R_64F = 1, COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_TF32 = 77 };
+enum { R_32F = 0, R_64F = 1, R_16F = 2, R_16BF = 14 };
+enum { COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_TF32 = 77 };
 
 struct Handle {
   CUstream stream;
@@ -17,12 +18,30 @@ struct Matrix {
   void* start;
   int is_transposed, rows, columns, pitch;
   long long stride;
+  int type;
 
   long long at(long long batch, long long row, long long column) const {
     return batch * stride + (is_transposed ? row * pitch + column : column * pitch + row);
   }
 
-  bool is_valid(int batches, size_t itemsize) const {
+  double get(long long n) const {
+    if (type == R_64F) return ((double*)start)[n];
+    if (type == R_32F) return ((float*)start)[n];
+    if (type == R_16F) return double(((_Float16*)start)[n]);
+    return __builtin_bit_cast(float, unsigned(((unsigned short*)start)[n]) << 16);
+  }
+
+  void set(long long n, double x) const {
+    const unsigned bits = __builtin_bit_cast(unsigned, float(x));
+    if (type == R_64F) ((double*)start)[n] = x;
+    if (type == R_32F) ((float*)start)[n] = x;
+    if (type == R_16F) ((_Float16*)start)[n] = _Float16(float(x));
+    if (type == R_16BF)
+      ((unsigned short*)start)[n] = x != x ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  }
+
+  bool is_valid(int batches) const {
+    const size_t itemsize = type == R_64F ? 8 : type == R_32F ? 4 : 2;
     size_t nbytes = (at(batches - 1, rows - 1, columns - 1) + 1) * itemsize;
     return pitch >= (is_transposed ? columns : rows) && uintptr_t(start) % itemsize == 0 &&
            is_on_device(CUdeviceptr(start), nbytes);
@@ -40,13 +59,13 @@ Work product(Matrix a, Matrix b, Matrix c, int batches, const void* alpha, const
     for (int batch = 0; batch < batches; ++batch)
       for (int column = 0; column < c.columns; ++column)
         for (int row = 0; row < c.rows; ++row) {
-          T total = 0, &result = ((T*)c.start)[c.at(batch, row, column)];
+          T total = 0;
           for (int term = 0; term < a.columns; ++term) {
-            T x = ((T*)a.start)[a.at(batch, row, term)],
-              y = ((T*)b.start)[b.at(batch, term, column)];
+            T x = a.get(a.at(batch, row, term)), y = b.get(b.at(batch, term, column));
             total += tf32 ? to_tf32(x) * to_tf32(y) : x * y;
           }
-          result = beta ? alpha * total + beta * result : alpha * total;
+          const long long place = c.at(batch, row, column);
+          c.set(place, beta ? alpha * total + beta * T(c.get(place)) : alpha * total);
         }
   };
 }
@@ -56,6 +75,7 @@ Work product(Matrix a, Matrix b, Matrix c, int batches, const void* alpha, const
 extern "C" {
 
 Status cublasCreate_v2(Handle** handle) { return *handle = new Handle{}, SUCCESS; }
+Status cublasSetMathMode(Handle*, int mode) { return mode & ~16 ? NOT_SUPPORTED : SUCCESS; }
 Status cublasSetStream_v2(Handle* handle, CUstream stream) {
   return *handle = {stream, false}, SUCCESS;
 }
@@ -72,15 +92,17 @@ Status cublasGemmStridedBatchedEx(Handle* handle, int turns_a, int turns_b, int 
                                   int pitch_c, long long stride_c, int batches, int compute,
                                   int algorithm) {
   bool is_double = type_c == R_64F;
-  bool suits = is_double ? compute == COMPUTE_64F
-                         : type_c == R_32F && (compute == COMPUTE_32F || compute == COMPUTE_TF32);
+  bool suits = is_double ? compute == COMPUTE_64F && type_a == R_64F
+                         : compute == COMPUTE_32F || (compute == COMPUTE_TF32 && type_a == R_32F);
+  bool is_widened = (type_a == R_16F || type_a == R_16BF) && type_c == R_32F;
   // Without a workspace, the real library may allocate during a capture.
-  if (!suits || type_a != type_c || type_b != type_c || algorithm != -1 || !handle->has_workspace)
+  if (!suits || type_a != type_b || !(type_a == type_c || is_widened) || algorithm != -1 ||
+      !handle->has_workspace)
     return NOT_SUPPORTED;
-  Matrix x{a, turns_a, m, k, pitch_a, stride_a}, y{b, turns_b, k, n, pitch_b, stride_b},
-      z{c, 0, m, n, pitch_c, stride_c};
+  Matrix x{a, turns_a, m, k, pitch_a, stride_a, type_a},
+      y{b, turns_b, k, n, pitch_b, stride_b, type_b}, z{c, 0, m, n, pitch_c, stride_c, type_c};
   for (const Matrix& own : {x, y, z})
-    if (!own.is_valid(batches, is_double ? 8 : 4)) return INVALID_VALUE;
+    if (!own.is_valid(batches)) return INVALID_VALUE;
   count("cuBLAS calls");
   auto make = is_double ? product<double> : product<float>;
   return enqueue(handle->stream, make(x, y, z, batches, alpha, beta, compute == COMPUTE_TF32))

@@ -1,5 +1,6 @@
 // What CUDA gives a kernel, for g++. The kernel's own source follows this, unchanged.
 
+#define __CUDA_ARCH__ 900
 #define __global__
 #define __device__
 #define __forceinline__ inline
@@ -9,7 +10,7 @@
 
 extern "C" {
 struct EmulatedIndex { unsigned x; };
-extern EmulatedIndex threadIdx, blockIdx;
+extern EmulatedIndex threadIdx, blockIdx, gridDim;
 void __syncthreads();
 // Waits for the whole warp, and gives what each of its lanes offered.
 const unsigned long long* emulated_exchange(unsigned mask, unsigned long long offer);
@@ -35,21 +36,17 @@ void emulated_new_block() {
 #define __uint_as_float(x) __builtin_bit_cast(float, unsigned(x))
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, float(x))
 #define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
-#define __ffs __builtin_ffs
+#define __clzll __builtin_clzll
 
-template <class T> static T __shfl_xor_sync(unsigned mask, T x, int distance) {
+template <class T> static T __shfl_sync(unsigned mask, T x, int lane) {
   unsigned long long bits = 0;
   __builtin_memcpy(&bits, &x, sizeof x);
-  const unsigned long long* offers = emulated_exchange(mask, bits);
-  __builtin_memcpy(&x, &offers[threadIdx.x % 32 ^ distance], sizeof x);
+  __builtin_memcpy(&x, &emulated_exchange(mask, bits)[lane], sizeof x);
   return x;
 }
 
-static inline unsigned __ballot_sync(unsigned mask, bool vote) {
-  const unsigned long long* votes = emulated_exchange(mask, vote);
-  unsigned result = 0;
-  for (int lane = 0; lane < 32; ++lane) result |= unsigned(votes[lane]) << lane;
-  return result;
+template <class T> static T __shfl_xor_sync(unsigned mask, T x, int distance) {
+  return __shfl_sync(mask, x, threadIdx.x % 32 ^ distance);
 }
 
 template <int... N> struct EmulatedNumbers {};

@@ -13,7 +13,7 @@
 extern "C" {
 struct {
   unsigned x;
-} threadIdx, blockIdx;
+} threadIdx, blockIdx, gridDim;
 void switch_stack(void** from, void* to);
 }
 
@@ -125,7 +125,7 @@ extern "C" const unsigned long long* emulated_exchange(unsigned mask, unsigned l
 void run_kernel(const CUfunc_st& kernel, unsigned blocks, unsigned threads,
                 std::vector<void*> addresses) {
   const char* order = getenv("EMULATED_ORDER");
-  running = &kernel, given = addresses.data(),
+  gridDim.x = blocks, running = &kernel, given = addresses.data(),
   is_reversed = order && std::string(order) == "reverse";
   const int signals[] = {SIGSEGV, SIGILL, SIGFPE};
   struct sigaction handler = {}, before[3];

@@ -7,6 +7,7 @@ from weakref import WeakSet
 from ngraph.ir import Program
 from ngraph.schedule.listing import Listing
 from ngraph.schedule.pipeline import make_schedule, passes_for
+from ngraph.schedule.target import Target
 from ngraph.transformers import Transformer
 from ngraph.transformers.explanation import after_each
 from ngraph_cuda import nvrtc
@@ -14,7 +15,8 @@ from ngraph_cuda.drivers import driver_for
 from ngraph_cuda.executable import GPUExecutable
 from ngraph_cuda.generate import Generator
 from ngraph_cuda.runner import Options
-from ngraph_cuda.schedule import TARGET, form_launches
+from ngraph_cuda.schedule import form_launches, multiply_adds
+from ngraph_cuda.target import TARGET, target_for, with_tf32
 from ngraph_cuda.workspace import Workspace
 
 __all__ = ["GPUTransformer"]
@@ -24,13 +26,13 @@ class GPUTransformer(Transformer):
     """`driver`, or NGRAPH_CUDA_DRIVER, is "cuda-bindings" or "pycuda".
 
     `device` is 0 by default, and under MPI the ranks of a machine take its devices in turn.
-    With `tf32`, cuBLAS may round the factors of float32 products to 10 bits, which is faster.
+    With `tf32`, tensor cores may round the factors of float32 products to 10 bits, which is faster.
     `nccl` requires or forbids NCCL, which by default is used if each rank has its own device.
     """
 
     transformer_name = "gpu"
     takes_open_lengths = True
-    target = TARGET
+    target, tf32 = TARGET, False
     _settings = *Transformer._settings, "guard_pages", "nccl", "target", "tf32"
 
     def __init__(
@@ -53,25 +55,32 @@ class GPUTransformer(Transformer):
         name = driver or os.environ.get("NGRAPH_CUDA_DRIVER") or "cuda-bindings"
         self._driver, self.tf32, self.nccl = driver_for(name, device), tf32, nccl
         nvrtc.require_support(self._driver.capability)
+        self.target = target_for(self._driver.capability, self._driver.multiprocessors)
         # For testing the compiler: each temporary is then an allocation of its own.
         self.guard_pages = False
         # It goes with the last computation that uses it.
         self._workspaces: WeakSet[Workspace] = WeakSet()
+
+    def _own_target(self) -> Target:
+        return with_tf32(self.target) if self.tf32 else self.target
 
     def compile(self, program: Program) -> GPUExecutable:
         options = Options(self.tf32, self.nccl)
         workspace = next(iter(self._workspaces), None) or Workspace(self._driver, self._lock)
         self._workspaces.add(workspace)
         return GPUExecutable(
-            program, self._driver, self.target, options, workspace, self.guard_pages
+            program, self._driver, self._own_target(), options, workspace, self.guard_pages
         )
 
     def describe(self, program: Program) -> list[tuple[str, str]]:
-        schedule = make_schedule(program, self.target, form_launches)
+        schedule = make_schedule(program, target := self._own_target(), form_launches)
+        counts = multiply_adds(schedule, target)
         return [
-            *after_each(passes_for(self.target), program)[0],
+            *after_each(passes_for(target), program)[0],
             *Listing(schedule).sections(),
-            ("CUDA C++", Generator(schedule, program.symbols).source),
+            *[("Multiply-adds", "\n".join(f"{n:>18,}  {x}" for x, n in counts.items()))]
+            * bool(counts),
+            ("CUDA C++", Generator(schedule, program.symbols, False, target).source),
         ]
 
     @classmethod

@@ -15,9 +15,9 @@ from ngraph.util.dtypes import Array
 from ngraph_cuda.arrays import DeviceArray
 from ngraph_cuda.drivers import Driver
 from ngraph_cuda.foreign import Foreign
+from ngraph_cuda.generate import FIRST_LENGTH
 from ngraph_cuda.workspace import Workspace
 
-STATUS_BYTES = 16
 _ALIGNMENT = 256
 
 
@@ -59,7 +59,8 @@ class Binding:
             [value_of(x.nbytes, lengths) for x in xs]
             for xs in (schedule.arguments, schedule.results)
         )
-        sizes = [*inward, STATUS_BYTES, *outward]
+        self._fresh_status = np.array([*[0] * FIRST_LENGTH, *lengths], np.int64).view(np.uint8)
+        sizes = [*inward, self._fresh_status.size, *outward]
         *starts, end = np.cumsum([0, *(-(-n // _ALIGNMENT) * _ALIGNMENT for n in sizes)]).tolist()
         offsets, arena_bytes = offsets_in_call(schedule, lengths)
         if lengths:
@@ -73,7 +74,7 @@ class Binding:
         )
         pieces = [(self._start + at, host[at : at + n]) for at, n in zip(starts, sizes)]
         count = len(schedule.arguments)
-        self._incoming, self._outgoing = host[: starts[count] + STATUS_BYTES], host[starts[count] :]
+        self._incoming, self._outgoing = host[: starts[count] + sizes[count]], host[starts[count] :]
         self.status_address, self.status = pieces[count]
         self._arguments = list(map(self._staged, schedule.arguments, pieces))
         self._results = list(map(self._staged, schedule.results, pieces[count + 1 :]))
@@ -90,7 +91,7 @@ class Binding:
 
     def send(self, arguments: Sequence[Array | Foreign]) -> None:
         driver = self._driver
-        self.status[:] = 0
+        self.status[:] = self._fresh_status
         is_mixed = any(isinstance(x, Foreign) for x in arguments)
         for x, staged, (address, data) in zip(arguments, self._arguments, self._argument_pieces):
             if not data.size:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from ctypes import c_int, c_longlong, c_size_t, c_void_p
 
 from ngraph.schedule.ir import Buffer
-from ngraph.util.dtypes import FLOAT32
+from ngraph.util.dtypes import FLOAT32, FLOAT64
 from ngraph_cuda.drivers import Driver
 from ngraph_cuda.errors import DeviceError, needing_extra, out_of_memory
 from ngraph_cuda.gemm import Gemm
@@ -16,6 +16,7 @@ _MATRIX = [c_void_p, c_int, c_int, c_longlong]
 _SIGNATURES = {
     "cublasCreate_v2": [c_void_p],
     "cublasSetStream_v2": [c_void_p, c_void_p],
+    "cublasSetMathMode": [c_void_p, c_int],
     "cublasSetWorkspace_v2": [c_void_p, c_void_p, c_size_t],
     "cublasGemmStridedBatchedEx": [
         *(c_void_p, *[c_int] * 5),
@@ -23,8 +24,10 @@ _SIGNATURES = {
         *[c_int] * 3,
     ],
 }
-_R_32F, _R_64F = 0, 1
+_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_TF32 = 68, 70, 77
+# Without this mode, the parts of a split sum may be added in the 16 bits of the result.
+_NO_NARROW_SUMS = 16
 _DEFAULT_ALGORITHM, _ALLOCATION_FAILED = -1, 3
 
 
@@ -47,6 +50,7 @@ class Cublas:
         self._handle = c_void_p()
         self._workspace = driver.allocate(_WORKSPACE_BYTES)
         self._call("cublasCreate_v2", ctypes.byref(self._handle))
+        self._call("cublasSetMathMode", self._handle, _NO_NARROW_SUMS)
         # In this order, as setting the stream resets the workspace.
         self._call("cublasSetStream_v2", self._handle, driver.stream)
         self._call("cublasSetWorkspace_v2", self._handle, self._workspace.address, _WORKSPACE_BYTES)
@@ -59,21 +63,20 @@ class Cublas:
             raise DeviceError(f"{name} failed with status {status}")
 
     def multiply(self, gemm: Gemm, addresses: Mapping[Buffer, int], tf32: bool) -> None:
-        dtype = gemm.result.buffer.dtype
-        scalar, element, compute = (
-            (ctypes.c_float, _R_32F, _COMPUTE_TF32 if tf32 else _COMPUTE_32F)
-            if dtype == FLOAT32
-            else (ctypes.c_double, _R_64F, _COMPUTE_64F)
-        )
-        matrices = gemm[:3]
-        starts = (addresses[x.buffer.memory] + x.offset * dtype.itemsize for x in matrices)
+        dtype = gemm.left.buffer.dtype
+        scalar = ctypes.c_double if dtype == FLOAT64 else ctypes.c_float
+        compute = {FLOAT64: _COMPUTE_64F, FLOAT32: _COMPUTE_TF32 if tf32 else _COMPUTE_32F}
         left, right, result = (
-            (at, element, x.pitch, x.batch_stride) for at, x in zip(starts, matrices)
+            (
+                addresses[x.buffer.memory] + x.offset * x.buffer.dtype.itemsize,
+                *(_TYPES[x.buffer.dtype.name], x.pitch, x.batch_stride),
+            )
+            for x in gemm[:3]
         )
         self._call(
             "cublasGemmStridedBatchedEx",
             self._handle,
             *(gemm.left.is_transposed, gemm.right.is_transposed, gemm.m, gemm.n, gemm.k),
             *(ctypes.byref(scalar(1)), *left, *right, ctypes.byref(scalar(0)), *result),
-            *(gemm.count, compute, _DEFAULT_ALGORITHM),
+            *(gemm.count, compute.get(dtype, _COMPUTE_32F), _DEFAULT_ALGORITHM),
         )

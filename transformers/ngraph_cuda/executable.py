@@ -40,7 +40,7 @@ class GPUExecutable:
         separately: bool,
     ) -> None:
         self._driver, self._options, self._separately = driver, options, separately
-        self._workspace, self._symbols = workspace, program.symbols
+        self._workspace, self._symbols, self._target = workspace, program.symbols, target
         self.schedule = own = make_schedule(program, target, form_launches)
         external = [*own.arguments, *own.state, *own.results]
         if not program.symbols:
@@ -49,7 +49,7 @@ class GPUExecutable:
                 lambda: [x.node for x in (*external, *own.offsets)],
                 (driver.name, driver.total_bytes),
             )
-        self._generator = Generator(own, program.symbols)
+        self._generator = Generator(own, program.symbols, False, target)
         self._modules: dict[bool, tuple[Generator, Any]] = {}
 
     @property
@@ -61,7 +61,9 @@ class GPUExecutable:
 
     def _loaded(self, is_wide: bool) -> tuple[Generator, Any]:
         if is_wide not in self._modules:
-            own = Generator(self.schedule, self._symbols, True) if is_wide else self._generator
+            own = self._generator
+            if is_wide:
+                own = Generator(self.schedule, self._symbols, True, self._target)
             cubin = own.launches and cached_cubin(own.source, self._driver.capability)
             self._modules[is_wide] = own, self._driver.load(cubin) if cubin else None
         return self._modules[is_wide]

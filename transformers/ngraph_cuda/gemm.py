@@ -1,11 +1,11 @@
 """Recognising the products that cuBLAS can do: plain or batched, over strided matrices."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import math
 from typing import NamedTuple
 
 from ngraph.ir.affine import Affine
-from ngraph.ir.lengths import at_most, value_of
+from ngraph.ir.lengths import is_open
 from ngraph.schedule import ir
 from ngraph.schedule.geometry import Geometry
 
@@ -21,12 +21,6 @@ class Matrix(NamedTuple):
     pitch: int
     batch_stride: int
 
-    def at(self, lengths: Sequence[int], first: int) -> "Matrix":
-        offset, pitch, stride = (
-            value_of(n, lengths) for n in (self.offset, self.pitch, self.batch_stride)
-        )
-        return Matrix(self.buffer, offset + first * stride, self.is_transposed, pitch, stride)
-
 
 class Gemm(NamedTuple):
     """`result[m, n] = left[m, k] @ right[k, n]`, for each of `count`."""
@@ -38,15 +32,6 @@ class Gemm(NamedTuple):
     n: int
     k: int
     count: int  # type: ignore[assignment]
-
-    def calls(self, lengths: Sequence[int]) -> Iterator["Gemm"]:
-        """With the sizes of one call. An open batch may be more than cuBLAS takes at a time."""
-        m, n, k, count = (value_of(x, lengths) for x in (self.m, self.n, self.k, self.count))
-        for first in range(0, count, _LARGEST_BATCH):
-            left, right, result = (
-                x.at(lengths, first) for x in (self.left, self.right, self.result)
-            )
-            yield Gemm(left, right, result, m, n, k, min(count - first, _LARGEST_BATCH))
 
 
 def _roles(stage: ir.Stage) -> tuple[ir.Load, ir.Load, list[list[int]]]:
@@ -70,21 +55,28 @@ def _matrix(
     batch_stride = 0 if batch is None else address.step(batch)
     for is_transposed, (inner, outer) in enumerate([(down, across), (across, down)]):
         pitch = address.step(outer[0])
-        if (
-            address.step(inner[0]) == 1
-            and at_most(inner[1], pitch)
-            and pitch < 2**31
-            and batch_stride >= 0
-        ):
+        if address.step(inner[0]) == 1 and inner[1] <= pitch < 2**31 and batch_stride >= 0:
             return Matrix(x.buffer, address.offset, bool(is_transposed), pitch, batch_stride)
     return None
 
 
+def has_open_lengths(stage: ir.Stage) -> bool:
+    """A CUDA graph freezes the sizes of a call of cuBLAS, so it could serve no other lengths."""
+    addresses = [x.address for x in stage.accesses]
+    return stage.is_open or any(
+        is_open(x.offset, *(step for _, step in x.terms)) for x in addresses
+    )
+
+
 def as_gemm(stage: ir.Stage) -> Gemm | None:
     [store, *others] = stage.stores
-    if others or not isinstance(store.args[0], ir.Reduced):
-        return None
     a, b, groups = _roles(stage)
+    [value, *indirect] = store.args
+    if isinstance(value, ir.Apply) and value.function == "cast" and value.dtype == a.dtype:
+        # cuBLAS can round its sums to the 16 bits of its factors.
+        [value] = value.args
+    if others or indirect or not isinstance(value, ir.Reduced) or has_open_lengths(stage):
+        return None
     geometry = Geometry(stage)
     batch, *loops = (geometry.merged((dim, stage.extents[dim]) for dim in dims) for dims in groups)
     if len(batch) > 1 or any(len(own) != 1 or own[0][1] >= 2**31 for own in loops):
@@ -127,4 +119,32 @@ def without_epilogue(stage: ir.Stage) -> tuple[ir.Stage, ir.Stage]:
             tuple(d for d in stage.order if d < stage.rank),
             stage.sources,
         ),
+    )
+
+
+def with_copied_factor(stage: ir.Stage, position: int) -> tuple[ir.Stage, ir.Stage] | None:
+    """A stage that copies one factor to a plain batch of matrices, and the product that reads that.
+
+    None for windows, whose copy would be larger than they are.
+    """
+    assert isinstance(stage.core, ir.Product)
+    factor = stage.core.factors[position]
+    batch, rows, columns, terms = _roles(stage)[2]
+    own = [dim for dim in rows + columns if dim in factor.dims]
+    is_along_terms = any(factor.address.step(dim) == 1 for dim in terms)
+    dims = batch + (own + terms if is_along_terms else terms + own)
+    extents = tuple(stage.extents[dim] for dim in dims)
+    if math.prod(extents) > math.prod(factor.buffer.shape):
+        return None
+    copy = ir.Buffer(factor.buffer.node, extents, factor.dtype, is_copy=True).pinned()
+    index = tuple(map(Affine.of, range(len(dims))))
+    places = [index[dims.index(d)] if d in dims else Affine() for d in range(len(stage.extents))]
+    load = dataclasses.replace(factor, index=tuple(i.at(places) for i in factor.index))
+    store = ir.Store(copy.dtype, (load,), copy, index)
+    args = list(stage.core.args)
+    args[position] = ir.Load(copy.dtype, (), copy, tuple(map(Affine.of, dims)))
+    core = dataclasses.replace(stage.core, args=tuple(args))
+    return (
+        ir.Stage(extents, len(dims), None, [store], tuple(range(len(dims))), stage.sources),
+        ir.Stage(stage.extents, stage.rank, core, stage.stores, stage.order, stage.sources),
     )

@@ -1,9 +1,12 @@
 """Compiling CUDA C++ with NVRTC, which needs neither a GPU nor its driver."""
 
 import functools
+import os
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ngraph.transformers import cache
+from ngraph.util.extras import install_hint
 from ngraph_cuda.errors import DeviceError, cannot_start, needing_extra
 
 # Fusing a multiply and an add in only some places would give one node different bits.
@@ -49,9 +52,23 @@ def _text(program: Any, what: str) -> bytes:
     return bytes(data)
 
 
+@functools.cache
+def _header_options() -> list[str]:
+    """For mma.h, which needs the headers of two wheels. They may lie in different folders."""
+    with needing_extra("the headers for tensor cores", "cuda"):
+        import nvidia
+
+    folders = [Path(root, "cu13", "include") for root in nvidia.__path__]
+    for header, wheel in {"mma.h": "runtime", "crt/mma.h": "crt"}.items():
+        if not any((folder / header).exists() for folder in folders):
+            raise cannot_start(f"tensor cores need nvidia-cuda-{wheel}", install_hint("cuda"))
+    return [f"-I{folder}" for folder in folders]
+
+
 def compile_source(source: str, capability: int) -> Compiled:
     """For the compute capability `capability / 10`."""
-    options = [x.encode() for x in (f"--gpu-architecture=sm_{capability}", *_OPTIONS)]
+    headers = _header_options() if "#include" in source else []
+    options = [os.fsencode(x) for x in (f"--gpu-architecture=sm_{capability}", *_OPTIONS, *headers)]
     program = _call("nvrtcCreateProgram", source.encode(), b"step.cu", 0, [], [])
     try:
         [status] = _library().nvrtcCompileProgram(program, len(options), options)

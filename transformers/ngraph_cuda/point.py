@@ -10,7 +10,7 @@ from ngraph.schedule.geometry import Geometry
 from ngraph.schedule.ir import INDIRECT, Access, Buffer, Expr, Guards, subexpressions
 from ngraph_cuda.source import Body, Loops, literal, type_name
 
-_WIDEST_ACCESS = 16
+WIDEST_ACCESS = 16
 
 
 def _starts_aligned(memory: Buffer, width: int) -> bool:
@@ -67,7 +67,7 @@ class Point:
             for x in subexpressions(roots)
             if isinstance(x, Access) and addresses[x].step(dim) == 1
         ]
-        width = min(_WIDEST_ACCESS // min(max(sizes), 4), 8) if sizes else 1
+        width = min(WIDEST_ACCESS // min(max(sizes), 4), 8) if sizes else 1
         width //= 1 + (8 in sizes and 4 not in sizes)
         while extent % width:
             width //= 2
@@ -127,10 +127,10 @@ class Point:
             place += f" - {self.body.tile_starts[memory]}"
         return f"{self.body.arrays[memory]}[{place}]"
 
-    def _pack_length(self, access: Access, indirect: Sequence[Expr]) -> int:
+    def pack_length(self, access: Access, indirect: Sequence[Expr] = ()) -> int:
         """How many lanes one instruction can move."""
         address = self.geometry.addresses[access]
-        length = min(self.width, _WIDEST_ACCESS // access.dtype.itemsize)
+        length = min(self.width, WIDEST_ACCESS // access.dtype.itemsize)
         if self.along is None or address.step(self.along) != 1:
             return 1
         steps = [address.step(dim) * self.units.get(dim, 1) for dim in (*self.position, INDIRECT)]
@@ -145,7 +145,7 @@ class Point:
         )
 
     def _load(self, load: ir.Load, lane: int, indirect: str | None = None) -> str:
-        length, type_ = self._pack_length(load, load.args), type_name(load.dtype)
+        length, type_ = self.pack_length(load, load.args), type_name(load.dtype)
         value = self.element(load, lane, indirect)
         if length > 1:
             type_ = f"Pack<{type_}, {length}>"
@@ -158,12 +158,12 @@ class Point:
         self.known |= {(load, lane + n): f"{pack}.at[{n}]" for n in range(1, length)}
         return f"{pack}.at[0]"
 
-    def store_all(self) -> None:
-        stores = self.geometry.stage.stores
+    def store_all(self, stores: Sequence[ir.Store] | None = None) -> None:
+        stores = self.geometry.stage.stores if stores is None else stores
         for lane in range(self.width):
             self.evaluate([x for store in stores for x in store.args], lane)
         for store in stores:
-            length = 1 if store.adds else self._pack_length(store, store.args[1:])
+            length = 1 if store.adds else self.pack_length(store, store.args[1:])
             for lane in range(0, self.width, length):
                 value, *indirect = self.evaluate(store.args, lane)
                 place = self.element(store, lane, *indirect)

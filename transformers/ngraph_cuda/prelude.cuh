@@ -176,6 +176,52 @@ DEVICE T reduce_in_block(T x, F combine, bool is_first, T* shared) {
   return x;
 }
 
+template <class T> DEVICE T from_lane(T x, int lane) {
+  if constexpr (sizeof(T) < 4) return T(__shfl_sync(~0u, int(x), lane));
+  else return __shfl_sync(~0u, x, lane);
+}
+
+// The sum over this lane and those before it.
+template <class T> DEVICE T running_sum_in_warp(T x) {
+  const int lane = threadIdx.x % 32;
+#pragma unroll
+  for (int distance = 1; distance < 32; distance *= 2) {
+    T earlier = from_lane(x, (lane - distance) & 31);
+    if (lane >= distance) x = f_add(earlier, x);
+  }
+  return x;
+}
+
+// Sorting keys that all differ.
+
+DEVICE int rank_in_block(u64 key, u64* shared) {
+  shared[threadIdx.x] = key;
+  __syncthreads();
+  int rank = 0;
+#pragma unroll 8
+  for (int n = 0; n < 256; ++n) rank += shared[n] < key;
+  __syncthreads();
+  return rank;
+}
+
+DEVICE i64 first_at_least(const u64* keys, i64 start, i64 stop, u64 key) {
+  while (start < stop) {
+    i64 middle = (start + stop) / 2;
+    if (keys[middle] < key) start = middle + 1;
+    else stop = middle;
+  }
+  return start;
+}
+
+// Moves one key to its place, so that each `ways` sorted runs become one.
+DEVICE void merge_runs(const u64* from, u64* to, i64 count, i64 run, int ways, i64 own) {
+  const i64 first = own - own % (run * ways), stop = f_min(first + run * ways, count);
+  i64 place = first;
+  for (i64 start = first; start < stop; start += run)
+    place += first_at_least(from, start, f_min(start + run, stop), from[own]) - start;
+  to[place] = from[own];
+}
+
 // For open lengths.
 template <typename A, typename B> __device__ inline A floordiv(A a, B b) {
   const A quotient = a / A(b);

@@ -22,7 +22,7 @@ from ngraph_cuda.binding import Binding
 from ngraph_cuda.cublas import Cublas
 from ngraph_cuda.drivers import Driver
 from ngraph_cuda.drivers.base import Work
-from ngraph_cuda.generate import Generator
+from ngraph_cuda.generate import Generator, Launch
 from ngraph_cuda.host import Allreduce, HostStep
 from ngraph_cuda.schedule import LibraryCall
 from ngraph_cuda.source import THREADS
@@ -103,7 +103,7 @@ class Runner:
         if status[:8].any():
             check = self._generator.checks[int(status[:8].view(np.uint64)[0]) - 1]
             length = value_of(check.primitive.length, self._lengths)
-            found = status[8:].view(check.indices.dtype)[:1].copy()
+            found = status[8:16].view(check.indices.dtype)[:1].copy()
             if isinstance(check.primitive, Requirement):
                 shape = [value_of(n, self._lengths) for n in check.indices.shape]
                 found = (np.arange(math.prod(shape)) == found).reshape(shape)
@@ -152,14 +152,14 @@ class Runner:
         driver, addresses = self._driver, self._addresses
         if isinstance(step, LibraryCall):
             multiply = _cublas(driver).multiply
-            tf32, calls = self._options.tf32, step.gemm.calls(self._lengths)
-            return _in_turn([functools.partial(multiply, gemm, addresses, tf32) for gemm in calls])
-        name, blocks, buffers = self._generator.launches[step]
-        kernel, status = self._find(name), self._binding.status_address
-        blocks = value_of(blocks, self._lengths)
-        lengths = [self._lengths[symbol.position] for symbol in self._generator.symbols]
+            return functools.partial(multiply, step.gemm, addresses, self._options.tf32)
+        return _in_turn([self._launch_one(launch) for launch in self._generator.launches[step]])
+
+    def _launch_one(self, launch: Launch) -> Work:
+        driver, addresses, status = self._driver, self._addresses, self._binding.status_address
+        kernel, blocks = self._find(launch.name), value_of(launch.blocks, self._lengths)
         return lambda: driver.launch(
-            kernel, blocks, THREADS, [status, *(addresses[x] for x in buffers), *lengths]
+            kernel, blocks, THREADS, [status, *(addresses[x] for x in launch.buffers)]
         )
 
     def _repeat(self, loop: ir.Repeat, body: Work) -> None:

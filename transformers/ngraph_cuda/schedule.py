@@ -5,27 +5,38 @@ intermediates in shared memory. Small kernels that do not depend on each other s
 """
 
 import math
+from collections import Counter
 from collections.abc import Set
 from dataclasses import dataclass, field
 
 from ngraph import ir as tensors
 from ngraph.ir.lengths import is_open, typical
-from ngraph.schedule.ir import Buffer, Kernel, Nested, Product, Stage, Step, TileLoop, uses
-from ngraph.schedule.layout import as_reduction, operation_count
-from ngraph.schedule.target import Target
-from ngraph.schedule.tiling import Tiling, Uses, conflict, take_stages
-from ngraph_cuda.gemm import Gemm, as_gemm, without_epilogue
-from ngraph_cuda.source import THREADS, WARP
-from ngraph_cuda.stages import BUSY_BLOCKS
-
-TARGET = Target(
-    vector_bytes=128,
-    registers=255,
-    task_work=2**14,
-    cache_bytes=2**15,
-    most_parts=512,
-    pins_state=True,
+from ngraph.schedule.geometry import Geometry
+from ngraph.schedule.ir import (
+    Buffer,
+    Kernel,
+    Nested,
+    Product,
+    Reduction,
+    Repeat,
+    Schedule,
+    Stage,
+    Step,
+    TileLoop,
+    uses,
 )
+from ngraph.schedule.layout import as_reduction, operation_count
+from ngraph.schedule.sweeps import take_blockwise
+from ngraph.schedule.target import MatrixUnit, Target
+from ngraph.schedule.tiling import Tiling, Uses, conflict, take_stages
+from ngraph_cuda.blockwise import in_shared_memory
+from ngraph_cuda.gemm import Gemm, as_gemm, has_open_lengths, with_copied_factor, without_epilogue
+from ngraph_cuda.scans import split_scan
+from ngraph_cuda.scatters import sorted_scatter
+from ngraph_cuda.source import THREADS, WARP
+from ngraph_cuda.target import busy_blocks
+from ngraph_cuda.transposes import find_transpose
+
 # Keeps the addresses of a launch within the 4 KB that its parameters may take.
 _MOST_BUFFERS = 448
 _MOST_PARTS, _MOST_TILINGS = 32, 12
@@ -48,6 +59,13 @@ class Bundle(Kernel):
     """Kernels that run side by side, each on its own blocks."""
 
     parts: list[Kernel] = field(kw_only=True)
+
+
+def unit_of(stage: Stage, target: Target) -> MatrixUnit | None:
+    """The tensor cores that can make a product."""
+    if not isinstance(stage.core, Product):
+        return None
+    return target.unit_for(*(x.dtype for x in stage.core.factors))
 
 
 def _points(stage: Stage) -> int:
@@ -95,14 +113,13 @@ class _Launches:
         pending = steps[::-1]
         while pending:
             step = pending.pop()
-            if (
-                isinstance(step, Stage)
-                and isinstance(step.core, Product)
-                and not self._is_tiny(step)
-            ):
-                step = self._product(step, pending)
+            if isinstance(step, Stage) and step.blockwise:
+                step = in_shared_memory(take_blockwise(step, pending), self._target)
+            elif isinstance(step, Stage) and self._is_large_product(step):
+                *copies, step = self._product(step, pending)
+                grouped += copies
             elif isinstance(step, Stage):
-                step = self._region_from(step, pending)
+                step = self._in_several_launches(step) or self._region_from(step, pending)
             elif isinstance(step, Nested):
                 step.bodies = [self.group(body) for body in step.bodies]
             grouped.append(step)
@@ -119,17 +136,36 @@ class _Launches:
         gemm = as_gemm(stage) if _points(stage) >= self._target.task_work**2 // 64 else None
         return gemm if gemm and min(gemm.m, gemm.n) >= min(self._tiny, 16) else None
 
-    def _product(self, stage: Stage, pending: list[Step]) -> Kernel:
+    def _is_large_product(self, stage: Stage) -> bool:
+        return isinstance(stage.core, Product) and not self._is_tiny(stage)
+
+    def _in_several_launches(self, stage: Stage) -> Kernel | None:
+        return sorted_scatter(stage, self._target) or split_scan(stage, self._target)
+
+    def _laid_out(self, bare: Stage) -> list[Kernel]:
+        """A call of cuBLAS, after the fewest copies of factors that it needs, if there is one."""
+        for positions in [(), (1,), (0,), (0, 1)] if not has_open_lengths(bare) else ():
+            copies, product = [], bare
+            for position in positions:
+                if found := with_copied_factor(product, position):
+                    copies, product = [*copies, Kernel([found[0]])], found[1]
+            if gemm := self._for_cublas(product):
+                return [*copies, LibraryCall([product], gemm=gemm)]
+        return []
+
+    def _product(self, stage: Stage, pending: list[Step]) -> list[Kernel]:
         """A product whose sums go straight to memory leaves its epilogue in `pending`."""
         # cuBLAS runs even after an index check has failed, so it must not write state.
-        if (gemm := self._for_cublas(stage)) and not self._is_state(gemm.result.buffer):
-            return LibraryCall([stage], gemm=gemm)
+        is_safe = not any(self._is_state(store.buffer) for store in stage.stores)
+        if is_safe and (gemm := self._for_cublas(stage)):
+            return [LibraryCall([stage], gemm=gemm)]
         bare, epilogue = without_epilogue(stage)
-        gemm = self._for_cublas(bare)
-        if gemm is None and operation_count(epilogue.expressions) <= _LARGEST_EPILOGUE:
-            return Kernel([stage])
+        if not (kernels := self._laid_out(bare)):
+            is_brief = operation_count(epilogue.expressions) <= _LARGEST_EPILOGUE
+            if is_brief or unit_of(stage, self._target):
+                return [Kernel([stage])]
         pending.append(epilogue)
-        return LibraryCall([bare], gemm=gemm) if gemm else Kernel([bare])
+        return kernels or [Kernel([bare])]
 
     def _is_tiny(self, stage: Stage) -> bool:
         return _points(stage) <= self._tiny and not stage.is_open
@@ -139,6 +175,8 @@ class _Launches:
 
         def join(stage: Stage) -> bool:
             nonlocal tilings
+            if stage.blockwise or self._in_several_launches(stage):
+                return False
             longer = self._tilings_with(tilings, stage)
             is_linked = any(
                 x.memory in tiling.spans for tiling in tilings[:1] for x, _ in uses(stage)
@@ -161,7 +199,8 @@ class _Launches:
     def _tilings_with(self, tilings: list[Tiling], stage: Stage) -> list[Tiling]:
         """None are left if a block would have too much to do."""
         is_scatter = not stage.core and stage.rank < len(stage.extents)
-        if is_scatter or (isinstance(stage.core, Product) and not self._is_tiny(stage)):
+        is_transpose = not self._is_tiny(stage) and find_transpose(Geometry(stage), self._target)
+        if is_scatter or is_transpose or self._is_large_product(stage):
             return []
         longer = [own for tiling in tilings for own in tiling.extensions(stage)]
         # An open length is cut into single positions, so that it leaves no rest.
@@ -172,7 +211,8 @@ class _Launches:
         stages, blocks = longer[0].stages, math.prod(map(_most_tiles, _crossing(longer)))
         # A stage by itself could do no better than a block for each result of a reduction.
         is_by_rows = all(math.prod(x.extents[: x.rank]) <= blocks for x in stages if x.core)
-        enough = BUSY_BLOCKS // 4 if is_by_rows and any(x.core for x in stages) else 4 * BUSY_BLOCKS
+        has_rows = is_by_rows and any(x.core for x in stages)
+        enough = self._target.multiprocessors // 2 if has_rows else busy_blocks(self._target)
         return (
             longer
             if max(map(_points, stages)) <= 4 * self._tiny * blocks or blocks >= enough
@@ -182,7 +222,7 @@ class _Launches:
     def _tiles(self, tilings: list[Tiling]) -> list[TileLoop]:
         tiles: list[tuple[Tiling, int]] = []
         points = max(map(_points, tilings[0].stages)) if tilings else 0
-        wanted = min(max(points // BUSY_BLOCKS, THREADS), self._tiny)
+        wanted = min(max(points // busy_blocks(self._target), THREADS), self._tiny)
         for tiling in sorted(_crossing(tilings), key=lambda own: not is_open(own.length)):
             if is_open(tiling.length):
                 points //= typical(tiling.length)
@@ -235,8 +275,28 @@ class _Launches:
 
     def _is_small(self, kernel: Kernel) -> bool:
         most = 16 * self._target.task_work
-        return all(_points(x) <= most and not isinstance(x.core, Product) for x in kernel.stages)
+        is_light = (_points(x) <= most and not isinstance(x.core, Product) for x in kernel.stages)
+        return type(kernel) in (Kernel, Region) and all(is_light)
 
 
 def form_launches(steps: list[Step], external: Set[Buffer], target: Target) -> list[Step]:
     return _Launches(steps, external, target).group(steps)
+
+
+def multiply_adds(schedule: Schedule, target: Target) -> Counter[str]:
+    """Those of a step's products, by what makes them. An open length counts as a typical one."""
+    counts = Counter[str]()
+
+    def count(steps: list[Step], times: int) -> None:
+        for step in steps:
+            for body in step.bodies if isinstance(step, Nested) else ():
+                count(body, times * typical(step.count) if isinstance(step, Repeat) else times)
+            for stage in step.stages if isinstance(step, Kernel) else ():
+                core = stage.core
+                if isinstance(core, Product) or (isinstance(core, Reduction) and core.is_dot):
+                    cores = "tensor cores" if unit_of(stage, target) else "ordinary cores"
+                    maker = "cuBLAS" if isinstance(step, LibraryCall) else "generated"
+                    counts[f"{cores}, {maker}"] += times * _points(stage)
+
+    count(schedule.steps, 1)
+    return counts

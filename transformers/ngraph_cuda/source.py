@@ -1,15 +1,21 @@
 """Writing the C++ of one kernel. Nothing in it comes from the user but numbers."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 
+from ngraph.ir.lengths import symbol
 from ngraph.schedule.ir import Buffer
+from ngraph.schedule.target import Target
 from ngraph.util.dtypes import BOOL, FLOAT32, FLOAT64, DType, is_bfloat16, is_half
 
 THREADS, WARP = 256, 32
+# The name of the shared bytes that a kernel's stages use in turn.
+SCRATCH = "scratch"
+# Beyond the positions of a program's own open lengths.
+_FIRST_PART = 10_000
 
 Loops = Sequence[tuple[int, int]]
 
@@ -39,7 +45,8 @@ def literal(number: object, dtype: DType) -> str:
 class Body:
     """`I` is the type of positions, and `U` its unsigned twin, which divides faster."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self.target, self.scratch_bytes, self.uses_tensor_cores = target, 0, False
         self.lines: list[str] = []
         self.declarations: list[str] = []
         # The array that holds each piece of memory, and where the current tile starts in it.
@@ -66,6 +73,17 @@ class Body:
         self.declarations.append(f"  __shared__ __align__(16) {type_name(dtype)} {name}{lengths};")
         return name
 
+    def reserve_scratch(self, nbytes: int) -> None:
+        """A stage that uses it ends with a barrier."""
+        self.scratch_bytes = max(self.scratch_bytes, nbytes)
+
+    def part(self, value: str, most: int) -> int:
+        """A value from 1 to `most`, as an open length. It holds in the current scope."""
+        self._count += 1
+        length: int = symbol(_FIRST_PART + self._count, 1, most)
+        self.add(f"const I {length} = {value};")
+        return length
+
     def reduction_memory(self, dtype: DType) -> str:
         """An element for each thread."""
         if dtype not in self._reduction_memory:
@@ -81,7 +99,9 @@ class Body:
         self.add("}")
 
     @contextmanager
-    def loop(self, start: str | int, stop: int, step: int = 1, unroll: int = 0) -> Iterator[str]:
+    def loop(
+        self, start: str | int, stop: str | int, step: int = 1, unroll: int = 0
+    ) -> Iterator[str]:
         name = self.fresh()
         if unroll:
             self.add(f"#pragma unroll {unroll}")
@@ -99,3 +119,7 @@ class Body:
                 )
             )
         return digits
+
+
+# Writes what the block of this number does in one launch, and gives the number of blocks.
+Emitter = Callable[[Body, str], int]

@@ -15,7 +15,7 @@ from ngraph.ir.affine import Affine, Index, compose
 from ngraph.ir.passes.rewrite import transform
 from ngraph.schedule.rewrites.assembly import is_plain_view
 from ngraph.schedule.rewrites.masks import Band, band_of
-from ngraph.schedule.rewrites.narrowing import Narrowing, widened_from
+from ngraph.schedule.rewrites.narrowing import Narrowing, has_narrow_factors, widened_from
 from ngraph.schedule.rewrites.pairwise import Family, Labels, families
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT64, DType, is_float
@@ -84,13 +84,12 @@ class _Group:
             return [(node.inputs[0], compose(node.primitive.index, index))]
         return [(x, index) for x in node.inputs] if self._is_computed(node, index) else []
 
-    def _leaf(self, node: Node) -> Node:
+    def _leaf(self, node: Node, is_narrow: bool = False) -> Node:
         """Views stay inside, so that only what is under them need be in memory."""
         if isinstance(node.primitive, ir.Iota) or build.uniform_value(node) is not None:
             return node
-        narrow = widened_from(node)
-        if is_plain_view(node) or (narrow and self._target.unit_for(narrow.dtype)):
-            return node.with_inputs((self._leaf(node.inputs[0]),))
+        if is_plain_view(node) or (is_narrow and widened_from(node)):
+            return node.with_inputs((self._leaf(node.inputs[0], is_narrow),))
         return self._parameters.setdefault(node, build.parameter(node.shape, node.dtype))
 
     def _value(self, node: Node, index: Index) -> Node:
@@ -111,18 +110,19 @@ class _Group:
         if isinstance(node.primitive, ir.Contract) and node in self._family.wide:
             own = {n: i.plain_dim for n, i in enumerate(index) if i.terms}
             left, right = (
-                self._factor(x, labels, own)
+                self._factor(node, x, labels, own)
                 for x, labels in zip(node.inputs, (node.primitive.left, node.primitive.right))
             )
             return self._narrowing.product(build.contract(*left, *right, range(len(shape))))
         return build.view(self._leaf(node), shape, index)
 
     def _factor(
-        self, x: Node, labels: Sequence[int], dims: Mapping[int, int | None]
+        self, product: Node, x: Node, labels: Sequence[int], dims: Mapping[int, int | None]
     ) -> tuple[Node, list[object]]:
         """Without its dims of length 1. Its own labels are set apart from the dims of `shape`."""
         kept = [(n, dims.get(label, (label,))) for n, label in zip(x.shape, labels) if n > 1]
-        return build.reshape(self._leaf(x), tuple(n for n, _ in kept)), [own for _, own in kept]
+        leaf = self._leaf(x, has_narrow_factors(self._narrowing.product(product), self._target))
+        return build.reshape(leaf, tuple(n for n, _ in kept)), [own for _, own in kept]
 
     def _sink(self, node: Node, x: Node) -> Node:
         x = build.view(x, self._shape, _stretching(x.shape))
@@ -135,7 +135,7 @@ class _Group:
             own, other, labels = self._family.factors(node)
             dims = {label: self._order.index(dim) for label, dim in own.items()}
             rest = [(n,) for n, length in enumerate(node.shape) if n not in own and length > 1]
-            y, theirs = self._factor(other, labels, dims)
+            y, theirs = self._factor(node, other, labels, dims)
             total = build.contract(x, range(len(x.shape)), y, theirs, [*kept, *rest])
             total = self._narrowing.product(total)
         self._labels[total] = (*kept, *[None] * (len(total.shape) - len(kept)))
@@ -185,10 +185,15 @@ def _groups(function: Function, target: Target) -> list[_Group]:
     if not found:
         return []
     owners = {x: own for own in found for x in (*own.wide, *own.sinks, *own.statistics)}
+
+    def is_at_hand(x: Node, user: Node) -> bool:
+        # Without a strip of scores to come back to, each statistic takes a kernel of its own.
+        return x in owners[x].wide if target.multiprocessors else owners[x].is_inner_edge(x, user)
+
     # A node's level counts the times that its inputs had to wait for all the tiles of a family.
     levels: dict[Node, int] = {}
     for node in function.nodes:
-        waits = [x in owners and not owners[x].is_inner_edge(x, node) for x in node.inputs]
+        waits = [x in owners and not is_at_hand(x, node) for x in node.inputs]
         levels[node] = max((levels[x] + 2 * w for x, w in zip(node.inputs, waits)), default=0)
     groups = []
     for family in found:

@@ -116,6 +116,10 @@ def _is_vector_times_rows(node: Node, primitive: ir.Contract) -> bool:
     return False
 
 
+def _has_windows(x: Node) -> bool:
+    return isinstance(x.primitive, ir.View) and x.size > x.inputs[0].size
+
+
 def _split_by_example(
     node: Node, primitive: ir.Contract, lengths: dict[int, int], target: Target
 ) -> Node:
@@ -145,6 +149,10 @@ def _split_contract(node: Node, primitive: ir.Contract, target: Target) -> Node:
             # Each part then reads one run of memory.
             for_threads = terms // costs.STREAMED_TERMS
         parts = max(parts, min(for_threads, terms // 2, most))
+    if target.multiprocessors and any(map(_has_windows, node.inputs)):
+        # A weight's gradient has few tiles. cuBLAS cuts the sums of plain products itself.
+        tiles = -(-node.size // costs.GPU_TILE_RESULTS)
+        parts = max(parts, min(target.threads // tiles, terms // (4 * limits.part_terms)))
     if parts < 2:
         return node
     label, parts = _choose(lengths, parts)

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ngraph as ng
 import ngraph.transformers as ngt
 from ngraph.graph.positions import positional_axes
+from ngraph_cuda.scans import SplitScan
+from ngraph_cuda.scatters import SortedScatter
 from ngraph_cuda.schedule import Bundle, LibraryCall
 from tests.variants import stressed_gpu
 
@@ -116,10 +118,13 @@ def test_convolution_and_its_gradients(gpu):
         assert_allclose(got, wanted, atol=1e-5 * np.abs(wanted).max())
 
 
-@pytest.mark.parametrize("row", [(), (5,), (70,)])
-def test_a_scatter_adds_in_the_order_of_its_updates(gpu, row):
-    table, updates = normal(50, *row), normal(777, *row) * 1000
-    ids = rng.integers(50, size=777)
+@pytest.mark.parametrize(("count", "row"), [(50, (3,)), (777, ()), (777, (70,)), (4500, (5,))])
+def test_a_scatter_adds_every_update(gpu, count, row):
+    # Few updates are added in order. Many are added by chunks, so these are whole numbers.
+    table, updates = normal(50, *row), normal(count, *row) * 1000
+    table, updates = (x.round() if count > 64 else x for x in (table, updates))
+    # One row gets half of them, and some get none.
+    ids = np.where(rng.random(count) < 0.5, 7, rng.integers(30, size=count))
     expected = table.copy()
     np.add.at(expected, ids, updates)
 
@@ -133,6 +138,65 @@ def test_a_scatter_adds_in_the_order_of_its_updates(gpu, row):
 
     assert_array_equal(added, expected)
     assert_array_equal(gathered, expected[ids])
+    assert (SortedScatter in map(type, kernels(step))) == (count > 64)
+
+
+def test_a_scatter_of_open_length_sets_the_last_and_repeats_its_bits(gpu):
+    @ng.jit(dynamic=["ids", "updates"])
+    def scattered(ids, updates):
+        table = ng.numpy.zeros((20, 3))
+        return table.at[ids].set(updates), table.at[ids].add(updates)
+
+    for count in (2, 33, 300):
+        ids, updates = rng.integers(20, size=count), normal(count, 3)
+        last, total = np.zeros((2, 20, 3))
+        last[ids] = updates
+        np.add.at(total, ids, updates)
+        with gpu.as_default():
+            found, again = scattered(ids, updates), scattered(ids, updates)
+
+        assert_array_equal(found[0], last)
+        assert_allclose(found[1], total, atol=1e-5)
+        assert_array_equal(found[1], again[1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.int64])
+@pytest.mark.parametrize("shape", [(40_003,), (3, 2500), (70, 45), (2100, 2)])
+def test_running_sums_along_each_axis(gpu, shape, dtype):
+    x = rng.integers(-9, 10, shape).astype(dtype)
+    step = compiled(gpu, lambda x: [ng.cumsum(x, axis=a) for a in range(x.ndim)], x)
+
+    for axis, found in enumerate(step(x)):
+        assert_array_equal(found, x.cumsum(axis, found.dtype))
+    assert (SplitScan in map(type, kernels(step))) == (max(shape) > 2048)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8])
+def test_transposes_go_through_tiles(gpu, dtype):
+    x, y = (rng.integers(9, size=shape).astype(dtype) for shape in [(2, 70, 45), (2, 45, 70)])
+    step = compiled(gpu, lambda x, y: [x.mT + y, x * y.mT - x, x.mT], x, y)
+
+    for found, expected in zip(step(x, y), [x.mT + y, x * y.mT - x, x.mT], strict=True):
+        assert_array_equal(found, expected)
+    assert "[33])(scratch" in step.executable.source
+
+
+def test_only_kernels_after_a_check_read_the_status(gpu):
+    x, ids = normal(3000, 4), rng.integers(9, size=5000)
+    plain = compiled(gpu, lambda x: ng.softmax(x) * 2, x)
+    checked = compiled(gpu, lambda x, ids: x[ids], x, ids)
+
+    assert "if (status[0])" not in plain.executable.source
+    *earlier, last = checked.executable.source.split("__global__")
+    assert "if (status[0])" in last and "if (status[0])" not in "".join(earlier)
+
+
+def test_a_product_of_scattered_dims_is_copied_for_cublas():
+    x, y = normal(3, 20, 2, 6), normal(3, 19, 2, 6)
+    step = compiled(stressed_gpu(), lambda x, y: ng.einsum("bqhd,bkhd->bhqk", x, y), x, y)
+
+    assert_allclose(step(x, y), np.einsum("bqhd,bkhd->bhqk", x, y), atol=1e-5)
+    assert LibraryCall in map(type, kernels(step))
 
 
 def test_a_large_update_reads_only_old_values(gpu):

@@ -32,6 +32,7 @@ class Driver(ABC):
     bus_id: str
     # As in 90 for sm_90.
     capability: int
+    multiprocessors: int
     total_bytes: int
     stream: int
 

@@ -39,13 +39,17 @@ class BindingsDriver(Driver):
             raise errors.cannot_start(cause, "install version 580 or later")
         super().__init__(device, _checked(cuda.cuDeviceGetCount()))
         handle, attributes = _checked(cuda.cuDeviceGet(self.device)), cuda.CUdevice_attribute
-        major, minor = (
+        major, minor, self.multiprocessors = (
             _checked(
                 cuda.cuDeviceGetAttribute(
-                    getattr(attributes, f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}"), handle
+                    getattr(attributes, f"CU_DEVICE_ATTRIBUTE_{name}"), handle
                 )
             )
-            for part in ("MAJOR", "MINOR")
+            for name in (
+                "COMPUTE_CAPABILITY_MAJOR",
+                "COMPUTE_CAPABILITY_MINOR",
+                "MULTIPROCESSOR_COUNT",
+            )
         )
         self.capability = 10 * major + minor
         self.name, self.bus_id = (

@@ -31,6 +31,7 @@ class PyCUDADriver(Driver):
         major, minor = handle.compute_capability()
         self.capability = 10 * major + minor
         self.name, self.total_bytes = handle.name(), handle.total_memory()
+        self.multiprocessors = handle.get_attribute(cuda.device_attribute.MULTIPROCESSOR_COUNT)
         self.bus_id = handle.pci_bus_id()
         with self:
             self._stream = cuda.Stream(_NON_BLOCKING)
