@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tools.bench import catalog, distributed, report, science, tables, workloads
+from tools.bench import catalog, distributed, precision, report, science, tables, workloads
 from tools.bench.contest import Settings, hold
 from tools.bench.contestants import CONTESTANTS, OURS
 from tools.bench.imported import IMPORTED
@@ -56,6 +56,13 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     add("--backend", default=usual.backend, help="ngraph's back end (%(default)s)")
     add("--odd", action="store_true", help="use sizes that no vector width divides")
+    add("--sizes", choices=["large", "tiny"], help="for the real networks; large ones fill an H100")
+    add(
+        "--precision",
+        choices=list(precision.LOSS_TOLERANCES),
+        default=usual.precision,
+        help="of the real networks' products (%(default)s); on a CPU, tf32 is float32",
+    )
     add("--batch-scale", type=int, default=1, help="multiply the batch by this")
     add("--steps-only", action="store_true", help="do not time the first result")
     add("--rounds", type=int, help=f"turns for each contestant ({usual.rounds} in a contest)")
@@ -98,6 +105,12 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     ):
         if unknown := [name for name in given if name not in choices]:
             parser.error(f"there is no {unknown[0]!r}; choose from {', '.join(choices)}")
+    if options.sizes or options.precision != usual.precision:
+        instead = options.studies, options.scaling, options.distributed, options.tables
+        if any(instead) or not set(profiled or options.workloads) <= set(NETWORKS):
+            parser.error(f"--sizes and --precision are only for {', '.join(NETWORKS)}")
+    if options.sizes and options.odd:
+        parser.error("give --odd or --sizes, not both")
     counts = [n for n in (options.rounds, options.batch_scale) if n is not None]
     if min(counts) < 1 or not 0 < options.seconds < float("inf"):
         parser.error("--rounds, --seconds and --batch-scale must be above 0")
@@ -108,11 +121,21 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 def _print_profile(options: argparse.Namespace) -> None:
     os.environ["NGRAPH_BACKEND"] = options.backend
-    sizes: Sizes = "odd" if options.odd else "usual"
+    sizes: Sizes = options.sizes or ("odd" if options.odd else "usual")
     examples = options.batch_scale * getattr(NETWORKS[options.profile], sizes)["batch"]
-    step, batch = jitted_step(options.profile, sizes, batch=examples)
-    profile = step.profile(*batch)
+    with precision.in_ngraph(options.precision):
+        step, batch = jitted_step(options.profile, sizes, batch=examples)
+        profile = step.profile(*batch)
     print(profile, profile.by_kind(), sep="\n\n")
+
+
+def _title(workload: str, settings: Settings) -> str:
+    parts = [workload]
+    if sizes := "odd" if settings.odd else settings.sizes:
+        parts.append(f"{sizes} sizes")
+    if settings.precision != "float32":
+        parts.append(settings.precision)
+    return f"{', '.join(parts)} (ngraph on {settings.backend})"
 
 
 def _machine() -> dict[str, Any]:
@@ -166,6 +189,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.seconds,
         options.batch_scale,
         not options.steps_only,
+        precision=options.precision,
+        sizes=options.sizes,
     )
     if options.distributed:
         libraries = [name for name in options.contestants if name in ("ngraph", "torch")]
@@ -180,8 +205,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             e.status == "disagrees" or (e.name in OURS and e.status == "failed") for e in entries
         )
         if not options.json:
-            title = f"{workload}{', odd sizes' * settings.odd} (ngraph on {settings.backend})"
-            print(report.table(title, entries), end="\n\n", flush=True)
+            print(report.table(_title(workload, settings), entries), end="\n\n", flush=True)
     if options.json:
         whole = {"machine": machine, "settings": settings, "results": results}
         print(json.dumps(whole, default=dataclasses.asdict))

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from tools.bench.contestants import OURS, environment
+from tools.bench.precision import LOSS_TOLERANCES
 from tools.bench.process import Dropout, Worker
 
 # Each batch is met again, so that a wrong update shows in the loss.
 CHECKED_EPOCHS = 2
 # A median of fewer steps would count a round's first one, which finds the threads asleep.
 LEAST_STEPS = 3
-LOSS_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ class Settings:
     times_starts: bool = True
     # Idle threads of OpenMP and OpenBLAS spin for up to 0.2 s before they sleep.
     pause_seconds: float = 0.3
+    # These two are for the real networks. `sizes` is "large" or "tiny".
+    precision: str = "float32"
+    sizes: str | None = None
 
 
 @dataclass
@@ -50,11 +53,12 @@ class Entry:
     losses: list[float] = field(default_factory=list)
 
 
-def dissenters(losses: Mapping[str, Sequence[float]]) -> list[str]:
+def dissenters(losses: Mapping[str, Sequence[float]], precision: str = "float32") -> list[str]:
     """Those whose losses are not finite, or are not shared by a majority."""
+    tolerance = LOSS_TOLERANCES[precision]
 
     def supporters(own: Sequence[float]) -> int:
-        return sum(np.allclose(own, other, LOSS_TOLERANCE, 0) for other in losses.values())
+        return sum(np.allclose(own, other, tolerance, 0) for other in losses.values())
 
     return [
         name
@@ -86,8 +90,8 @@ def _start(entry: Entry, workload: str, settings: Settings, stack: ExitStack) ->
     Gives that last process, and the number of its batches.
     """
     cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ngraph-bench-")))
-    variables = environment(entry.name, settings.backend, cache)
-    seconds, task = [], (workload, entry.name, settings.odd, settings.batch_scale)
+    variables = environment(entry.name, settings.backend, cache, settings.precision)
+    seconds, task = [], (workload, entry.name, settings.odd, settings.sizes, settings.batch_scale)
     for _ in range(2 * settings.times_starts):
         with closing(Worker([*task, False], variables)) as worker:
             seconds.append(worker.answer()["seconds"])
@@ -130,7 +134,9 @@ def hold(workload: str, names: Sequence[str], settings: Settings) -> list[Entry]
                 entry.losses += answer["results"]
                 slowest = max(slowest, statistics.median(answer["seconds"]))
                 running.append((entry, worker))
-        outvoted = dissenters({entry.name: entry.losses for entry, _ in running})
+        outvoted = dissenters(
+            {entry.name: entry.losses for entry, _ in running}, settings.precision
+        )
         for entry in entries:
             if entry.name in outvoted:
                 entry.status = "disagrees"

@@ -35,7 +35,7 @@ CONTESTANTS = {
 }
 
 
-def environment(name: str, backend: str, cache: Path) -> dict[str, str]:
+def environment(name: str, backend: str, cache: Path, precision: str = "float32") -> dict[str, str]:
     """The variables of a contestant's process. All its compiled code goes to `cache`."""
     flags = ["floatX=float32", f"base_compiledir={cache}", CONTESTANTS[name].pytensor_flags]
     device = "cuda" if backend in ("gpu", "cuda") else "cpu"
@@ -48,8 +48,10 @@ def environment(name: str, backend: str, cache: Path) -> dict[str, str]:
         "NGRAPH_BACKEND": backend,
         "NGRAPH_CACHE_DIR": str(cache),
         "BENCH_DEVICE": device,
+        "BENCH_PRECISION": precision,
         "JAX_PLATFORMS": device,
-        "JAX_DEFAULT_MATMUL_PRECISION": "highest",
+        # On a GPU, JAX's default for float32 factors is TF32.
+        "JAX_DEFAULT_MATMUL_PRECISION": "highest" if precision == "float32" else "default",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "JAX_COMPILATION_CACHE_DIR": str(cache),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",

@@ -14,8 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tools.bench.contest import CHECKED_EPOCHS, LOSS_TOLERANCE, Settings
+from tools.bench.contest import CHECKED_EPOCHS, Settings
 from tools.bench.contestants import environment
+from tools.bench.precision import LOSS_TOLERANCES
 from tools.bench.process import ROOT
 from tools.bench.workloads import convnet
 
@@ -74,7 +75,7 @@ def measure(libraries: list[str], settings: Settings) -> dict[str, float]:
         for library, ranks in list(seconds)[:: -1 if number % 2 else 1]:
             found = _launch(library, ranks, settings)
             expected = expected or found["losses"]
-            if not np.allclose(found["losses"], expected, LOSS_TOLERANCE, 0):
+            if not np.allclose(found["losses"], expected, LOSS_TOLERANCES["float32"], 0):
                 sys.exit(f"{library} on {ranks} has the losses {found['losses']}, not {expected}")
             seconds[library, ranks] += found["seconds"]
     return {f"{x} on {n}": statistics.median(own) for (x, n), own in seconds.items()}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tools.bench import precision
 from tools.bench.workloads import Array, Step
 
 TORCH_DEVICE = os.environ.get("BENCH_DEVICE", "cpu")
@@ -67,14 +68,32 @@ def torch_on_ranks(loss: Callable[..., Any], parameters: Sequence[Any]) -> Any:
     return torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
 
 
+def _under_autocast(function: Callable[..., Any]) -> Callable[..., Any]:
+    import torch
+
+    def mixed(*arguments: Any) -> Any:
+        with torch.autocast(TORCH_DEVICE, torch.bfloat16):
+            return function(*arguments)
+
+    return mixed
+
+
 def torch_forward(function: Callable[..., Any], compiled: bool, fullgraph: bool) -> Any:
     import torch
 
-    # Everybody multiplies in full float32.
-    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    cudnn.allow_tf32 = matmul.allow_tf32 = precision.chosen() != "float32"
+    cudnn.benchmark = True
+    if precision.chosen() == "bfloat16":
+        function = _under_autocast(function)
     if not compiled:
         return function
-    mode = None if TORCH_DEVICE == "cpu" else "reduce-overhead"
+    mode = None
+    if TORCH_DEVICE == "cuda":
+        from torch._inductor import config
+
+        # Otherwise it would go on without CUDA graphs where it cannot capture one.
+        mode, config.triton.cudagraph_or_error = "reduce-overhead", fullgraph
     return torch.compile(function, fullgraph=fullgraph, dynamic=False, mode=mode)
 
 

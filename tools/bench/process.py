@@ -13,6 +13,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE_SECONDS = 900
+TRACEBACK_LINES = 80
 
 
 def write_bytecode(checkout: Path) -> None:
@@ -57,7 +58,7 @@ class Worker:
         if not line:
             code = self._process.wait()
             self._log.seek(0)
-            ending = "\n".join(self._log.read().strip().splitlines()[-8:])
+            ending = "\n".join(self._log.read().strip().splitlines()[-TRACEBACK_LINES:])
             raise Dropout("failed", f"exit status {code}\n{ending}")
         fields: dict[str, Any] = json.loads(line)
         for status in {"missing", "unwritten"} & fields.keys():

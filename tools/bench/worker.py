@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tools.bench import catalog, workloads
+from tools.bench import catalog, precision, workloads
 from tools.bench.contestants import CONTESTANTS, OURS, Contestant
 
 
@@ -79,24 +79,27 @@ def answer_with_steps(
         answer(seconds=seconds, results=results, peak_bytes=memory_bytes("VmHWM") - memory)
 
 
-def serve(workload_name: str, name: str, odd: bool, scale: int, is_timed: bool) -> None:
+def serve(
+    workload_name: str, name: str, odd: bool, sizes: str | None, scale: int, is_timed: bool
+) -> None:
     answer = open_answers()
     contestant, workload = CONTESTANTS[name], catalog.load(workload_name)
     build = getattr(workload, f"with_{contestant.library}", None)
     if build is None:
         return answer(unwritten=f"{workload_name} is not written for {contestant.library}")
     version = import_library(name, answer)
-    problem = workload.problem(odd, scale)
+    problem = workload.scaled(sizes, scale) if sizes else workload.problem(odd, scale)
     if contestant.library == "layers":
         converted = [workload.batch_last(*batch) for batch in problem.batches]
         problem = dataclasses.replace(problem, batches=converted)
     memory = memory_after_a_trivial_step(contestant) if is_timed else 0
     batches, clock = itertools.cycle(problem.batches), time.perf_counter
-    start = clock()
-    step = build(problem, **contestant.options)
-    loss = step(*next(batches))
-    answer(seconds=clock() - start, loss=loss, version=version, batches=len(problem.batches))
-    return answer_with_steps(answer, step, batches, memory)
+    with precision.in_ngraph(precision.chosen()) if name in OURS else contextlib.nullcontext():
+        start = clock()
+        step = build(problem, **contestant.options)
+        loss = step(*next(batches))
+        answer(seconds=clock() - start, loss=loss, version=version, batches=len(problem.batches))
+        return answer_with_steps(answer, step, batches, memory)
 
 
 if __name__ == "__main__":

@@ -30,6 +30,9 @@ class Namespace:
     def __init__(self, model: Model) -> None:
         self.weights = list(map(_parameter, model.weights))
         self.statistics = [peers.torch_tensor(x).clone() for x in model.statistics]
+        for running in self.statistics:
+            # A CUDA graph may update an input only if it stays in place, as buffers do.
+            torch._dynamo.mark_static_address(running)
 
     def relu(self, x: Tensor) -> Tensor:
         # No model reads `x` again, and PyTorch's own models save this copy too.

@@ -1,4 +1,4 @@
-"""Real networks, each written once for every library, and trained with Adam in float32."""
+"""Real networks, each written once for every library, and trained with Adam."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from tools.bench.namespaces import Model
 from tools.bench.networks import convolutional, perceptron, transformer
 from tools.bench.workloads import Array, Step
 
-Sizes: TypeAlias = Literal["usual", "odd", "tiny"]
+Sizes: TypeAlias = Literal["usual", "odd", "tiny", "large"]
 
 
 @dataclass(frozen=True)
@@ -20,19 +20,25 @@ class Network:
     usual: Mapping[str, Any]
     odd: Mapping[str, Any]
     tiny: Mapping[str, Any]
+    # These fill an H100, and leave room on it for three contestants.
+    large: Mapping[str, Any] | None = None
 
     @classmethod
-    def sized(cls, build: Callable[..., Model], **sizes: tuple[Any, Any, Any]) -> Self:
-        """Each keyword has its usual, its odd and its tiny value."""
-        return cls(build, *(dict(zip(sizes, values)) for values in zip(*sizes.values())))
+    def sized(cls, build: Callable[..., Model], **sizes: tuple[Any, ...]) -> Self:
+        """Each keyword has its usual, its odd and its tiny value, and may have a large one."""
+        return cls(
+            build, *(dict(zip(sizes, values)) for values in zip(*sizes.values(), strict=True))
+        )
 
     def model(self, sizes: Sizes, **changes: Any) -> Model:
         chosen = {**getattr(self, sizes), **changes}
         return replace(self.build(**chosen), sizes=chosen)
 
-    def problem(self, odd: bool, scale: int = 1) -> Model:
-        sizes: Sizes = "odd" if odd else "usual"
+    def scaled(self, sizes: Sizes, scale: int) -> Model:
         return self.model(sizes, batch=scale * getattr(self, sizes)["batch"])
+
+    def problem(self, odd: bool, scale: int = 1) -> Model:
+        return self.scaled("odd" if odd else "usual", scale)
 
     def with_ngraph(self, model: Model) -> Step:
         from tools.bench.namespaces import ngraph_ops
@@ -62,88 +68,91 @@ class Network:
 NETWORKS = {
     "resnet": Network.sized(
         convolutional.resnet,
-        batch=(32, 27, 4),
-        side=(32, 30, 8),
-        widths=((32, 64, 128), (29, 61, 123), (4, 6)),
-        blocks=(2, 2, 1),
-        classes=(10, 13, 3),
+        batch=(32, 27, 4, 1024),
+        side=(32, 30, 8, 32),
+        widths=((32, 64, 128), (29, 61, 123), (4, 6), (64, 128, 256)),
+        blocks=(2, 2, 1, 2),
+        classes=(10, 13, 3, 10),
     ),
     "resnet18": Network.sized(
         convolutional.resnet18,
-        batch=(8, 7, 4),
-        side=(224, 203, 18),
-        widths=((64, 128, 256, 512), (61, 123, 251, 509), (4, 6)),
-        blocks=(2, 2, 1),
-        classes=(1000, 997, 5),
+        batch=(8, 7, 4, 256),
+        side=(224, 203, 18, 224),
+        widths=((64, 128, 256, 512), (61, 123, 251, 509), (4, 6), (64, 128, 256, 512)),
+        blocks=(2, 2, 1, 2),
+        classes=(1000, 997, 5, 1000),
     ),
     "mobilenet": Network.sized(
         convolutional.mobilenet,
-        batch=(32, 27, 4),
-        side=(64, 70, 12),
-        widths=((16, 24, 32, 64), (15, 23, 35, 61), (2, 3)),
-        classes=(100, 101, 3),
+        batch=(32, 27, 4, 64),
+        side=(64, 70, 12, 224),
+        widths=((16, 24, 32, 64), (15, 23, 35, 61), (2, 3), (16, 32, 64, 128)),
+        classes=(100, 101, 3, 1000),
     ),
     "unet": Network.sized(
         convolutional.unet,
-        batch=(8, 7, 2),
-        side=(64, 60, 8),
-        widths=((32, 64, 128), (29, 61, 123), (3, 5)),
+        batch=(8, 7, 2, 32),
+        side=(64, 60, 8, 128),
+        widths=((32, 64, 128), (29, 61, 123), (3, 5), (64, 128, 256)),
     ),
     "gpt": Network.sized(
         transformer.gpt,
-        batch=(8, 7, 2),
-        tokens=(128, 123, 6),
-        layers=(4, 4, 2),
-        width=(256, 255, 8),
-        heads=(4, 5, 2),
-        words=(4096, 4099, 19),
+        batch=(8, 7, 2, 16),
+        tokens=(128, 123, 6, 1024),
+        layers=(4, 4, 2, 4),
+        width=(256, 255, 8, 768),
+        heads=(4, 5, 2, 12),
+        words=(4096, 4099, 19, 32_768),
     ),
     "distilgpt2": Network.sized(
         transformer.gpt,
-        batch=(2, 3, 1),
-        tokens=(64, 45, 5),
-        layers=(6, 6, 1),
-        width=(768, 759, 12),
-        heads=(12, 11, 3),
-        words=(50_257, 50_021, 101),
+        batch=(2, 3, 1, 8),
+        tokens=(64, 45, 5, 1024),
+        layers=(6, 6, 1, 6),
+        width=(768, 759, 12, 768),
+        heads=(12, 11, 3, 12),
+        words=(50_257, 50_021, 101, 50_257),
     ),
     "long_context": Network.sized(
         transformer.gpt,
-        batch=(1, 1, 1),
-        tokens=(2048, 2501, 37),
-        layers=(2, 2, 1),
-        width=(128, 111, 8),
-        heads=(4, 3, 2),
-        words=(256, 251, 7),
+        batch=(1, 1, 1, 4),
+        tokens=(2048, 2501, 37, 4096),
+        layers=(2, 2, 1, 2),
+        width=(128, 111, 8, 512),
+        heads=(4, 3, 2, 8),
+        words=(256, 251, 7, 256),
     ),
     "vit": Network.sized(
         transformer.vit,
-        batch=(16, 19, 3),
-        side=(32, 35, 4),
-        patch=(4, 5, 2),
-        layers=(4, 4, 1),
-        width=(192, 185, 8),
-        heads=(3, 5, 2),
-        classes=(10, 13, 3),
+        batch=(16, 19, 3, 128),
+        side=(32, 35, 4, 224),
+        patch=(4, 5, 2, 16),
+        layers=(4, 4, 1, 4),
+        width=(192, 185, 8, 768),
+        heads=(3, 5, 2, 12),
+        classes=(10, 13, 3, 1000),
     ),
     "sine": Network.sized(
-        perceptron.sine, batch=(8192, 8009, 16), layers=(4, 4, 2), width=(256, 251, 8)
+        perceptron.sine,
+        batch=(8192, 8009, 16, 262_144),
+        layers=(4, 4, 2, 4),
+        width=(256, 251, 8, 512),
     ),
     "graph": Network.sized(
         perceptron.graph,
-        batch=(1, 1, 2),
-        nodes=(10_000, 9973, 7),
-        edges=(100_000, 100_003, 20),
-        layers=(3, 3, 2),
-        width=(64, 61, 6),
-        classes=(16, 13, 3),
+        batch=(1, 1, 2, 16),
+        nodes=(10_000, 9973, 7, 10_000),
+        edges=(100_000, 100_003, 20, 100_000),
+        layers=(3, 3, 2, 3),
+        width=(64, 61, 6, 256),
+        classes=(16, 13, 3, 16),
     ),
     "experts": Network.sized(
         perceptron.experts,
-        batch=(1024, 1021, 9),
-        experts=(16, 16, 4),
-        width=(256, 251, 6),
-        hidden=(512, 509, 10),
+        batch=(1024, 1021, 9, 16_384),
+        experts=(16, 16, 4, 16),
+        width=(256, 251, 6, 1024),
+        hidden=(512, 509, 10, 2048),
     ),
 }
 
