@@ -7,7 +7,7 @@ NEWEST_PYTHON ?= 3.15
 VERSIONS_PYTEST ?= -n auto --dist worksteal
 
 .PHONY: demo test test-all test-pycuda test-gpu-all test-versions test-lowest test-newest \
-	test-arm test-windows test-platforms lint bench
+	test-arm test-windows test-platforms lint bench gpu-wheels
 
 GPU_TESTS := tests/ngraph_cuda/device tests/test_pitfalls.py tests/graph/test_effects.py \
 	tests/tracing/test_control_flow.py tests/transformers/test_calls.py \
@@ -84,6 +84,10 @@ lint: $(VENV)/installed-dev
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python tools/bench
+
+WHEELS ?= .whl
+gpu-wheels: | $(BIN)/pip
+	@$(BIN)/python -m tools.gpu.wheels '$(WHEELS)'
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ngraph needs Python 3.11 or later: try make PYTHON=python3.11")'

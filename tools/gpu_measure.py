@@ -14,6 +14,7 @@ import numpy as np
 import ngraph as ng
 from ngraph_cuda import GPUTransformer, cublas, nvrtc
 from ngraph_cuda.drivers import driver_for
+from tools.bench.networks import jitted_step
 
 WANTED_SHARE = 0.8
 
@@ -21,7 +22,8 @@ WANTED_SHARE = 0.8
 def device() -> dict[str, Any]:
     GPUTransformer()
     driver = driver_for("cuda-bindings", 0)
-    packages = {x.name: x.version for x in importlib.metadata.distributions()}
+    # The first on the path is the one in use.
+    packages = {x.name: x.version for x in reversed(list(importlib.metadata.distributions()))}
     git = ["git", "describe", "--always", "--dirty"]
     return {
         "summary": f"{driver.name}, sm_{driver.capability}, {driver.total_bytes >> 30} GiB",
@@ -35,13 +37,12 @@ def device() -> dict[str, Any]:
         "packages": {
             name: version
             for name, version in packages.items()
-            if name.startswith(("cuda", "nvidia", "numpy", "torch", "jax", "pycuda"))
+            if name.startswith(("cuda", "nvidia", "numpy", "llvmlite", "torch", "jax", "pycuda"))
         },
     }
 
 
-def sample() -> dict[str, Any]:
-    """A small step with every family of kernels, for compute-sanitizer."""
+def _losses_of_a_mixed_step() -> list[float]:
     gpu, rng = GPUTransformer(), np.random.default_rng(0)
     gpu.guard_pages = True
 
@@ -57,9 +58,26 @@ def sample() -> dict[str, Any]:
     loss = ng.sum(ng.square(h), out_axes=())
     step = gpu.computation([loss, ng.optim.SGD(0.1, gradient_clip_norm=1)(loss)], ids)
     batch = rng.integers(50, size=(7, 37))
-    losses = [float(step(batch)[0]) for _ in range(3)]
-    assert losses[0] > losses[1] > losses[2], losses
-    return {"summary": "the loss falls", "losses": losses}
+    return [float(step(batch)[0]) for _ in range(3)]
+
+
+def _losses_on_tensor_cores(network: str, dtype: str, **sizes: Any) -> list[float]:
+    gpu = GPUTransformer(tf32=True)
+    gpu.guard_pages = True
+    with gpu.as_default(), ng.autocast(dtype):
+        step, batch = jitted_step(network, "tiny", **sizes)
+        return [float(step(*batch)) for _ in range(3)]
+
+
+def sample() -> dict[str, Any]:
+    """Small steps with every family of kernels, for compute-sanitizer. No tile divides them."""
+    losses = {
+        "mixed": _losses_of_a_mixed_step(),
+        "gpt": _losses_on_tensor_cores("gpt", "bfloat16", batch=1, tokens=300, layers=1, width=64),
+        "resnet": _losses_on_tensor_cores("resnet", "float32", side=10, widths=(40,)),
+    }
+    assert all(a > b > c for a, b, c in losses.values()), losses
+    return {"summary": "the losses fall", "losses": losses}
 
 
 def bandwidth() -> dict[str, Any]:
@@ -89,6 +107,7 @@ def bandwidth() -> dict[str, Any]:
     listed = ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
     return {
         "summary": f"{listed}; the target is {WANTED_SHARE:.0%}",
+        "misses_goal": min(shares.values()) < WANTED_SHARE,
         "copy GB/s": nbytes / copy / 1e9,
         **shares,
     }
