@@ -42,9 +42,15 @@ def device() -> dict[str, Any]:
     }
 
 
-def _losses_of_a_mixed_step() -> list[float]:
-    gpu, rng = GPUTransformer(), np.random.default_rng(0)
+def _guarded(tf32: bool = False) -> GPUTransformer:
+    """With an allocation for each temporary, an overrun cannot hide in the arena."""
+    gpu = GPUTransformer(tf32=tf32)
     gpu.guard_pages = True
+    return gpu
+
+
+def _losses_of_a_mixed_step() -> list[float]:
+    gpu, rng = _guarded(), np.random.default_rng(0)
 
     def weight(**axes: int) -> ng.Op:
         return ng.variable(axes, initial_value=rng.normal(size=tuple(axes.values())) / 9)
@@ -62,15 +68,22 @@ def _losses_of_a_mixed_step() -> list[float]:
 
 
 def _losses_on_tensor_cores(network: str, dtype: str, **sizes: Any) -> list[float]:
-    gpu = GPUTransformer(tf32=True)
-    gpu.guard_pages = True
-    with gpu.as_default(), ng.autocast(dtype):
+    with _guarded(tf32=True).as_default(), ng.autocast(dtype):
         step, batch = jitted_step(network, "tiny", **sizes)
         return [float(step(*batch)) for _ in range(3)]
 
 
+def _check_scans_and_transposes() -> None:
+    x = np.random.default_rng(0).integers(9, size=(70, 99)).astype(np.float32)
+    with _guarded().as_default():
+        sums, turned = ng.jit(lambda x: (ng.cumsum(x.reshape(-1), 0), x.T + 1))(x)
+    np.testing.assert_array_equal(sums, x.cumsum())
+    np.testing.assert_array_equal(turned, x.T + 1)
+
+
 def sample() -> dict[str, Any]:
-    """Small steps with every family of kernels, for compute-sanitizer. No tile divides them."""
+    """Small steps with every family of kernels, for compute-sanitizer."""
+    _check_scans_and_transposes()
     losses = {
         "mixed": _losses_of_a_mixed_step(),
         "gpt": _losses_on_tensor_cores("gpt", "bfloat16", batch=1, tokens=300, layers=1, width=64),

@@ -67,6 +67,19 @@ def test_a_rehearsal_passes_whatever_else_is_installed(tmp_path, monkeypatch):
     assert "passed" in report["driver"]["summary"]
 
 
+@pytest.mark.parametrize(("chosen", "expected"), [("float32", "False"), ("tf32", "True")])
+def test_a_contest_lets_the_gpu_use_tf32_only_when_all_do(chosen, expected):
+    code = (
+        "import ngraph_cuda; from ngraph.transformers.default import default_transformer\n"
+        "from tools.bench.precision import in_ngraph\n"
+        f"with in_ngraph({chosen!r}): print(default_transformer().tf32)"
+    )
+    command = [sys.executable, "tools/emulate_gpu.py", sys.executable, "-c", code]
+    variables = os.environ | {"NGRAPH_BACKEND": "gpu"}
+
+    assert subprocess.check_output(command, cwd=ROOT, env=variables, text=True).strip() == expected
+
+
 def test_the_report_has_each_traceback_before_the_next_stage_starts(check_of, tmp_path):
     reader = (
         f"import json; print(json.load(open({str(tmp_path / 'report.json')!r}))['a']['status'])"
