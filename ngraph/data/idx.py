@@ -74,9 +74,10 @@ def _examples(images_path: Path, labels_path: Path) -> Examples:
 def _names(folder: Path) -> list[str]:
     try:
         return sorted(path.name for path in folder.iterdir() if not path.is_dir())
-    except NotADirectoryError:
-        raise DataError(f"{folder}: not a folder; give the folder of the four IDX files") from None
     except OSError as error:
+        if os.path.isfile(folder):
+            advice = "give the folder of the four IDX files"
+            raise DataError(f"{folder}: not a folder; {advice}") from None
         raise DataError(f"{folder}: {error.strerror}") from None
 
 
