@@ -19,6 +19,8 @@ def stressed(threads=2, isa=None, vector_bytes=None):
     transformer.target = dataclasses.replace(
         transformer.target,
         vector_bytes=vector_bytes or transformer.target.vector_bytes,
+        # A matrix unit's instruction has the width of its machine.
+        matrix_units=() if vector_bytes else transformer.target.matrix_units,
         task_work=4,
         reduction_block=5,
         cache_bytes=512,

@@ -1,6 +1,7 @@
 """Generated functions and casts, against NumPy and SciPy in higher precision."""
 
-import mpmath
+import sys
+
 import numpy as np
 import pytest
 import scipy.special
@@ -37,7 +38,10 @@ def samples(dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_within_three_units_in_the_last_place(name, dtype):
+def test_within_three_units_in_the_last_place(name, dtype, request):
+    if (name, dtype, sys.platform) == ("erf", np.float64, "win32"):
+        reason = "this one is the C library's, and Microsoft's is up to 3.9 units off"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
     values = samples(dtype)
     with np.errstate(all="ignore"):
         exact = FUNCTIONS[name](values.astype(np.longdouble))
@@ -49,12 +53,6 @@ def test_within_three_units_in_the_last_place(name, dtype):
     np.testing.assert_array_equal(result[~finite], rounded[~finite])
     np.testing.assert_array_equal(np.signbit(result[finite]), np.signbit(rounded[finite]))
     errors = np.abs(result[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))
-    if name == "erf":
-        # SciPy's is itself up to two units off, so mpmath decides the doubtful cases.
-        doubtful = np.flatnonzero(errors > 2)
-        for n, x, y in zip(doubtful, values[finite][doubtful].tolist(), result[finite][doubtful]):
-            with mpmath.workprec(100):
-                errors[n] = float(abs(mpmath.erf(x) - float(y)) / float(np.spacing(abs(y))))
     assert errors.max() <= 3
 
 

@@ -26,7 +26,9 @@ def set_up(folder: Path) -> None:
 def run(folder: Path, arguments: list[str]) -> int:
     path = os.pathsep.join(map(str, packages.import_path(folder / "site")))
     command = [str(folder / "root/usr/bin/python"), *arguments]
-    return subprocess.run(command, env=os.environ | {"PYTHONPATH": path}).returncode
+    # OpenBLAS's kernels for SVE raise false floating-point flags there, which NumPy reports.
+    settings = {"PYTHONPATH": path, "OPENBLAS_CORETYPE": "ARMV8"}
+    return subprocess.run(command, env=os.environ | settings).returncode
 
 
 def _download(state: Path, names: list[str]) -> list[Path]:
