@@ -126,8 +126,8 @@ class Generator:
         given = [forms[x in written].format(type_name(x.dtype), body.arrays[x]) for x in buffers]
         text = "\n".join([*body.declarations, *self._head(step, reach), *body.lines])
         # Told that few blocks at a time are enough, the compiler does not spill to fit in more.
-        is_heavy = body.uses_tensor_cores or isinstance(step, ir.BlockwiseKernel)
-        key = 1 if is_heavy else 2, ", ".join(["u64* status", *given]), text
+        resident = 1 if isinstance(step, ir.BlockwiseKernel) else 2
+        key = resident, ", ".join(["u64* status", *given]), text
         self._uses_tensor_cores |= body.uses_tensor_cores
         name = self._names.setdefault(key, f"kernel{len(self._names)}")
         self.launches.setdefault(step, []).append(Launch(name, blocks, buffers))

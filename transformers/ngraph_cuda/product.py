@@ -31,6 +31,9 @@ class Factor:
 
     @property
     def pack_type(self) -> str:
+        """Pairs of 16-bit floats move as words, or each would take a register."""
+        if self.load.dtype.itemsize == 2 and self.width > 1:
+            return f"Pack<u32, {self.width // 2}>"
         return f"Pack<{type_name(self.load.dtype)}, {self.width}>"
 
 

@@ -152,7 +152,7 @@ def _split_contract(node: Node, primitive: ir.Contract, target: Target) -> Node:
     if target.multiprocessors and any(map(_has_windows, node.inputs)):
         # A weight's gradient has few tiles. cuBLAS cuts the sums of plain products itself.
         tiles = -(-node.size // costs.GPU_TILE_RESULTS)
-        parts = max(parts, min(target.threads // tiles, terms // (4 * limits.part_terms)))
+        parts = max(parts, min(2 * target.threads // tiles, terms // (4 * limits.part_terms)))
     if parts < 2:
         return node
     label, parts = _choose(lengths, parts)
