@@ -23,7 +23,7 @@ def has_code(text):
 
 
 FAMILIES = {
-    "tensor cores": (reductions.dot, "bfloat16", has_code("WarpSums<bf16")),
+    "tensor cores": (networks.three_by_three, "bfloat16", has_code("WarpSums<bf16")),
     "tensor cores over windows": (networks.conv, "float16", has_code("WarpSums<f16")),
     "16-bit cuBLAS": (reductions.dot, "float16", has_kernel("LibraryCall")),
     "blockwise": (networks.banded_attention, "float32", has_kernel("BlockwiseKernel")),
