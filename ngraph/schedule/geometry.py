@@ -1,10 +1,16 @@
 """How the addresses and values of a stage vary with its loops."""
 
+import math
 from collections.abc import Iterable
 
 from ngraph.ir.affine import Affine
 from ngraph.schedule import ir
 from ngraph.schedule.ir import Expr, Stage
+
+
+def size_of(loops: Iterable[tuple[int, int]]) -> int:
+    """The points of `(dim, extent)` loops."""
+    return math.prod(extent for _, extent in loops)
 
 
 class Geometry:

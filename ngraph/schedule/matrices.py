@@ -7,7 +7,7 @@ from ngraph.schedule.target import Target
 
 def large_factors(stage: Stage, target: Target) -> list[Load]:
     """Those of a product of two matrices that takes longer than moving them does."""
-    if not isinstance(stage.core, Product) or stage.blockwise:
+    if type(stage.core) is not Product or stage.blockwise:
         return []
     a, b = stage.core.factors
     is_large = typical(stage.points) >= target.task_work**2 // 64

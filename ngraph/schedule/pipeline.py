@@ -37,9 +37,8 @@ def passes_for(target: Target) -> list[Pass]:
     passes += [bound(widen_last)] * bool(target.matrix_units)
     if target.sibling_reductions > 1:
         passes[:1] = bound(variance_from_moments), passes[0], merge_equal_nodes
-    if target.has_cpu_kernels or target.multiprocessors:
-        passes.insert(0, bound(compute_blockwise))
-    return [bound(group_products)] * target.has_cpu_kernels + passes
+    has_both = target.has_cpu_kernels or target.multiprocessors > 0
+    return [bound(group_products), bound(compute_blockwise)] * has_both + passes
 
 
 def make_schedule(program: Program, target: Target, group: Grouping = form_regions) -> Schedule:

@@ -71,13 +71,9 @@ def test_headers_are_found_and_hide_none_of_the_machines_libraries(folder, tmp_p
 
     _, variables = packages.provide(folder, tmp_path)
 
-    code = (
-        "import nvidia; from cuda.pathfinder import find_nvidia_header_directory as find\n"
-        "print(open(find('cudart') + '/crt/mma.h').read(), *nvidia.__path__)"
-    )
     _, *own = printed("import nvidia; print(*nvidia.__path__)", {})
-    *found, last = printed(code, variables)
-    assert found == ["customized", "ours", *own]
+    *found, last = printed("import nvidia; print(*nvidia.__path__)", variables)
+    assert found == ["customized", *own]
     assert Path(last, "cu13/include/crt/mma.h").read_text() == "ours"
 
 

@@ -13,11 +13,12 @@ from typing import Literal
 from ngraph.ir.affine import row_major_strides
 from ngraph.ir.lengths import is_open, typical
 from ngraph.schedule import costs
+from ngraph.schedule.geometry import size_of
 from ngraph.schedule.ir import Access, GroupedProduct, Load, Product, Stage, subexpressions
 from ngraph.schedule.target import MatrixUnit, Target
 from ngraph_cpu.code import bound_of
 from ngraph_cpu.microkernel import register_tile
-from ngraph_cpu.nests import cut_of, size_of
+from ngraph_cpu.nests import cut_of
 from ngraph_cpu.point import Frame
 from ngraph_cpu.prefetch import CACHE_LINE, is_far
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ngraph.ir.affine import row_major_strides
 from ngraph.ir.lengths import is_open, typical
 from ngraph.schedule import costs
+from ngraph.schedule.geometry import size_of
 from ngraph.schedule.ir import Access, Load, Reduced
 from ngraph.schedule.target import Target
 from ngraph.util.alignment import aligned
@@ -19,7 +20,7 @@ from ngraph_cpu.blocking import Blocking, ceil_div
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Value, digits
 from ngraph_cpu.microkernel import Microkernel, Term
-from ngraph_cpu.nests import Loops, blocks, nest, size_of
+from ngraph_cpu.nests import Loops, blocks, nest
 from ngraph_cpu.packing import Copier, Pairs, half_of
 from ngraph_cpu.point import Point
 from ngraph_cpu.prefetch import Runs, list_lines, share_of

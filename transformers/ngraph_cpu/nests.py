@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ngraph.ir.lengths import is_open
+from ngraph.schedule.geometry import size_of
 from ngraph.schedule.ir import Apply, Expr, Load
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import INT32, is_half
@@ -220,10 +221,6 @@ def _transposed(rows: list[Value]) -> list[Value]:
         ]
         bit //= 2
     return rows
-
-
-def size_of(loops: Loops) -> int:
-    return math.prod(extent for _, extent in loops)
 
 
 def cut_of(loops: Loops, most: int) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ngraph.ir.lengths import is_open
 from ngraph.ir.scalar_functions import neutral_element
+from ngraph.schedule.geometry import size_of
 from ngraph.schedule.ir import Load, Reduced, Reduction, subexpressions
 from ngraph.schedule.layout import operation_count
 from ngraph.schedule.target import Target
@@ -13,7 +14,7 @@ from ngraph.util.dtypes import FLOAT32, FLOAT64, is_float, is_half
 from ngraph_cpu import scalar
 from ngraph_cpu.casts import cast
 from ngraph_cpu.code import Value, bound_of
-from ngraph_cpu.nests import Loops, blocks, cut_of, nest, size_of
+from ngraph_cpu.nests import Loops, blocks, cut_of, nest
 from ngraph_cpu.point import Point
 from ngraph_cpu.prefetch import CACHE_LINE, is_far
 

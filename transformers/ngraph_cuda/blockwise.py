@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from ngraph.ir.lengths import is_open
 from ngraph.schedule import costs, ir
 from ngraph.schedule.geometry import Geometry
 from ngraph.schedule.ir import BlockwiseKernel, Stage, TileLoop
@@ -30,12 +29,6 @@ def in_shared_memory(stages: list[Stage], target: Target) -> BlockwiseKernel:
     return kernel
 
 
-def _length(body: Body, loop: TileLoop, start: str) -> int:
-    if loop.tile == 1 or not (is_open(loop.length) or loop.length % loop.tile):
-        return loop.tile
-    return body.part(f"f_min<I>({loop.length} - {start}, {loop.tile})", loop.tile)
-
-
 def emit_blockwise(
     body: Body, kernel: BlockwiseKernel, block: str, emit: Callable[[Point, Sequence[int]], object]
 ) -> int:
@@ -46,7 +39,7 @@ def emit_blockwise(
 
     def enter(loop: TileLoop, number: str) -> None:
         start = body.let("I", f"{number} * {loop.tile}")
-        tile[loop] = start, _length(body, loop, start)
+        tile[loop] = start, body.tile_length(loop.length, start, loop.tile)
 
     def stages(is_swept: bool) -> None:
         for n, stage in enumerate(kernel.stages):

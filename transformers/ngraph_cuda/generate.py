@@ -18,6 +18,7 @@ from ngraph.schedule.geometry import Geometry
 from ngraph.schedule.ir import Buffer, Kernel, Schedule
 from ngraph.schedule.target import Target
 from ngraph_cuda.blockwise import emit_blockwise
+from ngraph_cuda.grouped import emit_grouped
 from ngraph_cuda.point import Point
 from ngraph_cuda.scalar_product import ScalarProduct
 from ngraph_cuda.scans import SplitScan, scan_launches
@@ -191,6 +192,8 @@ def _emit(kernel: Kernel, body: Body, block: str) -> int:
     if isinstance(kernel, ir.BlockwiseKernel):
         return emit_blockwise(body, kernel, block, _emit_stage)
     [stage] = kernel.stages
+    if isinstance(stage.core, ir.GroupedProduct):
+        return emit_grouped(body, stage, block, _emit_stage)
     return _emit_stage(Point(body, Geometry(stage)), stage.extents, block)
 
 

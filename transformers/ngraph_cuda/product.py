@@ -10,9 +10,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ngraph.ir.lengths import typical
+from ngraph.schedule.geometry import size_of
 from ngraph.schedule.ir import Load, Product
 from ngraph_cuda.point import WIDEST_ACCESS, Point
-from ngraph_cuda.source import SCRATCH, THREADS, Body, Loops, size_of, type_name
+from ngraph_cuda.source import SCRATCH, THREADS, Body, Loops, type_name
 
 # Shared memory for a product by itself, and for one beside the blocks of attention.
 MOST_SCRATCH, SHARED_SCRATCH = 44 * 1024, 20 * 1024

@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from ngraph.ir.lengths import is_open
+from ngraph.schedule.geometry import size_of
 from ngraph_cuda.point import WIDEST_ACCESS
 from ngraph_cuda.product import Factor, ProductCode, Tile
-from ngraph_cuda.source import size_of, type_name
+from ngraph_cuda.source import type_name
 
 # The threads of a block form a square with this side.
 _SIDE = 16

@@ -4,11 +4,11 @@ import functools
 from dataclasses import dataclass
 
 from ngraph.ir.lengths import is_open, typical
-from ngraph.schedule.geometry import Geometry
+from ngraph.schedule.geometry import Geometry, size_of
 from ngraph.schedule.ir import Buffer, Kernel, Reduction, Stage
 from ngraph.schedule.target import Target
 from ngraph_cuda.point import Point
-from ngraph_cuda.source import THREADS, WARP, Body, Emitter, size_of
+from ngraph_cuda.source import THREADS, WARP, Body, Emitter
 from ngraph_cuda.stages import StageCode, accumulator, loops_of
 from ngraph_cuda.target import busy_blocks
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ngraph.ir.lengths import is_open
-from ngraph.schedule.geometry import Geometry
+from ngraph.schedule.geometry import Geometry, size_of
 from ngraph.schedule.ir import Buffer, Kernel, Stage
 from ngraph.schedule.target import Target
 from ngraph_cuda.point import Point
-from ngraph_cuda.source import THREADS, Body, Emitter, size_of, type_name
+from ngraph_cuda.source import THREADS, Body, Emitter, type_name
 from ngraph_cuda.stages import loops_of
 
 # The sorted runs that a launch merges into one.

@@ -14,6 +14,7 @@ from ngraph.ir.lengths import is_open, typical
 from ngraph.schedule.geometry import Geometry
 from ngraph.schedule.ir import (
     Buffer,
+    GroupedProduct,
     Kernel,
     Nested,
     Product,
@@ -115,6 +116,8 @@ class _Launches:
             step = pending.pop()
             if isinstance(step, Stage) and step.blockwise:
                 step = in_shared_memory(take_blockwise(step, pending), self._target)
+            elif isinstance(step, Stage) and isinstance(step.core, GroupedProduct):
+                step = Kernel([step])
             elif isinstance(step, Stage) and self._is_large_product(step):
                 *copies, step = self._product(step, pending)
                 grouped += copies
@@ -145,7 +148,7 @@ class _Launches:
     def _laid_out(self, bare: Stage) -> list[Kernel]:
         """A call of cuBLAS, after the fewest copies of factors that it needs, if there is one."""
         for positions in [(), (1,), (0,), (0, 1)] if not has_open_lengths(bare) else ():
-            copies, product = [], bare
+            copies, product = list[Kernel](), bare
             for position in positions:
                 if found := with_copied_factor(product, position):
                     copies, product = [*copies, Kernel([found[0]])], found[1]
@@ -175,7 +178,11 @@ class _Launches:
 
         def join(stage: Stage) -> bool:
             nonlocal tilings
-            if stage.blockwise or self._in_several_launches(stage):
+            if (
+                stage.blockwise
+                or isinstance(stage.core, GroupedProduct)
+                or self._in_several_launches(stage)
+            ):
                 return False
             longer = self._tilings_with(tilings, stage)
             is_linked = any(
@@ -296,7 +303,7 @@ def multiply_adds(schedule: Schedule, target: Target) -> Counter[str]:
                 if isinstance(core, Product) or (isinstance(core, Reduction) and core.is_dot):
                     cores = "tensor cores" if unit_of(stage, target) else "ordinary cores"
                     maker = "cuBLAS" if isinstance(step, LibraryCall) else "generated"
-                    counts[f"{cores}, {maker}"] += times * _points(stage)
+                    counts[f"{cores}, {maker}"] += times * typical(stage.points)
 
     count(schedule.steps, 1)
     return counts

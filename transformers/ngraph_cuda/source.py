@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ngraph.ir.lengths import symbol
+from ngraph.ir.lengths import is_open, symbol
 from ngraph.schedule.ir import Buffer
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import BOOL, FLOAT32, FLOAT64, DType, is_bfloat16, is_half
@@ -18,10 +18,6 @@ SCRATCH = "scratch"
 _FIRST_PART = 10_000
 
 Loops = Sequence[tuple[int, int]]
-
-
-def size_of(loops: Loops) -> int:
-    return math.prod(extent for _, extent in loops)
 
 
 def type_name(dtype: DType) -> str:
@@ -78,11 +74,19 @@ class Body:
         self.scratch_bytes = max(self.scratch_bytes, nbytes)
 
     def part(self, value: str, most: int) -> int:
-        """A value from 1 to `most`, as an open length. It holds in the current scope."""
+        """A value as an open length, whose typical one is `most`. It holds in the current scope."""
         self._count += 1
         length: int = symbol(_FIRST_PART + self._count, 1, most)
         self.add(f"const I {length} = {value};")
         return length
+
+    def tile_length(self, length: int, start: str, tile: int) -> int:
+        """Of the tile from `start` on, which may be a short last one."""
+        if tile == 1 or not (is_open(length) or length % tile):
+            return tile
+        if not is_open(length) and length < tile:
+            return length
+        return self.part(f"f_min<I>({length} - {start}, {tile})", tile)
 
     def reduction_memory(self, dtype: DType) -> str:
         """An element for each thread."""

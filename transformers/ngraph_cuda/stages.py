@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from ngraph.ir.lengths import typical
 from ngraph.ir.scalar_functions import neutral_element
-from ngraph.schedule.geometry import Geometry
+from ngraph.schedule.geometry import Geometry, size_of
 from ngraph.schedule.ir import Buffer, Reduction
 from ngraph.util.dtypes import FLOAT64, DType, is_float
 from ngraph_cuda.point import Point
-from ngraph_cuda.source import THREADS, WARP, Loops, literal, size_of, type_name
+from ngraph_cuda.source import THREADS, WARP, Loops, literal, type_name
 from ngraph_cuda.target import busy_blocks
 from ngraph_cuda.transposes import emit_transpose, find_transpose
 

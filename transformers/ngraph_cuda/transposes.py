@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ngraph.ir.lengths import typical
-from ngraph.schedule.geometry import Geometry
+from ngraph.schedule.geometry import Geometry, size_of
 from ngraph.schedule.ir import Access, Load, Store
 from ngraph.schedule.target import Target
 from ngraph_cuda.point import Point
-from ngraph_cuda.source import SCRATCH, THREADS, WARP, Loops, size_of, type_name
+from ngraph_cuda.source import SCRATCH, THREADS, WARP, Loops, type_name
 
 # The spare column spreads a tile's columns over the banks.
 _TILE_ELEMENTS = WARP * (WARP + 1)
@@ -38,7 +38,7 @@ def find_transpose(geometry: Geometry, target: Target) -> Transpose | None:
     crossing = {
         x: address
         for x, address in geometry.addresses.items()
-        if not (x.is_indirect or getattr(x, "guards", ()))
+        if not (x.is_indirect or (isinstance(x, Load) and x.guards))
         if abs(address.step(loops[-1][0])) > 1
     }
     for down in (loop for loop in loops[:-1] if typical(loop[1]) >= least):

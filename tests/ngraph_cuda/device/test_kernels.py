@@ -215,3 +215,18 @@ def test_many_small_updates_share_a_launch(gpu):
 
     assert [set(gpu.get(w)) for w in weights] == [{n / 2} for n in range(20)]
     assert [type(kernel) for kernel in kernels(step)] == [Bundle]
+
+
+def test_experts_store_no_matrix_for_each_row(gpu):
+    def with_gradients(x, w, ids):
+        y = ng.einsum("nk,nkm->nm", x, w[ids])
+        return [y, *(ng.deriv(ng.sum(y * y), by) for by in (x, w))]
+
+    # One group takes several turns, and one is empty.
+    given = normal(400, 70), normal(6, 70, 67), rng.integers(-6, 5, size=400).clip(0)
+    expected = compiled(ngt.allocate_transformer("numpy"), with_gradients, *given)(*given)
+    step = compiled(gpu, with_gradients, *given)
+
+    for found, wanted in zip(step(*given), expected, strict=True):
+        assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max())
+    assert step.executable.schedule.arena_bytes < 400 * 70 * 67

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from ngraph.schedule.ir import GroupedProduct
 from tests.random_graphs import builder
 from tests.random_graphs.agreement import Runner, check_agreement
 from tests.random_graphs.recipes import RECIPES, lookups, networks, reductions, views
@@ -22,11 +23,16 @@ def has_code(text):
     return lambda own: text in own.source.partition("__global__")[2]
 
 
+def has_grouped_product(own):
+    return any(isinstance(x.stages[0].core, GroupedProduct) for x in own.schedule.kernels)
+
+
 FAMILIES = {
-    "tensor cores": (networks.three_by_three, "bfloat16", has_code("WarpSums<bf16")),
-    "tensor cores over windows": (networks.conv, "float16", has_code("WarpSums<f16")),
+    "bfloat16 tensor cores": (networks.conv, "bfloat16", has_code("WarpSums<bf16")),
+    "float16 tensor cores": (networks.conv, "float16", has_code("WarpSums<f16")),
     "16-bit cuBLAS": (reductions.dot, "float16", has_kernel("LibraryCall")),
     "blockwise": (networks.banded_attention, "float32", has_kernel("BlockwiseKernel")),
+    "grouped": (networks.experts, "float32", has_grouped_product),
     "sorted scatter": (lookups.put, "float32", has_kernel("SortedScatter")),
     "split scan": (reductions.running, "float32", has_kernel("SplitScan")),
     "transpose": (views.reorder, "float32", has_code("[33])(scratch")),

@@ -12,8 +12,6 @@ from importlib.machinery import PathFinder
 
 prefix = os.environ["GPU_CHECK_HEADERS"]
 sys.path += filter(os.path.isdir, site.getsitepackages([prefix]))
-# cuda-pathfinder looks here instead, and gives only the first folder that it finds.
-site.PREFIXES.insert(0, prefix)
 
 # This file hides any other of its name, such as the emulator's.
 others = [x for x in sys.path if x != os.path.dirname(__file__)]
