@@ -1,4 +1,5 @@
 // The driver API. Work waits in its stream until something synchronises, so a missing wait shows.
+// Waiting for an event runs its stream no further than that, and leaves other streams alone.
 // New memory holds NaN and ends at an inaccessible page.
 
 #include <dlfcn.h>
@@ -9,6 +10,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -18,7 +20,8 @@
 #include "emulator.h"
 
 struct CUstream_st {
-  std::vector<Work> queue, captured;
+  std::deque<Work> queue;
+  std::vector<Work> captured;
   enum { OPEN, CAPTURING, INVALIDATED } mode = OPEN;
 };
 struct CUgraph_st {
@@ -27,9 +30,15 @@ struct CUgraph_st {
 struct CUgraphExec_st {
   std::shared_ptr<std::vector<Work>> works;
 };
-struct CUevent_st {
-  std::chrono::steady_clock::time_point time;
+// A place in a stream. A wait keeps the one that its event had at the time.
+struct Mark {
+  CUstream stream;
   bool is_done;
+  std::chrono::steady_clock::time_point time;
+};
+struct CUevent_st {
+  bool is_timed;
+  std::shared_ptr<Mark> mark;
 };
 struct CUmod_st {
   void* twin;
@@ -85,9 +94,14 @@ uintptr_t allocate(Allocations& allocations, size_t nbytes) {
   return address;
 }
 
+void run_next(CUstream stream) {
+  Work work = std::move(stream->queue.front());
+  stream->queue.pop_front();
+  if (!sticky_error) work();
+}
+
 void drain(CUstream stream) {
-  for (const Work& work : std::exchange(stream->queue, {}))
-    if (!sticky_error) work();
+  while (!stream->queue.empty()) run_next(stream);
 }
 
 void drain_all() { std::for_each(streams.begin(), streams.end(), drain); }
@@ -159,7 +173,10 @@ CUresult enqueue(CUstream stream, Work work) {
   if (is_default(stream)) return work(), sticky_error;
   REQUIRE(streams.count(stream), INVALID_HANDLE);
   REQUIRE(stream->mode != CUstream_st::INVALIDATED, STREAM_CAPTURE_INVALIDATED);
-  (stream->mode == CUstream_st::OPEN ? stream->queue : stream->captured).push_back(std::move(work));
+  if (stream->mode == CUstream_st::OPEN)
+    stream->queue.push_back(std::move(work));
+  else
+    stream->captured.push_back(std::move(work));
   return CUDA_SUCCESS;
 }
 
@@ -258,6 +275,8 @@ CUresult cuCtxSynchronize() {
   NOT_CAPTURED;
   return drain_all(), sticky_error;
 }
+// `cuGetProcAddress` gives this one for both versions, so it may not look at its argument.
+CUresult cuCtxSynchronize_v2(CUcontext) { return cuCtxSynchronize(); }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
   REQUIRE(context == &primary, INVALID_CONTEXT);
@@ -351,24 +370,43 @@ CUresult cuStreamDestroy(CUstream stream) {
   return streams.erase(stream), delete stream, CUDA_SUCCESS;
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned) {
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
   IN_CONTEXT;
-  return *event = new CUevent_st{}, CUDA_SUCCESS;
+  return *event = new CUevent_st{!(flags & CU_EVENT_DISABLE_TIMING)}, CUDA_SUCCESS;
 }
 CUresult cuEventDestroy(CUevent event) {
   IN_CONTEXT;
-  return drain_all(), delete event, CUDA_SUCCESS;
+  return delete event, CUDA_SUCCESS;
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  event->is_done = false;
-  return enqueue(stream, [=] { *event = {std::chrono::steady_clock::now(), true}; });
+  IN_CONTEXT;
+  // A device would make an edge of the graph of it.
+  REQUIRE(!capturing, NOT_SUPPORTED);
+  auto mark = event->mark = std::make_shared<Mark>(Mark{stream});
+  return enqueue(stream, [=] { *mark = {stream, true, std::chrono::steady_clock::now()}; });
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  NOT_CAPTURED;
+  while (event->mark && !event->mark->is_done && !sticky_error) run_next(event->mark->stream);
+  return sticky_error;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  IN_CONTEXT;
+  REQUIRE(!capturing, NOT_SUPPORTED);
+  // The other stream runs as far ahead as it can, which shows if it overwrites something too soon.
+  return enqueue(stream, [mark = event->mark] {
+    if (mark && !mark->is_done) drain(mark->stream);
+  });
 }
 
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
-  REQUIRE(start->is_done && end->is_done, NOT_READY);
-  return *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count(),
-         CUDA_SUCCESS;
+  REQUIRE(start->is_timed && end->is_timed && start->mark && end->mark, INVALID_HANDLE);
+  REQUIRE(start->mark->is_done && end->mark->is_done, NOT_READY);
+  std::chrono::duration<float, std::milli> time = end->mark->time - start->mark->time;
+  return *milliseconds = time.count(), CUDA_SUCCESS;
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
