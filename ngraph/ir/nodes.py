@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any
@@ -142,6 +142,11 @@ class IndexOutsideAxis(IndexError):
         culprit = check.culprit.replace(OPEN_LENGTH, str(check.length), 1)
         super().__init__(f"index {index} is outside {culprit}")
         self.check = check
+
+    def reported(self, early_culprits: Set[str]) -> IndexError:
+        """The error for the caller, given `Program.early_culprits`."""
+        late = "\nThis was found while the step ran, so its writes may be partial."
+        return IndexError(f"{self}{late * (self.check.culprit not in early_culprits)}")
 
 
 @dataclass(frozen=True)
@@ -384,3 +389,7 @@ class Program:
             elif isinstance(node.primitive, CheckIndices):
                 checks.append(node)
         return checks
+
+    def early_culprits(self) -> set[str]:
+        checks: list[Any] = [node.primitive for node in self.early_checks()]
+        return {check.culprit for check in checks}

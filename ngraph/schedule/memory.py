@@ -1,9 +1,9 @@
 """Placing temporary buffers in one arena. Buffers that are never live together may overlap."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Set
 from typing import NamedTuple
 
-from ngraph.ir.lengths import typical, value_of
+from ngraph.ir.lengths import typical
 from ngraph.schedule.ir import Buffer, Nested, Schedule, Step, uses
 from ngraph.util.alignment import aligned
 from ngraph.util.arena import placed
@@ -30,9 +30,11 @@ def timeline(steps: list[Step]) -> list[list[Buffer]]:
     return moments
 
 
-def offsets_in_call(schedule: Schedule, lengths: Sequence[int]) -> tuple[dict[Buffer, int], int]:
-    """The offset of each temporary in a call with these lengths, and the size of the arena."""
-    sizes = [aligned(value_of(x.nbytes, lengths)) for x in schedule.offsets]
+def offsets_with(
+    schedule: Schedule, room: Callable[[Buffer], int]
+) -> tuple[dict[Buffer, int], int]:
+    """The offset of each temporary if it gets so many bytes, and the size of the arena."""
+    sizes = [aligned(room(x)) for x in schedule.offsets]
     offsets, size = placed(sizes, schedule.events)
     return dict(zip(schedule.offsets, offsets)), size
 

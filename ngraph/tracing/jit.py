@@ -7,7 +7,7 @@ import inspect
 import itertools
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy import ndarray
 
@@ -40,8 +40,9 @@ from ngraph.tracing.values import (
     type_of,
     with_arrays,
 )
-from ngraph.util import forks, trees
+from ngraph.util import checks, forks, trees
 from ngraph.util.caches import caches
+from ngraph.util.device_arrays import is_on_gpu
 
 # Kinds of arguments that a function keeps traces for, and traces of a kind: by mode, or by guard.
 _MOST_SIGNATURES, _MOST_MODES, _MOST_GUARDED = 256, 8, 128
@@ -64,6 +65,20 @@ def _named(x: Any, given: Any) -> Any:
 def _is_data(x: Any) -> bool:
     """An op that reads storage stays in the graph, where derivatives can reach that."""
     return not is_graph_op(x) or (is_eager(x) and not origins(x) & STATE)
+
+
+class _Call(NamedTuple):
+    """The arguments of one call, taken apart."""
+
+    # The function, as one of the leaves.
+    flat: Callable[..., Any]
+    args: tuple[Any, ...]
+    # Positional and keyword arguments: those that are not static, and those that are.
+    traced: tuple[Any, Any]
+    fixed: tuple[Any, Any]
+    leaves: list[Any]
+    # With `dynamic`, the name of the argument that each leaf belongs to.
+    owners: list[str]
 
 
 class _Entry:
@@ -117,9 +132,11 @@ class Jitted(Transformed):
         names: Sequence[str],
         axes: Any,
         dynamic: frozenset[str] | bool = False,
+        keep_on_device: bool = False,
     ) -> None:
-        recipe = functools.partial(Jitted, function, numbers, names, axes, dynamic)
+        recipe = functools.partial(Jitted, function, numbers, names, axes, dynamic, keep_on_device)
         super().__init__(function, recipe)
+        self._keep_on_device = keep_on_device
         self._numbers, self._names, self._axes, self._dynamic = numbers, names, axes, dynamic
         # For each structure of the arguments, the name of the one that each leaf belongs to.
         self._owners: dict[Hashable, list[str]] = {}
@@ -148,9 +165,17 @@ class Jitted(Transformed):
         """A key that is quick to make, for a call with only arrays. Otherwise None."""
         if kwargs or self._numbers or self._dynamic or building.is_jit_disabled:
             return None
-        if building.trace is not None or not all(type(x) is ndarray for x in args):
+        if building.trace is not None:
             return None
-        return building.training, building.autocast, *[(x.shape, x.dtype) for x in args]
+        key: list[Hashable] = [building.training, building.autocast]
+        for x in args:
+            if type(x) is ndarray:
+                key.append((x.shape, x.dtype))
+            elif is_on_gpu(x):
+                key.append(leaf_key(x))
+            else:
+                return None
+        return tuple(key)
 
     @overriding(is_jit_disabled=False)
     def explain(self, /, *args: Any, html: Any = None, **kwargs: Any) -> Any:
@@ -219,45 +244,12 @@ class Jitted(Transformed):
             key = building.training, building.autocast, structure, static_key(fixed), *keys
         given = tuple([n for x, own in zip(leaves, owners) for n in lengths_of(x, own in chosen)])
 
-        def trace() -> Recording:
-            entries = self._cache.get(key, ())
-            facts = facts_of(self._function, traced, fixed, leaf_facts, static_facts)
-            self._history.explain(facts, [list(entry.changes(given)) for entry in entries])
-            self._history.suggest_arguments(entries[-1].changed_values() if entries else [])
-            opened = None
-            if self._dynamic:
-                axes = self._axes_for(traced[0]) if self._axes is not None else []
-                axes += [None] * (len(leaves) - len(axes))
-                opened = OpenArguments(self._function, self._dynamic, leaves, owners, axes)
-            inputs = [n for n, x in enumerate(leaves) if is_tensor(x)]
-            statics = [x for x in (*leaves, *trees.flatten(fixed)[0]) if not is_tensor(x)]
-            captures = Captures()
-            # The arguments' containers are new in each call, and their keys are compared.
-            known = [
-                None if isinstance(x, list | dict | tuple | trees.Branching) or is_tensor(x) else x
-                for x in args
-            ]
-            captures.add(self._function, "the function", known)
-            for x in statics:
-                if not any(x is own for own in known):
-                    captures.add(x, "a static argument")
-            with overriding(captures=captures):
-                recording = Recording(flat, leaves, inputs, opened)
-            entry = _Entry(recording, captures)
-            self._history.add(facts)
-            recording.on_new_transformer = self._history.note_transformer
-            if not recording.needs_placeholders():
-                recording.compile()
-                if not opened:
-                    self._history.suggest_dynamic()
-                self._remember(key, entry, statics)
-            return recording
-
         while True:
             if not (found := self._find(key, given)):
                 with self._lock:
                     if not (found := self._find(key, given)):
-                        if (recording := trace()).needs_placeholders():
+                        call = _Call(flat, args, traced, fixed, leaves, owners)
+                        if (recording := self._trace(call, key, given)).needs_placeholders():
                             return recording.as_ops(leaves)
                         found = (
                             recording,
@@ -267,6 +259,41 @@ class Jitted(Transformed):
                 return finish(found[0], leaves, found[1])
             except GraphFreed:
                 self._cache[key] = [x for x in self._cache[key] if x.recording is not found[0]]
+
+    def _trace(self, call: _Call, key: Hashable, given: tuple[int, ...]) -> Recording:
+        flat, args, traced, fixed, leaves, owners = call
+        entries = self._cache.get(key, ())
+        facts = facts_of(self._function, traced, fixed, leaf_facts, static_facts)
+        self._history.explain(facts, [list(entry.changes(given)) for entry in entries])
+        self._history.suggest_arguments(entries[-1].changed_values() if entries else [])
+        opened = None
+        if self._dynamic:
+            axes = self._axes_for(traced[0]) if self._axes is not None else []
+            axes += [None] * (len(leaves) - len(axes))
+            opened = OpenArguments(self._function, self._dynamic, leaves, owners, axes)
+        inputs = [n for n, x in enumerate(leaves) if is_tensor(x)]
+        statics = [x for x in (*leaves, *trees.flatten(fixed)[0]) if not is_tensor(x)]
+        captures = Captures()
+        # The arguments' containers are new in each call, and their keys are compared.
+        known = [
+            None if isinstance(x, list | dict | tuple | trees.Branching) or is_tensor(x) else x
+            for x in args
+        ]
+        captures.add(self._function, "the function", known)
+        for x in statics:
+            if not any(x is own for own in known):
+                captures.add(x, "a static argument")
+        with overriding(captures=captures):
+            recording = Recording(flat, leaves, inputs, opened, keep_on_device=self._keep_on_device)
+        entry = _Entry(recording, captures)
+        self._history.add(facts)
+        recording.on_new_transformer = self._history.note_transformer
+        if not recording.needs_placeholders():
+            recording.compile()
+            if not opened:
+                self._history.suggest_dynamic()
+            self._remember(key, entry, statics)
+        return recording
 
     def _find(self, key: Hashable, given: tuple[int, ...]) -> tuple[Recording, Any] | None:
         """A trace that holds, and what its guards admit for the `given` lengths."""
@@ -367,6 +394,7 @@ def jit(
     axes: Any = None,
     *,
     dynamic: Any = False,
+    keep_on_device: bool = False,
     dyn_vars: Any = None,
 ) -> Any:
     """`f`, compiled once for each structure, shape and dtype of its arguments. Also a decorator.
@@ -375,11 +403,18 @@ def jit(
     like the arguments, of axis names or None. `dyn_vars` is ignored, as tracing finds storage.
     With `dynamic`, one compilation serves any lengths: of all arrays if it is True, else of the
     axes and the arguments that it names. An integer argument that it names is a length too.
+    With `keep_on_device`, results stay on a GPU, and a call does not wait for them.
     """
     if f is None:
-        return lambda f: jit(f, static_argnums, static_argnames, axes, dynamic=dynamic)
+        return lambda f: jit(
+            f, static_argnums, static_argnames, axes, dynamic=dynamic, keep_on_device=keep_on_device
+        )
     if not callable(f):
         raise ValueError(f"jit takes a function, not {f!r}")
     return Jitted(
-        f, *_static_arguments(f, static_argnums, static_argnames), axes, dynamic_names(dynamic)
+        f,
+        *_static_arguments(f, static_argnums, static_argnames),
+        axes,
+        dynamic_names(dynamic),
+        checks.flag("keep_on_device", keep_on_device),
     )

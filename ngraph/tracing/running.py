@@ -81,9 +81,10 @@ class Recording:
         inputs: Sequence[int],
         opened: OpenArguments | None = None,
         has_values: bool = False,
+        keep_on_device: bool = False,
     ) -> None:
         """If it `has_values`, the function may look at them, so it serves only these arguments."""
-        self.opened, self._has_values = opened, has_values
+        self.opened, self._has_values, self._keep_on_device = opened, has_values, keep_on_device
         stand_ins = opened.stand_ins if opened else [None] * len(arguments)
         # An integer that is a length reaches the function as that, and is no input.
         lengths = {n: x for n, x in enumerate(stand_ins) if not isinstance(x, Axes | None)}
@@ -175,11 +176,14 @@ class Recording:
                 self.on_new_transformer(transformer)
             revision = transformer._revision
             op = ComputationOp([*self._ops, *self._writes], *self._parameters)
-            computation = self._computations[transformer] = (
+            computation = (
                 transformer._compiled(op, transformer.check_finite, self.opened.guards)
                 if self.opened
                 else transformer.add_computation(op)
             )
+            if self._keep_on_device:
+                computation._keep_results_on_device()
+            self._computations[transformer] = computation
             stale.held.discard(computation)
             self._was_compiled, computation._revision = True, revision
         return computation

@@ -14,10 +14,12 @@ from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.errors import explain
 from ngraph.graph.op import Op
 from ngraph.graph.positions import has_named
+from ngraph.graph.storage import as_dtype
 from ngraph.tracing.module import Module
 from ngraph.tracing.retracing import Fact, shown
 from ngraph.tracing.transformed import Transformed
 from ngraph.tracing.values import is_python_number, is_tensor, type_of
+from ngraph.util.device_arrays import is_on_gpu, shape_and_dtype
 from ngraph.util.scipy_sparse import is_scipy_sparse
 
 _ALWAYS_STATIC = str | bytes | np.dtype | enum.Enum | range | Axis | Axes | Module
@@ -53,6 +55,9 @@ def leaf_key(x: Any) -> Any:
         return x.shape, x.dtype
     if is_python_number(x) and (type(x) is not int or x.bit_length() < 64):
         return type(x)
+    if is_on_gpu(x):
+        shape, dtype = shape_and_dtype(x)
+        return shape, as_dtype(dtype)
     if is_tensor(x):
         axes, dtype = type_of(x)
         return axes.names, axes.lengths, dtype, isinstance(x, Op)
@@ -71,7 +76,7 @@ def open_leaf_key(x: Any) -> Any:
         return x.ndim, x.dtype
     if is_tensor(x) and not is_python_number(x):
         axes, dtype = type_of(x)
-        return axes.names, dtype, isinstance(x, Op)
+        return (len(axes), dtype) if is_on_gpu(x) else (axes.names, dtype, isinstance(x, Op))
     return leaf_key(x)
 
 

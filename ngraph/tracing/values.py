@@ -15,10 +15,12 @@ from ngraph.graph.storage import as_array, as_dtype, as_op, constant, operand, p
 from ngraph.graph.traced_lengths import OpenNumber
 from ngraph.transformers.evaluation import evaluate
 from ngraph.util import trees
+from ngraph.util.device_arrays import is_on_gpu, shape_and_dtype
 from ngraph.util.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
 from ngraph.util.walk import postorder
 
 _NUMBER_TYPES = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
+_ARRAY_PROTOCOLS = "__array__", "__dlpack__", "__cuda_array_interface__"
 
 
 def is_python_number(x: Any) -> bool:
@@ -28,7 +30,9 @@ def is_python_number(x: Any) -> bool:
 def is_tensor(x: Any) -> bool:
     if isinstance(x, Op | np.ndarray | np.number | np.bool_) or is_python_number(x):
         return True
-    return not isinstance(x, type | str) and (hasattr(x, "__array__") or hasattr(x, "__dlpack__"))
+    if isinstance(x, type | str):
+        return False
+    return any(hasattr(x, name) for name in _ARRAY_PROTOCOLS)
 
 
 def is_graph_op(x: Any) -> bool:
@@ -64,6 +68,9 @@ def type_of(x: Any) -> tuple[Axes, DType]:
                 f"{x} does not fit in int64", [], "give it as np.uint64, or as a float"
             )
         return Axes(), _NUMBER_TYPES[type(x)]
+    if is_on_gpu(x):
+        shape, dtype = shape_and_dtype(x)
+        return positional_axes(shape), as_dtype(dtype)
     array = as_array(x, "an argument")
     if isinstance(names := getattr(x, "dims", None), tuple):
         return Axes(map(Axis, array.shape, names)), as_dtype(array.dtype)

@@ -67,14 +67,22 @@ class Computation(Settable):
         # With open lengths, their values come last.
         self._is_open = bool(program.symbols)
         self._count = len(self._parameters) + self._is_open
-        self._call = self._generate_call(executable.bind(cells), self._key_count, lock)
-        if before_first_call:
-            self._call = partial(self._first_call, self._call, before_first_call)
+        self._run, self._before_first_call = executable.bind(cells), before_first_call
+        self._use(self._run, from_pairs)
+
+    def _use(self, run: Callable[..., Sequence[Array]], as_complex: Callable[[Any], Any]) -> None:
+        self._call = self._generate_call(run, as_complex)
+        if self._before_first_call:
+            self._call = partial(self._first_call, self._call, self._before_first_call)
+
+    def _keep_results_on_device(self) -> None:
+        """Before the first call. This changes nothing where the host is the device."""
+        if hasattr(self._run, "on_device"):
+            self._use(self._run.on_device, lambda pairs: pairs._from_pairs())
 
     @cached_property
     def _early_culprits(self) -> set[str]:
-        checks: list[Any] = [node.primitive for node in self.program.early_checks()]
-        return {check.culprit for check in checks}
+        return self.program.early_culprits()
 
     def _keep_only_the_call(self) -> None:
         """Free the graph and the IR. After this it can only be called, with all its arguments."""
@@ -87,15 +95,16 @@ class Computation(Settable):
         with self._lock:
             for prepare in before:
                 prepare()
-        self._call = call
+        self._call, self._before_first_call = call, ()
         return call(*args)
 
     def _generate_call(
-        self, run: Callable[..., Sequence[Array]], key_count: int, lock: RLock
+        self, run: Callable[..., Sequence[Array]], as_complex: Callable[[Any], Any]
     ) -> Callable[..., Any]:
         """Straight-line Python, since a small step takes less time than a loop over arguments."""
+        key_count, lock = self._key_count, self._lock
         scope: dict[str, Any] = {"ndarray": ndarray, "run": run, "lock": lock, "draw": keys.draw}
-        scope |= {"to_pairs": to_pairs, "from_pairs": from_pairs}
+        scope |= {"to_pairs": to_pairs, "from_pairs": as_complex}
         names = [f"x{n}" for n in range(len(self._parameters))]
         last = ["lengths"] * self._is_open
         lines = [f"def call({', '.join(names + last)}):"]
@@ -156,10 +165,7 @@ class Computation(Settable):
         try:
             results = self._call(*args)
         except IndexOutsideAxis as error:
-            message = str(error)
-            if error.check.culprit not in self._early_culprits:
-                message += "\nThis was found while the step ran, so its writes may be partial."
-            raise IndexError(message) from None
+            raise error.reported(self._early_culprits) from None
         if (note := self._note_writes) is not None:
             self._note_writes = None
             note()

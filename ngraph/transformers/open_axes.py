@@ -22,6 +22,7 @@ from ngraph.transformers.executable import Executable
 from ngraph.transformers.explanation import Explanation
 from ngraph.transformers.profile import Profile
 from ngraph.util.caches import caches
+from ngraph.util.device_arrays import is_on_gpu, shape_and_dtype
 from ngraph.util.logs import jit_logger
 
 T = TypeVar("T")
@@ -185,7 +186,7 @@ class OpenComputation(Computation):
 
 def _shape_along(op: Op, value: Any) -> Sequence[int | None]:
     """The length that `value` has for each axis of `op`, if any."""
-    shape = getattr(value, "shape", None)
+    shape = shape_and_dtype(value)[0] if is_on_gpu(value) else getattr(value, "shape", None)
     shape = as_array(value, f"the value for {op.name}").shape if shape is None else tuple(shape)
     if isinstance(names := getattr(value, "dims", None), tuple):
         return [dict(zip(names, shape)).get(name) for name in op.axes.names]

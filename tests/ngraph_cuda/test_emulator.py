@@ -46,3 +46,36 @@ def test_a_missing_barrier_shows_in_one_order(emulated, barrier, sums):
     code = RUN % f"s[t] = x[t]; {barrier} x[t] = s[0];"
 
     assert [emulated(code, "--order", x).stdout.strip() for x in ("forward", "reverse")] == sums
+
+
+TWO_STREAMS = """
+import numpy as np
+from cuda.bindings import driver as cuda
+from ngraph_cuda.arrays import DeviceArray
+from ngraph_cuda.drivers import driver_for
+
+with driver_for("cuda-bindings", 0) as driver:
+    sent, received, event = driver.pinned(1), driver.pinned(1), driver.event()
+    sent[0], received[0] = 7, 0
+    x, y, z = (DeviceArray(driver, np.ones((), np.uint8)) for _ in range(3))
+
+    # The stream does not wait for the upload.
+    cuda.cuMemcpyHtoDAsync(x.address, sent, 1, driver._copy_stream)
+    print(x.copy())
+
+    # The host does not wait for the download.
+    event.record()
+    driver.download(received, y.address)
+    event.wait()
+    print(received[0])
+
+    # The second upload does not wait for the copy of the first.
+    driver.upload_ahead(y.address, sent)
+    driver.copy(z.address, y.address, 1)
+    driver.upload_ahead(y.address, np.array([9], np.uint8))
+    print(z.copy())
+"""
+
+
+def test_a_missing_wait_between_streams_shows(emulated):
+    assert emulated(TWO_STREAMS).stdout.split() == ["1", "0", "9"]

@@ -281,3 +281,13 @@ def test_a_numpy_number_promotes_a_scalar_as_it_does_the_tensor_that_was_reduced
 
     with pytest.warns(UserWarning, match="promotes") if axes is None else nullcontext():
         assert [y.dtype for y in scaled(np.ones(3, np.float32))] == [dtype, dtype]
+
+
+def test_keeping_results_on_the_device_changes_no_value():
+    f = ng.jit(keep_on_device=True)(lambda x: (x * 2, x.sum()))
+
+    doubled, total = f(f(np.array([1.0, 2.0]))[0])
+
+    assert (np.asarray(doubled).tolist(), float(total)) == ([4, 8], 6)
+    with pytest.raises(ValueError, match="keep_on_device"):
+        ng.jit(f, keep_on_device="gpu")

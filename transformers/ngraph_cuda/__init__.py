@@ -11,6 +11,7 @@ from ngraph.schedule.target import Target
 from ngraph.transformers import Transformer
 from ngraph.transformers.explanation import after_each
 from ngraph_cuda import nvrtc
+from ngraph_cuda.backlog import Backlog
 from ngraph_cuda.drivers import driver_for
 from ngraph_cuda.executable import GPUExecutable
 from ngraph_cuda.generate import Generator
@@ -60,6 +61,7 @@ class GPUTransformer(Transformer):
         self.guard_pages = False
         # It goes with the last computation that uses it.
         self._workspaces: WeakSet[Workspace] = WeakSet()
+        self._backlog = Backlog(self._driver)
 
     def _own_target(self) -> Target:
         return with_tf32(self.target) if self.tf32 else self.target
@@ -68,8 +70,9 @@ class GPUTransformer(Transformer):
         options = Options(self.tf32, self.nccl)
         workspace = next(iter(self._workspaces), None) or Workspace(self._driver, self._lock)
         self._workspaces.add(workspace)
+        target = self._own_target()
         return GPUExecutable(
-            program, self._driver, self._own_target(), options, workspace, self.guard_pages
+            program, self._driver, target, options, workspace, self._backlog, self.guard_pages
         )
 
     def describe(self, program: Program) -> list[tuple[str, str]]:

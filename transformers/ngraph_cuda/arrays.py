@@ -6,6 +6,7 @@ import numpy as np
 
 from ngraph.util.dtypes import Array, DType
 from ngraph_cuda.drivers import Driver
+from ngraph_cuda.drivers.base import Work
 
 
 def _bytes_of(array: Array) -> Array:
@@ -28,9 +29,13 @@ def write(driver: Driver, address: int, array: Array) -> None:
 
 
 class DeviceArray:
-    """Row-major and never moved, as CUDA graphs hold its address."""
+    """Row-major and never moved, as CUDA graphs hold its address.
 
-    def __init__(self, driver: Driver, array: Array) -> None:
+    `before_read` raises the error of a step that was not waited for.
+    """
+
+    def __init__(self, driver: Driver, array: Array, before_read: Work = lambda: None) -> None:
+        self._before_read = before_read
         self._driver, self.shape, self.dtype = driver, array.shape, array.dtype
         with driver:
             self._memory = driver.allocate(array.nbytes)
@@ -39,6 +44,7 @@ class DeviceArray:
 
     def copy(self) -> Array:
         with self._driver:
+            self._before_read()
             return read(self._driver, self.address, self.shape, self.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:

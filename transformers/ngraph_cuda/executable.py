@@ -4,18 +4,18 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cachetools import LRUCache
-
 from ngraph.ir import Program
-from ngraph.schedule.ir import Kernel
+from ngraph.schedule.ir import Kernel, Step
 from ngraph.schedule.pipeline import make_schedule
 from ngraph.schedule.target import Target
 from ngraph.transformers import Cell
 from ngraph.transformers.arguments import Parameter
 from ngraph.transformers.memory import require_memory
 from ngraph.transformers.profile import KernelTime, Profile
-from ngraph.util.dtypes import Array
+from ngraph_cuda.backlog import Backlog
 from ngraph_cuda.binding import Binding, resident
+from ngraph_cuda.calls import BoundStep
+from ngraph_cuda.capacity import Needs
 from ngraph_cuda.drivers import Driver
 from ngraph_cuda.drivers.base import Work
 from ngraph_cuda.foreign import on_device
@@ -24,9 +24,6 @@ from ngraph_cuda.nvrtc import cached_cubin
 from ngraph_cuda.runner import Options, Runner
 from ngraph_cuda.schedule import form_launches
 from ngraph_cuda.workspace import Workspace
-
-# The calls of different lengths that a computation keeps a CUDA graph for.
-_MOST_RUNNERS = 128
 
 
 class GPUExecutable:
@@ -37,6 +34,7 @@ class GPUExecutable:
         target: Target,
         options: Options,
         workspace: Workspace,
+        backlog: Backlog,
         separately: bool,
     ) -> None:
         self._driver, self._options, self._separately = driver, options, separately
@@ -50,6 +48,8 @@ class GPUExecutable:
                 (driver.name, driver.total_bytes),
             )
         self._generator = Generator(own, program.symbols, False, target)
+        self._needs = Needs(own, self._generator, target)
+        self._backlog, self._early_culprits = backlog, program.early_culprits()
         self._modules: dict[bool, tuple[Generator, Any]] = {}
 
     @property
@@ -70,38 +70,31 @@ class GPUExecutable:
 
     def bind(
         self, state: Sequence[Cell], watch: Callable[[Kernel, Work], Work] | None = None
-    ) -> Callable[..., Sequence[Array]]:
-        workspace, schedule = self._workspace, self.schedule
-        runners: LRUCache[Sequence[int], Runner] = LRUCache(_MOST_RUNNERS)
-        with self._driver as driver:
-            arrays = resident(driver, schedule, state)
+    ) -> BoundStep:
+        driver, schedule = self._driver, self.schedule
+        launched: set[Step] = set()
+
+        def make_runner(binding: Binding, is_wide: bool) -> Runner:
+            code = self._loaded(is_wide)
+            return Runner(driver, schedule.steps, *code, binding, self._options, launched, watch)
+
+        with driver:
+            arrays = resident(driver, schedule, state, self._backlog)
             self._loaded(False)
-
-        def runner_for(lengths: Sequence[int]) -> Runner:
-            if (runner := runners.get(lengths)) is None or runner.moves != workspace.moves:
-                with driver:
-                    binding = Binding(
-                        driver, schedule, arrays, workspace, lengths, self._separately
-                    )
-                    code = self._loaded(not self._generator.suits(lengths))
-                    runner = Runner(driver, schedule.steps, *code, binding, self._options, watch)
-                runners[lengths] = runner
-            return runner
-
-        def call(*arguments: Any) -> Sequence[Array]:
-            if workspace.is_busy:
-                workspace.clear_cache()
-            runner = runner_for(arguments[-1] if self._symbols else ())
-            # The name keeps the memory alive, should a call from inside the step replace it.
-            _memory, workspace.is_busy = workspace.device, True
-            try:
-                return runner(*arguments[: len(schedule.arguments)])
-            finally:
-                workspace.is_busy = False
-
-        if not self._symbols:
-            runner_for(())
-        return call
+            step = BoundStep(
+                driver,
+                schedule,
+                arrays,
+                self._workspace,
+                self._backlog,
+                self._needs,
+                make_runner,
+                self._early_culprits,
+                self._separately,
+            )
+            if not self._symbols:
+                step.reserve()
+        return step
 
     def profile(self, state: Sequence[Cell], arguments: Sequence[Any], repeats: int) -> Profile:
         """Each kernel is timed alone, with the delay of its launch."""

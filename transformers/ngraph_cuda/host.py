@@ -1,6 +1,6 @@
 """The steps that the host carries out: call-outs, and exchanges with other ranks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,10 +11,14 @@ from ngraph.util.dtypes import Array
 from ngraph_cuda import nccl
 from ngraph_cuda.drivers import Driver
 from ngraph_cuda.drivers.base import Work
+from ngraph_cuda.workspace import Staging
 
 
 class HostStep:
-    """Values travel through pinned memory. `settle` waits for the device and raises its errors."""
+    """Values travel through pinned memory.
+
+    `settle` waits for the device and raises its errors. `lengths` gives those of the current call.
+    """
 
     def __init__(
         self,
@@ -22,22 +26,21 @@ class HostStep:
         call: HostCall,
         addresses: Mapping[Buffer, int],
         settle: Work,
-        lengths: Sequence[int] = (),
+        lengths: Callable[[], Sequence[int]] = tuple,
     ) -> None:
         self._lengths = lengths
         self._driver, self._call, self._addresses, self._settle = driver, call, addresses, settle
-        self._staged: dict[Buffer, Array] = {}
+        self._staged: dict[Buffer, Staging] = {}
 
     def _bytes(self, x: Buffer) -> Array:
-        if x not in self._staged:
-            self._staged[x] = self._driver.pinned(value_of(x.nbytes, self._lengths))
-        return self._staged[x]
+        nbytes = value_of(x.nbytes, self._lengths())
+        return self._staged.setdefault(x, Staging(self._driver)).on_host(nbytes)[:nbytes]
 
     def _array(self, x: Buffer) -> Array:
-        shape = [value_of(n, self._lengths) for n in x.shape]
+        shape = [value_of(n, self._lengths()) for n in x.shape]
         if not x.nbytes:
             return np.empty(shape, x.dtype)
-        strides = [value_of(n, self._lengths) * x.dtype.itemsize for n in x.strides]
+        strides = [value_of(n, self._lengths()) * x.dtype.itemsize for n in x.strides]
         return np.ndarray(shape, x.dtype, self._bytes(x), strides=strides)
 
     def __call__(self) -> None:

@@ -4,19 +4,42 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from ngraph.util.caches import caches
-from ngraph_cuda.drivers import Driver
+from ngraph.util.dtypes import Array
+from ngraph_cuda.drivers import Driver, Memory
+from ngraph_cuda.drivers.pool import size_class
 
 # It grows by this share more than it must, as each move costs every step its CUDA graph.
 _HEADROOM = 8
 
 
+class Staging:
+    """Memory for arguments and results to pass through. No CUDA graph holds its addresses."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._device_bytes = driver, 0
+        self._host: Any = ()
+        self._device: Memory | None = None
+
+    def on_host(self, nbytes: int) -> Array:
+        if nbytes > len(self._host):
+            self._host = self._driver.pinned(size_class(nbytes))
+        host: Array = self._host
+        return host
+
+    def on_device(self, nbytes: int) -> int:
+        if self._device is None or nbytes > self._device_bytes:
+            self._device, self._device_bytes = None, size_class(nbytes)
+            self._device = self._driver.allocate(self._device_bytes)
+        return self._device.address
+
+
 class Workspace:
-    """An arena on the device, and pinned memory for arguments and results to pass through."""
+    """An arena on the device, and two staging areas."""
 
     def __init__(self, driver: Driver, lock: AbstractContextManager[Any]) -> None:
         self._driver, self._lock = driver, lock
-        # Counts how often it has moved, which makes addresses out of date.
-        self.moves = 0
+        # How often it has moved, which makes addresses out of date, and has been emptied.
+        self.moves = self.clearings = 0
         # Set while a step runs. A call from inside it, as by a signal handler, gets new memory.
         self.is_busy = False
         self.clear_cache()
@@ -25,18 +48,21 @@ class Workspace:
     def clear_cache(self) -> None:
         with self._lock:
             self.device: Any = None
-            self.host: Any = ()
             self._device_bytes = 0
+            # The first is free. The latest step that was not waited for may still use the second.
+            self.staging = [Staging(self._driver), Staging(self._driver)]
             self.moves += 1
+            self.clearings += 1
 
-    def reserve(self, device_bytes: int, host_bytes: int) -> None:
-        if device_bytes > self._device_bytes:
+    def available_bytes(self) -> int:
+        """How large the arena could be."""
+        return self._driver.free_bytes() + self._device_bytes
+
+    def reserve(self, nbytes: int) -> None:
+        if nbytes > self._device_bytes:
+            size = nbytes + nbytes // _HEADROOM
+            size = size if 2 * size < self.available_bytes() else nbytes
             # The old memory goes first, as the device may not hold both.
             self.device, self._device_bytes = None, 0
             self.moves += 1
-            size = device_bytes + device_bytes // _HEADROOM
-            size = size if 2 * size < self._driver.total_bytes else device_bytes
             self.device, self._device_bytes = self._driver.allocate(size), size
-        if host_bytes > len(self.host):
-            self.host = self._driver.pinned(host_bytes + host_bytes // _HEADROOM)
-            self.moves += 1

@@ -167,7 +167,14 @@ class CheckedExecutable:
 
     def bind(self, state: Sequence[Any]) -> Callable[..., Sequence[Array]]:
         run = self._inner.bind(state)
+        checked = self._checked(run, state)
+        if hasattr(run, "on_device"):
+            vars(checked)["on_device"] = self._checked(run.on_device, state)
+        return checked
 
+    def _checked(
+        self, run: Callable[..., Sequence[Array]], state: Sequence[Any]
+    ) -> Callable[..., Sequence[Array]]:
         def checked(*arguments: Array) -> Sequence[Array]:
             *results, is_finite = run(*arguments)
             if not is_finite:

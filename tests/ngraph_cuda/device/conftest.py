@@ -1,5 +1,6 @@
 """These tests need a GPU, or the emulator. NGRAPH_TEST_BACKENDS=gpu selects them."""
 
+import gc
 from collections import Counter
 
 import pytest
@@ -16,6 +17,8 @@ def gpu():
 def calls(gpu, monkeypatch):
     """How often each method of the driver is called, and the bytes that pass each way."""
     counts, driver = Counter(), gpu._driver
+    # Freeing what earlier tests left would wait for the device.
+    gc.collect()
 
     def spy(name, method):
         def counted(*arguments):
@@ -25,6 +28,7 @@ def calls(gpu, monkeypatch):
 
         monkeypatch.setattr(driver, name, counted)
 
-    for name in ("launch", "upload", "download", "synchronize"):
+    copies, waits = ("upload", "upload_ahead", "download"), ("synchronize", "synchronize_device")
+    for name in ("launch", "capture", "allocate", "pinned", *copies, *waits):
         spy(name, getattr(driver, name))
     return counts

@@ -110,3 +110,17 @@ def test_any_call_that_finds_no_memory_names_the_fix(monkeypatch, call):
     with pytest.raises(MemoryError, match=r"(?s)out of memory.*Fix"):
         step = gpu.computation(x + 1, x)
         step(0), step(0)
+
+
+def test_later_work_waits_for_an_upload_on_the_second_stream(driver):
+    x, y = (DeviceArray(driver, np.zeros(8, np.uint8)) for _ in range(2))
+    sent, received, event = driver.pinned(8), driver.pinned(8), driver.event()
+    sent[:], received[:] = 7, 0
+
+    driver.upload_ahead(x.address, sent)
+    driver.copy(y.address, x.address, 8)
+    driver.download(received, y.address)
+    event.record()
+    event.wait()
+
+    assert received.tolist() == [7] * 8

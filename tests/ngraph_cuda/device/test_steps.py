@@ -1,9 +1,7 @@
 """Graphs, state, arguments and errors."""
 
-import ctypes
 import gc
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +11,7 @@ import ngraph as ng
 import ngraph.transformers as ngt
 from ngraph.graph.positions import positional_axes
 from ngraph_cuda.arrays import DeviceArray
-from ngraph_cuda.foreign import _DLTensor
+from tests.ngraph_cuda.offering import by_dlpack, by_interface
 from tests.variants import stressed_gpu
 
 
@@ -104,23 +102,6 @@ def test_a_checkpoint_moves_between_cpu_and_gpu(gpu, tmp_path):
 
         assert_array_equal(target.get(w), source.get(w))
     assert_allclose(cpu.get(w), unbroken.get(w), atol=1e-4)
-
-
-def by_interface(array, **changes):
-    fields = {"shape": array.shape, "typestr": array.dtype.str, "data": (array.address, False)}
-    return SimpleNamespace(__cuda_array_interface__={**fields, "version": 3, **changes})
-
-
-def by_dlpack(array):
-    shape = (ctypes.c_int64 * 2)(*array.shape)
-    tensor = _DLTensor(array.address - 64, (2, 0), 2, 2, 32, 1, shape, None, 64)
-    wrap = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
-        ("PyCapsule_New", ctypes.pythonapi)
-    )
-    return SimpleNamespace(
-        __dlpack_device__=lambda: (2, 0),
-        __dlpack__=lambda stream: wrap(ctypes.addressof(tensor), b"dltensor", None),
-    )
 
 
 @pytest.mark.parametrize("offered", [by_interface, by_dlpack])

@@ -3,7 +3,8 @@
 import importlib
 import threading
 
-from ngraph_cuda.drivers.base import Driver, Memory
+from ngraph_cuda.drivers.base import Driver
+from ngraph_cuda.drivers.pool import Memory
 
 __all__ = ["Driver", "Memory", "driver_for"]
 

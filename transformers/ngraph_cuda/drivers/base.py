@@ -1,4 +1,7 @@
-"""What a driver does. Work goes to one stream, and is done only after `synchronize`."""
+"""What a driver does. Work goes to one stream, and is done only after `synchronize`.
+
+A second stream is for uploads that need not wait for the work before them.
+"""
 
 import gc
 import os
@@ -12,6 +15,7 @@ from typing import Any, Self, TypeVar
 
 from ngraph.util.dtypes import Array
 from ngraph.util.launch import local_rank
+from ngraph_cuda.drivers.pool import Memory, Pool
 from ngraph_cuda.errors import DeviceError, cannot_start
 
 Owner = TypeVar("Owner")
@@ -19,10 +23,11 @@ Work = Callable[[], None]
 
 
 @dataclass(eq=False)
-class Memory:
-    """Device memory, which lives as long as this does."""
+class Event:
+    """`wait` blocks until the stream has done all that came before the latest `record`."""
 
-    address: int
+    record: Work
+    wait: Work
 
 
 class Driver(ABC):
@@ -45,6 +50,7 @@ class Driver(ABC):
         self.device = device
         self._lock, self._process, self._depth = threading.RLock(), os.getpid(), 0
         self._unused: deque[Work] = deque()
+        self.pool = Pool(self)
 
     def __enter__(self) -> Self:
         if os.getpid() != self._process:
@@ -79,13 +85,17 @@ class Driver(ABC):
         return owner
 
     def _release_unused(self) -> None:
-        while self._unused:
-            self._unused.popleft()()
+        while count := len(self._unused):
+            # A step that nobody waited for may still use them.
+            self.synchronize_device()
+            for _ in range(count):
+                self._unused.popleft()()
 
     def allocate(self, nbytes: int) -> Memory:
         self._release_unused()
         if (memory := self._allocate(max(nbytes, 1))) is None:
             gc.collect()
+            self.pool.clear_cache()
             self._release_unused()
             memory = self._allocate(max(nbytes, 1))
         if memory is None:
@@ -122,6 +132,10 @@ class Driver(ABC):
         """`data` is a run of bytes, as for `download`."""
 
     @abstractmethod
+    def upload_ahead(self, address: int, data: Array) -> None:
+        """An upload that overlaps the work before it. Later work waits for it."""
+
+    @abstractmethod
     def download(self, data: Array, address: int) -> None: ...
 
     @abstractmethod
@@ -136,6 +150,13 @@ class Driver(ABC):
 
     @abstractmethod
     def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def synchronize_device(self) -> None:
+        """Wait for all streams, with those of other libraries."""
+
+    @abstractmethod
+    def event(self) -> Event: ...
 
     @abstractmethod
     def wait_for(self, stream: int) -> None:

@@ -9,12 +9,14 @@ import numpy as np
 from ngraph.util.collector import collector_paused
 from ngraph.util.dtypes import Array
 from ngraph_cuda import errors
-from ngraph_cuda.drivers.base import Driver, Memory, Work
+from ngraph_cuda.drivers.base import Driver, Event, Work
+from ngraph_cuda.drivers.pool import Memory
 
 with errors.needing_extra("cuda-bindings", "cuda"):
     from cuda.bindings import driver as cuda
 
 _LEAST_VERSION = 13000
+_UNTIMED = int(cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING)
 
 
 def _checked(outcome: tuple[Any, ...]) -> Any:
@@ -62,9 +64,11 @@ class BindingsDriver(Driver):
         except errors.DeviceError as error:
             raise errors.no_device(error) from None
         with self:
-            self._stream = _checked(
-                cuda.cuStreamCreate(int(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING))
+            flags = int(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING)
+            self._stream, self._copy_stream = (
+                _checked(cuda.cuStreamCreate(flags)) for _ in range(2)
             )
+            self._arrival = _checked(cuda.cuEventCreate(_UNTIMED))
             self.stream = int(self._stream)
             self._events = [_checked(cuda.cuEventCreate(0)) for _ in range(2)]
 
@@ -92,6 +96,11 @@ class BindingsDriver(Driver):
     def upload(self, address: int, data: Array) -> None:
         _checked(cuda.cuMemcpyHtoDAsync(address, data, data.nbytes, self._stream))
 
+    def upload_ahead(self, address: int, data: Array) -> None:
+        _checked(cuda.cuMemcpyHtoDAsync(address, data, data.nbytes, self._copy_stream))
+        _checked(cuda.cuEventRecord(self._arrival, self._copy_stream))
+        _checked(cuda.cuStreamWaitEvent(self._stream, self._arrival, 0))
+
     def download(self, data: Array, address: int) -> None:
         _checked(cuda.cuMemcpyDtoHAsync(data, address, data.nbytes, self._stream))
 
@@ -113,6 +122,19 @@ class BindingsDriver(Driver):
 
     def synchronize(self) -> None:
         _checked(cuda.cuStreamSynchronize(self._stream))
+
+    def synchronize_device(self) -> None:
+        _checked(cuda.cuCtxSynchronize())
+
+    def event(self) -> Event:
+        event = _checked(cuda.cuEventCreate(_UNTIMED))
+        return self.owned_by(
+            Event(
+                lambda: _checked(cuda.cuEventRecord(event, self._stream)),
+                lambda: _checked(cuda.cuEventSynchronize(event)),
+            ),
+            lambda: cuda.cuEventDestroy(event),
+        )
 
     def wait_for(self, stream: int) -> None:
         _checked(cuda.cuStreamSynchronize(cuda.CUstream(stream)))

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ngraph.util.dtypes import Array
-from ngraph_cuda.drivers.base import Driver, Memory, Work
+from ngraph_cuda.drivers.base import Driver, Event, Work
+from ngraph_cuda.drivers.pool import Memory
 from ngraph_cuda.errors import needing_extra, no_device, no_driver, out_of_memory
 
 with needing_extra("PyCUDA", "pycuda"):
@@ -34,7 +35,8 @@ class PyCUDADriver(Driver):
         self.multiprocessors = handle.get_attribute(cuda.device_attribute.MULTIPROCESSOR_COUNT)
         self.bus_id = handle.pci_bus_id()
         with self:
-            self._stream = cuda.Stream(_NON_BLOCKING)
+            self._stream, self._copy_stream = cuda.Stream(_NON_BLOCKING), cuda.Stream(_NON_BLOCKING)
+            self._arrival = cuda.Event(cuda.event_flags.DISABLE_TIMING)
             self.stream = int(self._stream.handle)
             self._events = cuda.Event(), cuda.Event()
 
@@ -66,6 +68,11 @@ class PyCUDADriver(Driver):
     def upload(self, address: int, data: Array) -> None:
         cuda.memcpy_htod_async(address, data, self._stream)
 
+    def upload_ahead(self, address: int, data: Array) -> None:
+        cuda.memcpy_htod_async(address, data, self._copy_stream)
+        self._arrival.record(self._copy_stream)
+        self._stream.wait_for_event(self._arrival)
+
     def download(self, data: Array, address: int) -> None:
         cuda.memcpy_dtoh_async(data, address, self._stream)
 
@@ -83,9 +90,17 @@ class PyCUDADriver(Driver):
     def synchronize(self) -> None:
         self._stream.synchronize()
 
+    def synchronize_device(self) -> None:
+        self._context.synchronize()
+
+    def event(self) -> Event:
+        held = [cuda.Event(cuda.event_flags.DISABLE_TIMING)]
+        event = Event(lambda: held[0].record(self._stream), lambda: held[0].synchronize())
+        return self.owned_by(event, held.clear)
+
     def wait_for(self, stream: int) -> None:
         # PyCUDA cannot name a stream that it did not make.
-        self._context.synchronize()
+        self.synchronize_device()
 
     def seconds(self, work: Work) -> float:
         start, end = self._events
