@@ -171,7 +171,7 @@ class Jitted(Transformed):
         for x in args:
             if type(x) is ndarray:
                 key.append((x.shape, x.dtype))
-            elif is_on_gpu(x):
+            elif not isinstance(x, Module) and is_on_gpu(x):
                 key.append(leaf_key(x))
             else:
                 return None

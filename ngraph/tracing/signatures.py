@@ -14,12 +14,11 @@ from ngraph.graph.axes import Axes, Axis
 from ngraph.graph.errors import explain
 from ngraph.graph.op import Op
 from ngraph.graph.positions import has_named
-from ngraph.graph.storage import as_dtype
 from ngraph.tracing.module import Module
 from ngraph.tracing.retracing import Fact, shown
 from ngraph.tracing.transformed import Transformed
 from ngraph.tracing.values import is_python_number, is_tensor, type_of
-from ngraph.util.device_arrays import is_on_gpu, shape_and_dtype
+from ngraph.util.device_arrays import is_on_gpu
 from ngraph.util.scipy_sparse import is_scipy_sparse
 
 _ALWAYS_STATIC = str | bytes | np.dtype | enum.Enum | range | Axis | Axes | Module
@@ -55,11 +54,11 @@ def leaf_key(x: Any) -> Any:
         return x.shape, x.dtype
     if is_python_number(x) and (type(x) is not int or x.bit_length() < 64):
         return type(x)
-    if is_on_gpu(x):
-        shape, dtype = shape_and_dtype(x)
-        return shape, as_dtype(dtype)
     if is_tensor(x):
         axes, dtype = type_of(x)
+        if is_on_gpu(x):
+            # It shares the trace of an array on the host.
+            return axes.lengths, dtype
         return axes.names, axes.lengths, dtype, isinstance(x, Op)
     if isinstance(x, _ALWAYS_STATIC) or callable(x):
         return static_key(x)

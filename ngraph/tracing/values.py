@@ -13,6 +13,7 @@ from ngraph.graph.positions import positional_axes
 from ngraph.graph.rules import filled
 from ngraph.graph.storage import as_array, as_dtype, as_op, constant, operand, positional_constant
 from ngraph.graph.traced_lengths import OpenNumber
+from ngraph.tracing.module import Module
 from ngraph.transformers.evaluation import evaluate
 from ngraph.util import trees
 from ngraph.util.device_arrays import is_on_gpu, shape_and_dtype
@@ -20,7 +21,8 @@ from ngraph.util.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
 from ngraph.util.walk import postorder
 
 _NUMBER_TYPES = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
-_ARRAY_PROTOCOLS = "__array__", "__dlpack__", "__cuda_array_interface__"
+# A module takes long to say that it lacks an attribute.
+_NEVER_TENSORS = type, str, Module
 
 
 def is_python_number(x: Any) -> bool:
@@ -30,9 +32,13 @@ def is_python_number(x: Any) -> bool:
 def is_tensor(x: Any) -> bool:
     if isinstance(x, Op | np.ndarray | np.number | np.bool_) or is_python_number(x):
         return True
-    if isinstance(x, type | str):
+    if isinstance(x, _NEVER_TENSORS):
         return False
-    return any(hasattr(x, name) for name in _ARRAY_PROTOCOLS)
+    return (
+        hasattr(x, "__array__")
+        or hasattr(x, "__dlpack__")
+        or hasattr(x, "__cuda_array_interface__")
+    )
 
 
 def is_graph_op(x: Any) -> bool:
