@@ -20,7 +20,7 @@ _ALIGNMENT = 256
 
 
 def padded(nbytes: int) -> int:
-    return -(-nbytes // _ALIGNMENT) * _ALIGNMENT
+    return -(-int(nbytes) // _ALIGNMENT) * _ALIGNMENT
 
 
 def resident(

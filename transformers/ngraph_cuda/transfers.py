@@ -54,7 +54,7 @@ class Transfers:
         self, schedule: Schedule, binding: Binding, lengths: Sequence[int], is_there: Sequence[bool]
     ) -> None:
         def piece(x: Buffer) -> Piece:
-            shape = tuple(value_of(n, lengths) for n in x.shape)
+            shape = tuple(int(value_of(n, lengths)) for n in x.shape)
             return Piece(binding.addresses[x], shape, x.dtype)
 
         self._status = fresh_status(lengths).view(np.uint8)
