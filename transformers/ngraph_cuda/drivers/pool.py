@@ -2,12 +2,9 @@
 
 import weakref
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ngraph.util.caches import caches
-
-if TYPE_CHECKING:
-    from ngraph_cuda.drivers.base import Driver
 
 _LEAST_BYTES = 512
 
@@ -26,6 +23,12 @@ class Block:
     is_exported: bool = False
 
 
+class Allocator(Protocol):
+    def allocate(self, nbytes: int) -> Memory: ...
+
+    def synchronize_device(self) -> None: ...
+
+
 def size_class(nbytes: int) -> int:
     """`nbytes`, rounded up by at most a quarter, so that similar sizes become equal."""
     unit = max(1 << nbytes.bit_length() >> 3, _LEAST_BYTES)
@@ -35,7 +38,7 @@ def size_class(nbytes: int) -> int:
 class Pool:
     """A block can be lent again while the stream still uses it, as the stream keeps the order."""
 
-    def __init__(self, driver: "Driver") -> None:
+    def __init__(self, driver: Allocator) -> None:
         self._driver = driver
         self._spare: dict[int, list[Block]] = {}
         caches.add(self)
