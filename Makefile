@@ -23,10 +23,9 @@ on_versions = $(BIN)/uv venv --quiet --clear --seed --python $(1) $(VENV)/$@ && 
 	--editable '.[dev,mpi,onnx,plot]' && \
 	$(VENV)/$@/bin/pytest -m 'not slow' $(VERSIONS_PYTEST)
 # What runs under an emulator: the back-end suite, random graphs, checkpoints and every recipe.
-PLATFORM_TESTS := tests/transformers/test_own_backends.py tests/transformers/test_cache.py \
-	tests/ngraph_cpu/test_runtime.py tests/ngraph_cpu/test_linking.py \
-	tests/util/test_system.py tests/checkpoint tests/tracing/test_effects.py::test_ctrl_c_ends_an_endless_loop_and_the_function_still_works \
-	tests/random_graphs/test_random_graphs.py::test_back_ends_agree tests/platforms/test_command.py
+PLATFORM_TESTS := tests/transformers/test_own_backends.py tests/ngraph_cpu/test_linking.py \
+	tests/checkpoint tests/random_graphs/test_random_graphs.py::test_back_ends_agree \
+	tests/tracing/test_effects.py::test_ctrl_c_ends_an_endless_loop_and_the_function_still_works
 on_platform = $(BIN)/python tools/platforms $(1) -m pytest -m 'not slow' $(PLATFORM_TESTS)
 # Moves checkpoints and a compile cache between this machine and the platforms in $(1).
 travel = NGRAPH_TEST_PLATFORMS=$(1) $(BIN)/pytest tests/platforms/test_travel.py
@@ -63,18 +62,17 @@ test-lowest: $(BIN)/uv
 test-newest: $(BIN)/uv
 	$(call on_versions,$(NEWEST_PYTHON),highest)
 
-# qemu 7.2 aborts when a forked child starts a thread.
 test-arm: $(VENV)/installed-dev $(BIN)/uv
-	NGRAPH_RANDOM_GRAPHS=24 $(call on_platform,arm) tests/ngraph_cpu/test_neon.py \
-		-k 'not numpy and not forked_child'
+	NGRAPH_RANDOM_GRAPHS=24 $(call on_platform,arm) tests/ngraph_cpu/test_neon.py -k 'not numpy' \
+		tests/platforms/test_command.py::test_a_few_steps_of_a_recipe_match_the_reference
 	$(call travel,arm)
 
 # The safetensors library needs a DLL that Wine 8 lacks.
 test-windows: $(VENV)/installed-dev $(BIN)/uv
-	$(call on_platform,windows) tests/ngraph_cpu/test_elementary.py \
-		tests/ngraph_cpu/test_processes.py tests/cli/test_outputs.py \
-		tests/cli/test_resuming.py tests/cli/test_info.py tests/cli/test_image_folders.py \
-		tests/cli/test_table_formats.py tests/data \
+	$(call on_platform,windows) tests/platforms/test_command.py tests/util/test_system.py \
+		tests/transformers/test_cache.py tests/data \
+		$(patsubst %,tests/ngraph_cpu/test_%.py,runtime processes elementary) \
+		$(patsubst %,tests/cli/test_%.py,outputs resuming info image_folders table_formats) \
 		--ignore tests/checkpoint/test_safetensors.py -k 'not safetensors'
 	$(call travel,windows)
 

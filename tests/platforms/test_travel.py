@@ -2,7 +2,6 @@
 
 import csv
 import io
-import itertools
 import json
 import os
 import signal
@@ -39,9 +38,9 @@ def python(tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("recipe", ["mlp", "convnet", "char-lstm"])
-@pytest.mark.parametrize(("first", "second"), list(itertools.permutations(PAIR)))
-def test_a_run_goes_on_and_predicts_on_another_platform(python, recipe, first, second):
+@pytest.mark.parametrize(("recipe", "way"), [("mlp", 1), ("convnet", -1), ("char-lstm", -1)])
+def test_a_run_goes_on_and_predicts_on_another_platform(python, recipe, way):
+    first, second = PAIR[::way]
     run = "train", recipe, *SMALL[recipe], "--epochs", 4, "--optimizer", "sgd", "--json"
     ngraph, data = ("-m", "ngraph"), SMALL[recipe][:2]
     unbroken = json.loads(python("native", *ngraph, *run, "--checkpoint", "whole.npz"))

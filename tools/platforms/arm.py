@@ -28,6 +28,8 @@ def run(folder: Path, arguments: list[str]) -> int:
     command = [str(folder / "root/usr/bin/python"), *arguments]
     # OpenBLAS's kernels for SVE raise false floating-point flags there, which NumPy reports.
     settings = {"PYTHONPATH": path, "OPENBLAS_CORETYPE": "ARMV8"}
+    # Pointer authentication is slow to emulate, and generated code has none.
+    settings["QEMU_CPU"] = os.environ.get("QEMU_CPU", "max,pauth=off")
     return subprocess.run(command, env=os.environ | settings).returncode
 
 
