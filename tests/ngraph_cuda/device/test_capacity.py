@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ngraph as ng
 import ngraph.transformers as ngt
+from ngraph_cuda import generate
+from ngraph_cuda.executable import GPUExecutable
 
 SHAPES = [(n, t) for n in range(2, 12) for t in (20, 30, 45, 70, 100)]
 
@@ -147,3 +149,20 @@ def test_an_error_names_the_lengths_of_its_call(keep_on_device):
 
     with pytest.raises(IndexError, match=r"index 17 is outside.*\b13\b"):
         np.asarray(f(np.arange(13.0), ids))
+
+
+def test_a_call_takes_wide_positions_only_if_it_needs_them(monkeypatch):
+    monkeypatch.setattr(generate, "_NARROW", 2000)
+    load, widths = GPUExecutable._loaded, []
+    monkeypatch.setattr(
+        GPUExecutable,
+        "_loaded",
+        lambda self, is_wide: widths.append(is_wide) or load(self, is_wide),
+    )
+    f = ng.jit(centred, dynamic=True)
+    check(f, (50, 100))
+    assert widths[-1]
+
+    for shape in [(3, 4), (50, 100), (3, 4)]:
+        check(f, shape)
+    assert not widths[-1]
