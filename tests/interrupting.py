@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 
 # The modules whose Python drives the loops of `numpy` and `gpu`.
 LOOP_DRIVERS = ("ngraph_numpy.interpreter", "ngraph_cuda.runner")
@@ -11,7 +12,9 @@ LOOP_DRIVERS = ("ngraph_numpy.interpreter", "ngraph_cuda.runner")
 
 def is_in_a_step(frame):
     is_native = frame.f_code.co_name == "call" and "raise_pending" in frame.f_globals
-    return is_native or frame.f_globals.get("__name__") in LOOP_DRIVERS
+    # On `gpu`, other threads get their turn during a call of the driver, some frames further in.
+    modules = (own.f_globals.get("__name__") for own, _ in traceback.walk_stack(frame))
+    return is_native or any(name in LOOP_DRIVERS for name in modules)
 
 
 def interrupt_the_next_step():
