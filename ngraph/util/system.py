@@ -18,11 +18,11 @@ from ngraph.util import cgroups
 
 if sys.platform == "win32":
     _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+    _libc = ctypes.CDLL("ucrtbase")
     # The second is Ctrl-Break. No process can send another SIGTERM.
     STOP_SIGNALS = signal.SIGINT, signal.SIGBREAK
 else:
     import fcntl
-    import resource
 
     _libc = ctypes.CDLL(None, use_errno=True)
     STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
@@ -37,7 +37,6 @@ _SECONDS_FOR_READERS = 10
 
 def _sysctl(name: str) -> int:
     """A number that macOS reports, or 0."""
-    assert sys.platform != "win32"
     value, size = ctypes.c_int64(), ctypes.c_size_t(8)
     _libc.sysctlbyname(name.encode(), ctypes.byref(value), ctypes.byref(size), None, None)
     return value.value
@@ -85,6 +84,8 @@ def host_memory() -> int:
         if not _kernel.GlobalMemoryStatusEx(status):
             raise ctypes.WinError(ctypes.get_last_error())
         return int(status[1])
+    import resource
+
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min(filter(None, [physical, address_space(), cgroups.memory_limit()]))
 
@@ -177,7 +178,7 @@ def c_functions() -> dict[str, int]:
     """
     if sys.platform == "win32":
         names = [name + suffix for name in _MATH_FUNCTIONS for suffix in ("", "f")]
-        found = {name: ctypes.CDLL("ucrtbase")[name] for name in [*names, "memcpy", "memset"]}
+        found = {name: _libc[name] for name in [*names, "memcpy", "memset"]}
         # A function with more than a page of stack calls this, to touch the pages in order.
         found["__chkstk"] = ctypes.CDLL("ntdll")["__chkstk"]
         return {name: ctypes.cast(x, ctypes.c_void_p).value or 0 for name, x in found.items()}
