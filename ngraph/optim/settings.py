@@ -13,10 +13,10 @@ from ngraph.optim.fields import Configured
 from ngraph.optim.stored import SlotOwner
 from ngraph.tracing.built import outdate
 from ngraph.tracing.module import revise, watch
-from ngraph.tracing.places import is_same
 from ngraph.transformers.settings import change, setting
 from ngraph.util.dtypes import FLOAT64
 from ngraph.util.forks import cached_property
+from ngraph.util.sameness import is_same
 from ngraph.util.source import warn
 
 # Settings that shape the graph or the state, so that one call cannot replace them.

@@ -21,8 +21,9 @@ from ngraph.graph.op import Op
 from ngraph.graph.storage import is_state
 from ngraph.tracing import places
 from ngraph.tracing.bytecode import Step, reads_of, steps_after
-from ngraph.tracing.places import MISSING, Place, Unchanged, is_a
+from ngraph.tracing.places import MISSING, Place, Unchanged
 from ngraph.util import trees
+from ngraph.util.sameness import is_a
 from ngraph.util.source import is_library, warn
 
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})

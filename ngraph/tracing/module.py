@@ -22,10 +22,11 @@ from ngraph.graph.traced_lengths import OpenNumber, known
 from ngraph.tracing import state_dicts
 from ngraph.tracing.built import noting_reads, outdate
 from ngraph.tracing.captures import Reporting, names_read
-from ngraph.tracing.places import MISSING, is_same
+from ngraph.tracing.places import MISSING
 from ngraph.tracing.selectors import checked_selector, selected
 from ngraph.util import trees
 from ngraph.util.dtypes import Array, DType, convert, is_float
+from ngraph.util.sameness import is_same
 from ngraph.util.source import is_library, warn
 from ngraph.util.trees import join
 

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
+from ngraph.util.sameness import PLAIN, is_a, is_same
 
 MISSING: Any = object()
 # How to read each kind of place, from its holder and its key.
@@ -16,30 +16,12 @@ ATTRIBUTE, ITEM = "getattr({holder}, {key}, MISSING)", "{holder}[{key}]"
 CELL, CONTENTS, LENGTH = "{holder}.cell_contents", "{holder}", "len({holder})"
 BYTES, SAMPLE = "{holder}.tobytes()", "{holder}.flat[::{key}].tobytes()"
 METHOD, ENTRY = "getattr({holder}, {key}).__func__", "{holder}.get({key}, MISSING)"
-_PLAIN = (bool, int, float, complex, str, bytes, range, np.generic, np.dtype)
 _READERS = {
     kind: eval(
         f"lambda holder, key: {kind.format(holder='holder', key='key')}", {"MISSING": MISSING}
     )
     for kind in (ATTRIBUTE, ITEM, CELL, CONTENTS, LENGTH, BYTES, SAMPLE, METHOD, ENTRY)
 }
-
-
-def is_a(x: Any, kinds: Any) -> bool:
-    """Unlike `isinstance`, this asks no proxy for its class."""
-    return issubclass(type(x), kinds)
-
-
-def is_same(a: Any, b: Any) -> bool:
-    """Whether a function could not tell them apart."""
-    if a is b or type(a) is not type(b):
-        return a is b
-    if is_a(a, tuple):
-        return len(a) == len(b) and all(map(is_same, a, b))
-    if is_a(a, float):
-        # This matches NaN, and tells the two zeros apart.
-        return bool(a.hex() == b.hex())
-    return is_a(a, _PLAIN) and bool(a == b)
 
 
 def plain_copy(container: Any) -> Any:
@@ -60,7 +42,7 @@ def _has_items(container: Any, old: Any) -> bool:
 
 def _has_own_equality(x: Any) -> bool:
     """Two layers that are dataclasses may be equal, and yet hold different weights."""
-    return not is_a(x, (*_PLAIN, list, dict, tuple, set, type(None))) and (
+    return not is_a(x, (*PLAIN, list, dict, tuple, set, type(None))) and (
         type(x).__eq__ is not object.__eq__  # type: ignore[comparison-overlap]
     )
 

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ngraph.util.sameness import is_same
 from ngraph.util.source import is_library, warn
 
 
@@ -26,10 +27,6 @@ def _unkept_candidates(cls: type) -> frozenset[str]:
             names = inspect.signature(vars(base)["__init__"]).parameters
             return frozenset(name for name in names if not hasattr(cls, name))
     return frozenset()
-
-
-def _is_equal(a: Any, b: Any) -> bool:
-    return a is b or (type(a) is type(b) and isinstance(a, int | float | str | tuple) and a == b)
 
 
 class Settable:
@@ -57,7 +54,7 @@ class Settable:
             return not is_own
         if name not in self._fixed or (is_own and caller.f_code.co_name == "__init__"):
             return False
-        return not _is_equal(vars(self)[name], value) and self._is_fixed(name)
+        return not is_same(vars(self)[name], value) and self._is_fixed(name)
 
     if not TYPE_CHECKING:
 

@@ -84,7 +84,6 @@ def host_memory() -> int:
         if not _kernel.GlobalMemoryStatusEx(status):
             raise ctypes.WinError(ctypes.get_last_error())
         return int(status[1])
-    import resource
 
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min(filter(None, [physical, address_space(), cgroups.memory_limit()]))

@@ -11,20 +11,22 @@ from ngraph.schedule.sweeps import blockwise_kernel
 from ngraph.schedule.target import Target
 from ngraph_cuda.point import Point
 from ngraph_cuda.product import SHARED_SCRATCH
-from ngraph_cuda.source import Body
+from ngraph_cuda.source import THREADS, Body
+from ngraph_cuda.stages import accumulator
 
-# What a block may have in all, less the room for products and for reductions.
-_SCORE_BYTES = 48 * 1024 - SHARED_SCRATCH - 4 * 1024
+_SHARED_BYTES = 48 * 1024
 _SIDES = [(64, 64), (32, 64), (32, 32), (16, 32), (16, 16), (8, 8), (4, 4), (2, 2)]
 
 
 def in_shared_memory(stages: list[Stage], target: Target) -> BlockwiseKernel:
     """With the most keys and queries whose scores fit."""
     most = costs.Costs(target).block_queries
+    sums = {accumulator(x.core) for x in stages if isinstance(x.core, ir.Reduction)}
+    room = _SHARED_BYTES - SHARED_SCRATCH - THREADS * sum(x.itemsize for x in sums)
     for keys, queries in _SIDES:
         kernel = blockwise_kernel(stages, target, (min(keys, most), min(queries, most)))
         held = {x.memory for x, _ in ir.uses(kernel) if x.memory.tile}
-        if sum(-(-x.nbytes // 16) * 16 for x in held) <= _SCORE_BYTES:
+        if sum(-(-x.nbytes // 16) * 16 for x in held) <= room:
             break
     return kernel
 

@@ -7,7 +7,7 @@ from ngraph.core import Op
 from ngraph.graph.context import building
 from ngraph.ops.elementwise.activations import elu, leaky_relu
 from ngraph.tracing.built import outdate
-from ngraph.tracing.places import is_same
+from ngraph.util.sameness import is_same
 
 __all__ = [
     "Explin",

@@ -17,9 +17,9 @@ from ngraph.graph.storage import is_saved
 from ngraph.optim.settings import require_outside_trace
 from ngraph.optim.stored import SlotOwner, making_slots
 from ngraph.optim.variables import objective_of, require_list, updatable
-from ngraph.tracing.places import is_same
 from ngraph.transformers.settings import change, setting
 from ngraph.util.dtypes import FLOAT32
+from ngraph.util.sameness import is_same
 
 logger = logging.getLogger(__name__)
 
