@@ -72,6 +72,8 @@ def address_space() -> int | None:
     """The bytes that `ulimit -v` allows."""
     if sys.platform == "win32":
         return None
+    import resource
+
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     return None if limit == resource.RLIM_INFINITY else limit
 
@@ -84,7 +86,6 @@ def host_memory() -> int:
         if not _kernel.GlobalMemoryStatusEx(status):
             raise ctypes.WinError(ctypes.get_last_error())
         return int(status[1])
-
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min(filter(None, [physical, address_space(), cgroups.memory_limit()]))
 
