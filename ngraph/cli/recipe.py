@@ -42,5 +42,5 @@ class Recipe:
     # Whether a model of text can be called as `model(characters, past)`, with a `Past`. If not,
     # generation computes a whole window for each character.
     takes_past: bool = False
-    # With fewer examples than this, `total_decay` grows in proportion.
+    # With fewer examples than this, `total_decay` grows in proportion, up to twofold.
     fewest_examples: int = 1

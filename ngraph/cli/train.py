@@ -92,7 +92,8 @@ def _fit_to_data(recipe: Recipe, options: Namespace, examples: int) -> None:
         if recipe.total_decay is not None:
             steps = max(options.epochs * steps_per_epoch, recipe.fewest_steps)
             rate = options.learning_rate or recipe.learning_rate
-            total = recipe.total_decay * max(recipe.fewest_examples / examples, 1)
+            # Any more would keep a handful of examples from being learned at all.
+            total = recipe.total_decay * min(max(recipe.fewest_examples / examples, 1), 2)
             options.weight_decay = total / (rate * steps)
 
 
