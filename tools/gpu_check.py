@@ -51,7 +51,9 @@ def _verdicts(
         return
     yield "packages", {"status": "ok", "summary": f"installed {', '.join(installed) or 'none'}"}
     for stage in chosen:
-        verdict = running.run(stage, variables, deadline - time.monotonic())
+        # A stage's own limit only keeps time for those after it.
+        own = stage._replace(seconds=60 * options.minutes) if stage is chosen[-1] else stage
+        verdict = running.run(own, variables, deadline - time.monotonic())
         if verdict.get("figures", {}).get("is_emulated") and not options.rehearse:
             summary = "this is the emulator, which shows nothing about a GPU"
             verdict |= {"status": "failed", "summary": summary}

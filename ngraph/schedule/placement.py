@@ -50,6 +50,8 @@ def _needed_in_memory(node: Node, target: Target) -> Iterable[Node]:
     match node.primitive:
         case ir.Contract() if has_narrow_factors(node, target):
             return [under_views(x.inputs[0]) for x in node.inputs]
+        case GroupedContract() if target.multiprocessors and has_narrow_factors(node, target):
+            return [under_views(widened_from(x) or x) for x in node.inputs]
         case ir.Contract() if target.has_cpu_kernels:
             return map(under_widening, node.inputs)
         case ir.Contract() | GroupedContract():

@@ -5,10 +5,12 @@ import re
 import subprocess
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import ngraph as ng
 import ngraph.transformers as ngt
+from ngraph.graph.positions import positional_axes
 from ngraph.schedule.pipeline import make_schedule
 from ngraph_cuda import nvrtc
 from ngraph_cuda.generate import Generator
@@ -70,9 +72,24 @@ def test_no_benchmark_kernel_spills_registers(name, scale, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [x for x in NETWORKS if x not in ("resnet", "long_context")])
-def test_no_network_spills_registers(name):
-    assert all(cubins_without_spills(scheduled(name, "bfloat16").source))
+@pytest.mark.parametrize(
+    ("name", "precision"), [*((name, "bfloat16") for name in NETWORKS), ("resnet18", "tf32")]
+)
+def test_a_network_that_fills_the_device_fits_it_and_spills_no_registers(name, precision):
+    own = scheduled(name, precision, sizes="large")
+
+    assert own.schedule.arena_bytes < 40 * 2**30
+    assert all(cubins_without_spills(own.source))
+
+
+def test_16_bit_images_are_read_through_their_windows():
+    transformer, image = SourceOnly(), np.zeros((8, 16, 32, 32), "float16")
+    x, w = (ng.placeholder(positional_axes(n), "float16") for n in (image.shape, (16, 16, 3, 3)))
+
+    transformer.computation(ng.conv(x, w, padding=1), x, w)
+
+    # A padded copy and the float32 sums may be stored, but not the windows, which are 9 copies.
+    assert transformer.schedule.arena_bytes < 4 * image.nbytes
 
 
 @pytest.mark.slow

@@ -79,3 +79,13 @@ with driver_for("cuda-bindings", 0) as driver:
 
 def test_a_missing_wait_between_streams_shows(emulated):
     assert emulated(TWO_STREAMS).stdout.split() == ["1", "0", "9"]
+
+
+def test_a_failed_step_that_nothing_waited_for_is_reported_at_exit(emulated):
+    done = emulated(
+        "import numpy as np, ngraph as ng\n"
+        "with ng.transformers.allocate_transformer('gpu').as_default():\n"
+        "    ng.jit(lambda x, i: x[i], keep_on_device=True)(np.ones(5), np.array([1, 77]))"
+    )
+
+    assert "index 77" in done.stderr

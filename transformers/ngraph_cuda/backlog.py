@@ -4,6 +4,7 @@ A step is launched only once the one before it has passed its checks, so none ru
 Checks mostly come early in a step, and the device is busy with the rest of it in the meantime.
 """
 
+import atexit
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -52,6 +53,7 @@ class Backlog:
         self._driver.download(self._status, status_address)
         self._event.record()
         self.open = outcome
+        _unsettled.add(self)
 
     def settle(self) -> None:
         """Wait until the latest step has its arguments and has been checked. This raises once."""
@@ -60,6 +62,7 @@ class Backlog:
             if self._status.any():
                 outcome.failure = self._status.copy()
             self.open = None
+            _unsettled.discard(self)
             outcome.raise_failure()
 
     def require_passed(self, outcome: Outcome) -> None:
@@ -67,3 +70,14 @@ class Backlog:
         if outcome is self.open:
             self.settle()
         outcome.raise_failure()
+
+
+_unsettled: set[Backlog] = set()
+
+
+@atexit.register
+def _report_last_steps() -> None:
+    """Python prints the error of a step that nothing has waited for."""
+    for backlog in list(_unsettled):
+        with backlog._driver:
+            backlog.settle()

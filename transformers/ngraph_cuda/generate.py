@@ -19,6 +19,7 @@ from ngraph.schedule.ir import Buffer, Kernel, Schedule
 from ngraph.schedule.target import Target
 from ngraph_cuda.blockwise import emit_blockwise
 from ngraph_cuda.grouped import emit_grouped
+from ngraph_cuda.open_sums import SplitProduct, emit_split
 from ngraph_cuda.point import Point
 from ngraph_cuda.scalar_product import ScalarProduct
 from ngraph_cuda.scans import SplitScan, scan_launches
@@ -127,7 +128,7 @@ class Generator:
         given = [forms[x in written].format(type_name(x.dtype), body.arrays[x]) for x in buffers]
         text = "\n".join([*body.declarations, *self._head(step, reach), *body.lines])
         # Told that few blocks at a time are enough, the compiler does not spill to fit in more.
-        resident = 1 if isinstance(step, ir.BlockwiseKernel) else 2
+        resident = 1 if body.needs_all_registers or isinstance(step, ir.BlockwiseKernel) else 2
         key = resident, ", ".join(["u64* status", *given]), text
         self._uses_tensor_cores |= body.uses_tensor_cores
         name = self._names.setdefault(key, f"kernel{len(self._names)}")
@@ -169,6 +170,7 @@ class Generator:
         emitters: list[Emitter] = [functools.partial(_emit, kernel)]
         if isinstance(kernel, SortedScatter):
             emitters = scatter_launches(kernel)
+            reach.append(kernel.stages[0].points // kernel.chunk + 1)
         elif isinstance(kernel, SplitScan):
             emitters = scan_launches(kernel)
         for emit in emitters:
@@ -191,6 +193,8 @@ def _emit(kernel: Kernel, body: Body, block: str) -> int:
         return _emit_region(kernel, body, block)
     if isinstance(kernel, ir.BlockwiseKernel):
         return emit_blockwise(body, kernel, block, _emit_stage)
+    if isinstance(kernel, SplitProduct):
+        return emit_split(body, kernel, block, _emit_stage)
     [stage] = kernel.stages
     if isinstance(stage.core, ir.GroupedProduct):
         return emit_grouped(body, stage, block, _emit_stage)

@@ -118,14 +118,18 @@ class Point:
         # Read as unsigned, a negative coordinate is too large.
         return " && ".join(f"U({self.value_of(x, lane)}) < {length}" for x, length in guards)
 
-    def element(self, access: Access, lane: int = 0, indirect: str | None = None) -> str:
+    def distance(self, access: Access, lane: int = 0, indirect: str | None = None) -> str:
+        """From the start of its array, in elements."""
         address, memory = self.geometry.addresses[access], access.buffer.memory
         place = self.value_of(address, lane)
         if indirect is not None:
             place += f" + I({indirect}) * {address.step(INDIRECT)}"
         if memory in self.body.tile_starts:
             place += f" - {self.body.tile_starts[memory]}"
-        return f"{self.body.arrays[memory]}[{place}]"
+        return place
+
+    def element(self, access: Access, lane: int = 0, indirect: str | None = None) -> str:
+        return f"{self.body.arrays[access.buffer.memory]}[{self.distance(access, lane, indirect)}]"
 
     def pack_length(self, access: Access, indirect: Sequence[Expr] = ()) -> int:
         """How many lanes one instruction can move."""

@@ -39,6 +39,21 @@ class DeviceResult:
     def dtype(self) -> DType:
         return self._dtype
 
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError(f"{self!r} has no dims, and so no length")
+        return self._shape[0]
+
+    def item(self) -> Any:
+        return np.asarray(self).item()
+
+    def __format__(self, form: str) -> str:
+        return format(np.asarray(self), form) if form else repr(self)
+
     def _from_pairs(self) -> "DeviceResult":
         self._shape, self._dtype = self.shape[:-1], complex_of(self.dtype)
         return self
@@ -78,6 +93,18 @@ class DeviceResult:
 
     def __ne__(self, other: object) -> Any:
         return operator.ne(np.asarray(self), other)
+
+    def __lt__(self, other: Any) -> Any:
+        return np.asarray(self) < other
+
+    def __le__(self, other: Any) -> Any:
+        return np.asarray(self) <= other
+
+    def __gt__(self, other: Any) -> Any:
+        return np.asarray(self) > other
+
+    def __ge__(self, other: Any) -> Any:
+        return np.asarray(self) >= other
 
     def _exported(self, dtype: DType) -> dict[str, Any]:
         """The fields that the array interfaces share. After this, any stream may use the array."""

@@ -10,13 +10,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ngraph.ir.lengths import is_open
+from ngraph.ir.affine import Affine
+from ngraph.ir.lengths import is_open, typical
 from ngraph.schedule.geometry import Geometry, size_of
 from ngraph.schedule.ir import Buffer, Kernel, Stage
 from ngraph.schedule.target import Target
 from ngraph_cuda.point import Point
-from ngraph_cuda.source import THREADS, Body, Emitter, type_name
+from ngraph_cuda.source import THREADS, WARP, Body, Emitter, Loops, type_name
 from ngraph_cuda.stages import loops_of
+from ngraph_cuda.target import busy_blocks
 
 # The sorted runs that a launch merges into one.
 _WAYS = 16
@@ -30,14 +32,24 @@ class SortedScatter(Kernel):
     chunk: int = field(kw_only=True)
 
 
+def _loops(geometry: Geometry) -> tuple[Loops, Loops]:
+    """The columns, which share their indices, and the updates."""
+    independent, ordered = loops_of(geometry, geometry.stage.extents)
+    varying = geometry.dims[geometry.stage.stores[0].args[1]]
+    columns = [loop for loop in independent if loop[0] not in varying]
+    return columns, [*(loop for loop in independent if loop not in columns), *ordered]
+
+
 def sorted_scatter(stage: Stage, target: Target) -> SortedScatter | None:
-    """None if the stage is no scatter of rows, or has so few that one thread may walk them."""
+    """None if the stage is no scatter, or if threads may as well walk its updates in order."""
     if stage.core or stage.rank == len(stage.extents) or not stage.stores[0].is_indirect:
         return None
     [store], geometry = stage.stores, Geometry(stage)
-    columns, updates = map(size_of, loops_of(geometry, stage.extents))
-    is_by_rows = geometry.dims[store.args[1]].isdisjoint(range(stage.rank))
-    if not is_by_rows or not (is_open(updates) or updates > max(target.task_work // 256, 2)):
+    lines, steps = map(size_of, loops_of(geometry, stage.extents))
+    columns, updates = map(size_of, _loops(geometry))
+    is_long = is_open(steps) or steps > max(target.task_work // 256, 2)
+    # Lines with indices of their own may be enough to fill the device.
+    if not is_long or (updates != steps and typical(lines) >= WARP * busy_blocks(target)):
         return None
     chunk, key = min(32, max(target.task_work // 8, 2)), np.dtype(np.uint64)
     kinds = [(updates, key)] * 2 + [(-(-updates // chunk) * columns, store.dtype)] * store.adds
@@ -46,13 +58,13 @@ def sorted_scatter(stage: Stage, target: Target) -> SortedScatter | None:
 
 
 class _Launch:
-    """A key has the row in its high bits, and the number of the update in the others."""
+    """A key has a row's start in its high bits, and the number of the update in the others."""
 
     def __init__(self, kernel: SortedScatter, body: Body, block: str) -> None:
         [stage] = kernel.stages
         self.body, self.block, self.kernel, [self.store] = body, block, kernel, stage.stores
         self.origin = Point(body, Geometry(stage))
-        self.columns, self.updates = loops_of(self.origin.geometry, stage.extents)
+        self.columns, self.updates = _loops(self.origin.geometry)
         self.count, self.arrays = size_of(self.updates), [body.arrays[x] for x in kernel.scratch]
         self.shift = body.let("int", f"64 - __clzll({self.count})")
         self.item = body.let("I", f"{block} * {THREADS} + thread")
@@ -60,7 +72,8 @@ class _Launch:
     def sort_blocks(self) -> int:
         body, key = self.body, self.body.let("u64", "~0ull")
         with body.block(f"if ({self.item} < {self.count})"):
-            [row] = self.origin.at(self.item, self.updates).evaluate(self.store.args[1:])
+            point = self.origin.at(self.item, self.updates)
+            row = point.distance(self.store, 0, *point.evaluate(self.store.args[1:]))
             body.add(f"{key} = u64({row}) << {self.shift} | u64({self.item});")
         rank = body.let("I", f"rank_in_block({key}, {body.reduction_memory(np.dtype(np.uint64))})")
         with body.block(f"if ({self.item} < {self.count})"):
@@ -90,8 +103,12 @@ class _Launch:
         """Whether `row` has an update before the place `start`."""
         return f"({start} > 0 && {self._row(f'{start} - 1')} == {row})"
 
+    def _target(self, column: Point, row: str) -> str:
+        address, memory = column.geometry.addresses[self.store], self.store.buffer.memory
+        return f"{self.body.arrays[memory]}[I({row}) + {column.value_of(Affine(address.terms))}]"
+
     def _add(self, column: Point, row: str, total: str) -> None:
-        place = column.element(self.store, 0, row)
+        place = self._target(column, row)
         self.body.add(f"{place} = f_add({place}, {total});")
 
     def sum_chunk(self, start: str, column: Point) -> None:
@@ -104,7 +121,7 @@ class _Launch:
             is_last = f"{place} + 1 == {count} || {self._row(f'{place} + 1')} != {row}"
             [value] = column.at(number, self.updates).evaluate(self.store.args[:1])
             if not self.store.adds:
-                body.add(f"if ({is_last}) {column.element(self.store, 0, row)} = {value};")
+                body.add(f"if ({is_last}) {self._target(column, row)} = {value};")
                 return
             body.add(f"{total} = f_add({total}, {value});")
             with body.block(f"if ({place} + 1 == {stop} || {is_last})"):

@@ -32,6 +32,7 @@ from ngraph.schedule.target import MatrixUnit, Target
 from ngraph.schedule.tiling import Tiling, Uses, conflict, take_stages
 from ngraph_cuda.blockwise import in_shared_memory
 from ngraph_cuda.gemm import Gemm, as_gemm, has_open_lengths, with_copied_factor, without_epilogue
+from ngraph_cuda.open_sums import SplitProduct, parts_of_open_sum, split_product
 from ngraph_cuda.scans import split_scan
 from ngraph_cuda.scatters import sorted_scatter
 from ngraph_cuda.source import THREADS, WARP
@@ -163,6 +164,10 @@ class _Launches:
         if is_safe and (gemm := self._for_cublas(stage)):
             return [LibraryCall([stage], gemm=gemm)]
         bare, epilogue = without_epilogue(stage)
+        if (parts := parts_of_open_sum(bare, self._target)) > 1:
+            product, total = split_product(bare, parts)
+            pending += [epilogue, total]
+            return [product]
         if not (kernels := self._laid_out(bare)):
             is_brief = operation_count(epilogue.expressions) <= _LARGEST_EPILOGUE
             if is_brief or unit_of(stage, self._target):
@@ -303,7 +308,8 @@ def multiply_adds(schedule: Schedule, target: Target) -> Counter[str]:
                 if isinstance(core, Product) or (isinstance(core, Reduction) and core.is_dot):
                     cores = "tensor cores" if unit_of(stage, target) else "ordinary cores"
                     maker = "cuBLAS" if isinstance(step, LibraryCall) else "generated"
-                    counts[f"{cores}, {maker}"] += times * typical(stage.points)
+                    parts = stage.extents[0] if isinstance(step, SplitProduct) else 1
+                    counts[f"{cores}, {maker}"] += times * typical(stage.points) // parts
 
     count(schedule.steps, 1)
     return counts

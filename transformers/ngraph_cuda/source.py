@@ -43,6 +43,7 @@ class Body:
 
     def __init__(self, target: Target) -> None:
         self.target, self.scratch_bytes, self.uses_tensor_cores = target, 0, False
+        self.needs_all_registers = False
         self.lines: list[str] = []
         self.declarations: list[str] = []
         # The array that holds each piece of memory, and where the current tile starts in it.

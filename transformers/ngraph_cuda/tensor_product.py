@@ -61,6 +61,8 @@ class TensorProduct(ProductCode):
         self._warp = [body.let("I", f"thread / {WARP} {x} {across}") for x in "/%"]
         shape = [*_fragments(self.tile), *(str(x.is_along_terms).lower() for x in self.factors)]
         self._sums = body.fresh()
+        # With half of a multiprocessor's, the addresses of a large convolution would spill.
+        body.needs_all_registers |= self.tile == (128, 128)
         body.add(f"WarpSums<{self._unit.instruction}, {', '.join(map(str, shape))}> {self._sums};")
 
     def multiply(self, slabs: Sequence[str], first_term: str) -> None:

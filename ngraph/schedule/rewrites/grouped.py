@@ -3,6 +3,7 @@
 The rows are sorted by the matrix that they use, so that each group of them is one plain product.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -84,12 +85,18 @@ def _product(node: Node, side: int, target: Target) -> Node | None:
     assert isinstance(node.primitive, ir.Contract)
     labels = node.primitive.left, node.primitive.right
     gathered, own = node.inputs[side], list(labels[side])
-    if isinstance(view := gathered.primitive, ir.View) and is_permutation(gathered):
-        own = [-1 if i.plain_dim is None else own[i.plain_dim] for i in view.index]
+    # Roundings, as those of `autocast`, can as well be made on the table.
+    dtypes = []
+    while is_permutation(gathered) or gathered.primitive == ir.Map("cast"):
+        if isinstance(view := gathered.primitive, ir.View):
+            own = [-1 if i.plain_dim is None else own[i.plain_dim] for i in view.index]
+        else:
+            dtypes.append(gathered.dtype)
         [gathered] = gathered.inputs
     if not isinstance(gather := gathered.primitive, ir.Gather):
         return None
     table, indices = gathered.inputs
+    table = functools.reduce(build.cast, reversed(dtypes), table)
     if (found := _matrix_dims(table, gather.dims, indices, target)) is None:
         return None
     x, theirs = node.inputs[1 - side], labels[1 - side]

@@ -6,11 +6,12 @@ from ngraph import ir
 from ngraph.ir import Function, Node, build
 from ngraph.ir.passes.rewrite import transform
 from ngraph.schedule.rewrites.assembly import Assemble
+from ngraph.schedule.rewrites.grouped import GroupedContract
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT32, is_half
 from ngraph.util.walk import postorder
 
-_MOVES = ir.View, ir.Reshape, Assemble
+_MOVES = ir.View, ir.Reshape, Assemble, ir.Gather
 
 
 def widened_from(x: Node) -> Node | None:
@@ -25,6 +26,11 @@ def has_narrow_factors(product: Node, target: Target) -> bool:
     return all(factors) and bool(target.unit_for(*(x.dtype for x in factors if x)))
 
 
+def _values(x: Node) -> Sequence[Node]:
+    """The inputs whose elements a node moves."""
+    return x.inputs[:1] if isinstance(x.primitive, ir.Gather) else x.inputs
+
+
 class Narrowing:
     """Pads, joins and reshapes a factor before it is widened, so that it is stored narrow."""
 
@@ -34,12 +40,12 @@ class Narrowing:
         self._narrow: dict[Node, Node | None] = {}
 
     def _moved(self, x: Node) -> Sequence[Node]:
-        return x.inputs if isinstance(x.primitive, _MOVES) and x not in self._narrow else ()
+        return _values(x) if isinstance(x.primitive, _MOVES) and x not in self._narrow else ()
 
     def _narrowed(self, x: Node) -> Node | None:
         if not isinstance(x.primitive, _MOVES):
             return widened_from(x)
-        parts = [self._narrow[y] for y in x.inputs]
+        parts = [self._narrow[y] for y in _values(x)]
         if (dtype := next((y.dtype for y in parts if y), None)) is None:
             return None
         zeros = (
@@ -48,19 +54,21 @@ class Narrowing:
         own = [
             y for y in (part or zero for part, zero in zip(parts, zeros)) if y and y.dtype == dtype
         ]
-        return build.node(x.primitive, own, x.shape, dtype) if len(own) == len(parts) else None
+        inputs = [*own, *x.inputs[len(parts) :]]
+        return build.node(x.primitive, inputs, x.shape, dtype) if len(own) == len(parts) else None
 
     def product(self, node: Node) -> Node:
         """`node`, with its factors widened last if it is a product that a matrix unit can make."""
-        if not isinstance(node.primitive, ir.Contract) or not self._target.matrix_units:
+        kinds = (ir.Contract, GroupedContract) if self._target.multiprocessors else ir.Contract
+        if not isinstance(node.primitive, kinds) or not self._target.matrix_units:
             return node
-        for x in postorder(node.inputs, self._moved):
+        for x in postorder(node.inputs[:2], self._moved):
             if x not in self._narrow:
                 self._narrow[x] = self._narrowed(x)
-        factors = [y for x in node.inputs if (y := self._narrow[x])]
+        factors = [y for x in node.inputs[:2] if (y := self._narrow[x])]
         if len(factors) < 2 or not self._target.unit_for(*(x.dtype for x in factors)):
             return node
-        return node.with_inputs(tuple(build.cast(x, FLOAT32) for x in factors))
+        return node.with_inputs((*(build.cast(x, FLOAT32) for x in factors), *node.inputs[2:]))
 
 
 def widen_last(function: Function, target: Target) -> Function:

@@ -6,7 +6,8 @@ from ngraph import ir
 from ngraph.ir import Function, Node, build
 from ngraph.ir.affine import Affine
 from ngraph.ir.passes.rewrite import transform
-from ngraph.schedule.rewrites.assembly import padded
+from ngraph.schedule.rewrites.assembly import is_permutation, padded
+from ngraph.schedule.rewrites.narrowing import widened_from
 
 
 def pad_before_windows(function: Function) -> Function:
@@ -17,6 +18,8 @@ def pad_before_windows(function: Function) -> Function:
     known: dict[object, Node] = {}
 
     def factor(x: Node) -> Node:
+        if widened_from(x) or is_permutation(x):
+            return x.with_inputs((factor(x.inputs[0]),))
         if not isinstance(x.primitive, ir.View) or len(x.inputs) == 1:
             return x
         ends = [coordinate.bounds(x.shape) for coordinate in x.primitive.index]

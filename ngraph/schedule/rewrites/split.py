@@ -13,6 +13,8 @@ from ngraph.ir.lengths import is_open, typical
 from ngraph.ir.passes.rewrite import transform
 from ngraph.ir.scalar_functions import neutral_element
 from ngraph.schedule import costs
+from ngraph.schedule.rewrites.assembly import is_permutation
+from ngraph.schedule.rewrites.narrowing import widened_from
 from ngraph.schedule.target import Target
 from ngraph.util.dtypes import FLOAT64, is_float
 
@@ -117,6 +119,8 @@ def _is_vector_times_rows(node: Node, primitive: ir.Contract) -> bool:
 
 
 def _has_windows(x: Node) -> bool:
+    while widened_from(x) or is_permutation(x):
+        [x] = x.inputs
     return isinstance(x.primitive, ir.View) and x.size > x.inputs[0].size
 
 
@@ -140,7 +144,10 @@ def _split_contract(node: Node, primitive: ir.Contract, target: Target) -> Node:
     lengths = {label: n for label, n in zip(left, x.shape) if label >= rank}
     terms = math.prod(lengths.values())
     if is_open(node.size, terms):
-        return _split_by_example(node, primitive, lengths, target)
+        # A GPU's kernel cuts an open sum by itself.
+        return (
+            node if target.multiprocessors else _split_by_example(node, primitive, lengths, target)
+        )
     parts, limits = terms // costs.LONGEST_PRODUCT, costs.Costs(target)
     if node.size <= costs.FEW_PRODUCTS:
         most = min(limits.product_parts, costs.PARTIAL_SUMS // max(node.size, 1))

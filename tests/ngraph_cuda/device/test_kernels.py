@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ngraph as ng
 import ngraph.transformers as ngt
 from ngraph.graph.positions import positional_axes
+from ngraph_cuda.open_sums import SplitProduct
 from ngraph_cuda.scans import SplitScan
 from ngraph_cuda.scatters import SortedScatter
 from ngraph_cuda.schedule import Bundle, LibraryCall
@@ -230,3 +231,25 @@ def test_experts_store_no_matrix_for_each_row(gpu):
     for found, wanted in zip(step(*given), expected, strict=True):
         assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max())
     assert step.executable.schedule.arena_bytes < 400 * 70 * 67
+
+
+@pytest.mark.parametrize("how", ["add", "set"])
+def test_a_batch_of_scatters_is_sorted_too(gpu, how):
+    table, updates = normal(3, 20, 2).round(), normal(3, 300, 2).round()
+    ids, expected = rng.integers(-20, 20, size=(3, 300)), table.copy()
+    for own, rows, values in zip(expected, ids, updates):
+        np.add.at(own, rows, values) if how == "add" else own.__setitem__(rows, values)
+    step = compiled(gpu, ng.vmap(lambda t, i, u: getattr(t.at[i], how)(u)), table, ids, updates)
+
+    assert_array_equal(step(table, ids, updates), expected)
+    assert SortedScatter in map(type, kernels(step))
+
+
+def test_a_sum_of_open_length_is_shared_by_blocks(gpu):
+    x, y = (ng.placeholder([ng.make_axis(None, "N"), ng.make_axis(n, f"F{n}")]) for n in (20, 70))
+    step = gpu.computation(ng.dot(x, y) + 1, x, y)
+
+    for length in (700, 2, 129):
+        a, b = normal(length, 20).round(), normal(length, 70).round()
+        assert_array_equal(step(a, b), a.T @ b + 1)
+    assert SplitProduct in map(type, kernels(step._latest))

@@ -103,3 +103,20 @@ def test_open_lengths(gpu):
         with gpu.as_default():
             for found, expected in zip(products(a, b), (a @ b.T, a.T @ b)):
                 assert_array_equal(found, expected)
+
+
+def test_experts_stay_grouped_under_autocast():
+    def with_gradients(x, w, ids):
+        y = ng.einsum("nk,nkm->nm", x, w[ids])
+        loss = ng.sum(y * integers(*y.shape))
+        return [y, *(ng.deriv(loss, by) for by in (x, w))]
+
+    given = integers(200, 40), integers(4, 40, 35), np.arange(200) ** 2 % 3
+    expected = compiled(ngt.allocate_transformer("numpy"), with_gradients, *given)(*given)
+    step = on_tensor_cores("bfloat16", with_gradients, *given)
+
+    for found, wanted in zip(step(*given), expected, strict=True):
+        assert_array_equal(found, wanted)
+    assert step.executable.schedule.arena_bytes < 200 * 40 * 35
+    # The matrices' gradient sums outer products, which `autocast` does not round.
+    assert step.executable.source.partition("__global__")[2].count("WarpSums<bf16") == 2
