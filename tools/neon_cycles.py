@@ -76,7 +76,10 @@ def multiplies(loop: list[str]) -> list[str]:
 
 def _cycles(mca: str, core: str, lines: list[str]) -> float:
     command = [mca, "-mtriple=aarch64", f"-mcpu={core}", f"-iterations={_TURNS}"]
-    report = subprocess.check_output(command, input="\n".join(lines), text=True)
+    try:
+        report = subprocess.check_output(command, input="\n".join(lines), text=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise SystemExit(f"{error}\nFix: name llvm-mca 19 or later with --mca.") from None
     return int(re.search(r"Total Cycles: +(\d+)", report)[1]) / _TURNS
 
 

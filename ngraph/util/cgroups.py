@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import re
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -16,24 +17,29 @@ def _words(path: Path) -> list[str]:
     return []
 
 
+def _fields(line: str) -> list[str]:
+    """The kernel writes a space or a backslash in a path in octal."""
+    return [re.sub(r"\\([0-7]{3})", lambda x: chr(int(x[1], 8)), own) for own in line.split(" ")]
+
+
 @functools.cache
 def _groups(controller: str) -> list[Path]:
     """The folders of this process's group and of those around it, whose limits bind it too."""
     try:
         memberships, mounts = (
-            os.fsdecode((_PROCESS / name).read_bytes()).splitlines()
+            os.fsdecode((_PROCESS / name).read_bytes()).removesuffix("\n").split("\n")
             for name in ("cgroup", "mountinfo")
         )
     except OSError:
         return []
     # Version 1 has a tree for each set of controllers. Version 2 has one, which names none.
     own = {}
-    for _, controllers, path in (line.split(":", 2) for line in memberships):
+    for _, controllers, path in (line.split(":", 2) for line in memberships if line):
         # A path with ".." lies outside the container's view of the tree.
         if (not controllers or controller in controllers.split(",")) and "/.." not in path:
             own["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)
     folders = []
-    for _, _, _, root, mount_point, *_, kind, _, options in (line.split(" ") for line in mounts):
+    for _, _, _, root, mount_point, *_, kind, _, options in map(_fields, mounts):
         has_controller = kind == "cgroup2" or controller in options.split(",")
         if kind in own and has_controller and own[kind].is_relative_to(root):
             group = own[kind].relative_to(root)

@@ -21,11 +21,14 @@ if sys.platform == "win32":
     _libc = ctypes.CDLL("ucrtbase")
     # The second is Ctrl-Break. No process can send another SIGTERM.
     STOP_SIGNALS = signal.SIGINT, signal.SIGBREAK
+    # cmd.exe passes single quotes on.
+    SHELL_QUOTE = '"'
 else:
     import fcntl
 
     _libc = ctypes.CDLL(None, use_errno=True)
     STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
+    SHELL_QUOTE = "'"
 
 # Those that the generator calls, and those that LLVM calls for want of an instruction.
 _MATH_FUNCTIONS = "ceil", "cos", "erf", "erfc", "floor", "fmod", "pow", "rint", "sin", "trunc"
@@ -225,9 +228,11 @@ def lock(file: BinaryIO, wait: bool = True) -> None:
 
 
 def remove_unless_locked(path: str) -> None:
-    """Raises `OSError` if it is locked. A lock dies with its process."""
+    """It may raise `OSError` if it is locked. A lock dies with its process."""
     if sys.platform == "win32":
-        os.unlink(path)
+        # Its writer closes it before `rename_durably` waits for readers.
+        if time.time() - os.stat(path).st_mtime > 6 * _SECONDS_FOR_READERS:
+            os.unlink(path)
     else:
         with open(path, "rb") as file:
             lock(file, wait=False)
@@ -261,6 +266,7 @@ def rename_durably(file: BinaryIO, source: str, target: str) -> None:
             with suppress(PermissionError):
                 return os.replace(source, target)
             time.sleep(0.05)
+        raise PermissionError(errno.EACCES, "it is read-only, or another program has it open")
     os.replace(source, target)
     # Not every folder can be opened or synced, and the new file is in place by now.
     with suppress(OSError):

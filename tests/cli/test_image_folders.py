@@ -153,7 +153,7 @@ def test_mistakes_with_folders_are_said(ngraph, monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL", None)
     for name in ("images", "image_folders"):
         monkeypatch.delitem(sys.modules, f"ngraph.data.{name}")
-    assert "pip install '.[images]'" in ngraph.error("train", "mlp", "--data", "pictures")
+    assert ".[images]" in ngraph.error("train", "mlp", "--data", "pictures")
 
 
 def test_flips_and_crops_move_pixels_as_drawn():

@@ -103,3 +103,12 @@ def test_the_least_limit_on_memory_refuses_a_computation(container, layout, own,
 
     with pytest.raises(MemoryError, match=r"needs 1\.0 GiB, of 0\.5 GiB"):
         ngt.allocate_transformer("cpu").computation(x + 1, x)
+
+
+def test_paths_may_hold_any_character(container):
+    mounts = [("/", "odd\u2028disk", "ext4", "rw"), ("/my\\134x2djob", "cpu", "cgroup", "rw,cpu")]
+    files = {"cpu/cpu.cfs_quota_us": 200_000, "cpu/cpu.cfs_period_us": 100_000}
+
+    container(("2:cpu:/my\\x2djob", mounts), files)
+
+    assert cgroups.core_limit() == 2
