@@ -228,11 +228,9 @@ def lock(file: BinaryIO, wait: bool = True) -> None:
 
 
 def remove_unless_locked(path: str) -> None:
-    """It may raise `OSError` if it is locked. A lock dies with its process."""
+    """Raises `OSError` if it is locked. A lock dies with its process."""
     if sys.platform == "win32":
-        # Its writer closes it before `rename_durably` waits for readers.
-        if time.time() - os.stat(path).st_mtime > 6 * _SECONDS_FOR_READERS:
-            os.unlink(path)
+        os.unlink(path)
     else:
         with open(path, "rb") as file:
             lock(file, wait=False)
@@ -265,7 +263,9 @@ def rename_durably(file: BinaryIO, source: str, target: str) -> None:
         while time.monotonic() < deadline:
             with suppress(PermissionError):
                 return os.replace(source, target)
-            time.sleep(0.05)
+            # While it is open, no other writer takes it for abandoned.
+            with open(source, "rb"):
+                time.sleep(0.05)
         raise PermissionError(errno.EACCES, "it is read-only, or another program has it open")
     os.replace(source, target)
     # Not every folder can be opened or synced, and the new file is in place by now.
