@@ -112,6 +112,8 @@ class Costs:
         self.longest_tile, self.longest_loop, self.longest_part = work << 12, work << 11, work << 7
         # Multiply-adds from which unrolled loops repay compiling them within some 1,000 steps.
         self.unrolled_points = 64 * work
+        # Multiply-adds from which a GPU's product is worth plain matrices and a call to cuBLAS.
+        self.large_product = work**2 // 64
 
         # Elements in a part of a sum, which takes several operations for each.
         self.part_elements = self.least_task if target.has_cpu_kernels else work

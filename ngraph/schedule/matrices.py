@@ -1,6 +1,7 @@
 """Layouts that make a product's factors plain matrices, which a GPU reads in wide accesses."""
 
 from ngraph.ir.lengths import typical
+from ngraph.schedule.costs import Costs
 from ngraph.schedule.ir import Load, Product, Stage
 from ngraph.schedule.target import Target
 
@@ -10,7 +11,7 @@ def large_factors(stage: Stage, target: Target) -> list[Load]:
     if type(stage.core) is not Product or stage.blockwise:
         return []
     a, b = stage.core.factors
-    is_large = typical(stage.points) >= target.task_work**2 // 64
+    is_large = typical(stage.points) >= Costs(target).large_product
     return [a, b] if is_large and a.dims - b.dims and b.dims - a.dims else []
 
 

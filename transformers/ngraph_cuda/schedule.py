@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from ngraph import ir as tensors
 from ngraph.ir.lengths import is_open, typical
+from ngraph.schedule.costs import Costs
 from ngraph.schedule.geometry import Geometry
 from ngraph.schedule.ir import (
     Buffer,
@@ -109,6 +110,7 @@ class _Launches:
         self._uses = Uses(steps, external)
         # The points that one block gets through in about the time that a launch takes.
         self._tiny = target.task_work // 8
+        self._large_product = Costs(target).large_product
 
     def group(self, steps: list[Step]) -> list[Step]:
         grouped: list[Step] = []
@@ -137,7 +139,7 @@ class _Launches:
 
     def _for_cublas(self, stage: Stage) -> Gemm | None:
         """A small or narrow product gains more from keeping its epilogue."""
-        gemm = as_gemm(stage) if _points(stage) >= self._target.task_work**2 // 64 else None
+        gemm = as_gemm(stage) if _points(stage) >= self._large_product else None
         return gemm if gemm and min(gemm.m, gemm.n) >= min(self._tiny, 16) else None
 
     def _is_large_product(self, stage: Stage) -> bool:
