@@ -102,7 +102,8 @@ class Coder:
             notes.append(f"{doubt}. Until then the column is read as categories")
             return self._fit_categories(name, training_rows, notes)
         order = read.orders[0] if len(read.orders) < len(ORDERS) else None
-        values = self._dates(name, read, read.orders[0], notes)
+        values, others = read.read(read.orders[0])
+        self._note_non_dates(name, others, notes)
         self._note_reading(name, values, notes)
         column = Number(name, order=order, kind="date")
         return self._fit_number(column, values, training_rows, False, notes)
@@ -120,14 +121,12 @@ class Coder:
         if not re.match("[0-9]{4}-[0-9]{2}-|[0-9]+:", self.table.columns[name][row]):
             notes.append(f"{self.table.about(name, row)} is read as the date {day}")
 
-    def _dates(self, name: str, dates: Dates, order: str, notes: list[str]) -> Array:
-        seconds, others = dates.read(order)
+    def _note_non_dates(self, name: str, others: Array, notes: list[str]) -> None:
         if others.size:
             notes.append(
                 f"{self.table.about(name, others[0])} is not a date; "
                 f"such cells, {others.size:,} in all, count as missing"
             )
-        return seconds
 
     def _fit_number(
         self, column: Number, values: Array, training_rows: Array, is_plain: bool, notes: list[str]
@@ -212,7 +211,8 @@ class Coder:
         seconds, others = dates.read(str(order))
         if others.size and np.isnan(seconds).all():
             raise DataError(f"{self.table.about(name, others[0])} is not a date, as in training")
-        return self._dates(name, dates, str(order), notes)
+        self._note_non_dates(name, others, notes)
+        return seconds
 
     def _compare_units(
         self, column: Number, name: str, values: Array, unit: str, notes: list[str]
